@@ -5,7 +5,8 @@ from collections.abc import Callable
 from sparsenb.ir.builder import named
 from sparsenb.ir.core import Block, Value
 from sparsenb.notation.python.builder import NestBuilder
-from sparsenb.notation.python.numbers import Number, Slots, choose, from_slots, to_slots, union
+from sparsenb.notation.python.number_types import union
+from sparsenb.notation.python.numbers import Number, Slots, choose, from_slots, to_slots
 
 Variables = dict[str, Number]
 

@@ -10,14 +10,8 @@ from sparsenb.ir.numerics.formula import Term
 from sparsenb.ir.types import BOOL, F64, I64, INDEX, U64, Scalar, scalar_type
 from sparsenb.notation.python.builder import NestBuilder
 from sparsenb.notation.python.errors import RangeError
-from sparsenb.notation.python.numbers import (
-    PYTHON_TYPES,
-    Case,
-    Number,
-    NumberType,
-    single,
-    whichever,
-)
+from sparsenb.notation.python.number_types import PYTHON_TYPES, NumberType
+from sparsenb.notation.python.numbers import Case, Number, single, whichever
 from sparsenb.support.promotion import DTYPES
 
 

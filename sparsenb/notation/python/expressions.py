@@ -12,7 +12,8 @@ from sparsenb.notation.python.builder import NestBuilder
 from sparsenb.notation.python.conversions import as_index, constant, truth
 from sparsenb.notation.python.errors import UnassignedError, subscript_error
 from sparsenb.notation.python.functions import function_for, part
-from sparsenb.notation.python.numbers import INT, TRUTH, Number, NumberType, single
+from sparsenb.notation.python.number_types import INT, TRUTH, NumberType
+from sparsenb.notation.python.numbers import Number, single
 from sparsenb.notation.python.operators import operate
 from sparsenb.notation.python.scope import Scope
 from sparsenb.notation.python.syntax import OPERATOR_NAMES, integer_literals

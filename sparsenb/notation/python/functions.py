@@ -13,18 +13,8 @@ from sparsenb.ir.types import F64, INDEX, scalar_type
 from sparsenb.notation.python.builder import NestBuilder
 from sparsenb.notation.python.conversions import convert, converted, truth
 from sparsenb.notation.python.errors import RangeError
-from sparsenb.notation.python.numbers import (
-    FLOAT,
-    INT,
-    PYTHON_TYPES,
-    TRUTH,
-    Case,
-    Number,
-    NumberType,
-    by_cases,
-    choose,
-    single,
-)
+from sparsenb.notation.python.number_types import FLOAT, INT, PYTHON_TYPES, TRUTH, NumberType
+from sparsenb.notation.python.numbers import Case, Number, by_cases, choose, single
 from sparsenb.notation.python.operators import numpy_function, operate
 from sparsenb.notation.python.python_arithmetic import power
 from sparsenb.support.errors import SparseError

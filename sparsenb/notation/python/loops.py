@@ -8,14 +8,8 @@ from sparsenb.ir.core import Block, LoopLabel, Value
 from sparsenb.ir.types import INDEX
 from sparsenb.notation.python.branches import Variables, results_of, slot_name
 from sparsenb.notation.python.builder import NestBuilder
-from sparsenb.notation.python.numbers import (
-    Slots,
-    Types,
-    from_slots,
-    slot_types,
-    to_slots,
-    union,
-)
+from sparsenb.notation.python.number_types import Types, union
+from sparsenb.notation.python.numbers import Slots, from_slots, slot_types, to_slots
 from sparsenb.support.errors import SparseError
 
 

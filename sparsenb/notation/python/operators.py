@@ -8,17 +8,8 @@ from sparsenb.ir.opcodes import COMPARISONS
 from sparsenb.ir.types import F64, scalar_type
 from sparsenb.notation.python.builder import NestBuilder
 from sparsenb.notation.python.conversions import check_fits
-from sparsenb.notation.python.numbers import (
-    COMPLEX,
-    FLOAT,
-    INT,
-    TRUTH,
-    Case,
-    Number,
-    NumberType,
-    by_cases,
-    single,
-)
+from sparsenb.notation.python.number_types import COMPLEX, FLOAT, INT, TRUTH, NumberType
+from sparsenb.notation.python.numbers import Case, Number, by_cases, single
 from sparsenb.notation.python.python_arithmetic import float_power, python_operator
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import ValueType, resolve

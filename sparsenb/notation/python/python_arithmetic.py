@@ -8,17 +8,15 @@ from sparsenb.ir.opcodes import COMPARISONS
 from sparsenb.ir.types import BOOL, F64, I64, INDEX
 from sparsenb.notation.python.builder import NestBuilder
 from sparsenb.notation.python.errors import DivisionError, RangeError
-from sparsenb.notation.python.numbers import (
+from sparsenb.notation.python.number_types import (
     COMPLEX,
     FLOAT,
     INT,
     PYTHON_TYPES,
     TRUTH,
-    Case,
-    Number,
     NumberType,
-    single,
 )
+from sparsenb.notation.python.numbers import Case, Number, single
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import OPERATORS
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from sparsenb.ir.types import F64, I64, MemRef
-from sparsenb.notation.python.numbers import FLOAT, INT, NumberType
+from sparsenb.notation.python.number_types import FLOAT, INT, NumberType
 from sparsenb.notation.python.scope import Scope
 from sparsenb.notation.python.syntax import nodes_of, parameters_of
 from sparsenb.support.source import MAX_RANK

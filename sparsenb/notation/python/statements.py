@@ -10,7 +10,8 @@ from sparsenb.notation.python.builder import NestBuilder
 from sparsenb.notation.python.conversions import converted
 from sparsenb.notation.python.expressions import Array, Expressions, Thing
 from sparsenb.notation.python.loops import Carried, Range, try_loop
-from sparsenb.notation.python.numbers import INT, Number, choose, single
+from sparsenb.notation.python.number_types import INT
+from sparsenb.notation.python.numbers import Number, choose, single
 from sparsenb.notation.python.operators import operate
 from sparsenb.notation.python.scope import Scope
 from sparsenb.notation.python.syntax import OPERATOR_NAMES, assigned_in

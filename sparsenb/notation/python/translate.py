@@ -11,7 +11,8 @@ from sparsenb.ir.core import Function, Value
 from sparsenb.ir.types import MemRef
 from sparsenb.notation.python.builder import NestBuilder
 from sparsenb.notation.python.expressions import Array
-from sparsenb.notation.python.numbers import Case, Number, Types, single
+from sparsenb.notation.python.number_types import Types
+from sparsenb.notation.python.numbers import Case, Number, single
 from sparsenb.notation.python.scope import Scope
 from sparsenb.notation.python.signature import Parameter
 from sparsenb.notation.python.statements import Statements
