@@ -18,6 +18,11 @@ class Kernel:
     """Statements in index notation, compiled on first use for each set of formats and types.
 
     Call it with its inputs by name. It returns the result, or a named tuple if it assigns several.
+
+    `source` holds statements such as `y(i) = A(i,j) * x(j)`, and `formats` maps names to formats
+    such as "csr". `strategy` and `vectorize` choose which loops run on threads and on vector lanes.
+    `order` lists indices from the outermost loop in, and `tile` maps indices to tile sizes.
+    `threads` defaults to the number of CPUs that the process may use.
     """
 
     def __init__(
@@ -85,31 +90,7 @@ class Kernel:
         return f"<Kernel {self.source.strip()!r}, strategy {self.options.strategy}>"
 
 
-def kernel(
-    source: str,
-    *,
-    formats: Mapping[str, str] | None = None,
-    strategy: str | int = "auto",
-    vectorize: str = "auto",
-    order: Sequence[str] | None = None,
-    tile: Mapping[str, int] | None = None,
-    threads: int | None = None,
-) -> Kernel:
-    """A kernel for statements such as `y(i) = A(i,j) * x(j)`.
-
-    `formats` maps names to formats such as "csr". `strategy` and `vectorize` choose which loops
-    run on threads and on vector lanes. `order` lists indices from the outermost loop in, and `tile`
-    maps indices to tile sizes. `threads` defaults to the number of CPUs that the process may use.
-    """
-    return Kernel(
-        source,
-        formats=formats,
-        strategy=strategy,
-        vectorize=vectorize,
-        order=order,
-        tile=tile,
-        threads=threads,
-    )
+kernel = Kernel
 
 
 def _checked_formats(formats: Any) -> dict[str, str]:
