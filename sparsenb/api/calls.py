@@ -34,11 +34,11 @@ class Caller:
         self.last_route: object = None
         self.repeats = 0
 
-    @explaining_memory_errors()
+    @explaining_memory_errors
     def run(self, inputs: dict[str, Any]) -> Any:
         """The general path. When two calls in a row take it alike, the rest get a replay."""
         program, history = self.compiler.program, list[Done]()
-        variables = bind(program, stored_inputs(inputs))
+        variables = bind(program, stored_inputs(inputs), self.threads)
         given = Inputs(inputs, dict(variables.stored), variables)
         results = run(self.compiler, variables, self.threads, history=history)
         pack = partial(named_results, program.results)

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from sparsenb.api.tensor import Tensor
-from sparsenb.driver.operands.taking import take_spelled
+from sparsenb.driver.operands.taking import take, take_spelled
 from sparsenb.storage.files.disk import read_file, write_file
 from sparsenb.storage.formats import default_format
-from sparsenb.storage.spelling import format_name
 from sparsenb.support.errors import SparseError
 
 
@@ -18,9 +17,8 @@ def read(path: str | os.PathLike[str], format: str | None = None) -> Tensor:
     Without a format, an array file is dense, and any other is as in `Tensor.from_coordinates`.
     """
     stored = read_file(_checked(path))
-    if format is None and stored.format.is_sparse:
-        format = format_name(default_format(stored.shape, len(stored.values)))
-    return Tensor.wrap(take_spelled(os.fsdecode(path), stored, format))
+    default = default_format(stored.shape, stored.values.size) if stored.format.is_sparse else None
+    return Tensor.wrap(take_spelled(os.fsdecode(path), stored, format, default))
 
 
 def write(path: str | os.PathLike[str], tensor: Any) -> None:
@@ -29,7 +27,7 @@ def write(path: str | os.PathLike[str], tensor: Any) -> None:
     If this fails, a file that was already there is left as it was.
     """
     file = _checked(path)
-    data = tensor.stored if isinstance(tensor, Tensor) else tensor
+    data = tensor.stored if isinstance(tensor, Tensor) else take("tensor", tensor)
     write_file(file, take_spelled("tensor", data, None))
 
 

@@ -3,10 +3,13 @@
 import math
 import operator
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sparsenb.backend.pool import default_threads
+from sparsenb.driver.operands.converting import converted
 from sparsenb.driver.operands.taking import about, canonical, take, take_spelled
 from sparsenb.storage import conversion
 from sparsenb.storage.borrowing import listed
@@ -36,14 +39,14 @@ class Tensor:
     __slots__ = ("_stored", "__weakref__")
     _stored: Stored
 
-    @explaining_memory_errors()
+    @explaining_memory_errors
     def __init__(self, data: Any, format: str | None = None) -> None:
         source = data.stored if isinstance(data, Tensor) else take("data", data)
         changeable = [] if isinstance(data, Tensor) else source.arrays
         self._stored = _frozen(take_spelled("data", source, format), changeable)
 
     @classmethod
-    @explaining_memory_errors()
+    @explaining_memory_errors
     def from_coordinates(
         cls,
         coordinates: Iterable[Any],
@@ -65,15 +68,14 @@ class Tensor:
             entries = listed(axes, values, sizes)
         except SparseError as error:
             raise about("coordinates", error) from None
-        if format is None:
-            format = format_name(default_format(entries.shape, len(entries.values)))
-        return cls.wrap(_frozen(take_spelled("coordinates", entries, format), entries.arrays))
+        default = default_format(sizes, len(values))
+        return cls.wrap(take_spelled("coordinates", entries, format, default), entries.arrays)
 
     @classmethod
-    def wrap(cls, stored: Stored) -> "Tensor":
-        """Adopts canonical arrays that nothing else will write to, with no copy and no check."""
+    def wrap(cls, stored: Stored, changeable: Sequence[np.ndarray] = ()) -> "Tensor":
+        """Adopts canonical arrays with no check, and with no copy unless they are `changeable`."""
         tensor = object.__new__(cls)
-        tensor._stored = _frozen(stored, [])
+        tensor._stored = _frozen(stored, changeable)
         return tensor
 
     @property
@@ -107,15 +109,17 @@ class Tensor:
         """The value of an absent entry."""
         return self._stored.format.fill
 
-    @explaining_memory_errors()
+    @explaining_memory_errors
     def to_numpy(self) -> np.ndarray:
         """A new dense array, in which absent entries have the fill value."""
         return _writable(conversion.to_dense(self._stored))
 
-    @explaining_memory_errors()
+    @explaining_memory_errors
     def to_scipy(self) -> SciPyArray:
         """A new SciPy array: in this format if SciPy has it, else csr or coo."""
-        array = conversion.to_scipy(self._stored).copy()
+        array = conversion.to_scipy(
+            self._stored, partial(converted, threads=default_threads())
+        ).copy()
         array.has_canonical_format = True  # a copy of a `coo` forgets that
         return array
 
@@ -164,13 +168,22 @@ class Tensor:
 def _frozen(stored: Stored, changeable: Sequence[np.ndarray]) -> Stored:
     """Read-only, with copies of the arrays that lie in memory which someone else may change."""
 
-    def frozen(array: np.ndarray) -> np.ndarray:
-        is_shared = any(np.may_share_memory(array, other) for other in changeable)
-        own = array.copy() if is_shared else array.view()
-        own.setflags(write=False)
+    def frozen(array: Any) -> Any:
+        if array is None:
+            return None
+        for other in changeable:
+            if np.may_share_memory(array, other):
+                own = array.copy()
+                break
+        else:
+            own = array.view()
+        own.setflags(False)  # no writing; by keyword it takes three times as long
         return own
 
-    return Stored.from_arrays(stored.format, stored.shape, map(frozen, stored.arrays))
+    positions, coordinates = map(frozen, stored.positions), map(frozen, stored.coordinates)
+    return Stored(
+        stored.format, stored.shape, (*positions,), (*coordinates,), frozen(stored.values)
+    )
 
 
 def _writable(array: np.ndarray) -> np.ndarray:

@@ -3,8 +3,7 @@
 Every index here is known to be in range: SciPy's routines, which do some of the work, never check.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +13,7 @@ from sparsenb.storage.index_types import INT64, index_type, with_index_types
 from sparsenb.storage.memory import allocate, check_fits, fill_value
 from sparsenb.storage.packing import Shape, dimension_coordinates, level_keys, pack, unpack
 from sparsenb.storage.scipy_arrays import SciPyArray, as_scipy, scipy_class
-from sparsenb.storage.shortcuts import bucketed, shortcut, sorted_rows
+from sparsenb.storage.shortcuts import shortcut
 from sparsenb.storage.sorting import Keys, increases, sorted_entries
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError
@@ -29,12 +28,10 @@ def from_coordinates(
     format: Format,
     *,
     combine: np.ufunc = np.add,
-    ordered: bool = False,
 ) -> Stored:
     """A tensor from one array of coordinates for each dimension. It may share these arrays.
 
-    Duplicates are combined in their given order. `ordered` promises that there are none, and that
-    the entries are sorted by the format's levels.
+    Duplicates are combined in their given order.
     """
     check_blocks(shape, format)
     dtype = index_type(*shape)
@@ -44,25 +41,16 @@ def from_coordinates(
         total = combine.accumulate(values, dtype=values.dtype)[-1] if len(values) else format.fill
         return Stored(format, (), (), (), np.array(total, values.dtype))
     keys = level_keys(coordinates, format)
-    if not ordered and not increases(keys):
-        if combine is np.add and (quick := bucketed(coordinates, values, shape, format)):
-            return quick
+    if not increases(keys):
         sizes = [level.size(shape) for level in format.levels]
         keys, values = sorted_entries(keys, sizes, values, combine)
     return pack(keys, values, shape, format)
 
 
-def tidied(stored: Stored, format: Format) -> Stored:
-    """Like `convert` to a sparse format, for entries that may be unsorted or repeated."""
-    if rows := sorted_rows(stored):
-        return convert(rows, format)
-    return from_coordinates(*coordinates_of(stored), stored.shape, format)
-
-
 def coordinates_of(stored: Stored) -> Entries:
     """The stored entries in storage order: an array for each dimension, and the values."""
     coordinates = dimension_coordinates(unpack(stored), stored.format, stored.shape)
-    return coordinates, stored.values.reshape(-1)
+    return coordinates, stored.values.ravel()
 
 
 def convert(stored: Stored, format: Format) -> Stored:
@@ -76,14 +64,18 @@ def convert(stored: Stored, format: Format) -> Stored:
         return stored
     check_blocks(stored.shape, format)
     if source.levels == format.levels:
-        return with_index_types(replace(stored, format=format))
+        return with_index_types(stored.labelled(format))
     if not format.is_sparse:
         return _from_dense(to_dense(stored), format)
     if quick := source.is_sparse and shortcut(stored, format):
         return quick
-    coordinates, values = coordinates_of(stored) if source.is_sparse else _kept(stored, format.fill)
-    ordered = source.expressions == format.expressions
-    return from_coordinates(coordinates, values, stored.shape, format, ordered=ordered)
+    keys, values = (
+        (unpack(stored), stored.values) if source.is_sparse else _kept(stored, format.fill)
+    )
+    if source.expressions == format.expressions:
+        return pack(keys, values, stored.shape, format)
+    coordinates = dimension_coordinates(keys, source, stored.shape)
+    return from_coordinates(coordinates, values, stored.shape, format)
 
 
 def check_blocks(shape: Shape, format: Format) -> None:
@@ -115,7 +107,7 @@ def to_dense(stored: Stored) -> np.ndarray:
     return dense
 
 
-def to_scipy(stored: Stored) -> SciPyArray:
+def to_scipy(stored: Stored, convert: Callable[[Stored, Format], Stored] = convert) -> SciPyArray:
     """In the same format if SciPy has it, else csr or coo. It may share arrays with `stored`."""
     if stored.format.fill != 0 and stored.format.is_sparse:
         raise SparseError(
@@ -144,10 +136,15 @@ def _from_dense(array: np.ndarray, format: Format) -> Stored:
     return Stored.dense(format, array.shape, values)
 
 
-def _kept(stored: Stored, fill: Fill) -> Entries:
-    """The entries of a dense tensor that differ from `fill`."""
-    values = stored.values.reshape(-1)
+def _kept(stored: Stored, fill: Fill) -> tuple[Keys, np.ndarray]:
+    """The entries of a dense tensor that differ from `fill`, with a coordinate for each level."""
+    sizes, values = stored.values.shape, stored.values.ravel()
     differs = ~np.isnan(values) if fill != fill else values != fill_value(fill, values.dtype)
-    offsets = np.flatnonzero(differs)
-    keys: Keys = np.unravel_index(offsets, stored.values.shape) if values.size else unpack(stored)
-    return dimension_coordinates(keys, stored.format, stored.shape), values.take(offsets)
+    (offsets,) = differs.nonzero()
+    keys = (
+        np.unravel_index(offsets, sizes)
+        if len(sizes) > 1 and len(offsets)
+        else [offsets] * len(sizes)
+    )
+    dtype = index_type(*sizes)
+    return [key.astype(dtype) for key in keys], values.take(offsets)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from sparsenb.storage.packing import level_groups
 from sparsenb.storage.sorting import increases
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError
@@ -66,7 +65,7 @@ def coordinate_fault(name: str, coordinates: np.ndarray, size: int) -> str | Non
 
 def is_sorted(stored: Stored) -> bool:
     """Whether coordinates strictly increase under each parent, in trimmed arrays with no fault."""
-    for group in level_groups(stored.format):
+    for group in stored.format.groups:
         keys = [key for depth in group if (key := stored.coordinates[depth]) is not None]
         if keys and not increases(keys, restarts=stored.positions[group[0]]):
             return False

@@ -107,6 +107,12 @@ class Format:
         return tuple(level.expression for level in self.levels)
 
     @cached_property
+    def groups(self) -> tuple[range, ...]:
+        """The numbers of the levels, with each singleton level joined to the one before it."""
+        firsts = [depth for depth, level in enumerate(self.levels) if level.kind != "singleton"]
+        return tuple(map(range, firsts, [*firsts[1:], len(self.levels)]))
+
+    @cached_property
     def block_shape(self) -> tuple[int, ...]:
         """For each dimension the size of a block, which is 1 where there are none."""
         sizes = {level.dimension: level.modulus for level in self.levels if level.modulus}
@@ -148,6 +154,11 @@ def coo_format(rank: int) -> Format:
 
 
 @cache
+def csf_format(rank: int) -> Format:
+    return sparse_format(range(rank), dense_first=False)
+
+
+@cache
 def bsr_format(rows: int, columns: int) -> Format:
     grid = Level(0, "dense", divisor=rows), Level(1, "compressed", divisor=columns)
     return Format((*grid, Level(0, "dense", modulus=rows), Level(1, "dense", modulus=columns)))
@@ -156,7 +167,7 @@ def bsr_format(rows: int, columns: int) -> Format:
 def default_format(shape: tuple[int, ...], entries: int) -> Format:
     """csr for a matrix, unless a position for each row would dwarf its entries; else csf."""
     rows_are_cheap = len(shape) == 2 and shape[0] <= max(2**24, 16 * entries)
-    return sparse_format(range(len(shape)), dense_first=rows_are_cheap)
+    return CSR if rows_are_cheap else csf_format(len(shape))
 
 
 CSR = sparse_format((0, 1), dense_first=True)

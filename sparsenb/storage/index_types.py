@@ -10,12 +10,17 @@ INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
 def index_type(*bounds: int) -> np.dtype:
     """int32 if it holds all these sizes, else int64."""
-    return INT32 if max(bounds, default=0) < 2**31 else INT64
+    for bound in bounds:  # `max` would take twice as long
+        if bound >= 2**31:
+            return INT64
+    return INT32
 
 
 def with_index_types(stored: Stored) -> Stored:
     """The same tensor, with the widths that its format declares, or else the usual ones."""
     format = stored.format
+    if not format.declares_widths and _is_narrow(stored):
+        return stored
     usual = index_type(*stored.shape, *(len(c) for c in stored.coordinates if c is not None))
 
     def retyped(arrays: LevelArrays, bits: int | None, option: str) -> LevelArrays:
@@ -29,6 +34,14 @@ def with_index_types(stored: Stored) -> Stored:
     positions = retyped(stored.positions, format.position_bits, "pos")
     coordinates = retyped(stored.coordinates, format.coordinate_bits, "crd")
     return Stored(format, stored.shape, positions, coordinates, stored.values)
+
+
+def _is_narrow(stored: Stored) -> bool:
+    """Whether every index array is int32, and should be."""
+    for array in stored.positions + stored.coordinates:
+        if array is not None and array.dtype is not INT32:
+            return False
+    return index_type(*stored.shape, stored.values.size) is INT32
 
 
 def _declared(array: np.ndarray, bits: int, option: str) -> np.dtype:

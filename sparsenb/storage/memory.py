@@ -3,10 +3,11 @@
 import math
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, wraps
 from pathlib import Path, PurePosixPath
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from sparsenb.support.errors import TooLargeError
 if sys.platform != "win32":
     import resource
 
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 _UNITS = ("bytes", "kB", "MB", "GB", "TB", "PB", "EB")
 # Where each version of Linux's control groups keeps its cap, by the name of the controller.
 _CAP_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
@@ -76,15 +79,19 @@ def scratch_too_large(name: str, size: int) -> TooLargeError:
     )
 
 
-@contextmanager
-def explaining_memory_errors() -> Iterator[None]:
+def explaining_memory_errors(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """For conversions, whose many temporaries NumPy and SciPy allocate themselves."""
-    try:
-        yield
-    except TooLargeError:
-        raise
-    except MemoryError as error:
-        raise TooLargeError(f"Memory ran out. {error}".strip()) from None
+
+    @wraps(function)
+    def explaining(*arguments: _P.args, **keywords: _P.kwargs) -> _R:
+        try:
+            return function(*arguments, **keywords)
+        except TooLargeError:
+            raise
+        except MemoryError as error:
+            raise TooLargeError(f"Memory ran out. {error}".strip()) from None
+
+    return explaining
 
 
 def size_text(size: int) -> str:

@@ -13,16 +13,6 @@ from sparsenb.storage.stored import Stored
 Shape = tuple[int, ...]
 
 
-def level_groups(format: Format) -> list[list[int]]:
-    """The numbers of the levels, with each singleton level joined to the one before it."""
-    groups: list[list[int]] = []
-    for depth, level in enumerate(format.levels):
-        if level.kind != "singleton":
-            groups.append([])
-        groups[-1].append(depth)
-    return groups
-
-
 def level_keys(coordinates: Sequence[np.ndarray], format: Format) -> Keys:
     """From a coordinate for each dimension to one for each level."""
 
@@ -37,11 +27,12 @@ def level_keys(coordinates: Sequence[np.ndarray], format: Format) -> Keys:
 def dimension_coordinates(keys: Keys, format: Format, shape: Shape) -> tuple[np.ndarray, ...]:
     """The inverse of `level_keys`."""
     found: dict[int, np.ndarray] = {}
+    dtype = index_type(*shape)
     for level, key in zip(format.levels, keys):
-        part = key.astype(index_type(*shape), copy=False)
+        part = key.astype(dtype, copy=False)
         part = part * level.divisor if level.divisor > 1 else part
         found[level.dimension] = found[level.dimension] + part if level.dimension in found else part
-    return tuple(found[dimension] for dimension in range(len(shape)))
+    return tuple(map(found.__getitem__, range(len(shape))))
 
 
 def pack(keys: Keys, values: np.ndarray, shape: Shape, format: Format) -> Stored:
@@ -54,7 +45,7 @@ def pack(keys: Keys, values: np.ndarray, shape: Shape, format: Format) -> Stored
     coordinates: list[np.ndarray | None] = [None] * len(levels)
     places: np.ndarray | None = None  # above the first level, every entry is at the root
     count = 1
-    for group in level_groups(format):
+    for group in format.groups:
         first = group[0]
         if levels[first].kind == "dense":
             size = levels[first].size(shape)
@@ -63,17 +54,15 @@ def pack(keys: Keys, values: np.ndarray, shape: Shape, format: Format) -> Stored
             check_fits(count * slot.itemsize, len(shape))
             places = keys[first] if places is None else places.astype(INT64) * size + keys[first]
             continue
-        own, parents = [keys[depth] for depth in group], places
-        if group[-1] < len(levels) - 1:  # several entries may share a position
+        own, parents = keys[first : group.stop], places
+        if group.stop < len(levels):  # several entries may share a position
             opens = changes(own if places is None else [places, *own])
-            starts = np.flatnonzero(opens)
+            (starts,) = opens.nonzero()
             own = [key.take(starts) for key in own]
             parents = None if places is None else places.take(starts)
-            places = np.arange(len(starts), dtype=index_type(len(starts))).repeat(
-                np.diff(starts, append=len(values))
-            )
+            places = parents_of(np.concatenate((starts, [len(values)])), index_type(len(starts)))
         positions[first] = _positions(parents, count, len(own[0]), len(shape))
-        coordinates[first : group[-1] + 1] = own
+        coordinates[first : group.stop] = own
         count = len(own[0])
     if levels[-1].kind == "dense":
         padded = allocate((count,), values.dtype, len(shape), format.fill)
@@ -86,15 +75,21 @@ def pack(keys: Keys, values: np.ndarray, shape: Shape, format: Format) -> Stored
 
 def _positions(parents: np.ndarray | None, count: int, children: int, rank: int) -> np.ndarray:
     """Where the children of each of `count` parents start, given each child's parent."""
-    positions = allocate((count + 1,), index_type(children), rank)
     if parents is None:
-        positions[1] = children
-    elif children:
-        ends = np.append(np.flatnonzero(parents[1:] != parents[:-1]), children - 1)
+        return np.array((0, children), index_type(children))
+    positions = allocate((count + 1,), index_type(children), rank)
+    if children:
+        (ends,) = (parents[1:] != parents[:-1]).nonzero()
         positions[1:][parents.take(ends)] = ends + 1
-        if len(ends) < count:  # a parent with no children ends where the one before it does
+        positions[1:][parents[-1]] = children
+        if len(ends) + 1 < count:  # a parent with no children ends where the one before it does
             np.maximum.accumulate(positions, out=positions)
     return positions
+
+
+def parents_of(positions: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The inverse of `_positions`: the number of each child's parent."""
+    return np.arange(len(positions) - 1, dtype=dtype).repeat(positions[1:] - positions[:-1])
 
 
 def unpack(stored: Stored) -> Keys:
@@ -107,10 +102,12 @@ def unpack(stored: Stored) -> Keys:
     for level, positions, coordinates in zip(levels, stored.positions, stored.coordinates):
         if coordinates is None:
             size = level.size(shape)
-            coordinates = np.tile(np.arange(size, dtype=dtype), len(keys[0]) if keys else 1)
-            keys = [key.repeat(size) for key in keys]
+            coordinates = np.arange(size, dtype=dtype)
+            if keys:
+                coordinates = np.tile(coordinates, len(keys[0]))
+                keys = [key.repeat(size) for key in keys]
         elif positions is not None and keys:
-            lengths = np.diff(positions)
+            lengths = positions[1:] - positions[:-1]
             keys = [key.repeat(lengths) for key in keys]
         keys.append(coordinates)
     return keys

@@ -19,16 +19,19 @@ def increases(keys: Keys, restarts: np.ndarray | None = None) -> bool:
         rises |= key[1:] > key[:-1]
     if restarts is not None:
         rises[restarts[(restarts > 0) & (restarts <= len(rises))] - 1] = True
-    return bool(rises.all())
+    return bool(np.count_nonzero(rises) == len(rises))
 
 
 def never_falls(key: np.ndarray) -> bool:
-    return not any((part[1:] < part[:-1]).any() for part in (key[:_GLANCE], key))
+    if len(key) > _GLANCE and not never_falls(key[:_GLANCE]):
+        return False
+    return not np.count_nonzero(key[1:] < key[:-1])
 
 
 def changes(keys: Keys) -> np.ndarray:
     """Which entries differ from the one before them."""
-    differs = np.ones(len(keys[0]), bool)
+    differs = np.empty(len(keys[0]), bool)
+    differs[:1] = True
     np.not_equal(keys[0][1:], keys[0][:-1], out=differs[1:])
     for key in keys[1:]:
         differs[1:] |= key[1:] != key[:-1]
@@ -42,9 +45,10 @@ def sorted_entries(
     order = stable_order(keys, sizes)
     keys, values = [key.take(order) for key in keys], values.take(order)
     is_first = changes(keys)
-    if is_first.all():
+    (repeats,) = (~is_first).nonzero()
+    if not len(repeats):
         return keys, values
-    firsts, repeats = np.flatnonzero(is_first), np.flatnonzero(~is_first)
+    (firsts,) = is_first.nonzero()
     combined = values.take(firsts)
     with np.errstate(all="ignore"):  # unlike reduceat, which adds pairwise, `at` keeps the order
         combine.at(combined, repeats - np.arange(1, len(repeats) + 1), values.take(repeats))

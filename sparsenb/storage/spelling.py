@@ -24,7 +24,7 @@ _FIXED_RANK = {
 _ANY_RANK: dict[str, Callable[[int], Format]] = {
     "dense": formats.dense_format,
     "coo": formats.coo_format,
-    "csf": lambda rank: sparse_format(range(rank), dense_first=False),
+    "csf": formats.csf_format,
 }
 _OPTIONS = {"fill": "fill", "pos": "position_bits", "crd": "coordinate_bits"}
 _EXAMPLES = f"Write one of {', '.join(FORMAT_NAMES)}, or a level map."

@@ -47,8 +47,14 @@ class Stored:
             coordinates.append(next(rest) if level.is_sparse else None)
         return cls(format, shape, tuple(positions), tuple(coordinates), next(rest))
 
+    def labelled(self, format: Format) -> "Stored":
+        """The same arrays, in a format that has the same levels."""
+        return Stored(
+            format, self.shape, self.positions, self.coordinates, self.values, self.canonical
+        )
+
     @property
     def arrays(self) -> list[np.ndarray]:
         """In the order in which compiled code takes them: level by level, then the values."""
         pairs = zip(self.positions, self.coordinates)
-        return [*(array for pair in pairs for array in pair if array is not None), self.values]
+        return [array for pair in pairs for array in pair if array is not None] + [self.values]

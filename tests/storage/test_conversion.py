@@ -53,7 +53,7 @@ def test_any_format_converts_to_any_other(data, shape, count, seed):
     listed, listed_values = coordinates_of(stored)
     assert list(zip(*listed)) == list(entries(stored))
     assert_array_equal(listed_values, list(entries(stored).values()))
-    again = from_coordinates(listed, listed_values, shape, source, ordered=True)
+    again = from_coordinates(listed, listed_values, shape, source)
     assert list(entries(again)) == list(entries(stored))
 
     converted = convert(stored, target)

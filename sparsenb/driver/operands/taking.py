@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from sparsenb.backend.pool import default_threads
+from sparsenb.driver.operands.converting import converted
 from sparsenb.driver.operands.validation import validate
 from sparsenb.driver.operands.validation_ir import Verdict
 from sparsenb.storage.borrowing import borrow
-from sparsenb.storage.conversion import convert, tidied
 from sparsenb.storage.faults import first_fault, trimmed
 from sparsenb.storage.formats import Format
 from sparsenb.storage.spelling import format_name, parse_format
@@ -19,7 +20,11 @@ from sparsenb.support.promotion import dtype_name
 
 
 def take(
-    name: str, value: Any, format: Format | None = None, dtype: np.dtype | None = None
+    name: str,
+    value: Any,
+    format: Format | None = None,
+    dtype: np.dtype | None = None,
+    threads: int = 1,
 ) -> Stored:
     """The operand in its declared format and type, or else in its own.
 
@@ -30,7 +35,7 @@ def take(
         has_format = format is None or format == stored.format
         if has_format and (dtype is None or dtype == stored.values.dtype):
             return stored
-        return _as_declared(stored, format or stored.format, dtype)
+        return _as_declared(stored, format or stored.format, dtype, threads)
     except SparseError as error:
         raise about(name, error) from None
 
@@ -45,12 +50,13 @@ def canonical(name: str, stored: Stored, threads: int = 1) -> Stored:
         raise about(name, error) from None
 
 
-def take_spelled(name: str, value: Any, spelling: str | None) -> Stored:
-    """The operand, canonical, in a format that is given as text."""
-    stored = take(name, value)
-    if spelling is not None:
-        stored = take(name, stored, parse_format(spelling, len(stored.shape)))
-    return canonical(name, stored)
+def take_spelled(
+    name: str, stored: Stored, spelling: str | None, default: Format | None = None
+) -> Stored:
+    """The operand, canonical, in a format that is given as text. Large ones use every processor."""
+    format = default if spelling is None else parse_format(spelling, len(stored.shape))
+    threads = default_threads()
+    return canonical(name, take(name, stored, format, None, threads), threads)
 
 
 def diagnose(name: str, stored: Stored) -> SparseError:
@@ -78,13 +84,17 @@ def _validated(stored: Stored, format: Format, threads: int) -> Stored:
     elif verdict is Verdict.SPARE_ROOM:
         stored = trimmed(stored, canonical=True)
     elif verdict is Verdict.UNSORTED:
-        return tidied(trimmed(stored, canonical=False), format)
+        stored = trimmed(stored, canonical=False)
     else:
         raise _corruption(stored)
-    return stored if format is stored.format else convert(stored, format)
+    return (
+        stored
+        if stored.canonical and format is stored.format
+        else converted(stored, format, threads)
+    )
 
 
-def _as_declared(stored: Stored, format: Format, dtype: np.dtype | None) -> Stored:
+def _as_declared(stored: Stored, format: Format, dtype: np.dtype | None, threads: int) -> Stored:
     source = stored.format
     if format.rank != source.rank:
         raise SparseError(
@@ -103,12 +113,14 @@ def _as_declared(stored: Stored, format: Format, dtype: np.dtype | None) -> Stor
         )
     dtype = type_holding(stored.values.dtype, fill) if dtype is None else dtype
     if source.fill != fill:
-        stored = replace(stored, format=replace(source, fill=fill))
+        stored = stored.labelled(replace(source, fill=fill))
     if dtype == stored.values.dtype:
         if stored.format == format:
             return stored
         if not stored.canonical and format.is_sparse:
-            return _validated(stored, format, threads=1)
+            return _validated(stored, format, threads)
     if not stored.canonical:  # as in SciPy, duplicates add up before they are cast
-        stored = _validated(stored, stored.format, threads=1)
-    return convert(replace(stored, values=cast(stored.values, dtype)), format)
+        stored = _validated(stored, stored.format, threads)
+    if dtype != stored.values.dtype:
+        stored = replace(stored, values=cast(stored.values, dtype))
+    return converted(stored, format, threads)

@@ -1,61 +1,93 @@
 """Makes a tensor of the arrays that a nest returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from sparsenb.driver.operands.converting import converted
 from sparsenb.planning.plan import Nest
-from sparsenb.storage.conversion import convert, from_coordinates
-from sparsenb.storage.formats import coordinate_format
+from sparsenb.storage.borrowing import listed
+from sparsenb.storage.conversion import from_coordinates
+from sparsenb.storage.formats import Format, coordinate_format
 from sparsenb.storage.index_types import index_type
+from sparsenb.storage.packing import Shape
 from sparsenb.storage.stored import Stored
 from sparsenb.support.operators import OPERATORS
 
+# Takes a nest's outputs, its target's shape, and the operand whose pattern that has, if any.
+Assembler = Callable[[Sequence[Any], Shape, Any], Stored]
 
-def assembled(
-    nest: Nest, outputs: Sequence[Any], shape: tuple[int, ...], like: Stored | None
-) -> Stored:
-    """In the format of the nest's target. `like` is the operand whose pattern it has, if any."""
-    target, assembly = nest.target, nest.assembly
-    *indices, values = outputs
+
+def assembler(nest: Nest, threads: int) -> Assembler:
+    """Gives tensors in the format of the nest's target. A replay keeps it for all its calls."""
+    format, assembly = nest.target.format, nest.assembly
     if assembly.mode == "dense":
-        return Stored.dense(target.format, shape, np.asarray(values))
-    if like:
-        return _with_pattern(like, nest, shape, outputs)
-    if assembly.block:
-        starts, columns = indices
-        positions = None, starts.astype(index_type(len(columns))), None, None
-        return Stored(target.format, shape, positions, (None, columns, None, None), values)
-    if assembly.mode == "unordered":
-        listed = dict(zip(assembly.indices, indices))
-        coordinates = [listed[index] for index in target.indices]
-        combine = OPERATORS[nest.combine or "add"].function
-        assert isinstance(combine, np.ufunc)
-        return from_coordinates(coordinates, values, shape, target.format, combine=combine)
-    return convert(_in_order(nest, shape, indices, values), target.format)
+        return lambda outputs, shape, _: Stored.dense(format, shape, np.asarray(outputs[0]))
+    if assembly.like:
+        build = _with_pattern(format)
+    elif assembly.block:
+        build = _in_blocks(format)
+    else:
+        build = _unordered(nest) if assembly.mode == "unordered" else _in_order(nest)
+
+    def assemble(outputs: Sequence[Any], shape: Shape, like: Stored | None) -> Stored:
+        stored = build(outputs, shape, like)
+        is_done = stored.format is format and stored.canonical
+        return stored if is_done else converted(stored, format, threads)
+
+    return assemble
 
 
-def _with_pattern(
-    like: Stored, nest: Nest, shape: tuple[int, ...], arrays: Sequence[np.ndarray]
-) -> Stored:
-    if not like.values.size:  # it lent the kernel an element for each empty array
-        arrays = [array[: own.size] for array, own in zip(arrays, like.arrays)]
-    format = nest.target.format
-    if format.declares_widths:  # `convert` then narrows the arrays
+def _with_pattern(format: Format) -> Assembler:
+    if format.declares_widths:  # converting then narrows the arrays
         format = replace(format, position_bits=None, coordinate_bits=None)
-    return convert(Stored.from_arrays(format, shape, arrays), nest.target.format)
+
+    def build(arrays: Sequence[np.ndarray], shape: Shape, like: Stored) -> Stored:
+        if not like.values.size:  # it lent the kernel an element for each empty array
+            arrays = [array[: own.size] for array, own in zip(arrays, like.arrays)]
+        return Stored.from_arrays(format, shape, arrays)
+
+    return build
 
 
-def _in_order(
-    nest: Nest, shape: tuple[int, ...], indices: list[np.ndarray], values: np.ndarray
-) -> Stored:
+def _in_blocks(format: Format) -> Assembler:
+    def build(outputs: Sequence[np.ndarray], shape: Shape, _: None) -> Stored:
+        starts, columns, values = outputs
+        positions = None, np.asarray(starts, index_type(len(columns))), None, None
+        return Stored(format, shape, positions, (None, columns, None, None), values)
+
+    return build
+
+
+def _unordered(nest: Nest) -> Assembler:
+    """Entries that add up are an unsorted `coo`. Others are sorted and combined here."""
+    target, combine = nest.target, OPERATORS[nest.combine or "add"].function
+    places = [nest.assembly.indices.index(index) for index in target.indices]
+    assert isinstance(combine, np.ufunc)
+
+    def build(outputs: Sequence[np.ndarray], shape: Shape, _: None) -> Stored:
+        coordinates, values = [outputs[place] for place in places], outputs[-1]
+        if combine is np.add and target.format.is_sparse:
+            return listed(coordinates, values, shape)
+        return from_coordinates(coordinates, values, shape, target.format, combine=combine)
+
+    return build
+
+
+def _in_order(nest: Nest) -> Assembler:
     """Sorted coordinates are already a tensor: COO, or with positions for the first level."""
-    dense_first, count = nest.assembly.dense_first, len(values)
+    wanted, dense_first = nest.target.format, nest.assembly.dense_first
     order = [nest.target.indices.index(index) for index in nest.assembly.indices]
-    format = coordinate_format(order, dense_first, nest.target.format.fill)
-    starts = np.asarray(indices.pop(0) if dense_first else (0, count), index_type(count))
-    above = (None,) * dense_first
-    positions = (*above, starts, *(None,) * (len(indices) - 1))
-    return Stored(format, shape, positions, (*above, *indices), values)
+    format = coordinate_format(order, dense_first, wanted.fill)
+    format = wanted if format == wanted else format
+    above, below = (None,) * dense_first, (None,) * (len(order) - dense_first - 1)
+
+    def build(outputs: Sequence[np.ndarray], shape: Shape, _: None) -> Stored:
+        *indices, values = outputs
+        count = len(values)
+        starts = np.asarray(indices.pop(0) if dense_first else (0, count), index_type(count))
+        return Stored(format, shape, (*above, starts, *below), (*above, *indices), values)
+
+    return build

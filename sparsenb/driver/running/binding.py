@@ -24,7 +24,7 @@ class Variables:
     integers: dict[str, int] = field(default_factory=dict)  # those that subscripts may use
 
 
-def bind(program: Program, inputs: Mapping[str, Any]) -> Variables:
+def bind(program: Program, inputs: Mapping[str, Any], threads: int = 1) -> Variables:
     if not all(name in inputs for name in program.inputs):
         raise missing_inputs(program, inputs)
     variables = Variables()
@@ -37,7 +37,8 @@ def bind(program: Program, inputs: Mapping[str, Any]) -> Variables:
         if type(value) in _PYTHON_NUMBERS and declared.dtype is None:
             variables.weak.add(name)
             value = _as_number(name, value)
-        stored = variables.stored[name] = take(name, value, declared.format, declared.dtype)
+        stored = take(name, value, declared.format, declared.dtype, threads)
+        variables.stored[name] = stored
         _check_shape(program, name, stored.shape)
     return variables
 

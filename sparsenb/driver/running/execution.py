@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsenb.driver.compiler import CompiledNest, Compiler
+from sparsenb.driver.operands.converting import converted
 from sparsenb.driver.operands.taking import canonical, diagnose
-from sparsenb.driver.running.assembled import assembled
+from sparsenb.driver.running.assembled import assembler
 from sparsenb.driver.running.binding import Variables
 from sparsenb.driver.running.preparation import Prepared, layouts_of, prepare
 from sparsenb.emission.parameters import Parameter
 from sparsenb.notation.tree import Access
 from sparsenb.planning.plan import Conversion, Nest
-from sparsenb.storage.conversion import convert
 from sparsenb.storage.memory import memory_limit
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import CorruptOperand, SparseError
@@ -57,7 +57,8 @@ def run(
                 watch(step, steps.stored, result)
             steps.stored[step.name] = result
         with _storing(statement.target):
-            variables.stored[statement.target.name] = convert(result, prepared.plan.result.format)
+            result = converted(result, prepared.plan.result.format, threads)
+        variables.stored[statement.target.name] = result
         variables.weak.discard(statement.target.name)
         if history is not None:
             history.append(Done(prepared, steps.nests))
@@ -96,7 +97,7 @@ class _Steps:
         self.execute = execute
 
     def convert(self, conversion: Conversion) -> Stored:
-        return convert(self.validated(conversion.source), conversion.format)
+        return converted(self.validated(conversion.source), conversion.format, self.threads)
 
     def compute(self, nest: Nest) -> Stored:
         for name in nest.operands.keys() - nest.unordered:
@@ -116,7 +117,7 @@ class _Steps:
         shape = tuple(self.extents[nest.whole_index(s)] for s in nest.target.subscripts)
         like = nest.assembly.like
         with _storing(nest.target):
-            return assembled(nest, outputs, shape, self.stored[like.name] if like else None)
+            return assembler(nest, self.threads)(outputs, shape, like and self.stored[like.name])
 
     def validated(self, name: str) -> Stored:
         if not self.stored[name].canonical:

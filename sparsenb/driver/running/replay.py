@@ -18,14 +18,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sparsenb.driver.compiler import CompiledNest, Compiler
-from sparsenb.driver.running.assembled import assembled
+from sparsenb.driver.operands.converting import converted
+from sparsenb.driver.running.assembled import assembler
 from sparsenb.driver.running.execution import Done
 from sparsenb.driver.running.preparation import NEVER_VAST, SLACK, WIDE
 from sparsenb.driver.running.replay_inputs import Inputs, Operand, Script
 from sparsenb.emission.parameters import Parameter
 from sparsenb.notation.sizes import Sizer
 from sparsenb.planning.plan import Conversion, Nest, Sizes
-from sparsenb.storage.conversion import convert
 from sparsenb.storage.formats import Format, dense_format
 from sparsenb.storage.memory import memory_limit
 from sparsenb.storage.stored import Stored
@@ -50,9 +50,9 @@ def write_replay(
     """`publish` makes a result of a tensor, and `pack` makes one value of several results."""
     script = Script(threads)
     steps = (step for done in history for step in done.prepared.plan.steps)
-    converted = {step.source for step in steps if isinstance(step, Conversion)}
+    copied = {step.source for step in steps if isinstance(step, Conversion)}
     passed = {name for done in history for nest in done.nests for name in nest.nest.operands}
-    operands = inputs.read(script, compiler.program, direct=passed - converted)
+    operands = inputs.read(script, compiler.program, direct=passed - copied)
     for sizer, done in zip(compiler.sizers, history):
         statement = _Statement(script, compiler, sizer, done, operands)
         operands[sizer.statement.target.name] = statement.write()
@@ -120,8 +120,8 @@ class _Statement:
 
     def convert(self, name: str, format: Format) -> Operand:
         script, source = self.script, self.validated(name)
-        stored = script.assign(script.call(convert, source.stored, script.constant(format)))
-        return Operand.of_stored(stored, format, source.shape)
+        call = script.call(converted, source.stored, script.constant(format), str(script.threads))
+        return Operand.of_stored(script.assign(call), format, source.shape)
 
     def validated(self, name: str) -> Operand:
         if self.operands[name].validate:
@@ -150,7 +150,7 @@ class _Statement:
         listed = outputs if target.is_sparse else f"[{outputs}]"
         pattern = self.operands[like.name].stored if like else "None"
         sizes = "".join(f"{size}, " for size in shape)
-        stored = script.call(assembled, script.constant(nest), listed, f"({sizes})", pattern)
+        stored = script.call(assembler(nest, script.threads), listed, f"({sizes})", pattern)
         if target.is_sparse:
             return Operand.of_stored(script.assign(stored), target.format, shape)
         is_plain = target.format.levels == dense_format(len(shape)).levels

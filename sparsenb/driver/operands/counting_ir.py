@@ -1,0 +1,127 @@
+"""The IR of a stable counting sort of a matrix's entries, and of adding up its duplicates.
+
+Each thread counts the keys in its own share of the entries. A running sum over the counts, key by
+key and within a key share by share, turns them into the places where each thread writes:
+
+    keys        2 0 2 | 0 1 0        two shares
+    counts      1 0 2 | 2 1 0        of the keys 0, 1 and 2
+    cursors     0 3 4 | 1 3 6
+    positions   0 3 4 6
+
+So entries with one key keep their order, however many threads there are.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from sparsenb.ir.builder import Builder
+from sparsenb.ir.core import Function, Value
+from sparsenb.ir.types import BOOL, INDEX, MemRef, Scalar, scalar_type
+from sparsenb.storage.memory import size_text
+
+MIN_SHARE = 2**14  # fewer entries are sorted before another thread could help
+AHEAD = 64  # entries between a prefetch and the store that it is for
+
+
+def counting_sort(index_type: np.dtype, value_type: np.dtype) -> Function:
+    """`(others, keys, values, size) -> (positions, others, values)`, grouped by key.
+
+    `others` has each entry's other coordinate. There is an entry, and every key is below `size`.
+    """
+    b = Builder("counting_sort")
+    others, keys, values = _arguments(b, others=index_type, keys=index_type, values=value_type)
+    index, size, count = keys.type.element, b.argument(INDEX, "size"), b.dim(keys)
+    # A share has a cursor for every key, so it gets at least as many entries.
+    worthwhile = b.op("div", count, b.op("max", size, MIN_SHARE))
+    shares = b.op("max", b.op("min", b.threads(), worthwhile), 1)
+    length = b.add(b.op("div", count, shares), 1)
+    cursors = b.alloc(index, [shares, size], "cursors", zeroed=True, error=_no_room)
+    positions = b.alloc(index, [b.add(size, 1)], "positions", error=_no_room)
+    new_others = b.alloc(index, [count], "others", error=_no_room)
+    new_values = b.alloc(values.type.element, [count], "values", error=_no_room)
+
+    def each_entry(visit: Callable[[Value, Value], None]) -> None:
+        def run_share(share: Value) -> None:
+            first, last = (b.op("min", b.mul(n, length), count) for n in (share, b.add(share, 1)))
+            b.for_(first, last, partial(visit, share))
+
+        b.parallel(shares, run_share, "share")
+
+    def advance(share: Value, entry: Value) -> None:
+        key = _index(b, keys, entry)
+        b.store(b.add(b.load(cursors, share, key), 1), cursors, share, key)
+
+    def move(share: Value, entry: Value) -> None:
+        later = b.op("min", b.add(entry, AHEAD), b.sub(count, 1))
+        place, soon = (_index(b, cursors, share, _index(b, keys, at)) for at in (entry, later))
+        advance(share, entry)
+        for old, new in ((others, new_others), (values, new_values)):
+            b.emit("prefetch", [new, soon])
+            b.store(b.load(old, entry), new, place)
+
+    each_entry(advance)
+    _accumulate(b, cursors, positions, index)
+    each_entry(move)
+    return b.finish(positions, new_others, new_values)
+
+
+def duplicate_adder(index_type: np.dtype, value_type: np.dtype) -> Function:
+    """`(positions, keys, values) -> count`. Adds up each row's runs of equal keys, in place."""
+    b = Builder("add_duplicates")
+    positions, keys, values = _arguments(b, starts=index_type, keys=index_type, values=value_type)
+    add = "or" if values.type.element == BOOL else "add"
+
+    def shorten_row(row: Value, first: Value, kept: Value) -> list[Value]:
+        def take(entry: Value, kept: Value, previous: Value) -> list[Value]:
+            key, value = b.load(keys, entry), b.load(values, entry)
+
+            def join() -> list[Value]:
+                place = b.sub(kept, 1)
+                b.store(b.op(add, b.load(values, place), value), values, place)
+                return [kept]
+
+            def keep() -> list[Value]:
+                b.store(key, keys, kept)
+                b.store(value, values, kept)
+                return [b.add(kept, 1)]
+
+            return [*b.if_(b.op("eq", key, previous), join, keep), key]
+
+        last = _index(b, positions, row)
+        kept, _ = b.for_(first, last, take, [kept, b.constant(-1, keys.type.element)])
+        b.store(b.cast(kept, positions.type.element), positions, row)
+        return [last, kept]
+
+    _, count = b.for_(1, b.dim(positions), shorten_row, [b.constant(0), b.constant(0)])
+    return b.finish(count)
+
+
+def _accumulate(b: Builder, cursors: Value, positions: Value, index: Scalar) -> None:
+    """Turns counts into cursors, and notes where each key starts."""
+
+    def next_key(key: Value, start: Value) -> list[Value]:
+        def next_share(share: Value, total: Value) -> list[Value]:
+            count = b.load(cursors, share, key)
+            b.store(total, cursors, share, key)
+            return [b.add(total, count)]
+
+        (end,) = b.for_(0, b.dim(cursors), next_share, [start])
+        b.store(end, positions, b.add(key, 1))
+        return [end]
+
+    b.store(0, positions, 0)
+    b.for_(0, b.dim(cursors, 1), next_key, [b.constant(0, index)])
+
+
+def _arguments(b: Builder, **types: np.dtype) -> list[Value]:
+    return [b.argument(MemRef(scalar_type(dtype)), name) for name, dtype in types.items()]
+
+
+def _index(b: Builder, array: Value, *subscripts: Value) -> Value:
+    return b.cast(b.load(array, *subscripts), INDEX)
+
+
+def _no_room(size: int) -> MemoryError:
+    return MemoryError(f"Sorting the entries takes an array of {size_text(size)}.")
