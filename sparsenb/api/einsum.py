@@ -1,6 +1,7 @@
 """NumPy's spelling of a product kernel."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from string import ascii_uppercase
 from typing import Any
@@ -8,11 +9,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sparsenb.api.calls import Caller
 from sparsenb.api.kernel import Kernel
 from sparsenb.api.tensor import Tensor
 from sparsenb.backend.pool import default_threads
 from sparsenb.backend.records import MAX_THREADS
 from sparsenb.driver.operands.taking import about
+from sparsenb.notation.parsing.reader import MAX_ACCESSES
 from sparsenb.storage.borrowing import as_array
 from sparsenb.storage.values import value_type
 from sparsenb.support.errors import SparseError
@@ -26,29 +29,73 @@ def einsum(subscripts: str, *operands: Any, out: np.ndarray | None = None, **opt
     The options are those of `kernel`. For `formats`, the operands are named A, B, C and so on, and
     the result is named `result`.
     """
+    subscripts, is_plain = str(subscripts), out is None and not options
+    if is_plain:
+        latest = _latest(subscripts, default_threads())
+        if latest and (result := latest[0].replayed(operands)) is not NotImplemented:
+            return result
     inputs = {_name(number): _array(_name(number), x) for number, x in enumerate(operands)}
-    left, factors = _accesses(str(subscripts), tuple(array.ndim for array in inputs.values()))
+    left, factors = _accesses(subscripts, tuple(array.ndim for array in inputs.values()))
     types = [value_type(array.dtype) for array in inputs.values()]
-    dtype = np.result_type(*types)
+    dtype, one = np.result_type(*types), None
     if np.result_type(*types[:2]) != dtype:  # NumPy promotes every operand before it multiplies
-        inputs["one"], factors = dtype.type(1), f"one * {factors}"
-    source = f"{left} = {factors}"
-    kernel = Kernel(source, **options) if options else _default_kernel(source, default_threads())
-    if dtype.kind in "fc" or dtype.itemsize == 8:
-        return kernel(**inputs, out=out)
+        one, factors = dtype, f"one * {factors}"
     # A kernel's sums widen narrow integers, but NumPy's einsum lets them wrap.
+    narrow = None if dtype.kind in "fc" or dtype.itemsize == 8 else dtype
+    if is_plain:
+        product = _product(f"{left} = {factors}", default_threads(), one, narrow)
+        latest[:] = [product]
+        return product.run(inputs)
+    kernel, inputs = Kernel(f"{left} = {factors}", **options), inputs | _ones(one)
     if isinstance(out, np.ndarray) and out.dtype.kind == "b" == dtype.kind:
         return Kernel(f"{left} |= {factors}", **options)(**inputs, result=out & False, out=out)
-    return _narrowed(kernel(**inputs), dtype) if out is None else kernel(**inputs, out=out)
+    return _narrowed(kernel(**inputs), narrow) if out is None else kernel(**inputs, out=out)
+
+
+class _Product:
+    """A statement, and what its operands' types call for before and after it.
+
+    Its caller is its own. So the operands that a replay accepts have types that lead here, and
+    need no other look.
+    """
+
+    def __init__(self, source: str, threads: int, one: Any, narrow: Any) -> None:
+        self.caller = Caller(Kernel(source).compiler, min(threads, MAX_THREADS))
+        self.ones = _ones(one)
+        self.narrow = narrow
+
+    def replayed(self, operands: Iterable[Any]) -> Any:
+        inputs = dict(zip(_NAMES, operands))
+        inputs |= self.ones
+        for replay in self.caller.replays:
+            if (result := replay(inputs)) is not NotImplemented:
+                return result if self.narrow is None else _narrowed(result, self.narrow)
+        return NotImplemented
+
+    def run(self, inputs: dict[str, Any]) -> Any:
+        if (result := self.replayed(inputs.values())) is not NotImplemented:
+            return result
+        return _narrowed(self.caller.run(inputs | self.ones), self.narrow)
+
+
+_product = lru_cache(maxsize=128, typed=True)(_Product)
 
 
 @lru_cache(maxsize=128)
-def _default_kernel(source: str, threads: int) -> Kernel:
-    return Kernel(source, threads=min(threads, MAX_THREADS))
+def _latest(subscripts: str, threads: int) -> list[_Product]:
+    """Holds the product that these subscripts last came to, if any."""
+    return []
+
+
+def _ones(dtype: np.dtype | None) -> dict[str, Any]:
+    return {} if dtype is None else {"one": dtype.type(1)}
 
 
 def _name(number: int) -> str:
     return ascii_uppercase[number % 26] * (number // 26 + 1)
+
+
+_NAMES = [_name(number) for number in range(MAX_ACCESSES + 1)]  # so no replay takes too many
 
 
 def _array(name: str, operand: Any) -> Any:
@@ -90,8 +137,8 @@ def _access(name: str, term: re.Match[str], hidden: int) -> str:
     return f"{name}({','.join([*before, *middle, *after])})"
 
 
-def _narrowed(result: Any, dtype: np.dtype) -> Any:
-    if result.dtype == dtype or result.dtype.kind in "fc":
+def _narrowed(result: Any, dtype: np.dtype | None) -> Any:
+    if dtype is None or result.dtype == dtype or result.dtype.kind in "fc":
         return result
     if isinstance(result, Tensor):
         coordinates, values = result.to_coordinates()

@@ -1,6 +1,6 @@
 """How a replayed call reads its inputs. Only names of our own making enter its source."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -13,13 +13,20 @@ from sparsenb.driver.operands.validation import compiled_validator
 from sparsenb.driver.running.binding import Variables
 from sparsenb.notation.program import Program
 from sparsenb.storage.borrowing import borrow
-from sparsenb.storage.formats import CSC, CSR, Format, coo_format, dense_format
+from sparsenb.storage.formats import Format, coo_format, dense_format
 from sparsenb.storage.scipy_arrays import SHAPE_ATTRIBUTE
 from sparsenb.storage.stored import Stored
-from sparsenb.support.errors import CorruptOperand
+from sparsenb.support.errors import CorruptOperand, SparseError
 
-# What reading an input of another kind raises. `SparseError` is a `ValueError`.
-_MISMATCHES = (KeyError, AttributeError, TypeError, ValueError, MemoryError, CorruptOperand)
+
+def _is_mismatch(error: Exception) -> bool:
+    """Whether an error, caught in a replay, is one that the general path should have a look at.
+
+    Reading an input of another kind raises in the replay's own lines, as `inputs['A']` does. What
+    it calls raises errors of our own. Anything else, such as a signal handler's, is the caller's.
+    """
+    is_own_line = error.__traceback__ is not None and error.__traceback__.tb_next is None
+    return is_own_line or isinstance(error, SparseError | CorruptOperand | MemoryError)
 
 
 class Script:
@@ -28,7 +35,7 @@ class Script:
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self.lines: list[str] = []
-        self.constants: dict[str, Any] = {"mismatches": _MISMATCHES}
+        self.constants: dict[str, Any] = {"is_mismatch": _is_mismatch}
         self.count = 0
 
     def constant(self, value: Any) -> str:
@@ -60,8 +67,10 @@ class Script:
 
     def finish(self, result: str) -> Callable[..., Any]:
         body = "".join(f"  {line}\n" for line in [*self.lines, f"return {result}"])
-        source = f"def replay(inputs):\n try:\n{body} except mismatches:\n  return NotImplemented"
-        exec(_compiled(source), self.constants)
+        handler = (
+            " except Exception as error:\n  if is_mismatch(error): return NotImplemented\n  raise"
+        )
+        exec(_compiled(f"def replay(inputs):\n try:\n{body}{handler}"), self.constants)
         return self.constants.pop("replay")
 
 
@@ -122,7 +131,11 @@ class Inputs:
             declared, stored = program.declaration(name), self.bound[name]
             if declared.is_integer:
                 script.require(f"{value} == {self.variables.integers[name]}")
-            is_direct = name in direct or declared.is_integer
+            # Entries that had to be sorted will probably have to be sorted again.
+            was_sorted = (
+                not stored.canonical and self.variables.stored[name].values is not stored.values
+            )
+            is_direct = (name in direct and not was_sorted) or declared.is_integer
             operand = _as_it_is(script, value, given, stored) if is_direct else None
             operands[name] = operand or _taken(script, name, value, given, stored, program)
             if declared.shape is not None:
@@ -141,31 +154,39 @@ def _as_it_is(script: Script, value: str, given: Any, stored: Stored) -> Operand
         return Operand(format, [], [value], "")
     if given is stored.values and rank and format == dense_format(rank):
         return Operand(format, script.unpack(f"{value}.shape", rank), [value], "")
-    if not sparse.issparse(given) or getattr(given, "data", None) is not stored.values:
+    if not sparse.issparse(given) or stored.canonical or format.declares_widths:
         return None
-    if format in (CSR, CSC) and _same([given.indptr, given.indices], stored.arrays):
-        return _compressed(script, value, stored)
-    if format == coo_format(2) and _same(given.coords, stored.arrays[1:]):
-        return _listed(script, value, stored)
-    return None
-
-
-def _same(given: Iterable[Any], bound: Iterable[np.ndarray]) -> bool:
-    return all(one is other for one, other in zip(given, bound))
+    if given.format == "coo" and format == coo_format(2):
+        indices, read = given.coords, _listed
+    elif given.format in ("csr", "csc", "bsr") and rank == 2:
+        indices, read = (given.indptr, given.indices), _compressed
+    else:
+        return None
+    pairs = zip([*indices, given.data], stored.arrays[-3:])
+    is_shared = all(type(a) is np.ndarray and np.may_share_memory(a, own) for a, own in pairs)
+    return read(script, value, stored) if is_shared else None
 
 
 def _compressed(script: Script, value: str, stored: Stored) -> Operand:
-    shape = script.unpack(f"{value}.{SHAPE_ATTRIBUTE}", 2)
-    major, minor = (shape[level.dimension] for level in stored.format.levels)
+    """A csr, csc or bsr matrix, perhaps under another fill."""
+    format, shape = stored.format, script.unpack(f"{value}.{SHAPE_ATTRIBUTE}", 2)
     starts, indices, data = (f"{value}.{part}" for part in ("indptr", "indices", "data"))
+    major, minor = (shape[level.dimension] for level in format.levels[:2])
+    values, inner = data, "None, " * (len(format.levels) - 2)
+    if format.is_blocked:
+        rows, columns = format.block_shape
+        script.require(f"{data}.shape[1:] == {rows, columns}")
+        script.require(f"{major} % {rows} == {minor} % {columns} == 0")
+        major, minor = f"{major} // {rows}", f"{minor} // {columns}"
+        values = script.assign(f"{data}.ravel()")
     validator = script.constant(_later(*(array.dtype for array in stored.arrays[:2])))
     is_canonical = (
         f"len({starts}) == {major} + 1 and len({indices}) == len({data}) > 0 "
         f"and {validator}()({script.threads}, {starts}, {indices}, {minor}) == 0"
     )
-    arrays = f"(None, {starts})", f"(None, {indices})", data
-    whole = script.call(Stored, script.constant(stored.format), f"({', '.join(shape)})", *arrays)
-    return Operand(stored.format, shape, [starts, indices, data], whole, is_canonical)
+    arrays = f"(None, {starts}, {inner})", f"(None, {indices}, {inner})", values
+    whole = script.call(Stored, script.constant(format), f"({', '.join(shape)})", *arrays)
+    return Operand(format, shape, [starts, indices, values], whole, is_canonical)
 
 
 def _listed(script: Script, value: str, stored: Stored) -> Operand:
@@ -187,7 +208,7 @@ def _taken(
 ) -> Operand:
     declared = program.declaration(name)
     source = f"{value}.stored" if isinstance(getattr(given, "stored", None), Stored) else value
-    wanted = map(script.constant, (declared.format, declared.dtype))
+    wanted = map(script.constant, (declared.format, declared.dtype, script.threads))
     held = script.assign(script.call(take, script.constant(name), source, *wanted))
     expected = script.constant((stored.format, stored.values.dtype, stored.canonical))
     script.require(f"({held}.format, {held}.values.dtype, {held}.canonical) == {expected}")
