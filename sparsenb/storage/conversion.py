@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import sparse
 
-from sparsenb.storage.formats import CSR, Fill, Format, coo_format, default_format
+from sparsenb.storage.formats import CSR, Fill, Format, coo_format, default_format, dense_format
 from sparsenb.storage.index_types import INT64, index_type, with_index_types
 from sparsenb.storage.memory import allocate, check_fits, fill_value
 from sparsenb.storage.packing import Shape, dimension_coordinates, level_keys, pack, unpack
@@ -50,7 +50,7 @@ def from_coordinates(
 def coordinates_of(stored: Stored) -> Entries:
     """The stored entries in storage order: an array for each dimension, and the values."""
     coordinates = dimension_coordinates(unpack(stored), stored.format, stored.shape)
-    return coordinates, stored.values.ravel()
+    return coordinates, stored.values.reshape(-1)
 
 
 def convert(stored: Stored, format: Format) -> Stored:
@@ -92,6 +92,8 @@ def check_blocks(shape: Shape, format: Format) -> None:
 def to_dense(stored: Stored) -> np.ndarray:
     """With its axes in the order of the dimensions; a view if the format is dense, if possible."""
     format, shape = stored.format, stored.shape
+    if format is dense_format(len(shape)):
+        return stored.values.view()
     if not format.is_sparse:
         return stored.values.transpose(_dimension_axes(format)).reshape(shape)
     if format == CSR and stored.values.size:

@@ -60,7 +60,8 @@ def pack(keys: Keys, values: np.ndarray, shape: Shape, format: Format) -> Stored
             (starts,) = opens.nonzero()
             own = [key.take(starts) for key in own]
             parents = None if places is None else places.take(starts)
-            places = parents_of(np.concatenate((starts, [len(values)])), index_type(len(starts)))
+            lengths = np.concatenate((starts[1:], [len(values)])) - starts
+            places = np.arange(len(starts), dtype=index_type(len(starts))).repeat(lengths)
         positions[first] = _positions(parents, count, len(own[0]), len(shape))
         coordinates[first : group.stop] = own
         count = len(own[0])
@@ -85,11 +86,6 @@ def _positions(parents: np.ndarray | None, count: int, children: int, rank: int)
         if len(ends) + 1 < count:  # a parent with no children ends where the one before it does
             np.maximum.accumulate(positions, out=positions)
     return positions
-
-
-def parents_of(positions: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """The inverse of `_positions`: the number of each child's parent."""
-    return np.arange(len(positions) - 1, dtype=dtype).repeat(positions[1:] - positions[:-1])
 
 
 def unpack(stored: Stored) -> Keys:

@@ -66,3 +66,38 @@ def test_options_and_sparse_results():
 def test_refusals(subscripts, operands, words):
     with pytest.raises(snb.SparseError, match=words):
         snb.einsum(subscripts, *operands)
+
+
+@pytest.mark.parametrize("subscripts", ["ij,j,j->i", "...j,j,j->..."])
+def test_repeated_calls_follow_changing_types_and_shapes(subscripts):
+    for types in ["f8 f8 f8", "i1 i1 f8", "i1 i1 i1", "i1 i1 i2", "i1 i1 i1", "f8 f8 f8"]:
+        for rows, columns in [(4, 5), (4, 5), (4, 5), (3, 2), (0, 2)]:
+            shapes = [(rows, columns), (columns,), (columns,)]
+            A, x, y = map(operand, shapes, types.split())
+            result = snb.einsum(subscripts, sparse.csr_array(A), x, y)
+            np.testing.assert_array_equal(result, np.einsum(subscripts, A, x, y), strict=True)
+
+
+def test_a_kernel_with_the_same_statement_does_not_teach_einsum_to_widen():
+    x = np.full(4, 100, "i1")
+    for _ in range(3):
+        snb.einsum("i->", np.ones(4))
+        assert snb.kernel("result() = A(i)")(A=x) == 400
+    assert snb.einsum("i->", x) == np.einsum("i->", x)
+
+
+def test_repeated_calls_notice_other_ranks_and_mistakes():
+    A, x = sparse.csr_array(np.eye(3)), np.arange(3.0)
+    mistakes = {"but 3": (A, x, x), "but 1": (A,), "do not match": (A, x[:2]), "strings": (A, "a")}
+    for words, operands in mistakes.items():
+        for _ in range(3):
+            snb.einsum("...j,j->...", A, x)
+        with pytest.raises(snb.SparseError, match=words):
+            snb.einsum("...j,j->...", *operands)
+    assert snb.einsum("...j,j->...", x, x) == 5
+    for value in range(4):
+        A.data[2] = value
+        assert snb.einsum("...j,j->...", A, x).tolist() == [0, 1, 2 * value]
+    A.indices[0] = 3
+    with pytest.raises(snb.SparseError, match=r"indices\[0\] is 3"):
+        snb.einsum("...j,j->...", A, x)

@@ -1,5 +1,7 @@
 """Repeated calls take a shortcut, which must notice every change in the inputs."""
 
+import signal
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -121,3 +123,89 @@ def test_an_update_may_gain_or_lose_its_target():
     np.testing.assert_array_equal(kernel(x=x), x)
     with pytest.raises(snb.SparseError, match="do not match"):
         kernel(x=x, y=np.ones(4))
+
+
+def blocks(shape=(4, 6), blocksize=(2, 3)):
+    return sparse.bsr_array(np.arange(1.0, np.prod(shape) + 1).reshape(shape), blocksize=blocksize)
+
+
+BLOCK_KERNELS = {
+    "y(i) = A(i,j) * x(j)": lambda A, x: A @ x,
+    "Z(i,j) = A(i,j) * A(i,j) * x(j)": lambda A, x: A * A * x,
+}
+
+
+@pytest.mark.parametrize("source", BLOCK_KERNELS)
+def test_blocks_may_change_between_calls(source):
+    kernel = warmed(source, A=blocks(), x=np.ones(6))
+    strided, unsorted, wide = blocks(), blocks(), blocks()
+    strided.data = np.asfortranarray(strided.data)
+    unsorted.indices[:] = [1, 0, 1, 1]
+    wide.indices, wide.indptr = wide.indices.astype("i8"), wide.indptr.astype("i8")
+    others = [blocks((6, 6), (3, 2)), blocks((8, 3)), blocks().astype("f4"), 0 * blocks()]
+    for A in (strided, unsorted, wide, sparse.bsr_array((4, 6), blocksize=(2, 3)), *others):
+        x = rng.random(A.shape[1])
+        for _ in range(3):
+            expected = BLOCK_KERNELS[source](A.toarray(), x)
+            np.testing.assert_allclose(dense(kernel(A=A, x=x)), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("source", BLOCK_KERNELS)
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda A: A.indices.__setitem__(3, 2),
+        lambda A: A.indices.__setitem__(0, -1),
+        lambda A: A.indptr.__setitem__(2, 5),
+        lambda A: setattr(A, "data", A.data[:3]),
+        lambda A: setattr(A, "data", A.data.ravel()),
+        lambda A: setattr(A, "data", A.data.reshape(4, 3, 2)),
+        lambda A: setattr(A, "data", np.ma.array(A.data)),
+        lambda A: setattr(A, "data", None),
+        lambda A: setattr(A, "_shape", (5, 6)),
+    ],
+)
+def test_damage_to_blocks_is_an_error(source, damage):
+    A, x = blocks(), np.ones(6)
+    kernel = warmed(source, A=A, x=x)
+    damage(A)
+    with pytest.raises(snb.SparseError, match="`A`"):
+        kernel(A=A, x=x)
+
+
+def test_a_declared_fill_follows_changing_inputs():
+    W, d = sparse.csr_array([[0, 2.0, 5], [0, 0, 1], [4, 0, 0]]), np.array([0, 1.0, 9])
+    kernel = warmed("W: csr fill=inf\ne(j) = min[i](d(i) + W(i,j))", W=W, d=d)
+    repeated = W.copy()
+    repeated.indices[0] = 2
+    for given in (3 * W, W.astype("f4"), W.astype(int), W.tocsc(), W.tocoo(), repeated, W[:, :2]):
+        lengths = np.where(given.toarray() == 0, np.inf, given.toarray())
+        for _ in range(3):
+            np.testing.assert_array_equal(kernel(W=given, d=d), (d[:, None] + lengths).min(0))
+    W.indices[0] = 3
+    with pytest.raises(snb.SparseError, match="`W`"):
+        kernel(W=W, d=d)
+
+
+def test_unsorted_rows_get_a_replay_too():
+    A = sparse.csr_array(([1.0, 2, 3], [1, 0, 1], [0, 3, 3]), shape=(2, 2))
+    kernel = warmed("Z(i,j) = A(i,j) * A(i,j) * 2", A=A)
+    np.testing.assert_array_equal(kernel(A=A).toarray(), [[8, 32], [0, 0]])
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer's signal")
+@pytest.mark.parametrize("error", [ValueError, KeyError, TypeError, AttributeError])
+def test_a_signal_handlers_error_ends_the_call(error):
+    def handler(number, frame):
+        raise error("from the handler")
+
+    source = "t = sum[i,j](sin(x(i) * x(j)))"
+    kernel, x = warmed(source, x=np.ones(3)), np.ones(20_000)
+    previous = signal.signal(signal.SIGVTALRM, handler)
+    try:
+        with pytest.raises(error, match="from the handler"):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+            kernel(x=x)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)

@@ -14,9 +14,8 @@ from sparsenb.driver.operands.counting_ir import counting_sort, duplicate_adder
 from sparsenb.driver.stages import Stages
 from sparsenb.ir.core import Function
 from sparsenb.storage.conversion import convert, coordinates_of, from_coordinates
-from sparsenb.storage.formats import CSC, CSR, Format
+from sparsenb.storage.formats import CSC, CSR, Format, coo_format
 from sparsenb.storage.index_types import index_type, with_index_types
-from sparsenb.storage.packing import parents_of
 from sparsenb.storage.shortcuts import is_compact
 from sparsenb.storage.sorting import never_falls
 from sparsenb.storage.stored import Stored
@@ -35,25 +34,32 @@ def converted(stored: Stored, format: Format, threads: int) -> Stored:
 
 
 def _counted(stored: Stored, format: Format, threads: int) -> Stored:
-    """In csr or csc, whichever has the order of `format`. For csc, "rows" are columns."""
-    (major, minor), shape = format.dimension_order, stored.shape
-    coordinates, values = coordinates_of(stored)
+    """In csr or csc, whichever has the order of `format`."""
+    shape, major, values = stored.shape, format.dimension_order[0], stored.values
     dtype = index_type(*shape, len(values))
-    rows = coordinates[major].astype(dtype, copy=False)
-    columns = coordinates[minor].astype(dtype, copy=False)
-    del coordinates  # so that each pass frees the arrays of the one before
     sort = _compiled(counting_sort, dtype, values.dtype)
-    is_by_column = stored.canonical and not stored.format.is_blocked
-    if not is_by_column and not never_falls(columns):
-        starts, rows, values = sort(threads, rows, columns, values, shape[minor])
-        columns = parents_of(starts, dtype)
-    starts, columns, values = sort(threads, columns, rows, values, shape[major])
+    by, others, keys, is_compressed = _first_pass(stored, major)
+    others, keys = others.astype(dtype, copy=False), keys.astype(dtype, copy=False)
+    starts, keys, values = sort(threads, others, keys, values, shape[by], is_compressed)
+    if by != major:
+        starts, keys, values = sort(threads, starts, keys, values, shape[major], True)
     if not stored.canonical:
-        count = int(_compiled(duplicate_adder, dtype, values.dtype)(1, starts, columns, values))
-        columns, values = _first(count, columns), _first(count, values)
+        count = int(_compiled(duplicate_adder, dtype, values.dtype)(1, starts, keys, values))
+        keys, values = _first(count, keys), _first(count, values)
     compressed = CSC if major else CSR
     format = format if format.levels == compressed.levels else compressed
-    return with_index_types(Stored(format, shape, (None, starts), (None, columns), values))
+    return with_index_types(Stored(format, shape, (None, starts), (None, keys), values))
+
+
+def _first_pass(stored: Stored, major: int) -> tuple[int, Any, Any, bool]:
+    """The dimension to sort by first, then `others`, `keys` and `compressed` for that sort."""
+    source, minor = stored.format, 1 - major
+    if source.levels in (CSR.levels, CSC.levels):
+        return source.dimension_order[1], stored.positions[1], stored.coordinates[1], True
+    coordinates: Any = stored.coordinates if source is coo_format(2) else coordinates_of(stored)[0]
+    is_by_minor = stored.canonical and not source.is_blocked
+    by = major if is_by_minor or never_falls(coordinates[minor]) else minor
+    return by, coordinates[1 - by], coordinates[by], False
 
 
 def _first(count: int, array: np.ndarray) -> np.ndarray:

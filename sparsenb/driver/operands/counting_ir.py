@@ -11,7 +11,6 @@ key and within a key share by share, turns them into the places where each threa
 So entries with one key keep their order, however many threads there are.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -26,13 +25,15 @@ AHEAD = 64  # entries between a prefetch and the store that it is for
 
 
 def counting_sort(index_type: np.dtype, value_type: np.dtype) -> Function:
-    """`(others, keys, values, size) -> (positions, others, values)`, grouped by key.
+    """`(others, keys, values, size, compressed) -> (positions, others, values)`, grouped by key.
 
-    `others` has each entry's other coordinate. There is an entry, and every key is below `size`.
+    `others` has each entry's other coordinate, or if `compressed`, the position at which each of
+    those starts. There is at least one entry, and every key is below `size`.
     """
     b = Builder("counting_sort")
     others, keys, values = _arguments(b, others=index_type, keys=index_type, values=value_type)
     index, size, count = keys.type.element, b.argument(INDEX, "size"), b.dim(keys)
+    compressed = b.argument(BOOL, "compressed")
     # A share has a cursor for every key, so it gets at least as many entries.
     worthwhile = b.op("div", count, b.op("max", size, MIN_SHARE))
     shares = b.op("max", b.op("min", b.threads(), worthwhile), 1)
@@ -42,28 +43,41 @@ def counting_sort(index_type: np.dtype, value_type: np.dtype) -> Function:
     new_others = b.alloc(index, [count], "others", error=_no_room)
     new_values = b.alloc(values.type.element, [count], "values", error=_no_room)
 
-    def each_entry(visit: Callable[[Value, Value], None]) -> None:
-        def run_share(share: Value) -> None:
-            first, last = (b.op("min", b.mul(n, length), count) for n in (share, b.add(share, 1)))
-            b.for_(first, last, partial(visit, share))
-
-        b.parallel(shares, run_share, "share")
+    def bounds(share: Value) -> list[Value]:
+        return [b.op("min", b.mul(n, length), count) for n in (share, b.add(share, 1))]
 
     def advance(share: Value, entry: Value) -> None:
         key = _index(b, keys, entry)
         b.store(b.add(b.load(cursors, share, key), 1), cursors, share, key)
 
-    def move(share: Value, entry: Value) -> None:
-        later = b.op("min", b.add(entry, AHEAD), b.sub(count, 1))
-        place, soon = (_index(b, cursors, share, _index(b, keys, at)) for at in (entry, later))
-        advance(share, entry)
-        for old, new in ((others, new_others), (values, new_values)):
-            b.emit("prefetch", [new, soon])
-            b.store(b.load(old, entry), new, place)
+    def count_share(share: Value) -> None:
+        first, last = bounds(share)
+        b.for_(first, last, partial(advance, share))
 
-    each_entry(advance)
+    def move_share(share: Value) -> None:
+        def move(entry: Value, row: Value) -> list[Value]:
+            (row,) = b.if_(
+                compressed,
+                lambda: [_row_of(b, others, entry, row)],
+                lambda: [_index(b, others, entry)],
+            )
+            later = b.op("min", b.add(entry, AHEAD), b.sub(count, 1))
+            place, soon = (_index(b, cursors, share, _index(b, keys, at)) for at in (entry, later))
+            advance(share, entry)
+            for item, array in (
+                (b.cast(row, index), new_others),
+                (b.load(values, entry), new_values),
+            ):
+                b.emit("prefetch", [array, soon])
+                b.store(item, array, place)
+            return [row]
+
+        first, last = bounds(share)
+        b.for_(first, last, move, [b.constant(0)])
+
+    b.parallel(shares, count_share, "share")
     _accumulate(b, cursors, positions, index)
-    each_entry(move)
+    b.parallel(shares, move_share, "share")
     return b.finish(positions, new_others, new_values)
 
 
@@ -113,6 +127,13 @@ def _accumulate(b: Builder, cursors: Value, positions: Value, index: Scalar) -> 
 
     b.store(0, positions, 0)
     b.for_(0, b.dim(cursors, 1), next_key, [b.constant(0, index)])
+
+
+def _row_of(b: Builder, positions: Value, entry: Value, earlier_row: Value) -> Value:
+    def has_ended(row: Value) -> Value:
+        return b.op("le", _index(b, positions, b.add(row, 1)), entry)
+
+    return b.while_([earlier_row], has_ended, lambda row: [b.add(row, 1)])[0]
 
 
 def _arguments(b: Builder, **types: np.dtype) -> list[Value]:
