@@ -43,7 +43,7 @@ class Tensor:
     def __init__(self, data: Any, format: str | None = None) -> None:
         source = data.stored if isinstance(data, Tensor) else take("data", data)
         changeable = [] if isinstance(data, Tensor) else source.arrays
-        self._stored = _frozen(take_spelled("data", source, format), changeable)
+        self._stored = take_spelled("data", source, format).frozen(changeable)
 
     @classmethod
     @explaining_memory_errors
@@ -75,7 +75,7 @@ class Tensor:
     def wrap(cls, stored: Stored, changeable: Sequence[np.ndarray] = ()) -> "Tensor":
         """Adopts canonical arrays with no check, and with no copy unless they are `changeable`."""
         tensor = object.__new__(cls)
-        tensor._stored = _frozen(stored, changeable)
+        tensor._stored = stored.frozen(changeable)
         return tensor
 
     @property
@@ -163,27 +163,6 @@ class Tensor:
         if not self._stored.format.is_sparse:
             return Tensor, (conversion.to_dense(self._stored), self.format)
         return _unpickled, (self.format, self.shape, self._stored.arrays)
-
-
-def _frozen(stored: Stored, changeable: Sequence[np.ndarray]) -> Stored:
-    """Read-only, with copies of the arrays that lie in memory which someone else may change."""
-
-    def frozen(array: Any) -> Any:
-        if array is None:
-            return None
-        for other in changeable:
-            if np.may_share_memory(array, other):
-                own = array.copy()
-                break
-        else:
-            own = array.view()
-        own.setflags(False)  # no writing; by keyword it takes three times as long
-        return own
-
-    positions, coordinates = map(frozen, stored.positions), map(frozen, stored.coordinates)
-    return Stored(
-        stored.format, stored.shape, (*positions,), (*coordinates,), frozen(stored.values)
-    )
 
 
 def _writable(array: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """A tensor's level arrays."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +53,24 @@ class Stored:
         return Stored(
             format, self.shape, self.positions, self.coordinates, self.values, self.canonical
         )
+
+    def frozen(self, changeable: Sequence[np.ndarray]) -> "Stored":
+        """Read-only, with copies of the arrays that lie in memory which someone else may change."""
+
+        def freeze(array: Any) -> Any:
+            if array is None:
+                return None
+            for other in changeable:
+                if np.may_share_memory(array, other):
+                    own = array.copy()
+                    break
+            else:
+                own = array.view()
+            own.setflags(write=False)
+            return own
+
+        positions, coordinates = (*map(freeze, self.positions),), (*map(freeze, self.coordinates),)
+        return Stored(self.format, self.shape, positions, coordinates, freeze(self.values))
 
     @property
     def arrays(self) -> list[np.ndarray]:

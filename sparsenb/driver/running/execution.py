@@ -117,7 +117,9 @@ class _Steps:
         shape = tuple(self.extents[nest.whole_index(s)] for s in nest.target.subscripts)
         like = nest.assembly.like
         with _storing(nest.target):
-            return assembler(nest, self.threads)(outputs, shape, like and self.stored[like.name])
+            return assembler(nest, self.threads)(
+                outputs, shape, self.stored[like.name] if like else None
+            )
 
     def validated(self, name: str) -> Stored:
         if not self.stored[name].canonical:

@@ -22,7 +22,8 @@ from sparsenb.driver.operands.converting import converted
 from sparsenb.driver.running.assembled import assembler
 from sparsenb.driver.running.execution import Done
 from sparsenb.driver.running.preparation import NEVER_VAST, SLACK, WIDE
-from sparsenb.driver.running.replay_inputs import Inputs, Operand, Script
+from sparsenb.driver.running.replay_inputs import Inputs, Operand
+from sparsenb.driver.running.script import Script
 from sparsenb.emission.parameters import Parameter
 from sparsenb.notation.sizes import Sizer
 from sparsenb.planning.plan import Conversion, Nest, Sizes
