@@ -21,6 +21,7 @@ class Target:
     vector_bits: int = 128
     has_masks: bool = False  # masked loads and stores are single instructions
     has_packing: bool = False  # lanes are compressed and expanded in one instruction
+    has_matching: bool = False  # and so are those found that two registers have in common
     has_float_select: bool = False  # an integer condition can pick a float without a branch
 
     @property
@@ -35,6 +36,9 @@ class Target:
 TARGETS = {
     "x86-64": Target(_X86, "x86-64"),
     "x86-64-v3": Target(_X86, "x86-64-v3", "", 256, has_masks=True),
+    "x86-64-v4": Target(
+        _X86, "x86-64-v4", "", 512, has_masks=True, has_packing=True, has_float_select=True
+    ),
     "aarch64": Target(_ARM, "generic", "+neon", has_float_select=True),
 }
 
@@ -61,6 +65,7 @@ def host_target() -> Target:
         bits,
         has_masks=avx2,
         has_packing=bool(features.get("avx512vl")),
+        has_matching=bool(features.get("avx512vp2intersect")),
         has_float_select=avx512 or _host_architecture() != _X86,
     )
 

@@ -39,7 +39,7 @@ class Stages:
     @cached_property
     def _vectorized(self) -> Explained:
         target = current_target()
-        hardware = Hardware(target.vector_bits, target.has_masks, target.has_packing)
+        hardware = Hardware(*(getattr(target, fact) for fact in Hardware._fields))
         functions, decisions = [], []
         for function in self.lowered:
             if self.vectorization == "auto":

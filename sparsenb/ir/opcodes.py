@@ -40,10 +40,12 @@ Vectors. A mask is a vector of bool; masked-off lanes touch no memory and load a
     assemble(scalars...)           one for each lane
     compress(vector, mask)         the active lanes moved to the front, and zeros after them
     permute(table, places)         for each u32 place, that one of the table's 16 lanes
+    among(keys, table)             for each of 16 u32 keys, whether the table has it
 
 A masked_load with {packed: true} gives its active lanes consecutive elements.
 
-Structured control flow. Steps are positive. A loop that users see has {label}:
+Structured control flow. Steps are positive. A loop that users see has {label}, and one
+that ends within a few iterations may have {brief: true}:
 
     for(lower, upper, step, initial...)    block(iv, carried...) ends in yield(carried...)
     while(initial...)                      block(carried...) ends in condition(go, passed...)
@@ -96,7 +98,7 @@ ELEMENTWISE = (
 )
 LANE_OPS = frozenset(
     {"broadcast", "iota", "extract", "shuffle", "horizontal", "assemble"}
-    | {"mask_bits", "bits_mask", "compress", "permute"}
+    | {"mask_bits", "bits_mask", "compress", "permute", "among"}
 )
 PURE = ELEMENTWISE | LANE_OPS | {"constant", "dim", "threads"}
 REDUCTION_KINDS = ("add", "mul", "min", "max", "and", "or", "xor")

@@ -134,6 +134,8 @@ def _lane_signature(op: Op) -> Signature:
     if op.name == "permute":
         width = _vector(_result(op)).lanes
         return [Vector(vector.element, 16), Vector(U32, width)], [Vector(vector.element, width)]
+    if op.name == "among":
+        return [Vector(U32, 16)] * 2, [Vector(BOOL, 16)]
     if op.name == "compress":
         return [vector, Vector(BOOL, vector.lanes)], [vector]
     if op.name == "mask_bits":

@@ -221,8 +221,13 @@ def test_older_processors(cpu, monkeypatch):
 def test_code_generation(name):
     programs = [spmv(), vector_program(F64, 8, False), mapping(F64, 2, every_opcode)[0]]
     text = "".join(Machine(lower(each), TARGETS[name]).assembly() for each in programs)
-    wanted = {"x86-64": "mulsd", "x86-64-v3": "vmaskmovpd", "aarch64": "fmul\td"}[name]
-    assert wanted in text and "zmm" not in text
+    wanted = {
+        "x86-64": "mulsd",
+        "x86-64-v3": "vmaskmovpd",
+        "x86-64-v4": "%k1",
+        "aarch64": "fmul\td",
+    }
+    assert wanted[name] in text and ("zmm" in text) == (name == "x86-64-v4")
     for part in (ENTRY, POOL):
         module, code = compile_part(part, TARGETS[name])
         assert code

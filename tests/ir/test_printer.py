@@ -62,6 +62,7 @@ def test_every_lane_operation(mlir_opt):
     builder.emit("compress", [table, mask], [table.type])
     builder.emit("assemble", [builder.argument(U32, "lane")] * 16, [table.type])
     builder.emit("permute", [table, table], [table.type])
+    builder.emit("among", [table, table], [mask.type])
     function = builder.finish()
     verify(function)
     assert opcodes_of(function) >= opcodes.LANE_OPS

@@ -24,6 +24,8 @@ def lane_operation(writer: Writer, op: Op, operands: Sequence[Parts]) -> Parts:
             return [writer.call(type, "@llvm.experimental.vector.compress", vector, mask, zeros)]
         case "permute":
             return [_permute(writer, operands[0][0], operands[1][0])]
+        case "among":  # only where the target `has_matching`
+            return [_among(writer, operands[0][0], operands[1][0], type)]
         case "assemble":
             return [_assemble(writer, lanes) for lanes in zip(*operands)]
         case "extract":
@@ -75,6 +77,13 @@ def _permute(writer: Writer, table: Register, places: Register) -> Register:
     low, high = (shuffle(writer, range(start, start + 8), table) for start in (0, 8))
     wide = writer.convert("zext", places, vector_type(8, "i64"))
     return writer.call(low.type, f"@llvm.x86.avx512.vpermi2var.{suffix}.512", low, wide, high)
+
+
+def _among(writer: Writer, keys: Register, table: Register, mask: str) -> Register:
+    """The instruction answers for both operands. In a fixed order, it can serve twice."""
+    pair = sorted([keys, table], key=lambda register: register.name)
+    both = writer.call(f"{{{mask}, {mask}}}", "@llvm.x86.avx512.vp2intersect.d.512", *pair)
+    return writer.value(mask, f"extractvalue {both}, {pair.index(keys)}")
 
 
 def _assemble(writer: Writer, lanes: Sequence[Register]) -> Register:

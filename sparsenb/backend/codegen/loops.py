@@ -5,7 +5,7 @@ interrupt, or a failure on another thread, stops it. A loop pays in one of four 
 
     in strips     a `for` with no loop around it or inside it runs a strip at a time
     in advance    a light inner loop that walks an array, so it cannot run for long
-    never         it is unrolled, or every iteration enters a loop that pays in advance
+    never         it is unrolled or {brief}, or every iteration enters a loop that pays in advance
     each time     any other loop pays one unit on every iteration
 """
 
@@ -102,7 +102,8 @@ def _classify(loop: Loop, inner_loops: list[Loop]) -> None:
     if loop.innermost and trips is not None and trips <= _MAX_UNROLLED_TRIPS:
         loop.unrolled = trips * loop.size <= _MAX_UNROLLED_OPS and not loop.may_overflow
     light = loop.size <= _MAX_LIGHT_OPS and not any(op.name in LIBRARY_MATH for op in ops)
-    if loop.unrolled or any(i.pays == "in advance" and i.before in certain for i in inner_loops):
+    is_brief = loop.unrolled or loop.blocks[0].terminator.attrs.get("brief")
+    if is_brief or any(i.pays == "in advance" and i.before in certain for i in inner_loops):
         loop.pays = "never"
     elif loop.innermost and light and any(map(_is_unmasked, walks)):
         loop.pays = "in advance"

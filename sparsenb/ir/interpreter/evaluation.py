@@ -158,6 +158,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "compress": lambda vector, mask: np.concatenate([vector[mask], np.zeros_like(vector[~mask])]),
     "assemble": lambda *lanes: np.array(lanes),
     "permute": lambda table, places: table[places],
+    "among": np.isin,
     "load": lambda array, *at: array[_checked(array, at)],
     "store": _store,
     "copy": _copy,

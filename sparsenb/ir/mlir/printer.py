@@ -114,7 +114,7 @@ class MlirPrinter(MlirWriter):
         callee = self.declarations[stem, signature]
         self.define(op, f"func.call {callee}({self.names(op.operands)}) : {signature}")
 
-    print_threads = print_worker = print_as_call
+    print_threads = print_worker = print_among = print_as_call
 
     def print_launch(self, op: Op) -> None:
         """MLIR has no thread pool to call, so this prints as one chunk that covers the loop."""

@@ -1,40 +1,37 @@
-"""Runs a guarded merge on vector lanes, with no branch that depends on a coordinate.
+"""Runs a guarded merge on vector lanes, many coordinates in each step.
 
-Each step loads a block of each operand's coordinates, and takes those up to the least last one,
-since nothing unread can come before them. `lane_layouts` puts them on lanes, and the body runs
-there: an operand's values are spread over the lanes that have it, and what the body appends is
-packed together again.
+`matching` or `ordering` lays a step's coordinates out on lanes, and the body runs there: an
+operand's values are spread over the lanes that have it, and what the body appends is packed.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import groupby
+from collections.abc import Sequence
 
 from sparsenb.analysis.merges import LaneMerge
-from sparsenb.ir.builder import Builder, Values
+from sparsenb.ir.builder import Values
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.rewriter import Rewriter
-from sparsenb.ir.types import INDEX, U32, Vector
-from sparsenb.transforms.vector import lane_layouts as layouts
-from sparsenb.transforms.vector.lane_layouts import BLOCK, PADDING, PIECE, Block, Piece
+from sparsenb.ir.types import INDEX, Vector
 from sparsenb.transforms.vector.masks import count, first_lanes
+from sparsenb.transforms.vector.matching import common, tallied, tallied_in_common
+from sparsenb.transforms.vector.merge_steps import Layout, Piece, Step, Unread
+from sparsenb.transforms.vector.ordering import in_order
 from sparsenb.transforms.vector.prefetch import stream
-from sparsenb.transforms.vector.sorting_network import permute, pick, width_of
+from sparsenb.transforms.vector.sorting_network import HALF, LANES, compress, permute, width_of
 from sparsenb.transforms.vector.widen import Widener, horizontal
 
 _SKEW = 16  # past this ratio of lengths, skipping ahead beats reading everything
 
 
 def merge_reason(merge: LaneMerge) -> str:
-    how = "sorts" if _layout(merge) is layouts.in_order else "matches"
+    how = "sorts" if _layout(merge) is in_order else "matches"
     unless = ", unless their lengths are so unequal that skipping ahead is quicker"
     return (
-        f"It {how} {_width(merge)} coordinates of each operand at a time on vector lanes"
+        f"It {how} {LANES} coordinates of each operand at a time on vector lanes"
         f"{unless if merge.loop.attrs['needs'] else ''}."
     )
 
 
-def merge_on_lanes(rewriter: Rewriter, merge: LaneMerge) -> Values:
+def merge_on_lanes(rewriter: Rewriter, merge: LaneMerge, has_matching: bool) -> Values:
     """What replaces the loop's results. Only those that the body carries are of any use."""
     b = rewriter.builder
     lengths = [b.sub(rewriter.new(w.last), rewriter.new(w.first)) for w in merge.walkers]
@@ -45,28 +42,27 @@ def merge_on_lanes(rewriter: Rewriter, merge: LaneMerge) -> Values:
         is_even = b.op("le", b.combine("add", lengths), limit)
     carried = b.if_(
         is_even,
-        lambda: _Loop(rewriter, merge).build(),
+        lambda: _Loop(rewriter, merge, has_matching).build(),
         lambda: rewriter.copy(merge.loop).results[len(lengths) : len(merge.loop.operands)],
     )
     return [*lengths, *carried]
 
 
-def _layout(merge: LaneMerge) -> Callable[[Builder, Sequence[Block]], list[Piece]]:
-    if len(merge.loop.attrs["needs"]) == len(merge.walkers):
-        return layouts.common
-    asked = {walker.hit for walker in merge.walkers} | merge.positions.keys()
+def _layout(merge: LaneMerge) -> Layout:
+    is_product = len(merge.loop.attrs["needs"]) == len(merge.walkers)
+    # In a product everyone has each coordinate, so there is no need to ask who does.
+    asked = {walker.hit for walker in merge.walkers if not is_product} | merge.positions.keys()
     asks = any(op.name == "store" or asked.intersection(op.operands) for op in merge.lanes.ops)
-    return layouts.tallied if not asks and not any(merge.kinds) else layouts.in_order
-
-
-def _width(merge: LaneMerge) -> int:
-    """A network for more than two registers of keys would spend too long on short rows."""
-    return PIECE if _layout(merge) is layouts.in_order and len(merge.walkers) > 2 else BLOCK
+    only_counts = not asks and not any(merge.kinds)
+    if is_product:
+        return tallied_in_common if only_counts else common
+    return tallied if only_counts else in_order
 
 
 class _Loop:
-    def __init__(self, rewriter: Rewriter, merge: LaneMerge) -> None:
+    def __init__(self, rewriter: Rewriter, merge: LaneMerge, has_matching: bool) -> None:
         self.rewriter = rewriter
+        self.has_matching = has_matching
         self.builder = rewriter.builder
         self.merge = merge
         self.lasts = [rewriter.new(walker.last) for walker in merge.walkers]
@@ -76,7 +72,7 @@ class _Loop:
         initial = self.rewriter.all_new(loop.operands)
         firsts, totals = initial[: len(self.lasts)], initial[len(self.lasts) :]
         partials = [
-            b.identity(kind, Vector(total.type.element, PIECE)) if kind else total
+            b.identity(kind, Vector(total.type.element, HALF)) if kind else total
             for kind, total in zip(kinds, totals)
         ]
         results = b.while_([*firsts, *partials], self.goes_on, self.step, label=loop.label)
@@ -93,34 +89,17 @@ class _Loop:
         return b.op("gt", remains, 0)
 
     def step(self, *values: Value) -> Values:
-        b, carried = self.builder, values[len(self.lasts) :]
-        blocks = self.blocks(values[: len(self.lasts)])
-        following = [b.add(block.position, count(b, block.taken)) for block in blocks]
-        for is_needed, pieces in groupby(_layout(self.merge)(b, blocks), lambda p: p.is_needed):
-            run = partial(self.run, list(pieces), carried)
-            carried = tuple(b.if_(is_needed or b.truth(True), run, partial(list, carried)))
-        return [*following, *carried]
-
-    def run(self, pieces: list[Piece], carried: Values) -> Values:
-        for piece in pieces:
-            carried = _Body(self.rewriter, self.merge, piece).run_on(carried)
-        return carried
-
-    def blocks(self, positions: Values) -> list[Block]:
-        b, width, loaded = self.builder, _width(self.merge), []
-        for walker, position, last in zip(self.merge.walkers, positions, self.lasts):
-            inside = first_lanes(b, b.op("min", b.sub(last, position), width), width)
+        b, operands = self.builder, []
+        for walker, position, last in zip(self.merge.walkers, values, self.lasts):
             array = self.rewriter.new(walker.coordinates)
-            stream(b, array, position, width)
-            type = Vector(array.type.element, width)
-            stored = b.emit("masked_load", [array, inside, position], [type])
-            loaded.append((position, b.select(inside, b.cast(stored.result, U32), PADDING), inside))
-        least = b.combine("min", [coordinates for _, coordinates, _ in loaded])
-        bound = pick(b, least, [width - 1] * width)
-        return [
-            Block(position, coordinates, b.op("and", inside, b.op("le", coordinates, bound)))
-            for position, coordinates, inside in loaded
-        ]
+            operands.append(Unread(array, position, b.sub(last, position)))
+        step = Step(b, operands, self.run, self.has_matching)
+        results = _layout(self.merge)(step, values[len(operands) :])
+        following = [b.add(unread.position, length) for unread, length in zip(operands, results)]
+        return [*following, *results[len(operands) :]]
+
+    def run(self, piece: Piece, carried: Values) -> Values:
+        return _Body(self.rewriter, self.merge, piece).run_on(carried)
 
 
 class _Body(Widener):
@@ -148,10 +127,7 @@ class _Body(Widener):
         if op.name == "load" and op.operands[-1] in self.merge.positions:
             return [self.values(op)]
         if op.name == "store" and op.operands[-1] in counters:
-            value, array, position = self.vector(op.operands[0]), *self.all_new(op.operands[1:])
-            packed = b.emit("compress", [value, self.mask], [value.type]).result
-            front = first_lanes(b, count(b, self.mask), self.width)
-            return b.emit("masked_store", [packed, array, front, position]).results
+            return self.append(self.vector(op.operands[0]), *self.all_new(op.operands[1:]))
         if op.name == "add" and op.result in counters:
             flag = op.operands[1].op.operands if op.operands[1].op else []
             counted = b.combine("and", [self.mask, *map(self.vector, flag)])
@@ -165,13 +141,20 @@ class _Body(Widener):
             return [self.new(op.operands[1])]
         return super().rewrite(op)
 
+    def append(self, value: Value, array: Value, position: Value) -> Values:
+        b, mask = self.builder, self.mask
+        if mask is not self.piece.active:
+            value, mask = compress(b, value, mask), first_lanes(b, count(b, mask), self.width)
+        stream(b, array, position, self.width)
+        return b.emit("masked_store", [value, array, mask, position]).results
+
     def values(self, load: Op) -> Value:
         b, source = self.builder, self.sources[self.merge.positions[load.operands[-1]]]
         mask = source.block.taken if source.block else source.hit
         operands = [self.new(load.operands[0]), mask, source.position]
         type = Vector(load.result.type.element, width_of(mask))
         stream(b, operands[0], source.position, width_of(mask))
-        loaded = b.emit("masked_load", operands, [type], packed=source.is_packed).result
+        loaded = b.emit("masked_load", operands, [type], packed=not source.block).result
         return permute(b, loaded, source.places) if source.places else loaded
 
     def fills_with_zero(self, select: Op) -> bool:

@@ -10,8 +10,8 @@ A loop is cut into a part that fills several registers at a time, and the rest u
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from sparsenb.analysis.lanes import Lanes
 from sparsenb.analysis.merges import as_lane_merge
@@ -34,11 +34,11 @@ _GATHERED = 8  # lanes, whatever their type
 _UNROLLED = 4  # LLVM writes out a loop with a constant count up to this
 
 
-@dataclass(frozen=True)
-class Hardware:
+class Hardware(NamedTuple):
     vector_bits: int
     has_masks: bool
     has_packing: bool
+    has_matching: bool
 
 
 def vectorize(
@@ -62,7 +62,7 @@ class _Vectorizer(Rewriter):
         may_merge = "needs" in op.attrs and self.strategy == "auto" and self.hardware.has_packing
         if may_merge and (merge := as_lane_merge(op)):
             self.decide(op, "lanes", merge_reason(merge))
-            return merge_on_lanes(self, merge)
+            return merge_on_lanes(self, merge, self.hardware.has_matching)
         if op.name != "for":
             return super().rewrite(op)
         is_innermost = not any(inner.name in {*LOOPS, "launch"} for inner in op.blocks[0].walk())

@@ -68,6 +68,30 @@ def test_the_lanes_stay_in_bounds_and_print_as_mlir(source, mlir_opt):
     np.testing.assert_array_equal(dense(interpreted(kernel, "vectorized", inputs)), expected)
 
 
+@pytest.mark.skipif(not current_target().has_packing, reason="needs AVX-512")
+@pytest.mark.parametrize("cpu", ["host", "x86-64-v4"])
+@pytest.mark.parametrize("source", list(MERGES)[:6])
+def test_rows_of_every_length_up_to_the_widest_coordinate(monkeypatch, source, cpu):
+    """Lengths cross each register's edge, and equal coordinates straddle two registers."""
+    monkeypatch.setenv("SPARSENB_CPU", cpu)
+    rng, width, last = np.random.default_rng(4), 40, 2**30 - 1
+    arrays, inputs = {"x": np.ones(width)}, {}
+    for name in "ABCD":
+        lengths = np.minimum(np.arange(600) % width + rng.integers(0, 3, 600), width)
+        lengths[300:] = rng.integers(0, 19, 300)
+        present = rng.permuted(np.arange(width) < lengths[:, None], axis=1)
+        arrays[name] = present * rng.choice([-3.0, -1, 2, 5], present.shape)
+        own = sparse.csr_array(arrays[name])
+        inputs[name] = sparse.csr_array((own.data, own.indices + last - width, own.indptr))
+        inputs[name].resize(600, last)
+    kernel = snb.kernel(f"{source.replace(' * x(j)', '')}  # for {cpu}")
+    result = kernel(**{name: inputs[name] for name in kernel.program.inputs})
+    assert_canonical(result)
+    found = sparse.csr_array((result.data, result.indices - (last - width), result.indptr))
+    found.resize(600, width)
+    np.testing.assert_array_equal(found.toarray(), eval(MERGES[source], arrays))
+
+
 def test_an_operand_that_only_gives_values_does_not_shift_the_others():
     """The count pass has no use for A, so its merge has one iterator less than the fill's."""
     arrays = operands("f8")
