@@ -11,6 +11,7 @@ from scipy import sparse
 
 from sparsenb.api.calls import Caller
 from sparsenb.api.kernel import Kernel
+from sparsenb.api.out import check_out, fill_out
 from sparsenb.api.tensor import Tensor
 from sparsenb.backend.pool import default_threads
 from sparsenb.backend.records import MAX_THREADS
@@ -49,7 +50,10 @@ def einsum(subscripts: str, *operands: Any, out: np.ndarray | None = None, **opt
     kernel, inputs = Kernel(f"{left} = {factors}", **options), inputs | _ones(one)
     if isinstance(out, np.ndarray) and out.dtype.kind == "b" == dtype.kind:
         return Kernel(f"{left} |= {factors}", **options)(**inputs, result=out & False, out=out)
-    return _narrowed(kernel(**inputs), narrow) if out is None else kernel(**inputs, out=out)
+    if out is None:
+        return _narrowed(kernel(**inputs), narrow)
+    check_out(kernel.program, out, inputs)
+    return fill_out(out, _narrowed(kernel(**inputs), narrow if out.dtype == dtype else None))
 
 
 class _Product:

@@ -43,6 +43,13 @@ def test_out(dtype):
     assert np.array_equal(out, np.einsum("ij,j->i", A, x))
 
 
+@pytest.mark.parametrize("dtype", ["i1", "i8"])
+def test_a_sum_wraps_only_if_out_is_narrow_too(dtype):
+    A, x = np.full((2, 3), 10, "i1"), np.full(3, 10, "i1")
+    found = snb.einsum("ij,j->i", sparse.csr_array(A), x, out=np.zeros(2, dtype))
+    assert np.array_equal(found, np.einsum("ij,j->i", A, x, out=np.zeros(2, dtype)))
+
+
 def test_options_and_sparse_results():
     A = sparse.csr_array(operand((4, 4), "f8"))
     assert snb.einsum("ij,jk->ik", A, A).format == "csr"
