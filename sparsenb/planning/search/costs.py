@@ -87,7 +87,7 @@ class Costs:
         writes = runs[-1] * PER_ENTRY[nest.assembly.mode] * (2 if nest.combine else 1)
         size = prod(map(self.extent, nest.target.indices))
         if nest.assembly.mode == "dense":
-            writes *= _stride(nest.target, nest.loops) / (LANES if lanes else 1)
+            writes *= self._stride(nest.target, nest.loops) / (LANES if lanes else 1)
             return LOOP_ENTRY * sum(runs[:-1]) + work + writes + size
         if nest.is_temporary:
             self.entries[nest.name] = min(size, runs[-1])
@@ -112,7 +112,9 @@ class Costs:
                 total += self.work(node.body, inner_path, inner, lane)
                 continue
             is_strided = isinstance(node, Access) and lane not in node.indices
-            stride = _stride(node, path[:depth]) if isinstance(node, Access) and is_strided else 1
+            stride = (
+                self._stride(node, path[:depth]) if isinstance(node, Access) and is_strided else 1
+            )
             total += share * runs[depth] * stride
             pending += node.children
         return total
@@ -122,11 +124,17 @@ class Costs:
         if not nest.loops or nest.assembly.mode != "dense":
             return False
         users = [a for a in (nest.target, *nest.expression.accesses) if nest.loops[-1] in a.indices]
-        return not any(access.is_sparse or _stride(access, nest.loops[-1:]) > 1 for access in users)
+        return not any(
+            access.is_sparse or self._stride(access, nest.loops[-1:]) > 1 for access in users
+        )
 
+    def _stride(self, access: Access, path: Path) -> float:
+        """Dense arrays are quickest when the innermost loop runs along their last level.
 
-def _stride(access: Access, path: Path) -> float:
-    """Dense arrays are quickest when the innermost loop runs along their last level."""
-    if access.is_sparse or not path or not access.levels:
-        return 1.0
-    return 1.0 if path[-1] in access.levels[-1][1].indices else STRIDED
+        If it does not, a short loop at least finds its cache lines again the next time round.
+        """
+        if access.is_sparse or not path or not access.levels:
+            return 1.0
+        if path[-1] in access.levels[-1][1].indices:
+            return 1.0
+        return STRIDED if self.extent(path[-1]) <= SHORT else 2 * STRIDED
