@@ -10,6 +10,7 @@ from sparsenb.backend.records import FAILURE, MIN_SHARED_WORK, Context, Job, Out
 from sparsenb.backend.runtime.words import Code, Variable, View, Word
 
 _CHUNKS_PER_THREAD = 8
+_ROW_WEIGHT = 12  # starting a row, and guessing wrongly where it ends, cost about so many entries
 _MIN_CHUNK_WORK = MIN_SHARED_WORK // 4
 
 
@@ -52,7 +53,7 @@ def _share(code: Code, total: Word, part: Word, parts: Word) -> Word:
 
 
 def weight(code: Code, address: Word, iteration: Word) -> Word:
-    """The work before an iteration: one unit for each segment and for each stored entry."""
+    """The work before an iteration, counted in stored entries."""
     job = code.view(Job, address)
     step, length = job.step, job.length
     code.return_if(length == 0, iteration)
@@ -61,7 +62,7 @@ def weight(code: Code, address: Word, iteration: Word) -> Word:
     for size in (1, 2, 4, 8):
         with code.if_(job.itemsize == size):
             position.set(code.load(job.positions + at * job.stride, size))
-    return position.get() + at
+    return position.get() + at * _ROW_WEIGHT
 
 
 def run_chunks(code: Code, address: Word, participant: Word) -> None:
