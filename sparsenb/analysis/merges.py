@@ -36,15 +36,31 @@ class LaneMerge:
     kinds: list[str | None]
     positions: dict[Value, Walker]  # subscripts of a walker's values
     counters: set[Value]
+    is_wide: bool  # or else the body must run on one coordinate at a time, and `kinds` are all None
 
 
 def as_lane_merge(loop: Op) -> LaneMerge | None:
-    """None if the body needs more of its iterators than their values, or cannot run on lanes."""
+    """None if the body needs more of its iterators than their positions, or merges in its turn."""
     walkers = _walkers(loop)
     # An iterator that nothing reads has been removed, and then `needs` no longer numbers them.
     if not 2 <= len(walkers) == loop.attrs["iterators"] <= MAX_ITERATORS:
         return None
-    body, positions = _body(loop, walkers)
+    positions = {walker.position: walker for walker in walkers}
+    body = _body(loop, walkers, positions)
+    if body is None or any(op.name == "while" for op in body.walk()):
+        return None
+    kinds: list[str | None] = [None] * len(body.results)
+    narrow = LaneMerge(loop, walkers, Lanes(body), kinds, positions, set(), is_wide=False)
+    return _as_wide(loop, walkers) or narrow
+
+
+def _as_wide(loop: Op, walkers: list[Walker]) -> LaneMerge | None:
+    """None if the body needs more of its iterators than their values, or cannot run on lanes."""
+    positions = {walker.position: walker for walker in walkers}
+    for op in loop.blocks[1].walk():  # an absent entry is read at position 0, and ignored
+        if op.name == "select" and op.operands[1] in positions:
+            positions[op.result] = positions[op.operands[1]]
+    body = _body(loop, walkers, positions)
     if body is None or any(op.name in LOOPS for op in body.blocks[0].walk()):
         return None
     uses = users(body)
@@ -66,7 +82,7 @@ def as_lane_merge(loop: Op) -> LaneMerge | None:
     )
     if lanes.obstacle() or any(loop.attrs["index"] not in op.attrs["indices"] for op in stores):
         return None
-    return LaneMerge(loop, walkers, lanes, kinds, positions, counters)
+    return LaneMerge(loop, walkers, lanes, kinds, positions, counters, is_wide=True)
 
 
 def _walkers(loop: Op) -> list[Walker]:
@@ -85,7 +101,7 @@ def _walkers(loop: Op) -> list[Walker]:
     return found
 
 
-def _body(loop: Op, walkers: list[Walker]) -> tuple[Op | None, dict[Value, Walker]]:
+def _body(loop: Op, walkers: list[Walker], positions: dict[Value, Walker]) -> Op | None:
     """The loop's body without what moves the iterators."""
     before, after = loop.blocks
     go, *passed = before.terminator.operands
@@ -93,10 +109,6 @@ def _body(loop: Op, walkers: list[Walker]) -> tuple[Op | None, dict[Value, Walke
     coordinate = after.arguments[passed.index(go.op.operands[0])]
     carried = after.arguments[len(walkers) : len(loop.operands)]
     end = Op("yield", after.terminator.operands[len(walkers) :])
-    positions = {walker.position: walker for walker in walkers}
-    for op in after.walk():  # an absent entry is read at position 0, and ignored
-        if op.name == "select" and op.operands[1] in positions:
-            positions[op.result] = positions[op.operands[1]]
     given = {coordinate, *carried, *positions, *(walker.hit for walker in walkers)}
 
     needed, kept = set(end.operands) - given, [end]
@@ -106,12 +118,12 @@ def _body(loop: Op, walkers: list[Walker]) -> tuple[Op | None, dict[Value, Walke
             kept.append(op)
             needed |= {value for inner in op.walk() for value in inner.operands} - given
     if needed.intersection(after.arguments):
-        return None, {}
+        return None
     one = Op("constant", attrs={"value": 1})
     bounds = [coordinate, coordinate, Value(INDEX, op=one)]
     results = loop.results[len(walkers) : len(loop.operands)]
     block = Block([coordinate, *carried], kept[::-1])
-    return Op("for", [*bounds, *loop.operands[len(walkers) :]], results, blocks=[block]), positions
+    return Op("for", [*bounds, *loop.operands[len(walkers) :]], results, blocks=[block])
 
 
 def _reads_values(use: Op, positions: dict[Value, Walker]) -> bool:
@@ -152,4 +164,4 @@ def _is_zero_or_one(value: Value) -> bool:
 
 
 def _packs(value: Value) -> bool:
-    return value.type.element.dtype.itemsize in (4, 8) and value.type.element.kind != "c"
+    return value.type.element.dtype.itemsize >= 4

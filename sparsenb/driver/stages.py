@@ -12,6 +12,7 @@ from sparsenb.lowering.sequential import parallel_to_for
 from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import Decision
 from sparsenb.transforms.cleanup.simplify import simplify
+from sparsenb.transforms.vector.join_rows import join_rows
 from sparsenb.transforms.vector.prefetch import prefetch_rows
 from sparsenb.transforms.vector.vectorize import Hardware, vectorize
 
@@ -43,8 +44,10 @@ class Stages:
         functions, decisions = [], []
         for function in self.lowered:
             if self.vectorization == "auto":
+                function, joined = join_rows(function)
                 function, fetched = prefetch_rows(function)
-                decisions += fetched
+                decisions += [*joined, *fetched]
+                function = simplify(function, self.arguments_overlap) if fetched else function
             function, widened = vectorize(function, self.vectorization, hardware)
             functions.append(function)
             decisions += widened

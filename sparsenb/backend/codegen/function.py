@@ -68,6 +68,8 @@ class _FunctionWriter(Operations):
                 self.start(block)
             for op in block.ops[:-1]:
                 self.write(op)
+            if block is self.blocks[0]:
+                self.point_to_parts(self.signature.function)
             self.end(block)
         self.frame.finish()
         for block, line in self.first_lines.items():

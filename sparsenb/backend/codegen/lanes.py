@@ -19,11 +19,11 @@ def lane_operation(writer: Writer, op: Op, operands: Sequence[Parts]) -> Parts:
         case "bits_mask":
             return [bits_mask(writer, operands[0][0], lane_count(type))]
         case "compress":  # only where the target `has_packing`: elsewhere LLVM may abort on it
-            (vector,), (mask,) = operands
+            function, (mask,) = "@llvm.experimental.vector.compress", operands[1]
             zeros = Register(type, "zeroinitializer")
-            return [writer.call(type, "@llvm.experimental.vector.compress", vector, mask, zeros)]
+            return [writer.call(type, function, part, mask, zeros) for part in operands[0]]
         case "permute":
-            return [_permute(writer, operands[0][0], operands[1][0])]
+            return [_permute(writer, part, operands[1][0]) for part in operands[0]]
         case "among":  # only where the target `has_matching`
             return [_among(writer, operands[0][0], operands[1][0], type)]
         case "assemble":

@@ -55,10 +55,7 @@ class Buffer:
         lanes, start = lane_count(mask.type), self.address(subscripts)
         if self.type.strided:
             return self.gather(self._along_row(start, lanes), mask)
-        whole = self._read("load", start, self._for_each_part(mask))
-        if part_count(self.element) == 1:
-            return _from_memory(self.writer, self.element, [whole])
-        return [shuffle(self.writer, range(part, 2 * lanes, 2), whole) for part in (0, 1)]
+        return self._read_parts("load", start, mask)
 
     def masked_store(self, value: Parts, subscripts: Sequence[Register], mask: Register) -> None:
         lanes, start = lane_count(mask.type), self.address(subscripts)
@@ -72,7 +69,7 @@ class Buffer:
         self._write("store", whole, start, self._for_each_part(mask))
 
     def packed_load(self, start: Register, mask: Register) -> Parts:
-        return _from_memory(self.writer, self.element, [self._read("expandload", start, mask)])
+        return self._read_parts("expandload", start, mask)
 
     def gather(self, addresses: Register, mask: Register) -> Parts:
         loaded = [self._read("gather", at, mask) for at in self._of_parts(addresses)]
@@ -110,6 +107,12 @@ class Buffer:
         if part_count(self.element) == 1:
             return mask
         return shuffle(self.writer, [lane // 2 for lane in range(2 * lane_count(mask.type))], mask)
+
+    def _read_parts(self, how: str, start: Register, mask: Register) -> Parts:
+        whole = self._read(how, start, self._for_each_part(mask))
+        if part_count(self.element) == 1:
+            return _from_memory(self.writer, self.element, [whole])
+        return [shuffle(self.writer, range(n, lane_count(whole.type), 2), whole) for n in (0, 1)]
 
     def _read(self, how: str, address: Register, mask: Register) -> Register:
         type = vector_type(lane_count(mask.type), memory_type(self.element))

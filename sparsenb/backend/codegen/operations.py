@@ -7,10 +7,11 @@ from sparsenb.backend.codegen.elementwise import cast, elementwise, select_bits
 from sparsenb.backend.codegen.frame import Frame
 from sparsenb.backend.codegen.lanes import lane_operation
 from sparsenb.backend.codegen.memory import Buffer, load_scalar, store_scalar
+from sparsenb.backend.codegen.offsets import offset_accesses
 from sparsenb.backend.codegen.parts import Parts, array_parts, constant_parts
 from sparsenb.backend.target import Target
 from sparsenb.backend.writer import Register, Writer, identifier, word
-from sparsenb.ir.core import Op, Value
+from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.opcodes import COMPARISONS, ELEMENTWISE, LANE_OPS
 from sparsenb.ir.types import INDEX, MemRef, Scalar
 
@@ -32,8 +33,18 @@ class Operations:
         self.writer = Writer()
         self.frame = Frame(self.writer)
         self.parts: dict[Value, Parts] = {}
+        self.within: dict[Op, tuple[Buffer, Value]] = {}  # a part of an array, and a place in it
         # Read once, because LLVM cannot tell that no store changes them.
         self.fixed = {name: self.frame.field(name) for name in ("threads", "worker")}
+
+    def point_to_parts(self, function: Function) -> None:
+        """At the end of the entry block, where every fixed offset is known."""
+        parts: dict[tuple[Value, Value], Buffer] = {}
+        for access, array, offset, rest in offset_accesses(function):
+            if (array, offset) not in parts:
+                parts[array, offset] = self.buffer(array)
+                parts[array, offset].data = self.address(array, [offset])
+            self.within[access] = parts[array, offset], rest
 
     def write(self, op: Op) -> None:
         self.writer.hint = identifier(op.results[0].name) if op.results else ""
@@ -67,7 +78,7 @@ class Operations:
             case "dim", [memref]:
                 return [self.buffer(memref).sizes[op.attrs["axis"]]]
             case "load", [memref, *subscripts]:
-                return load_scalar(writer, type.element, self.address(memref, subscripts))
+                return load_scalar(writer, type.element, self.element(op, memref, subscripts))
             case "masked_load", [memref, mask, *subscripts] if op.attrs.get("packed"):
                 start = self.address(memref, subscripts)
                 return self.buffer(memref).packed_load(start, self.register(mask))
@@ -84,7 +95,7 @@ class Operations:
         writer = self.writer
         match op.name, op.operands:
             case "store", [value, memref, *subscripts]:
-                address = self.address(memref, subscripts)
+                address = self.element(op, memref, subscripts)
                 store_scalar(writer, memref.type.element, self.parts[value], address)
             case "masked_store", [value, memref, mask, *subscripts]:
                 start = self.indices(subscripts)
@@ -133,6 +144,12 @@ class Operations:
     def buffer(self, memref: Value) -> Buffer:
         assert isinstance(memref.type, MemRef)
         return Buffer(self.writer, memref.type, self.parts[memref])
+
+    def element(self, access: Op, memref: Value, subscripts: Sequence[Value]) -> Register:
+        if access not in self.within:
+            return self.address(memref, subscripts)
+        part, rest = self.within[access]
+        return part.address([self.index(rest)])
 
     def address(self, memref: Value, subscripts: Sequence[Value]) -> Register:
         return self.buffer(memref).address(self.indices(subscripts))

@@ -130,12 +130,14 @@ class _Prefetcher(Rewriter):
 
 
 def walked_arrays(loop: Op, or_dense: bool = False) -> list[Value]:
-    """The vectors that a sparse loop reads at its own position. A dense one may be rereading."""
+    """The vectors that a sparse loop uses at its own position. A dense one may be reusing them."""
     if loop.attrs.get("dense", True) and not or_dense:
         return []
     body, inside = loop.blocks[0], defined_inside(loop)
-    loads = (op for op in body.ops if op.name == "load" and op.operands[1:] == body.arguments[:1])
-    return [array for array in dict.fromkeys(op.operands[0] for op in loads) if array not in inside]
+    accesses = (op for op in body.ops if op.name in ("load", "store"))
+    places = (op.operands[op.name == "store" :] for op in accesses)
+    arrays = dict.fromkeys(array for array, *at in places if at == body.arguments[:1])
+    return [array for array in arrays if array not in inside]
 
 
 def _fetch_row(b: Builder, matrix: Value, row: Value, start: Value) -> None:

@@ -1,7 +1,9 @@
 """Writes out several iterations of a short sparse loop that cannot use lanes, such as a scatter.
 
-for p in a..b: body(p)     =>     for p in a..m step 4: body(p); ...; body(p + 3)
-                                  for p in m..b: body(p)
+    for p in a..b: body(p)     =>     for p in a..m step 4: body(p); ...; body(p + 3)
+                                      if m < b: body(m); if m + 1 < b: body(m + 1); ...
+
+A short row takes only the second line, in which no branch goes back.
 """
 
 from sparsenb.ir.builder import Values
@@ -11,7 +13,7 @@ from sparsenb.transforms.vector.prefetch import stream, walked_arrays
 
 _TIMES = 4
 _MOST_OPS = 20  # a longer body hides the cost of the loop itself
-_FROM = 8  # iterations; for fewer, the extra loop costs more than it saves
+_FROM = 8  # iterations; for fewer, the loop costs more than it saves
 
 
 def is_worth_unrolling(loop: Op) -> bool:
@@ -32,12 +34,15 @@ def unroll(rewriter: Rewriter, loop: Op) -> Values:
             carried = rewriter.inline(body, [b.add(first, offset), *carried])
         return carried
 
-    def single(*values: Value) -> Values:
-        return rewriter.inline(body, values)
-
     def whole_steps() -> Values:
         end = b.add(lower, b.op("and", count, -_TIMES))
-        return [end, *b.for_(lower, end, several, initial, _TIMES, name)]
+        return [end, *b.for_(lower, end, several, initial, _TIMES, name, label=loop.label)]
+
+    def rest(at: Value, carried: Values, most: int) -> Values:
+        def go_on() -> Values:
+            return rest(b.add(at, 1), rewriter.inline(body, [at, *carried]), most - 1)
+
+        return b.if_(b.op("lt", at, upper), go_on, lambda: carried) if most else carried
 
     middle, *carried = b.if_(b.op("ge", count, _FROM), whole_steps, lambda: [lower, *initial])
-    return b.for_(middle, upper, single, carried, name=name, label=loop.label)
+    return rest(middle, carried, _FROM - 1)

@@ -1,36 +1,33 @@
 """The vectorization strategies: which loops run on vector lanes, and how wide.
 
-    none                      no loop
-    dense-inner-loop          innermost loops over dense levels
-    any-storage-inner-loop    all innermost loops, with gathers and scatters for sparse levels
-    auto                      where it pays; also a loop along dense rows that has loops inside,
-                              whose sums then stay in registers
-
-A loop is cut into a part that fills several registers at a time, and the rest under a mask.
+none                      no loop
+dense-inner-loop          innermost loops over dense levels
+any-storage-inner-loop    all innermost loops, with gathers and scatters for sparse levels
+auto                      where it pays; also a loop along dense rows that has loops inside,
+                          whose sums then stay in registers
 """
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 from sparsenb.analysis.lanes import Lanes
 from sparsenb.analysis.merges import as_lane_merge
-from sparsenb.analysis.reductions import Reduction, recognize
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.rewriter import Rewriter
-from sparsenb.ir.types import I32, Vector
 from sparsenb.support.decisions import Decision
 from sparsenb.transforms.vector.lane_merge import merge_on_lanes, merge_reason
-from sparsenb.transforms.vector.prefetch import stream, walked_arrays
+from sparsenb.transforms.vector.prefetch import walked_arrays
 from sparsenb.transforms.vector.single_loads import SingleLoads
+from sparsenb.transforms.vector.strips import Strips
 from sparsenb.transforms.vector.unroll import is_worth_unrolling, unroll
-from sparsenb.transforms.vector.widen import Widener, broadcast, horizontal, iota
+from sparsenb.transforms.vector.widen import Widener
 
 _REGISTERS = 4  # filled at a time, to hide the latency of an addition
 _GATHER_FROM = 16  # a shorter row is quicker one entry at a time
-_GATHERED = 8  # lanes, whatever their type
+_GATHERED = 8  # entries at a time, whatever their type
+_GATHERED_BYTES = 32  # in one register: filling the upper half of a wider one is slow
 _UNROLLED = 4  # LLVM writes out a loop with a constant count up to this
 
 
@@ -106,73 +103,29 @@ class _Vectorizer(Rewriter):
         return ""
 
     def width(self, lanes: Lanes) -> int:
+        if self.loads_singly(lanes):
+            return min(_GATHERED, _GATHERED_BYTES // lanes.widest)
         return self.hardware.vector_bits // (8 * max(lanes.widest, 4))
 
+    def loads_singly(self, lanes: Lanes) -> bool:
+        gathers = lanes.scattered("load") and lanes.loop not in self.fibres
+        return self.strategy == "auto" and bool(gathers)
+
     def on_lanes(self, lanes: Lanes) -> Values:
-        lower, upper = self.all_new(lanes.loop.operands[:2])
-        totals: Values = self.all_new(lanes.loop.operands[3:])
-        width = self.width(lanes)
+        arrays = walked_arrays(lanes.loop, or_dense=lanes.loop in self.outermost)
+        width, singly = self.width(lanes), self.loads_singly(lanes)
+        strips = Strips(self, lanes, SingleLoads if singly else Widener, self.all_new(arrays))
+        if singly:
+            return strips.whole_vectors(width, _GATHERED // width, _GATHER_FROM).one_by_one()
         if lanes.scattered("load") or lanes.scattered("store"):
-            if lanes.loop in self.fibres:
-                return self.masked(lanes, lower, upper, totals, width)
-            width, least = (_GATHERED, _GATHER_FROM) if self.strategy == "auto" else (width, width)
-            lower, totals = self.full_vectors(lanes, lower, upper, totals, width, least)
-            return self.one_by_one(lanes, lower, upper, totals)
-        wide = _REGISTERS * width
-        lower, totals = self.full_vectors(lanes, lower, upper, totals, wide, wide)
-        if self.hardware.has_masks:
-            return self.masked(lanes, lower, upper, totals, width)
-        lower, totals = self.full_vectors(lanes, lower, upper, totals, width, width)
-        return self.one_by_one(lanes, lower, upper, totals)
-
-    def one_by_one(self, lanes: Lanes, lower: Value, upper: Value, totals: Values) -> Values:
-        def body(*values: Value) -> Values:
-            return self.inline(lanes.body, values)
-
-        return self.builder.for_(lower, upper, body, totals, name=lanes.body.arguments[0].name)
-
-    def full_vectors(
-        self, lanes: Lanes, lower: Value, upper: Value, totals: Values, width: int, least: int
-    ) -> tuple[Value, Values]:
-        """Runs as many whole vectors as fit, given `least` iterations. Returns where that ends."""
-        b = self.builder
-        count = b.sub(upper, lower)
-
-        def run() -> Values:
-            end = b.add(lower, b.op("and", count, -width))
-            return [end, *self.loop(lanes, lower, end, totals, width, masked=False)]
-
-        end, *results = b.if_(b.op("ge", count, least), run, lambda: [lower, *totals])
-        return end, results
-
-    def masked(
-        self, lanes: Lanes, lower: Value, upper: Value, totals: Values, width: int
-    ) -> Values:
-        run = partial(self.loop, lanes, lower, upper, totals, width, masked=True)
-        return self.builder.if_(self.builder.op("lt", lower, upper), run, lambda: totals)
-
-    def loop(
-        self, lanes: Lanes, lower: Value, upper: Value, totals: Values, width: int, masked: bool
-    ) -> Values:
-        """Each lane keeps partial results of its own, which are combined at the end."""
-        b = self.builder
-        verdicts = recognize(lanes.loop)
-        kinds = [verdict.kind for verdict in verdicts if isinstance(verdict, Reduction)]
-        partials = [b.identity(k, Vector(t.type.element, width)) for k, t in zip(kinds, totals)]
-
-        def body(first: Value, *carried: Value) -> Values:
-            mask = None
-            if masked:  # few iterations remain, so narrow integers can count them
-                remaining = broadcast(b, b.cast(b.sub(upper, first), I32), width)
-                mask = b.op("lt", iota(b, width, I32), remaining)
-            for array in walked_arrays(lanes.loop, or_dense=lanes.loop in self.outermost):
-                stream(b, self.new(array), first, width)
-            widener = SingleLoads if self.strategy == "auto" else Widener
-            return widener(self, lanes, width, mask).body(first, carried)
-
-        name, label = lanes.body.arguments[0].name, lanes.loop.label
-        partials = b.for_(lower, upper, body, partials, width, name, label=label)
-        return [b.op(k, t, horizontal(b, k, p)) for k, t, p in zip(kinds, totals, partials)]
+            is_fibre = lanes.loop in self.fibres
+            return strips.masked(width) if is_fibre else strips.whole_vectors(width).one_by_one()
+        strips.whole_vectors(_REGISTERS * width)
+        if not self.hardware.has_masks:
+            return strips.whole_vectors(width).one_by_one()
+        if any(op.name in LOOPS for op in lanes.ops):  # each pass would repeat them
+            return strips.masked_once(width, _REGISTERS * width)
+        return strips.masked(width)
 
 
 def _fibres(function: Function) -> set[Op]:

@@ -36,7 +36,9 @@ def operands(dtype):
 
 
 @pytest.mark.parametrize("source", MERGES)
-@pytest.mark.parametrize(("dtype", "index_type"), [("f8", "i4"), ("f4", "i8"), ("i8", "i4")])
+@pytest.mark.parametrize(
+    ("dtype", "index_type"), [("f8", "i4"), ("f4", "i8"), ("i8", "i4"), ("i2", "i4")]
+)
 def test_agrees_with_numpy_and_with_the_scalar_loop(source, dtype, index_type):
     arrays, kernel = operands(dtype), snb.kernel(source)
     inputs = {name: arrays[name] for name in kernel.program.inputs}
@@ -90,6 +92,45 @@ def test_rows_of_every_length_up_to_the_widest_coordinate(monkeypatch, source, c
     found = sparse.csr_array((result.data, result.indices - (last - width), result.indptr))
     found.resize(600, width)
     np.testing.assert_array_equal(found.toarray(), eval(MERGES[source], arrays))
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+@pytest.mark.parametrize("source", list(MERGES)[:6])
+def test_complex_values(source, dtype):
+    rng, kernel = np.random.default_rng(5), snb.kernel(source)
+    arrays = {
+        name: (array * rng.choice([1, 1j, 2 - 1j], array.shape)).astype(dtype)
+        for name, array in operands("f8").items()
+    }
+    inputs = {n: sparse.csr_array(arrays[n]) if n != "x" else arrays[n] for n in arrays}
+    result = kernel(**{name: inputs[name] for name in kernel.program.inputs})
+    np.testing.assert_array_equal(result.toarray(), eval(MERGES[source], arrays))
+    assert_canonical(result)
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("Z: bsr(2,3)\nZ(i,j) = A(i,j) - B(i,j)", "A - B"),
+        ("Z: bsr(2,3)\nZ(i,j) = A(i,j) * B(i,j)", "A * B"),
+        ("Z(i,j) = sin(A(i,j) - B(i,j) + C(i,j))", "np.sin(A - B + C)"),
+        ("Z(i,j) = A(i,j) * exp(B(i,j) + C(i,j)) * D(i,j)", "A * np.exp(B + C) * D"),
+        ("y(i) = sum[j](tanh(A(i,j) * B(i,j)))", "np.tanh(A * B).sum(axis=1)"),
+        ("Z(i,k) = abs(A(i,j) - B(i,j)) * X(j,k)", "abs(A - B) @ X"),
+    ],
+)
+def test_a_body_that_cannot_use_lanes_takes_the_coordinates_one_by_one(source, expected):
+    arrays, kernel = operands("f8"), snb.kernel(source)
+    store = (
+        (lambda a: sparse.bsr_array(a, blocksize=(2, 3))) if "bsr" in source else sparse.csr_array
+    )
+    inputs = {name: store(arrays[name]) for name in "ABCD"}
+    inputs["X"] = arrays["X"] = np.arange(150 * 11.0).reshape(150, 11)
+    inputs = {name: inputs[name] for name in kernel.program.inputs}
+    wanted = eval(expected, {"np": np, **arrays})
+    np.testing.assert_allclose(dense(kernel(**inputs)), wanted, atol=1e-12)
+    if current_target().has_packing:
+        assert any("one by one" in d.reason for d in kernel.explain(**inputs).decisions)
 
 
 def test_an_operand_that_only_gives_values_does_not_shift_the_others():

@@ -1,0 +1,73 @@
+"""Runs consecutive rows as one, when what is done to an entry does not depend on its row.
+
+    for i in a..b:                            for p in pos[a]..pos[b]:
+      for p in pos[i]..pos[i+1]:      =>        S[p] = 2 * A[p]
+        S[p] = 2 * A[p]
+
+Short rows then fill whole vectors, and no branch has to guess where a row ends.
+"""
+
+from collections.abc import Sequence
+
+from sparsenb.ir.builder import Builder
+from sparsenb.ir.core import Function, Op, Value, defined_inside
+from sparsenb.ir.opcodes import PURE
+from sparsenb.ir.rewriter import Rewriter
+from sparsenb.ir.types import INDEX
+from sparsenb.support.decisions import Decision
+
+
+def join_rows(function: Function) -> tuple[Function, list[Decision]]:
+    if not any(map(_row_loop, function.walk())):
+        return function, []
+    joiner = _Joiner(Builder(function.name))
+    return joiner.run(function), joiner.decisions
+
+
+class _Joiner(Rewriter):
+    def __init__(self, builder: Builder) -> None:
+        super().__init__(builder)
+        self.decisions: list[Decision] = []
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if not (found := _row_loop(op)):
+            return super().rewrite(op)
+        b, (row, positions) = self.builder, found
+        if op.label:
+            reason = "Its rows run as one, since nothing inside depends on the row."
+            self.decisions.append(Decision("rows", op.label, "joined", reason))
+        lower, upper = self.all_new(op.operands[:2])
+
+        def joined() -> None:
+            for bound, at in zip(row.operands, (lower, upper)):
+                self.mapping[bound] = b.cast(b.load(self.new(positions), at), INDEX)
+            self.visit(row)
+
+        return b.if_(b.op("lt", lower, upper), joined)
+
+
+def _row_loop(loop: Op) -> tuple[Op, Value] | None:
+    """The loop over one row and its positions, if that is all there is to do, with no checks."""
+    if loop.name != "for" or loop.results or loop.operands[2].constant != 1:
+        return None
+    (body,), outside = loop.blocks, {"load", *PURE}
+    rows = [op for op in body.ops[:-1] if op.name not in outside]
+    if len(rows) != 1 or rows[0].name != "for" or rows[0].results:
+        return None
+    (row,), (iv,) = rows, body.arguments
+    first, last = (_position_read(bound) for bound in row.operands[:2])
+    if not (first and last and first.operands == [last.operands[0], iv]):
+        return None
+    step = last.operands[1].op
+    if not (
+        step and step.name == "add" and step.operands[0] is iv and step.operands[1].constant == 1
+    ):
+        return None
+    used = {value for op in row.blocks[0].walk() for value in op.operands}
+    of_this_row = defined_inside(loop) - defined_inside(row)
+    return (row, first.operands[0]) if used.isdisjoint(of_this_row) else None
+
+
+def _position_read(bound: Value) -> Op | None:
+    load = bound.op.operands[0].op if bound.op and bound.op.name == "cast" else bound.op
+    return load if load and load.attrs.get("role") == "positions" else None

@@ -1,0 +1,37 @@
+"""Rows that run as one."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import sparsenb as snb
+from tests.kernels import dense, interpreted
+
+rng = np.random.default_rng(0)
+A = rng.random((300, 200)) * (rng.random((300, 200)) < rng.choice([0, 0.02, 0.9], (300, 1)))
+x, w = rng.random(300), rng.random(200)
+
+
+@pytest.mark.parametrize(
+    ("source", "expected", "is_joined"),
+    [
+        ("S(i,j) = 2.5 * A(i,j)", 2.5 * A, True),
+        ("S(i,j) = A(i,j) * w(j)", A * w, True),
+        ("S(i,j) = sin(A(i,j))", np.sin(A), True),
+        ("S(i,j) = x(i) * A(i,j)", x[:, None] * A, False),
+        ("S(i,j) = A(i,j) * (i + 1)", A * np.arange(1, 301)[:, None], False),
+        ("y(j) = A(i,j)", A.sum(axis=0), False),  # its positions are checked row by row
+    ],
+)
+def test_rows_join_unless_the_row_matters(source, expected, is_joined):
+    kernel, given = snb.kernel(source, threads=3), {"A": sparse.csr_array(A), "x": x, "w": w}
+    inputs = {name: given[name] for name in kernel.program.inputs}
+    np.testing.assert_allclose(dense(kernel(**inputs)), expected)
+    assert any(d.outcome == "joined" for d in kernel.explain(**inputs).decisions) == is_joined
+
+
+def test_a_tensors_fibres_join_and_stay_in_bounds():
+    T = A[:12, :20].reshape(3, 4, 20)
+    kernel, inputs = snb.kernel("S: csf\nS(i,j,k) = -T(i,j,k)"), {"T": snb.Tensor(T, "csf")}
+    np.testing.assert_array_equal(dense(interpreted(kernel, "vectorized", inputs)), -T)
+    assert any(d.outcome == "joined" for d in kernel.explain(**inputs).decisions)
