@@ -12,6 +12,7 @@ from sparsenb.lowering.sequential import parallel_to_for
 from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import Decision
 from sparsenb.transforms.cleanup.simplify import simplify
+from sparsenb.transforms.vector.interleave import interleave_entries
 from sparsenb.transforms.vector.join_rows import join_rows
 from sparsenb.transforms.vector.prefetch import prefetch_rows
 from sparsenb.transforms.vector.vectorize import Hardware, vectorize
@@ -44,14 +45,22 @@ class Stages:
         functions, decisions = [], []
         for function in self.lowered:
             if self.vectorization == "auto":
-                function, joined = join_rows(function)
-                function, fetched = prefetch_rows(function)
-                decisions += [*joined, *fetched]
-                function = simplify(function, self.arguments_overlap) if fetched else function
+                function, made = self._tuned(function, hardware)
+                decisions += made
             function, widened = vectorize(function, self.vectorization, hardware)
             functions.append(function)
             decisions += widened
         return functions, decisions
+
+    def _tuned(self, function: Function, hardware: Hardware) -> tuple[Function, list[Decision]]:
+        """What `auto` does to loops before it puts them on lanes."""
+        passes, decisions = [join_rows, prefetch_rows], []
+        if hardware.vector_bits >= 512:  # older processors have too few registers
+            passes.append(interleave_entries)
+        for apply in passes:
+            function, made = apply(function)
+            decisions += made
+        return simplify(function, self.arguments_overlap) if decisions else function, decisions
 
     @property
     def vectorized(self) -> list[Function]:

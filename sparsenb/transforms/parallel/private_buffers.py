@@ -18,7 +18,6 @@ from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.sweeps import sweep
 from sparsenb.ir.types import MemRef
-from sparsenb.support.operators import OPERATORS
 
 _WORK_PER_SHARE = 20_000  # below this, waking a thread costs more than it saves
 _WORK_PER_ELEMENT = 3  # what it costs to clear and combine one element of a copy
@@ -68,10 +67,8 @@ def _shares(rewriter: Rewriter, loop: Op, size: Value) -> Value:
 
 def _allocate(b: Builder, result: Value, sizes: Values, combine: str) -> Value:
     element = result.type.element
-    identity = OPERATORS[combine].identity(element.dtype)
-    copies = b.alloc(element, sizes, f"{result.name}.copies", zeroed=identity == 0)
-    if identity != 0:
-        sweep(b, copies, sizes, lambda _: b.constant(identity, element), parallel=True)
+    copies = b.alloc(element, sizes, f"{result.name}.copies")
+    sweep(b, copies, sizes, lambda _: b.identity(combine, element), parallel=True)
     return copies
 
 

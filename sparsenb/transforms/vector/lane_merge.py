@@ -4,7 +4,6 @@
 body there.
 """
 
-
 from sparsenb.analysis.merges import LaneMerge
 from sparsenb.ir.builder import Values
 from sparsenb.ir.core import Value

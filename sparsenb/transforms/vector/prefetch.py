@@ -20,7 +20,6 @@ from sparsenb.support.decisions import Decision
 
 _DISTANCE = 48  # entries ahead, for rows
 _SEGMENTS = 4  # entries ahead, for sparse rows
-_LONG, _NEAR = 16, 8  # the entries of a long row, and how close the ends of similar rows lie
 _OWN = 16  # rows ahead, for a dense row that a whole sparse row uses
 _STREAM = 512  # elements ahead, for level arrays
 _LINE, _BYTES = 64, 256  # of a cache line, and of the part of a row that is asked for
@@ -79,7 +78,7 @@ class _Prefetcher(Rewriter):
                 start = (
                     b.constant(0) if load.operands[-1] in inside else self.new(load.operands[-1])
                 )
-                asks.append(partial(self.ask_for_row, load, start, self.is_irregular(loop, read)))
+                asks.append(partial(self.ask_for_row, load, start))
                 self.decide(loop, load.operands[0].name, _DISTANCE)
             for inner in body.ops:
                 if (first := _starts_segment(inner, read)) and walked_arrays(inner):
@@ -91,31 +90,15 @@ class _Prefetcher(Rewriter):
             reason = f"Rows of `{tensor}` are fetched {distance} entries ahead."
             self.decisions.append(Decision("prefetch", loop.label, "ahead", reason))
 
-    def is_irregular(self, loop: Op, read: Op) -> Value:
-        """A long row that ends next to where the following one does is reusing cached rows."""
-        b, (first, last) = self.builder, self.all_new(loop.operands[:2])
-        length, coordinates = b.sub(last, first), self.new(read.operands[0])
-
-        def ends_differ() -> list[Value]:
-            own, following = (self.ahead(coordinates, b.sub(last, 1), n) for n in (0, length))
-            return [b.negate(b.op("below", b.sub(following, own), _NEAR))]
-
-        return b.if_(b.op("gt", length, _LONG), ends_differ, lambda: [b.truth(True)])[0]
-
-    def ahead(self, coordinates: Value, position: Value, distance: Value | int) -> Value:
+    def ahead(self, coordinates: Value, position: Value, distance: int) -> Value:
         b = self.builder
         later = b.op("min", b.add(position, distance), b.sub(b.dim(coordinates), 1))
         return b.cast(b.load(coordinates, later), INDEX)
 
-    def ask_for_row(self, row: Op, start: Value, is_wanted: Value, read: Op) -> None:
+    def ask_for_row(self, row: Op, start: Value, read: Op) -> None:
         """A prefetch cannot fault, so the coordinate need not have been checked."""
-        b, array = self.builder, self.new(row.operands[0])
-
-        def ask() -> None:
-            coordinates, position = self.all_new(read.operands)
-            _fetch_row(b, array, self.ahead(coordinates, position, _DISTANCE), start)
-
-        b.if_(is_wanted, ask)
+        array, coordinates, position = self.all_new([row.operands[0], *read.operands])
+        _fetch_row(self.builder, array, self.ahead(coordinates, position, _DISTANCE), start)
 
     def ask_for_segment(self, first: Op, arrays: list[Value], read: Op) -> None:
         """For a sparse row. Its position is really loaded, so the coordinate is kept in range."""

@@ -79,4 +79,9 @@ class Strips:
             return carried
 
         partials = b.for_(self.lower, end, body, partials, step, self.name, label=loop.label)
-        return [b.op(k, t, horizontal(b, k, p)) for k, t, p in zip(kinds, totals, partials)]
+        return list(map(self._combined, kinds, totals, partials))
+
+    def _combined(self, kind: str, total: Value, partials: Value) -> Value:
+        b = self.builder
+        found = horizontal(b, kind, partials)
+        return found if total is b.identity(kind, total.type) else b.op(kind, total, found)
