@@ -19,7 +19,7 @@ def count_chunks(code: Code, address: Word) -> Word:
     threads = job.threads
     code.return_if(job.shares != 0, job.shares)
     code.return_if((threads == 1) | (job.work < MIN_SHARED_WORK), 1)
-    # Starting a chunk takes a third of a microsecond, so only long jobs get several for each thread.
+    # Starting a chunk takes a third of a microsecond, so a short job has one for each thread.
     each = code.min(job.work // (threads * MIN_SHARED_WORK), _CHUNKS_PER_THREAD)
     chunks = code.select(each > 0, each * threads, code.min(job.work // _MIN_CHUNK_WORK, threads))
     return code.max(code.min(chunks, job.iterations), 1)

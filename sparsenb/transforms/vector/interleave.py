@@ -89,7 +89,7 @@ def _jammed(b: Builder, loop: Op, copies: list[Rewriter]) -> list[Values]:
 
 
 def _dense_sum(loop: Op) -> Op | None:
-    """The one loop inside a sparse one, if it is a short sum with the same bounds for each entry."""
+    """The one loop inside a sparse one, if it is a short sum with fixed bounds."""
     if loop.name != "for" or loop.attrs.get("dense", True) or not loop.attrs.get("independent"):
         return None
     (body,), inside = loop.blocks, defined_inside(loop)
