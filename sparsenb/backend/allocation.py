@@ -15,6 +15,11 @@ Allocator = Callable[[tuple[int, ...], np.dtype, bool], np.ndarray]  # (shape, d
 _QUICK_BYTES = 1 << 22
 SHARED.quick_bytes = _QUICK_BYTES
 
+# glibc hands free memory back to the system once it has twice the largest block freed so far, up
+# to 32 MB. A result and its scratch would cross that line on every call, and be faulted in again
+# page by page. Freeing one untouched block, as any large temporary does, moves the line away.
+np.empty(31 << 20, np.uint8)
+
 
 def _numpy_allocator(shape: tuple[int, ...], dtype: np.dtype, zeroed: bool) -> np.ndarray:
     return np.zeros(shape, dtype) if zeroed else np.empty(shape, dtype)

@@ -1,14 +1,15 @@
 """The IR that checks one compressed level, with the singleton levels under it.
 
 A loop over each row's entries would crawl on short rows. So the coordinates are scanned as one
-flat array, in vectors, for their unsigned maximum and for their *drops*: entries that are no
-greater than the one before. The first entry counts as a drop.
+flat array, on vector lanes, for their unsigned maximum and for their *drops*: entries that are no
+greater than the one before. The places where rows start are marked first, a block at a time.
 
-    positions     0        3  3     5           three rows start at 0, 3 and 5, and one is empty
-    coordinates   1  4  7     2  2  6  8
-    drops         x           x  x              three drops, but only two where a row starts
+    positions     0        3 3      6           three rows start at 0, 3 and 3
+    marks         x        x
+    coordinates   1  4  7  2  2  6
+    drops                  x  x                 the second has no mark
 
-The rows are sorted and free of duplicates exactly if every drop is where a row starts.
+The rows are sorted and free of duplicates exactly if every drop has a mark.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,13 +17,12 @@ from enum import IntEnum
 
 import numpy as np
 
-from sparsenb.ir.builder import Builder
+from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Value
-from sparsenb.ir.types import BOOL, I32, INDEX, MemRef, Vector, scalar_type
-from sparsenb.transforms.vector.prefetch import stream
+from sparsenb.ir.types import I32, INDEX, U8, U64, MemRef, scalar_type
 
-LANES = 16
-BLOCK = 8192  # the rows of a block mostly start among its entries, which are then still cached
+BLOCK = 4096  # entries, whose marks stay in the nearest cache
+_PARTS_PER_THREAD = 8
 
 
 class Verdict(IntEnum):
@@ -37,85 +37,121 @@ def validator(position_type: np.dtype, coordinate_types: Sequence[np.dtype]) -> 
 
     No array may be empty, and those of coordinates must have one length.
     """
-    b = Builder("validate")
-    positions = b.argument(MemRef(scalar_type(position_type)), "positions")
-    arrays = [b.argument(MemRef(scalar_type(dtype)), "coordinates") for dtype in coordinate_types]
-    sizes = [b.argument(INDEX, "size") for _ in arrays]
-    rows, room = b.sub(b.dim(positions), 1), b.dim(arrays[0])
-    start, end = _position(b, positions, b.constant(0)), _position(b, positions, rows)
-    count = _clamped(b, end, room)
-    blocks = b.add(b.op("div", b.add(count, rows), BLOCK), 1)
-
-    def check_block(block: Value) -> list[Value]:
-        drops, outside = _scan_entries(b, arrays, sizes, *_share(b, count, block, blocks))
-        excused, falls = _scan_rows(b, positions, arrays, *_share(b, rows, block, blocks))
-        return [b.sub(drops, excused), b.cast(b.op("or", outside, falls), INDEX)]
-
-    disorder, faults = b.parallel(blocks, check_block, "block")
-    sound = b.combine("and", [b.op("eq", start, 0), b.op("eq", end, count), b.op("eq", faults, 0)])
-    verdict = b.select(b.op("eq", count, room), Verdict.CANONICAL, Verdict.SPARE_ROOM)
-    verdict = b.select(b.op("eq", disorder, 0), verdict, Verdict.UNSORTED)
-    return b.finish(b.select(sound, verdict, Verdict.CORRUPT))
+    return _Validator(position_type, coordinate_types).build()
 
 
-def _scan_entries(
-    b: Builder, arrays: list[Value], sizes: list[Value], first: Value, last: Value
-) -> tuple[Value, Value]:
-    """The number of drops, and whether a coordinate is out of range."""
-    unsigned = [scalar_type(np.dtype(f"u{a.type.element.dtype.itemsize}")) for a in arrays]
+class _Validator:
+    def __init__(self, position_type: np.dtype, coordinate_types: Sequence[np.dtype]) -> None:
+        self.builder = b = Builder("validate")
+        self.positions = b.argument(MemRef(scalar_type(position_type)), "positions")
+        self.arrays = [b.argument(MemRef(scalar_type(t)), "coordinates") for t in coordinate_types]
+        self.sizes = [b.argument(INDEX, "size") for _ in self.arrays]
+        self.rows, self.room = b.sub(b.dim(self.positions), 1), b.dim(self.arrays[0])
+        self.end = self.position(self.rows)
+        self.count = b.select(b.op("below", self.end, self.room), self.end, self.room)
+        self.marks = b.alloc(U8, [b.threads(), BLOCK], "marks")
 
-    def step(load: Callable[[Value, Value], Value]) -> Callable[..., list[Value]]:
-        def body(at: Value, drops: Value, *maxima: Value) -> list[Value]:
-            before = b.op("max", b.sub(at, 1), 0)
-            current = [load(array, at) for array in arrays]
-            is_drop = _is_drop(b, [load(array, before) for array in arrays], current)
-            greatest = [b.op("max", m, b.cast(c, m.type.element)) for m, c in zip(maxima, current)]
-            return [b.add(drops, b.cast(is_drop, I32)), *greatest]
+    def build(self) -> Function:
+        b, count = self.builder, self.count
+        blocks = b.add(b.op("div", count, BLOCK), 1)
+        parts = b.op("min", blocks, b.mul(b.threads(), _PARTS_PER_THREAD))
+        rows_each, blocks_each = (
+            b.add(b.op("div", b.sub(n, 1), parts), 1) for n in (self.rows, blocks)
+        )
 
-        return body
+        def check_part(part: Value) -> Values:
+            falls = self.any_falls(*_part(b, self.rows, rows_each, part))
+            drops, outside = self.scan(*_part(b, count, b.mul(blocks_each, BLOCK), part))
+            return [b.cast(flag, INDEX) for flag in (drops, b.op("or", outside, falls))]
 
-    def load_vector(array: Value, at: Value) -> Value:
-        stream(b, array, at)
-        operands = [array, b.constant(True, Vector(BOOL, LANES)), at]
-        return b.emit("masked_load", operands, [Vector(array.type.element, LANES)]).result
+        disorder, faults = b.parallel(parts, check_part, "part")
+        start = self.position(b.constant(0))
+        facts = [b.op("eq", start, 0), b.op("eq", self.end, count), b.op("eq", faults, 0)]
+        verdict = b.select(b.op("eq", count, self.room), Verdict.CANONICAL, Verdict.SPARE_ROOM)
+        verdict = b.select(b.op("eq", disorder, 0), verdict, Verdict.UNSORTED)
+        return b.finish(b.select(b.combine("and", facts), verdict, Verdict.CORRUPT))
 
-    def total(kind: str, single: Value, vector: Value) -> Value:
-        lanes = b.emit("horizontal", [vector], [single.type], kind=kind).result
-        return b.cast(b.op(kind, single, lanes), INDEX)
+    def any_falls(self, first: Value, last: Value) -> Value:
+        b = self.builder
 
-    # Up to a vector's worth of single entries go first, so no vector reaches before the array.
-    others = b.op("max", b.sub(b.sub(last, first), 1), 0)
-    middle = b.sub(last, b.op("and", others, -LANES))
-    types = [I32, *unsigned]
-    singles = b.for_(first, middle, step(b.load), [b.constant(0, type) for type in types])
-    zeros = [b.constant(0, Vector(type, LANES)) for type in types]
-    vectors = b.for_(middle, last, step(load_vector), zeros, step=LANES)
-    drops, *maxima = map(total, ["add", *["max"] * len(arrays)], singles, vectors)
-    inside = [
-        b.op("below", greatest, _limit(b, size, array))
-        for greatest, size, array in zip(maxima, sizes, arrays)
-    ]
-    return drops, b.op("and", b.op("lt", first, last), b.negate(b.combine("and", inside)))
+        def compare(row: Value, falls: Value) -> Values:
+            start, end = (b.load(self.positions, at) for at in (row, b.add(row, 1)))
+            return [b.op("or", falls, b.op("lt", end, start))]
+
+        return self.on_lanes(first, last, compare, [b.truth(False)])[0]
+
+    def scan(self, first: Value, last: Value) -> tuple[Value, Value]:
+        """Whether these entries have a drop with no mark, and whether one is out of range."""
+        b, worker = self.builder, self.builder.worker()
+
+        def scan_block(start: Value, row: Value, *found: Value) -> Values:
+            end = b.op("min", b.add(start, BLOCK), last)
+            row = self.mark(worker, row, start, end)
+
+            def scan_entry(at: Value, drops: Value, *maxima: Value) -> Values:
+                before, current = self.entry(b.sub(at, 1)), self.entry(at)
+                is_inner = b.op("eq", b.load(self.marks, worker, b.sub(at, start)), 0)
+                is_bad = b.op("and", is_inner, _is_drop(b, before, current))
+                greatest = (b.op("max", *pair) for pair in zip(maxima, current))
+                return [b.op("or", drops, is_bad), *greatest]
+
+            return [row, *self.on_lanes(b.op("max", start, 1), end, scan_entry, found)]
+
+        initial = [self.first_row_from(first), b.truth(False), *self.entry(b.constant(0))]
+        _, drops, *maxima = b.for_(first, last, scan_block, initial, BLOCK)
+        inside = b.combine("and", list(map(self.is_inside, maxima, self.sizes, self.arrays)))
+        return drops, b.op("and", b.op("lt", first, last), b.negate(inside))
+
+    def mark(self, worker: Value, row: Value, first: Value, last: Value) -> Value:
+        """Marks the rows from `row` on that start in this block, and returns the next one."""
+        b = self.builder
+        self.on_lanes(0, b.sub(last, first), lambda at: b.store(0, self.marks, worker, at), [])
+
+        def starts_here(row: Value) -> Values:
+            start = self.position(row)
+            return [b.op("and", b.op("lt", start, last), b.op("lt", row, self.rows)), start]
+
+        def mark_row(row: Value, start: Value) -> Values:
+            place = b.op("rem", b.cast(start, U64), BLOCK)
+            b.store(1, self.marks, worker, b.cast(place, INDEX))
+            return [b.add(row, 1)]
+
+        return b.while_([row], starts_here, mark_row)[0]
+
+    def first_row_from(self, entry: Value) -> Value:
+        b = self.builder
+
+        def bisect(low: Value, high: Value) -> Values:
+            middle = b.op("shr", b.add(low, high), 1)
+            is_before = b.op("lt", self.position(middle), entry)
+            return [b.select(is_before, b.add(middle, 1), low), b.select(is_before, high, middle)]
+
+        return b.while_([b.constant(0), self.rows], lambda *ends: b.op("lt", *ends), bisect)[0]
+
+    def is_inside(self, greatest: Value, size: Value, array: Value) -> Value:
+        """Read as unsigned, a negative int32 is 2^31 or more, which a vast size would let pass."""
+        b = self.builder
+        limit = b.op("min", size, 2**31) if array.type.element == I32 else size
+        return b.op("below", b.cast(greatest, INDEX), limit)
+
+    def position(self, row: Value) -> Value:
+        return self.builder.cast(self.builder.load(self.positions, row), INDEX)
+
+    def entry(self, at: Value) -> list[Value]:
+        """Its coordinates, as unsigned numbers."""
+        b = self.builder
+        unsigned = (np.dtype(f"u{array.type.element.dtype.itemsize}") for array in self.arrays)
+        return [
+            b.cast(b.load(a, at), scalar_type(dtype)) for a, dtype in zip(self.arrays, unsigned)
+        ]
+
+    def on_lanes(
+        self, first: Value | int, last: Value, body: Callable[..., Values | None], initial: Values
+    ) -> Values:
+        return self.builder.for_(first, last, body, initial, independent=True, dense=False)
 
 
-def _scan_rows(
-    b: Builder, positions: Value, arrays: list[Value], first: Value, last: Value
-) -> list[Value]:
-    """The number of rows that start with a drop, and whether the positions ever decrease."""
-    last_entry = b.sub(b.dim(arrays[0]), 1)
-
-    def body(row: Value, excused: Value, falls: Value) -> list[Value]:
-        start, end = _position(b, positions, row), _position(b, positions, b.add(row, 1))
-        at = _clamped(b, start, last_entry)
-        before = b.op("max", b.sub(at, 1), 0)
-        is_drop = _is_drop(b, *([b.load(array, p) for array in arrays] for p in (before, at)))
-        counts = b.cast(b.op("and", is_drop, b.op("lt", start, end)), INDEX)
-        return [b.add(excused, counts), b.op("or", falls, b.op("lt", end, start))]
-
-    return b.for_(first, last, body, [b.constant(0), b.truth(False)])
-
-
-def _is_drop(b: Builder, before: list[Value], current: list[Value]) -> Value:
+def _is_drop(b: Builder, before: Values, current: Values) -> Value:
     """`current <= before`, as tuples."""
     drop = b.op("le", current[-1], before[-1])
     for old, new in zip(before[-2::-1], current[-2::-1]):
@@ -123,21 +159,7 @@ def _is_drop(b: Builder, before: list[Value], current: list[Value]) -> Value:
     return drop
 
 
-def _limit(b: Builder, size: Value, array: Value) -> Value:
-    """Read as unsigned, a negative int32 is 2^31 or more, which a vast size would let pass."""
-    return b.op("min", size, 2**31) if array.type.element == I32 else size
-
-
-def _position(b: Builder, positions: Value, row: Value) -> Value:
-    return b.cast(b.load(positions, row), INDEX)
-
-
-def _clamped(b: Builder, value: Value, highest: Value) -> Value:
-    return b.select(b.op("below", value, highest), value, highest)
-
-
-def _share(b: Builder, total: Value, block: Value, blocks: Value) -> tuple[Value, Value]:
-    """This block's part of `range(total)`."""
-    length = b.add(b.op("div", total, blocks), 1)
-    first = b.op("min", b.mul(block, length), total)
+def _part(b: Builder, total: Value, length: Value, number: Value) -> tuple[Value, Value]:
+    """That part of `range(total)`."""
+    first = b.op("min", b.mul(number, length), total)
     return first, b.op("min", b.add(first, length), total)

@@ -21,6 +21,7 @@ from sparsenb.ir.types import MemRef
 
 _WORK_PER_SHARE = 20_000  # below this, waking a thread costs more than it saves
 _WORK_PER_ELEMENT = 3  # what it costs to clear and combine one element of a copy
+_WORK_PER_ROW_ELEMENT = 8  # beside work on a matrix's rows, which lanes make cheaper than it looks
 
 
 def can_privatize(loop: Op) -> bool:
@@ -36,7 +37,7 @@ def privatize(rewriter: Rewriter, loop: Op, facts: Independence) -> Sequence[Val
     assert isinstance(result.type, MemRef)
     with b.at(housekeeping="private copies", tensor=store.origin.tensor):
         sizes = [b.dim(result, axis) for axis in range(result.type.rank)]
-        shares = named(_shares(rewriter, loop, b.combine("mul", sizes)), "shares")
+        shares = named(_shares(rewriter, loop, sizes), "shares")
         copies = _allocate(b, result, [b.mul(b.sub(shares, 1), sizes[0]), *sizes[1:]], combine)
 
     old = loop.blocks[0]
@@ -58,9 +59,10 @@ def privatize(rewriter: Rewriter, loop: Op, facts: Independence) -> Sequence[Val
     return []
 
 
-def _shares(rewriter: Rewriter, loop: Op, size: Value) -> Value:
+def _shares(rewriter: Rewriter, loop: Op, sizes: Values) -> Value:
     b = rewriter.builder
-    cost = b.add(b.mul(size, _WORK_PER_ELEMENT), _WORK_PER_SHARE)
+    each = _WORK_PER_ELEMENT if len(sizes) == 1 else _WORK_PER_ROW_ELEMENT
+    cost = b.add(b.mul(b.combine("mul", sizes), each), _WORK_PER_SHARE)
     worthwhile = b.add(b.op("div", estimate_work(b, loop, rewriter.new), cost), 1)
     return b.op("min", worthwhile, b.threads())
 

@@ -6,7 +6,7 @@ from sparsenb.analysis.merges import LaneMerge
 from sparsenb.ir.builder import Values
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.rewriter import Rewriter
-from sparsenb.ir.types import INDEX, U64, Vector
+from sparsenb.ir.types import INDEX, Vector
 from sparsenb.transforms.vector.masks import bits_of, count, first_lanes, low_bits
 from sparsenb.transforms.vector.merge_steps import Piece
 from sparsenb.transforms.vector.prefetch import stream
@@ -24,10 +24,11 @@ def one_by_one(rewriter: Rewriter, merge: LaneMerge, piece: Piece, carried: Valu
         lanes, carried = values[: len(vectors)], values[len(vectors) :]
         firsts = (b.emit("extract", [v], [v.type.element], lane=0).result for v in lanes)
         coordinate, *places = (b.cast(first, INDEX) for first in firsts)
+        before = low_bits(b, lane)
         for walker, source, bits in zip(merge.walkers, piece.sources, hits):
-            earlier = b.cast(b.op("popcount", b.op("and", bits, low_bits(b, lane))), INDEX)
+            earlier = b.cast(b.op("popcount", b.op("and", bits, before)), INDEX)
             position = b.add(source.position, places.pop(0) if source.places else earlier)
-            hit = b.op("ne", b.op("and", b.op("shr", bits, b.cast(lane, U64)), 1), 0)
+            hit = b.op("ne", b.op("and", bits, b.add(before, 1)), 0)
             rewriter.mapping.update({walker.position: position, walker.hit: hit})
         results = rewriter.inline(merge.lanes.body, [coordinate, *carried])
         return [*(pick(b, vector, [*range(1, HALF), 0]) for vector in lanes), *results]
