@@ -72,9 +72,9 @@ class _Outliner(Rewriter):
         return builder.emit("launch", operands, types, (), **attrs).results
 
     def explain(self, op: Op, positions: Value | None) -> None:
-        measure = "stored entries" if positions else "iterations"
+        measure = "work in rows and stored entries" if positions else "numbers of iterations"
         pieces = "one run for each thread" if op.attrs.get("shares") else "chunks that threads take"
-        reason = f"Given enough work, it is cut into {pieces}, with equal numbers of {measure}."
+        reason = f"Given enough work, it is cut into {pieces}, with equal {measure}."
         self.decide(op, _THREADS, reason, positions.name if positions else None)
         for inner in op.blocks[0].walk():
             if inner.name == "parallel":

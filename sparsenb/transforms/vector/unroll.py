@@ -14,6 +14,7 @@ from sparsenb.transforms.vector.prefetch import stream, walked_arrays
 _TIMES = 4
 _MOST_OPS = 20  # a longer body hides the cost of the loop itself
 _FROM = 8  # iterations; for fewer, the loop costs more than it saves
+UNROLLED = f"Its body is written out {_TIMES} times, so that fewer branches are taken."
 
 
 def is_worth_unrolling(loop: Op) -> bool:

@@ -21,14 +21,14 @@ from sparsenb.transforms.vector.lane_merge import merge_on_lanes, merge_reason
 from sparsenb.transforms.vector.prefetch import walked_arrays
 from sparsenb.transforms.vector.single_loads import SingleLoads
 from sparsenb.transforms.vector.strips import Strips
-from sparsenb.transforms.vector.unroll import is_worth_unrolling, unroll
+from sparsenb.transforms.vector.unroll import UNROLLED, is_worth_unrolling, unroll
 from sparsenb.transforms.vector.widen import Widener
 
 _REGISTERS = 4  # filled at a time, to hide the latency of an addition
 _GATHER_FROM = 16  # a shorter row is quicker one entry at a time
 _GATHERED = 8  # entries at a time, whatever their type
 _GATHERED_BYTES = 32  # in one register: filling the upper half of a wider one is slow
-_UNROLLED = 4  # LLVM writes out a loop with a constant count up to this
+_SHORT = 4  # LLVM writes out a loop with a constant count up to this
 
 
 class Hardware(NamedTuple):
@@ -66,17 +66,18 @@ class _Vectorizer(Rewriter):
         refusal = self.passed_over(op, is_innermost)
         lanes = None if refusal else Lanes(op)
         if lanes and not (refusal := lanes.obstacle() or self.not_worth_it(lanes, is_innermost)):
-            self.decide(op, "lanes", _explain(lanes, self.width(lanes), is_innermost))
+            self.decide(op, "lanes", self.explain(lanes, is_innermost))
             return self.on_lanes(lanes)
         if is_innermost:
             self.decide(op, "scalar", f"It uses no vector lanes, because {refusal}.")
         if is_innermost and self.strategy == "auto" and is_worth_unrolling(op):
+            self.decide(op, "unrolled", UNROLLED, topic="unroll")
             return unroll(self, op)
         return super().rewrite(op)
 
-    def decide(self, loop: Op, outcome: str, reason: str) -> None:
+    def decide(self, loop: Op, outcome: str, reason: str, topic: str = "vector") -> None:
         if loop.label:
-            self.decisions.append(Decision("vector", loop.label, outcome, reason))
+            self.decisions.append(Decision(topic, loop.label, outcome, reason))
 
     def passed_over(self, loop: Op, is_innermost: bool) -> str:
         if self.strategy == "none":
@@ -94,13 +95,27 @@ class _Vectorizer(Rewriter):
         if self.strategy != "auto":
             return ""
         lower, upper = (bound.constant for bound in lanes.loop.operands[:2])
-        if lower is not None and upper is not None and upper - lower <= _UNROLLED:
+        if lower is not None and upper is not None and upper - lower <= _SHORT:
             return "it is short enough to be written out"
         if lanes.scattered("store"):
             return "scattering its writes would be slower"
         if lanes.scattered("load") and not is_innermost:
             return "gathering its operands would be slower"
         return ""
+
+    def explain(self, lanes: Lanes, is_innermost: bool) -> str:
+        means = [f"It runs on {self.width(lanes)} vector lanes"]
+        if self.loads_singly(lanes):
+            means[0] += f", given {_GATHER_FROM} iterations or more"
+        if not is_innermost:
+            means.append("the sums inside it stay in registers")
+        if lanes.scattered("load"):
+            means.append("operands are gathered")
+        if lanes.scattered("store"):
+            means.append("results are scattered")
+        if lanes.loop.results:
+            means.append("the lanes' partial results are combined at the end")
+        return "; ".join(means) + "."
 
     def width(self, lanes: Lanes) -> int:
         if self.loads_singly(lanes):
@@ -143,16 +158,3 @@ def _fibres(function: Function) -> set[Op]:
 
 def _is_sparse(op: Op) -> bool:
     return op.name == "for" and not op.attrs.get("dense", True)
-
-
-def _explain(lanes: Lanes, width: int, is_innermost: bool) -> str:
-    means = []
-    if not is_innermost:
-        means.append("the sums inside it stay in registers")
-    if lanes.scattered("load"):
-        means.append("operands are gathered")
-    if lanes.scattered("store"):
-        means.append("results are scattered")
-    if lanes.loop.results:
-        means.append("the lanes' partial results are combined at the end")
-    return f"It runs on {width} vector lanes" + "".join(f"; {part}" for part in means) + "."

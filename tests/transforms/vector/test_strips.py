@@ -1,0 +1,68 @@
+"""Loops that are cut up for lanes, unrolled or jammed, at every length around each cut."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import sparsenb as snb
+from sparsenb.backend.target import current_target
+from tests.kernels import dense, interpreted
+
+rng = np.random.default_rng(0)
+SIZE = 41
+# Row i has i entries. Small integers add up exactly in any order.
+A = rng.permuted(np.tri(SIZE, k=-1), axis=1) * rng.integers(1, 5, (SIZE, SIZE))
+WIDTHS = [1, 7, 8, 9, 16, 17, 31, 32, 33, 40, 41, 65, 73]
+
+
+def outcomes(kernel, inputs):
+    return {decision.outcome for decision in kernel.explain(**inputs).decisions}
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16", "i2"])
+@pytest.mark.parametrize("source", ["y(i) = A(i,j) * x(j)", "y(j) = A(i,j) * x(i)"])
+def test_rows_of_every_length(source, dtype):
+    x = rng.integers(-4, 5, SIZE).astype(dtype)
+    result = snb.kernel(source)(A=sparse.csr_array(A.astype(dtype)), x=x)
+    np.testing.assert_array_equal(result, A @ x if "y(i)" in source else x @ A)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("Y(i,k) = A(i,j) * X(j,k)", "A @ X"),
+        ("S(i,j) = A(i,j) * U(i,k) * X(j,k)", "A * (U @ X.T)"),
+        ("y(i) = A(i,j) * abs(sum[k](U(i,k) * X(j,k)))", "(A * abs(U @ X.T)).sum(axis=1)"),
+        ("S(i,j) = A(i,j) * max[k](U(i,k) - X(j,k))", "A * (U[:, None] - X).max(axis=2)"),
+    ],
+)
+def test_dense_rows_of_every_width(source, expected, dtype):
+    kernel = snb.kernel(source)
+    for width in WIDTHS:
+        U, X = rng.integers(-3, 4, (2, SIZE, width)).astype(dtype)
+        given = {"A": sparse.csr_array(A.astype(dtype)), "U": U, "X": X}
+        inputs = {name: given[name] for name in kernel.program.inputs}
+        np.testing.assert_array_equal(dense(kernel(**inputs)), eval(expected, given | {"A": A}))
+    if "U" in inputs and current_target().vector_bits == 512:
+        assert "jammed" in outcomes(kernel, inputs)
+
+
+def test_jammed_entries_stay_in_bounds_and_round_as_single_ones_do(mlir_opt):
+    kernel = snb.kernel("S(i,j) = A(i,j) * U(i,k) * X(j,k)")
+    U, X = rng.random((1, 37)), np.tile(rng.random(37), (7, 1))
+    inputs = {"A": sparse.csr_array(np.ones((1, 7))), "U": U, "X": X}
+    assert len(set(kernel(**inputs).data)) == 1
+    np.testing.assert_allclose(dense(interpreted(kernel, "vectorized", inputs)), U @ X.T)
+    mlir_opt(kernel.explain(**inputs).text("vectorized"))
+
+
+def test_an_unrolled_scatter_says_so():
+    inputs = {"A": sparse.csr_array(A), "x": np.ones(SIZE)}
+    assert "unrolled" in outcomes(snb.kernel("y(j) = A(i,j) * x(i)"), inputs)
+
+
+def test_a_tall_operand_is_transposed_a_row_at_a_time():
+    inputs = {"A": sparse.csr_array(A), "X": np.ones((SIZE, 4), order="F")}
+    copy, _ = snb.kernel("Y(i,k) = A(i,j) * X(j,k)").explain(**inputs).parts
+    assert copy.nest.loops == ("j", "k")
