@@ -20,6 +20,7 @@ from sparsenb.notation.parsing.reader import MAX_ACCESSES
 from sparsenb.storage.borrowing import as_array
 from sparsenb.storage.values import value_type
 from sparsenb.support.errors import SparseError
+from sparsenb.support.promotion import DTYPES
 
 _TERM = re.compile(r"([A-Za-z]*)(?:(\.\.\.)([A-Za-z]*))?")
 
@@ -38,7 +39,7 @@ def einsum(subscripts: str, *operands: Any, out: np.ndarray | None = None, **opt
     inputs = {_name(number): _array(_name(number), x) for number, x in enumerate(operands)}
     left, factors = _accesses(subscripts, tuple(array.ndim for array in inputs.values()))
     types = [value_type(array.dtype) for array in inputs.values()]
-    dtype, one = np.result_type(*types), None
+    dtype, one = _working_type(types, out), None
     if np.result_type(*types[:2]) != dtype:  # NumPy promotes every operand before it multiplies
         one, factors = dtype, f"one * {factors}"
     # A kernel's sums widen narrow integers, but NumPy's einsum lets them wrap.
@@ -89,6 +90,13 @@ _product = lru_cache(maxsize=128, typed=True)(_Product)
 def _latest(subscripts: str, threads: int) -> list[_Product]:
     """Holds the product that these subscripts last came to, if any."""
     return []
+
+
+def _working_type(types: list[np.dtype], out: Any) -> np.dtype:
+    """NumPy computes in the type of `out`, if that is wider than the operands'."""
+    dtype = np.result_type(*types)
+    is_usable = isinstance(out, np.ndarray) and out.dtype in DTYPES.values()
+    return out.dtype if is_usable and np.can_cast(dtype, out.dtype) else dtype
 
 
 def _ones(dtype: np.dtype | None) -> dict[str, Any]:

@@ -43,9 +43,9 @@ def test_out(dtype):
     assert np.array_equal(out, np.einsum("ij,j->i", A, x))
 
 
-@pytest.mark.parametrize("dtype", ["i1", "i8"])
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i8", "f8"])
 def test_a_sum_wraps_only_if_out_is_narrow_too(dtype):
-    A, x = np.full((2, 3), 10, "i1"), np.full(3, 10, "i1")
+    A, x = np.full((2, 3), 100, "i1"), np.full(3, 100, "i1")
     found = snb.einsum("ij,j->i", sparse.csr_array(A), x, out=np.zeros(2, dtype))
     assert np.array_equal(found, np.einsum("ij,j->i", A, x, out=np.zeros(2, dtype)))
 
