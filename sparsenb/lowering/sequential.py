@@ -41,7 +41,7 @@ class _ParallelToFor(Rewriter):
             return apply_reduce(self, body.terminator, totals, self.inline(body, ivs))
         outer, *inner = ranges
         attrs = {key: value for key, value in op.attrs.items() if key not in ("shares", "threads")}
-        attrs["independent"] = True  # its iterations may still share vector lanes
+        attrs.setdefault("independent", True)  # its iterations may still share vector lanes
         return self.builder.for_(
             self.new(outer.lower),
             self.new(outer.upper),

@@ -51,7 +51,8 @@ def privatize(rewriter: Rewriter, loop: Op, facts: Independence) -> Sequence[Val
             rewriter.visit(op)
         b.emit("reduce", kinds=())
     bounds = rewriter.all_new(loop.operands[:3])
-    b.emit("parallel", [*bounds, shares], (), [body], **loop.attrs, shares=True)
+    # Within one share the iterations still collide, so they may not go on lanes.
+    b.emit("parallel", [*bounds, shares], (), [body], **loop.attrs, shares=True, independent=False)
 
     with b.at(housekeeping="private copies", tensor=store.origin.tensor):
         fold_in = partial(_fold_in, b, result, copies, sizes, combine)

@@ -102,6 +102,6 @@ def _dense_sum(loop: Op) -> Op | None:
         return None
     # What comes first runs for all the entries before the rest runs for any.
     early = [each for op in body.ops[: body.ops.index(inner) + 1] for each in op.walk()]
-    carried = set(body.arguments[1:])
-    must_wait = any(op.name in WRITES or carried.intersection(op.operands) for op in early)
+    changing = {*body.arguments[1:], *(op.operands[1] for op in body.walk() if op.name in WRITES)}
+    must_wait = any(changing.intersection(op.operands) for op in early if op.name != "prefetch")
     return inner if not must_wait and inside.isdisjoint(inner.operands[:3]) else None

@@ -41,31 +41,41 @@ class _Joiner(Rewriter):
         def joined() -> None:
             for bound, at in zip(row.operands, (lower, upper)):
                 self.mapping[bound] = b.cast(b.load(self.new(positions), at), INDEX)
-            self.visit(row)
+            stores = (inner for inner in row.walk() if inner.name == "store")
+            # Only its own position tells an entry from those of other rows.
+            is_apart = all(store.operands[2:] == row.blocks[0].arguments for store in stores)
+            with b.at(**vars(row.origin)):
+                self.copy(row).attrs["independent"] = is_apart and row.attrs.get("independent")
 
         return b.if_(b.op("lt", lower, upper), joined)
 
 
 def _row_loop(loop: Op) -> tuple[Op, Value] | None:
     """The loop over one row and its positions, if that is all there is to do, with no checks."""
-    if loop.name != "for" or loop.results or loop.operands[2].constant != 1:
+    if not _is_plain(loop):
         return None
     (body,), outside = loop.blocks, {"load", *PURE}
     rows = [op for op in body.ops[:-1] if op.name not in outside]
-    if len(rows) != 1 or rows[0].name != "for" or rows[0].results:
+    if len(rows) != 1 or not _is_plain(rows[0]):
         return None
     (row,), (iv,) = rows, body.arguments
     first, last = (_position_read(bound) for bound in row.operands[:2])
     if not (first and last and first.operands == [last.operands[0], iv]):
         return None
-    step = last.operands[1].op
-    if not (
-        step and step.name == "add" and step.operands[0] is iv and step.operands[1].constant == 1
-    ):
+    if not _follows(last.operands[1], iv):
         return None
     used = {value for op in row.blocks[0].walk() for value in op.operands}
     of_this_row = defined_inside(loop) - defined_inside(row)
     return (row, first.operands[0]) if used.isdisjoint(of_this_row) else None
+
+
+def _is_plain(loop: Op) -> bool:
+    return loop.name == "for" and not loop.results and loop.operands[2].constant == 1
+
+
+def _follows(value: Value, iv: Value) -> bool:
+    step = value.op if value.op and value.op.name == "add" else None
+    return bool(step and step.operands[0] is iv and step.operands[1].constant == 1)
 
 
 def _position_read(bound: Value) -> Op | None:

@@ -30,6 +30,13 @@ def test_rows_join_unless_the_row_matters(source, expected, is_joined):
     assert any(d.outcome == "joined" for d in kernel.explain(**inputs).decisions) == is_joined
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_joined_rows_may_repeat_a_column(threads):
+    T, X = np.tile([[0, 1.0, 0]], (30_000, 1)), rng.random((3, 40))
+    kernel = snb.kernel("y(j) = A(i,j) * abs(sum[k](X(j,k) * A(i,j)))", threads=threads)
+    np.testing.assert_allclose(kernel(A=snb.Tensor(T, "csr"), X=X), T.sum(axis=0) * X.sum(axis=1))
+
+
 def test_a_tensors_fibres_join_and_stay_in_bounds():
     T = A[:12, :20].reshape(3, 4, 20)
     kernel, inputs = snb.kernel("S: csf\nS(i,j,k) = -T(i,j,k)"), {"T": snb.Tensor(T, "csf")}
