@@ -117,9 +117,8 @@ class Tensor:
     @explaining_memory_errors
     def to_scipy(self) -> SciPyArray:
         """A new SciPy array: in this format if SciPy has it, else csr or coo."""
-        array = conversion.to_scipy(
-            self._stored, partial(converted, threads=default_threads())
-        ).copy()
+        converter = partial(converted, threads=default_threads())
+        array = conversion.to_scipy(self._stored, converter).copy()
         array.has_canonical_format = True  # a copy of a `coo` forgets that
         return array
 

@@ -1,10 +1,11 @@
 """One function's way from parallel loops to machine code. Each stage is built when first needed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from sparsenb.backend.jit import Machine
 from sparsenb.backend.native import Native, load
-from sparsenb.backend.target import current_target
+from sparsenb.backend.target import Target, current_target, host_target
 from sparsenb.ir.core import Function
 from sparsenb.lowering.blocks import to_blocks
 from sparsenb.lowering.outline import outline
@@ -24,8 +25,13 @@ class Stages:
     """From `lowered` on, a stage is the main function followed by its outlined loop bodies."""
 
     def __init__(
-        self, parallel: Function, vectorization: str = "auto", arguments_overlap: bool = False
+        self,
+        parallel: Function,
+        vectorization: str = "auto",
+        arguments_overlap: bool = False,
+        target: Target | None = None,
     ) -> None:
+        self.target = target or current_target()
         self.parallel = parallel
         self.arguments_overlap = arguments_overlap
         self.vectorization = vectorization
@@ -40,8 +46,7 @@ class Stages:
 
     @cached_property
     def _vectorized(self) -> Explained:
-        target = current_target()
-        hardware = Hardware(*(getattr(target, fact) for fact in Hardware._fields))
+        hardware = Hardware(*(getattr(self.target, fact) for fact in Hardware._fields))
         functions, decisions = [], []
         for function in self.lowered:
             if self.vectorization == "auto":
@@ -72,7 +77,7 @@ class Stages:
 
     @cached_property
     def machine(self) -> Machine:
-        return Machine(self.cfg)
+        return Machine(self.cfg, self.target)
 
     @cached_property
     def native(self) -> Native:
@@ -82,3 +87,9 @@ class Stages:
     def decisions(self) -> Sequence[Decision]:
         """How each loop really runs: on threads, and on lanes."""
         return [*self._outlined[1], *self._vectorized[1]]
+
+
+def compile_routine(function: Function, vectorization: str = "auto") -> Callable[..., Any]:
+    """One of sparsenb's own, which must run here even when kernels are for another architecture."""
+    target = current_target() if current_target().is_native else host_target()
+    return Stages(function, vectorization, target=target).native.call

@@ -109,7 +109,7 @@ def to_dense(stored: Stored) -> np.ndarray:
     return dense
 
 
-def to_scipy(stored: Stored, convert: Callable[[Stored, Format], Stored] = convert) -> SciPyArray:
+def to_scipy(stored: Stored, converter: Callable[[Stored, Format], Stored] = convert) -> SciPyArray:
     """In the same format if SciPy has it, else csr or coo. It may share arrays with `stored`."""
     if stored.format.fill != 0 and stored.format.is_sparse:
         raise SparseError(
@@ -121,7 +121,7 @@ def to_scipy(stored: Stored, convert: Callable[[Stored, Format], Stored] = conve
         raise SparseError("SciPy has no sparse scalars.", hint="Use `to_numpy()`.")
     if scipy_class(stored.format) is None:
         by_rows = default_format(stored.shape, stored.values.size) == CSR
-        stored = convert(stored, CSR if by_rows else coo_format(rank))
+        stored = converter(stored, CSR if by_rows else coo_format(rank))
     return as_scipy(stored, scipy_class(stored.format) or sparse.coo_array)
 
 

@@ -52,11 +52,17 @@ def _blocks_changed(stored: Stored, format: Format) -> Stored | None:
         return _adopted(as_scipy(stored, source).tocsr(), format)
     if source is sparse.csr_array and target is sparse.bsr_array and format.fill == 0:
         rows, columns = format.block_shape
-        if 1 < rows * columns < memory_limit() // max(1, 2 * stored.values.nbytes):
+        fits = 1 < rows * columns < memory_limit() // max(1, 2 * stored.values.nbytes)
+        if fits and not _has_negative_zero(stored.values):  # SciPy adds each entry to a zero
             blocks = as_scipy(stored, source).tobsr(format.block_shape)
             blocks.sort_indices()
             return _adopted(blocks, format)
     return None
+
+
+def _has_negative_zero(values: np.ndarray) -> bool:
+    parts = (values.real, values.imag) if values.dtype.kind == "c" else (values,)
+    return any(np.signbit(part[part == 0]).any() for part in parts)
 
 
 def _adopted(matrix: SciPyArray, format: Format) -> Stored:

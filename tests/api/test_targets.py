@@ -6,6 +6,7 @@ from scipy import sparse
 
 import sparsenb as snb
 from sparsenb.backend.target import TARGETS, host_target
+from sparsenb.driver.operands import converting, validation
 from tests.kernels import dense
 
 KERNELS = {
@@ -43,3 +44,10 @@ def test_they_run_right_or_at_least_assemble(monkeypatch, cpu):
             np.testing.assert_allclose(dense(kernel(**inputs)), expected(**arrays), err_msg=source)
         else:
             assert "\tret" in kernel.explain(**inputs).text("assembly")
+
+
+def test_operands_are_checked_and_sorted_here_whatever_kernels_are_for(monkeypatch):
+    monkeypatch.setenv("SPARSENB_CPU", "aarch64" if TARGETS["x86-64"].is_native else "x86-64")
+    for cached in (validation.compiled_validator, converting._compiled):
+        cached.cache_clear()
+    np.testing.assert_array_equal(snb.Tensor(OPERANDS["A"], "csc").to_numpy(), ARRAYS["A"])

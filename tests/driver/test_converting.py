@@ -142,7 +142,22 @@ def test_many_duplicates_leave_no_long_array_behind():
 
 def test_running_out_of_memory_is_explained():
     def refuse(shape, dtype, zeroed):
+        if dtype == np.uint8:  # the validator's marks, which come first
+            return np.zeros(shape, dtype)
         raise MemoryError
 
     with using_allocator(refuse), pytest.raises(TooLargeError, match="Memory ran out. Sorting"):
         snb.Tensor.from_coordinates(*random_entries((4, 4), 9), (4, 4))
+
+
+@pytest.mark.parametrize("format", ["csr", "csc", "coo"])
+@pytest.mark.parametrize("zero", [-0.0, complex(1, -0.0)])
+def test_blocks_keep_the_sign_of_a_zero(format, zero):
+    matrix = sparse.coo_array(([2.0, zero], ([1, 0], [1, 0])), (2, 2)).asformat(format)
+    assert snb.Tensor(matrix, "bsr(2,2)").to_numpy()[0, 0].tobytes() == np.array(zero).tobytes()
+
+
+def test_unsorted_integer_blocks_take_a_fill_that_needs_floats():
+    matrix = sparse.bsr_array((np.arange(1, 9).reshape(2, 2, 2), [1, 0], [0, 2]), (2, 6))
+    expected = np.where(matrix.toarray(), matrix.toarray(), np.inf)
+    np.testing.assert_array_equal(snb.Tensor(matrix, "csr fill=inf").to_numpy(), expected)

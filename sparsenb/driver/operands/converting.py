@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sparsenb.driver.operands.counting_ir import counting_sort, duplicate_adder
-from sparsenb.driver.stages import Stages
+from sparsenb.driver.stages import compile_routine
 from sparsenb.ir.core import Function
 from sparsenb.storage.conversion import convert, coordinates_of, from_coordinates
 from sparsenb.storage.formats import CSC, CSR, Format, coo_format
@@ -69,4 +69,4 @@ def _first(count: int, array: np.ndarray) -> np.ndarray:
 
 @cache  # there are only so many types
 def _compiled(build: Callable[..., Function], *types: np.dtype) -> Callable[..., Any]:
-    return Stages(build(*types), vectorization="none").native.call
+    return compile_routine(build(*types), vectorization="none")

@@ -87,11 +87,8 @@ def _validated(stored: Stored, format: Format, threads: int) -> Stored:
         stored = trimmed(stored, canonical=False)
     else:
         raise _corruption(stored)
-    return (
-        stored
-        if stored.canonical and format is stored.format
-        else converted(stored, format, threads)
-    )
+    is_done = stored.canonical and format is stored.format
+    return stored if is_done else converted(stored, format, threads)
 
 
 def _as_declared(stored: Stored, format: Format, dtype: np.dtype | None, threads: int) -> Stored:
@@ -112,15 +109,14 @@ def _as_declared(stored: Stored, format: Format, dtype: np.dtype | None, threads
             hint=f"Declare {dtype_name(type_holding(dtype, fill))}, or another fill.",
         )
     dtype = type_holding(stored.values.dtype, fill) if dtype is None else dtype
+    if dtype != stored.values.dtype:
+        if not stored.canonical:  # as in SciPy, duplicates add up before they are cast
+            stored = _validated(stored, source, threads)
+        stored = replace(stored, values=cast(stored.values, dtype))
     if source.fill != fill:
         stored = stored.labelled(replace(source, fill=fill))
-    if dtype == stored.values.dtype:
-        if stored.format == format:
-            return stored
-        if not stored.canonical and format.is_sparse:
-            return _validated(stored, format, threads)
-    if not stored.canonical:  # as in SciPy, duplicates add up before they are cast
-        stored = _validated(stored, stored.format, threads)
-    if dtype != stored.values.dtype:
-        stored = replace(stored, values=cast(stored.values, dtype))
+    if stored.format == format:
+        return stored
+    if not stored.canonical:
+        stored = _validated(stored, format if format.is_sparse else stored.format, threads)
     return converted(stored, format, threads)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsenb.driver.operands.validation_ir import Verdict, validator
-from sparsenb.driver.stages import Stages
+from sparsenb.driver.stages import compile_routine
 from sparsenb.storage.stored import Stored
 
 _VERDICTS = tuple(Verdict)
@@ -31,4 +31,4 @@ def validate(stored: Stored, threads: int) -> Verdict:
 
 @cache
 def compiled_validator(position_type: np.dtype, *coordinate_types: np.dtype) -> Callable[..., int]:
-    return Stages(validator(position_type, coordinate_types)).native.call
+    return compile_routine(validator(position_type, coordinate_types))
