@@ -21,7 +21,7 @@ from sparsenb.support.decisions import Decision
 _DISTANCE = 48  # entries ahead, for rows
 _SEGMENTS = 4  # entries ahead, for sparse rows
 _OWN = 16  # rows ahead, for a dense row that a whole sparse row uses
-_STREAM = 512  # elements ahead, for level arrays
+_STREAM = 800  # elements ahead, for level arrays
 _LINE, _BYTES = 64, 256  # of a cache line, and of the part of a row that is asked for
 
 
