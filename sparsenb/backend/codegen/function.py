@@ -17,9 +17,12 @@ from sparsenb.ir.structure import successors
 
 _UNROLL = "!llvm.loop !0"
 _KEEP_ROLLED = "!llvm.loop !1"
+# A short loop that lies across two cache lines can take half as long again.
+_START_A_LINE = "!llvm.loop !2"
 _METADATA = """\
 !0 = distinct !{!0, !{!"llvm.loop.unroll.full"}}
 !1 = distinct !{!1, !{!"llvm.loop.unroll.disable"}}
+!2 = distinct !{!2, !{!"llvm.loop.unroll.disable"}, !{!"llvm.loop.align", i32 64}}
 """
 
 
@@ -106,8 +109,9 @@ class _FunctionWriter(Operations):
         if block in self.loop_after:
             self.enter_loop(self.loop_after[block])
         if block in self.loop_ending:
-            self.repeat_loop(self.loop_ending[block])
-            note = _UNROLL if self.loop_ending[block].unrolled else _KEEP_ROLLED
+            loop = self.loop_ending[block]
+            self.repeat_loop(loop)
+            note = _UNROLL if loop.unrolled else _START_A_LINE if loop.innermost else _KEEP_ROLLED
         for target, arguments in successors(op):
             self.note_edge(target, arguments)
         if op.name == "jump":

@@ -33,9 +33,8 @@ def one_by_one(rewriter: Rewriter, merge: LaneMerge, piece: Piece, carried: Valu
         results = rewriter.inline(merge.lanes.body, [coordinate, *carried])
         return [*(pick(b, vector, [*range(1, HALF), 0]) for vector in lanes), *results]
 
-    return b.for_(0, count(b, piece.active), entry, [*vectors, *carried], name="lane")[
-        len(vectors) :
-    ]
+    results = b.for_(0, count(b, piece.active), entry, [*vectors, *carried], brief=True)
+    return results[len(vectors) :]
 
 
 def all_at_once(rewriter: Rewriter, merge: LaneMerge, piece: Piece, carried: Values) -> Values:

@@ -29,6 +29,7 @@ class Strips:
         self.builder = self.rewriter.builder
         self.lower, self.upper, _, *initial = self.rewriter.all_new(self.lanes.loop.operands)
         self.totals: Values = initial
+        self.is_brief = False  # few iterations are left, so they need not listen for interrupts
         self.name = self.lanes.body.arguments[0].name
 
     def whole_vectors(self, width: int, at_a_time: int = 1, least: int = 0) -> "Strips":
@@ -42,6 +43,7 @@ class Strips:
 
         is_enough = b.op("ge", count, max(least, step))
         self.lower, *self.totals = b.if_(is_enough, run, lambda: [self.lower, *self.totals])
+        self.is_brief = True
         return self
 
     def masked(self, width: int) -> Values:
@@ -58,7 +60,8 @@ class Strips:
         def body(*values: Value) -> Values:
             return self.rewriter.inline(self.lanes.body, values)
 
-        return self.builder.for_(self.lower, self.upper, body, self.totals, name=self.name)
+        b, brief = self.builder, self.is_brief
+        return b.for_(self.lower, self.upper, body, self.totals, name=self.name, brief=brief)
 
     def _loop(self, end: Value, step: int, width: int, masked: bool) -> Values:
         """Each lane keeps partial results of its own, which are combined at the end."""
@@ -78,7 +81,8 @@ class Strips:
                 carried = widener.body(b.add(first, start), carried)
             return carried
 
-        partials = b.for_(self.lower, end, body, partials, step, self.name, label=loop.label)
+        attrs = {"label": loop.label, "brief": self.is_brief}
+        partials = b.for_(self.lower, end, body, partials, step, self.name, **attrs)
         return list(map(self._combined, kinds, totals, partials))
 
     def _combined(self, kind: str, total: Value, partials: Value) -> Value:
