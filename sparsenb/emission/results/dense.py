@@ -25,6 +25,7 @@ def emit_in_place(loops: Loops, nest: Nest) -> Values:
         return [_scalar(loops, nest, scope)]
     with b.at(tensor=nest.name, housekeeping="fill"):
         result = _allocate(loops, nest)
+    pattern = _pattern(loops, nest)  # now, while validation has left it in the cache
     distinct = _distinct_indices(loops, nest)
     element = show(nest.target).replace("(", "[").replace(")", "]")
 
@@ -41,7 +42,7 @@ def emit_in_place(loops: Loops, nest: Nest) -> Values:
         loops.run(nest.loops, nest.expression, scope, [], assign)
 
     in_tiles(loops.levels, nest, scope, run_loops)
-    return [*_pattern(loops, nest), result if nest.target.subscripts else b.load(result, 0)]
+    return [*pattern, result if nest.target.subscripts else b.load(result, 0)]
 
 
 def _pattern(loops: Loops, nest: Nest) -> Values:
