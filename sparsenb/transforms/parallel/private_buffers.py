@@ -19,8 +19,8 @@ from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.sweeps import sweep
 from sparsenb.ir.types import MemRef
 
-_WORK_PER_SHARE = 20_000  # below this, waking a thread costs more than it saves
-_WORK_PER_ELEMENT = 3  # what it costs to clear and combine one element of a copy
+_WORK_PER_SHARE = 12_000  # below this, waking a thread costs more than it saves
+_WORK_PER_ELEMENT = 2  # what it costs to clear and combine one element of a copy
 _WORK_PER_ROW_ELEMENT = 8  # beside work on a matrix's rows, which lanes make cheaper than it looks
 
 
