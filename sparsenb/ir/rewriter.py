@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Block, Function, Op, Value, block_like
+from sparsenb.support.decisions import Decision
 
 
 class Rewriter:
@@ -60,3 +61,21 @@ class Rewriter:
             for op in block.ops:
                 self.visit(op)
         return fresh
+
+
+class DecidingRewriter(Rewriter):
+    """A pass that says what it did, for the views to show."""
+
+    def __init__(self, builder: Builder) -> None:
+        super().__init__(builder)
+        self.decisions: list[Decision] = []
+
+    @classmethod
+    def apply(cls, function: Function) -> tuple[Function, list[Decision]]:
+        rewriter = cls(Builder(function.name))
+        return rewriter.run(function), rewriter.decisions
+
+    def decide(self, topic: str, loop: Op, outcome: str, reason: str) -> None:
+        """Users do not see housekeeping loops, so those need no reasons."""
+        if loop.label:
+            self.decisions.append(Decision(topic, loop.label, outcome, reason))

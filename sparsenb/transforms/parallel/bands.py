@@ -11,10 +11,9 @@ The inner loop stays the last dimension, which is the one that is vectorized.
 from collections.abc import Sequence
 from itertools import chain
 
-from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, LoopLabel, Op, Value, block_like, defined_inside
 from sparsenb.ir.opcodes import PURE
-from sparsenb.ir.rewriter import Rewriter
+from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.ir.structure import initial_values, loop_ranges
 from sparsenb.support.decisions import Decision
 from sparsenb.support.operators import OPERATORS
@@ -22,15 +21,10 @@ from sparsenb.support.operators import OPERATORS
 
 def fuse_bands(function: Function) -> tuple[Function, list[Decision]]:
     """Each fused loop gets a "band" decision, whose evidence is the band's own label."""
-    fuser = _Fuser(Builder(function.name))
-    return fuser.run(function), fuser.decisions
+    return _Fuser.apply(function)
 
 
-class _Fuser(Rewriter):
-    def __init__(self, builder: Builder) -> None:
-        super().__init__(builder)
-        self.decisions: list[Decision] = []
-
+class _Fuser(DecidingRewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.name != "parallel":
             return super().rewrite(op)

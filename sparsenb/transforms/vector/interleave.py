@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Op, Value, defined_inside
 from sparsenb.ir.opcodes import LOOPS, WRITES
-from sparsenb.ir.rewriter import Rewriter
+from sparsenb.ir.rewriter import DecidingRewriter, Rewriter
 from sparsenb.support.decisions import Decision
 from sparsenb.transforms.vector.prefetch import stream, walked_arrays
 
@@ -21,23 +21,16 @@ _MOST_OPS = 12  # a longer sum hides the cost of its loop, and needs the registe
 
 
 def interleave_entries(function: Function) -> tuple[Function, list[Decision]]:
-    if not any(map(_dense_sum, function.walk())):
-        return function, []
-    rewriter = _Interleaver(Builder(function.name))
-    return rewriter.run(function), rewriter.decisions
+    applies = any(map(_dense_sum, function.walk()))
+    return _Interleaver.apply(function) if applies else (function, [])
 
 
-class _Interleaver(Rewriter):
-    def __init__(self, builder: Builder) -> None:
-        super().__init__(builder)
-        self.decisions: list[Decision] = []
-
+class _Interleaver(DecidingRewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if not (inner := _dense_sum(op)):
             return super().rewrite(op)
-        if op.label:
-            reason = f"{_TIMES} of its entries at a time share the sum inside it."
-            self.decisions.append(Decision("interleave", op.label, "jammed", reason))
+        reason = f"Its entries go through the sum inside it {_TIMES} at a time, sharing loads."
+        self.decide("interleave", op, "jammed", reason)
         b, (body,) = self.builder, op.blocks
         lower, upper, _, *initial = self.all_new(op.operands)
         end = b.add(lower, b.op("and", b.sub(upper, lower), -_TIMES))

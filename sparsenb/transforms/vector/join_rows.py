@@ -9,33 +9,24 @@ Short rows then fill whole vectors, and no branch has to guess where a row ends.
 
 from collections.abc import Sequence
 
-from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Op, Value, defined_inside
 from sparsenb.ir.opcodes import PURE
-from sparsenb.ir.rewriter import Rewriter
+from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.ir.types import INDEX
 from sparsenb.support.decisions import Decision
 
 
 def join_rows(function: Function) -> tuple[Function, list[Decision]]:
-    if not any(map(_row_loop, function.walk())):
-        return function, []
-    joiner = _Joiner(Builder(function.name))
-    return joiner.run(function), joiner.decisions
+    applies = any(map(_row_loop, function.walk()))
+    return _Joiner.apply(function) if applies else (function, [])
 
 
-class _Joiner(Rewriter):
-    def __init__(self, builder: Builder) -> None:
-        super().__init__(builder)
-        self.decisions: list[Decision] = []
-
+class _Joiner(DecidingRewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if not (found := _row_loop(op)):
             return super().rewrite(op)
         b, (row, positions) = self.builder, found
-        if op.label:
-            reason = "Its rows run as one, since nothing inside depends on the row."
-            self.decisions.append(Decision("rows", op.label, "joined", reason))
+        self.decide("rows", op, "joined", "Its rows run as one, since nothing depends on the row.")
         lower, upper = self.all_new(op.operands[:2])
 
         def joined() -> None:

@@ -14,7 +14,7 @@ from functools import partial
 
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Op, Value, defined_inside
-from sparsenb.ir.rewriter import Rewriter
+from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.ir.types import INDEX, MemRef
 from sparsenb.support.decisions import Decision
 
@@ -37,15 +37,13 @@ def stream(b: Builder, array: Value, position: Value, count: int = 1) -> None:
 
 
 def prefetch_rows(function: Function) -> tuple[Function, list[Decision]]:
-    rewriter = _Prefetcher(Builder(function.name))
-    return rewriter.run(function), rewriter.decisions
+    return _Prefetcher.apply(function)
 
 
-class _Prefetcher(Rewriter):
+class _Prefetcher(DecidingRewriter):
     def __init__(self, builder: Builder) -> None:
         super().__init__(builder)
         self.pending: dict[Op, list[Callable[[Op], object]]] = {}  # by the load of a coordinate
-        self.decisions: list[Decision] = []
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.name == "for" and not op.attrs.get("dense", True):
@@ -79,16 +77,15 @@ class _Prefetcher(Rewriter):
                     b.constant(0) if load.operands[-1] in inside else self.new(load.operands[-1])
                 )
                 asks.append(partial(self.ask_for_row, load, start))
-                self.decide(loop, load.operands[0].name, _DISTANCE)
+                self.explain(loop, load.operands[0].name, _DISTANCE)
             for inner in body.ops:
                 if (first := _starts_segment(inner, read)) and walked_arrays(inner):
                     asks.append(partial(self.ask_for_segment, first, walked_arrays(inner)))
-                    self.decide(loop, first.origin.tensor, _SEGMENTS)
+                    self.explain(loop, first.origin.tensor, _SEGMENTS)
 
-    def decide(self, loop: Op, tensor: str, distance: int) -> None:
-        if loop.label:
-            reason = f"Rows of `{tensor}` are fetched {distance} entries ahead."
-            self.decisions.append(Decision("prefetch", loop.label, "ahead", reason))
+    def explain(self, loop: Op, tensor: str, distance: int) -> None:
+        reason = f"Rows of `{tensor}` are fetched {distance} entries ahead."
+        self.decide("prefetch", loop, "ahead", reason)
 
     def ahead(self, coordinates: Value, position: Value, distance: int) -> Value:
         b = self.builder

@@ -15,7 +15,7 @@ from sparsenb.analysis.merges import as_lane_merge
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.opcodes import LOOPS
-from sparsenb.ir.rewriter import Rewriter
+from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.support.decisions import Decision
 from sparsenb.transforms.vector.lane_merge import merge_on_lanes, merge_reason
 from sparsenb.transforms.vector.prefetch import walked_arrays
@@ -46,19 +46,18 @@ def vectorize(
     return vectorizer.run(function), vectorizer.decisions
 
 
-class _Vectorizer(Rewriter):
+class _Vectorizer(DecidingRewriter):
     def __init__(self, function: Function, strategy: str, hardware: Hardware) -> None:
         super().__init__(Builder(function.name))
         self.outermost = set(function.entry.ops)
         self.fibres = _fibres(function) if strategy == "auto" and hardware.has_masks else set()
         self.strategy = strategy
         self.hardware = hardware
-        self.decisions: list[Decision] = []
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         may_merge = "needs" in op.attrs and self.strategy == "auto" and self.hardware.has_packing
         if may_merge and (merge := as_lane_merge(op)):
-            self.decide(op, "lanes", merge_reason(merge))
+            self.decide("vector", op, "lanes", merge_reason(merge))
             return merge_on_lanes(self, merge, self.hardware.has_matching)
         if op.name != "for":
             return super().rewrite(op)
@@ -66,18 +65,14 @@ class _Vectorizer(Rewriter):
         refusal = self.passed_over(op, is_innermost)
         lanes = None if refusal else Lanes(op)
         if lanes and not (refusal := lanes.obstacle() or self.not_worth_it(lanes, is_innermost)):
-            self.decide(op, "lanes", self.explain(lanes, is_innermost))
+            self.decide("vector", op, "lanes", self.explain(lanes, is_innermost))
             return self.on_lanes(lanes)
         if is_innermost:
-            self.decide(op, "scalar", f"It uses no vector lanes, because {refusal}.")
+            self.decide("vector", op, "scalar", f"It uses no vector lanes, because {refusal}.")
         if is_innermost and self.strategy == "auto" and is_worth_unrolling(op):
-            self.decide(op, "unrolled", UNROLLED, topic="unroll")
+            self.decide("unroll", op, "unrolled", UNROLLED)
             return unroll(self, op)
         return super().rewrite(op)
-
-    def decide(self, loop: Op, outcome: str, reason: str, topic: str = "vector") -> None:
-        if loop.label:
-            self.decisions.append(Decision(topic, loop.label, outcome, reason))
 
     def passed_over(self, loop: Op, is_innermost: bool) -> str:
         if self.strategy == "none":
