@@ -75,7 +75,9 @@ class DecidingRewriter(Rewriter):
         rewriter = cls(Builder(function.name))
         return rewriter.run(function), rewriter.decisions
 
-    def decide(self, topic: str, loop: Op, outcome: str, reason: str) -> None:
+    def decide(
+        self, topic: str, loop: Op, outcome: str, reason: str, evidence: object = None
+    ) -> None:
         """Users do not see housekeeping loops, so those need no reasons."""
         if loop.label:
-            self.decisions.append(Decision(topic, loop.label, outcome, reason))
+            self.decisions.append(Decision(topic, loop.label, outcome, reason, evidence))

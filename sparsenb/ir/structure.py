@@ -41,3 +41,14 @@ def share_count(parallel: Op) -> Value | None:
 
 def captured_values(launch: Op) -> list[Value]:
     return launch.operands[3 : -3 if launch.attrs.get("balanced") else None]
+
+
+def uncast(value: Value) -> Op | None:
+    """The operation that makes a value, looking through a cast."""
+    return value.op.operands[0].op if value.op and value.op.name == "cast" else value.op
+
+
+def position_read(bound: Value) -> Op | None:
+    """The load from a positions array that gives a loop this bound, if one does."""
+    load = uncast(bound)
+    return load if load and load.attrs.get("role") == "positions" else None

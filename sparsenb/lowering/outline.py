@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from sparsenb.analysis.work import estimate_work, walked_positions
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Op, Value, block_like, defined_inside
-from sparsenb.ir.rewriter import Rewriter
+from sparsenb.ir.rewriter import DecidingRewriter, Rewriter
 from sparsenb.ir.structure import initial_values, loop_ranges, share_count
 from sparsenb.ir.types import INDEX
 from sparsenb.lowering.bands import Axis, count_iterations, run_chunk
@@ -32,18 +32,19 @@ def outline(function: Function) -> tuple[list[Function], list[Decision]]:
     return [main, *outliner.functions], outliner.decisions
 
 
-class _Outliner(Rewriter):
+class _Outliner(DecidingRewriter):
     def __init__(self, builder: Builder) -> None:
         super().__init__(builder)
         self.functions: list[Function] = []
-        self.decisions: list[Decision] = []
         self.launches = 0
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.name != "parallel":
             return super().rewrite(op)
         if not op.attrs.get("threads", True):
-            self.decide(op, _PARENT, "It is not worth sharing, so one thread runs all of it.")
+            self.decide(
+                "threads", op, _PARENT, "It is not worth sharing, so one thread runs all of it."
+            )
             return super().rewrite(op)
         positions = walked_positions(op)
         self.explain(op, positions)
@@ -75,14 +76,12 @@ class _Outliner(Rewriter):
         measure = "work in rows and stored entries" if positions else "numbers of iterations"
         pieces = "one run for each thread" if op.attrs.get("shares") else "chunks that threads take"
         reason = f"Given enough work, it is cut into {pieces}, with equal {measure}."
-        self.decide(op, _THREADS, reason, positions.name if positions else None)
+        self.decide("threads", op, _THREADS, reason, positions.name if positions else None)
         for inner in op.blocks[0].walk():
             if inner.name == "parallel":
-                self.decide(inner, _PARENT, "A loop around it already keeps the threads busy.")
-
-    def decide(self, op: Op, outcome: str, reason: str, evidence: object = None) -> None:
-        if op.label:
-            self.decisions.append(Decision("threads", op.label, outcome, reason, evidence))
+                self.decide(
+                    "threads", inner, _PARENT, "A loop around it already keeps the threads busy."
+                )
 
 
 class _Body(Rewriter):

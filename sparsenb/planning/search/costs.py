@@ -111,11 +111,9 @@ class Costs:
                 total += share * (LOOP_ENTRY * sum(inner[depth:-1]) + inner[-1])
                 total += self.work(node.body, inner_path, inner, lane)
                 continue
-            is_strided = isinstance(node, Access) and lane not in node.indices
-            stride = (
-                self._stride(node, path[:depth]) if isinstance(node, Access) and is_strided else 1
-            )
-            total += share * runs[depth] * stride
+            if isinstance(node, Access) and lane not in node.indices:
+                share *= self._stride(node, path[:depth])
+            total += share * runs[depth]
             pending += node.children
         return total
 

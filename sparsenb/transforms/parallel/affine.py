@@ -18,7 +18,7 @@ from sparsenb.analysis.reductions import Reduction, Spoiled, recognize
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.opcodes import LOOPS, WRITES
-from sparsenb.ir.rewriter import Rewriter
+from sparsenb.ir.rewriter import DecidingRewriter, Rewriter
 from sparsenb.support.decisions import Decision
 from sparsenb.transforms.parallel import affine_reasons as reasons
 from sparsenb.transforms.parallel.reduce_blocks import to_parallel
@@ -42,13 +42,12 @@ def parallelize(
     return rewriter.run(nests.function), rewriter.decisions
 
 
-class _Parallelizer(Rewriter):
+class _Parallelizer(DecidingRewriter):
     def __init__(self, nests: Nests, options: LoopOptions, overlapping: Sequence[str]) -> None:
         super().__init__(Builder(nests.function.name))
         self.nests, self.options, self.overlapping = nests, options, overlapping
         self.dependences = Dependences(nests)
         self.parallel_depth = 0
-        self.decisions: list[Decision] = []
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.name != "for":

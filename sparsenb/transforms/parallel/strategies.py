@@ -17,7 +17,7 @@ from sparsenb.analysis.independence import Independence, independence
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.opcodes import LOOPS
-from sparsenb.ir.rewriter import Rewriter
+from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.support.decisions import Decision
 from sparsenb.transforms.parallel import strategy_reasons as reasons
 from sparsenb.transforms.parallel.private_buffers import can_privatize, privatize
@@ -33,23 +33,24 @@ def apply_strategy(
     return rewriter.run(function), rewriter.decisions
 
 
-class _Strategy(Rewriter):
+class _Strategy(DecidingRewriter):
     def __init__(self, function: Function, strategy: str, sparse_result: bool) -> None:
         super().__init__(Builder(function.name))
         self.strategy = strategy
         self.sparse_result = sparse_result
         self.around: list[Op] = []
-        self.decisions: list[Decision] = []
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.name not in LOOPS:
             return super().rewrite(op)
         if op.name == "while" or "index" not in op.attrs:
-            self.decide(op, "while", reasons.merging(op))
+            self.decide("parallel", op, "while", reasons.merging(op))
             return self.sequential(op, independent=False)
         facts = independence(op)
         if refusal := self.refusal(op, facts):
-            self.decide(op, "for", refusal, facts.collisions[0] if facts.collisions else None)
+            self.decide(
+                "parallel", op, "for", refusal, facts.collisions[0] if facts.collisions else None
+            )
             return self.sequential(op, facts.holds)
         self.around.append(op)
         results = self.parallel(op, facts)
@@ -101,19 +102,17 @@ class _Strategy(Rewriter):
             self.decisions.append(Decision("parallel", label, "parallel", reasons.tiles(label)))
             return []
         if facts.collisions:
-            self.decide(loop, "parallel", reasons.private(loop, facts), facts.collisions[0])
+            self.decide(
+                "parallel", loop, "parallel", reasons.private(loop, facts), facts.collisions[0]
+            )
             return privatize(self, loop, facts)
         if not loop.results:
-            self.decide(loop, "parallel", reasons.own_writes(loop, self.sparse_result))
+            self.decide("parallel", loop, "parallel", reasons.own_writes(loop, self.sparse_result))
             return to_parallel(self, loop, [])
-        self.decide(loop, "parallel+reduce", reasons.reduces(facts), facts.reductions)
+        self.decide("parallel", loop, "parallel+reduce", reasons.reduces(facts), facts.reductions)
         if self.strategy != "auto" and (mistake := reasons.mlir_on_reduction(loop, facts)):
             self.note(loop, mistake)
         return to_parallel(self, loop, facts.reductions)
-
-    def decide(self, loop: Op, kind: str, reason: str, evidence: object = None) -> None:
-        if loop.label:
-            self.decisions.append(Decision("parallel", loop.label, kind, reason, evidence))
 
     def note(self, loop: Op, mistake: str, evidence: object = None) -> None:
         self.decisions.append(Decision("mlir", loop.label, "differs", mistake, evidence))

@@ -54,31 +54,24 @@ class _Interleaver(DecidingRewriter):
             copy.mapping = self.mapping | {body.arguments[0]: b.add(first, number)}
             for op in body.ops[:place]:
                 copy.visit(op)
-        for copy, results in zip(copies, _jammed(b, inner, copies)):
-            copy.mapping.update(zip([*inner.results, *body.arguments[1:]], [*results, *carried]))
+        for copy, total in zip(copies, _jammed(b, inner, copies)):
+            copy.mapping.update(zip([inner.result, *body.arguments[1:]], [total, *carried]))
             for op in body.ops[place + 1 : -1]:
                 copy.visit(op)
             carried = copy.all_new(body.terminator.operands)
         return carried
 
 
-def _jammed(b: Builder, loop: Op, copies: list[Rewriter]) -> list[Values]:
-    """One loop that does the work of each copy's. Returns each copy's results."""
-    (body,), each = loop.blocks, len(loop.results)
+def _jammed(b: Builder, loop: Op, copies: list[Rewriter]) -> Values:
+    """One loop that carries each copy's sum."""
+    (body,) = loop.blocks
 
-    def split(values: Values) -> list[Values]:
-        return [values[start : start + each] for start in range(0, len(values), each)]
-
-    def together(iv: Value, *carried: Value) -> Values:
-        return [
-            v for copy, own in zip(copies, split(carried)) for v in copy.inline(body, [iv, *own])
-        ]
+    def together(iv: Value, *sums: Value) -> Values:
+        return [copy.inline(body, [iv, own])[0] for copy, own in zip(copies, sums)]
 
     lower, upper, step = copies[0].all_new(loop.operands[:3])
-    initial = [value for copy in copies for value in copy.all_new(loop.operands[3:])]
-    return split(
-        b.for_(lower, upper, together, initial, step, body.arguments[0].name, **loop.attrs)
-    )
+    initial = [copy.new(loop.operands[3]) for copy in copies]
+    return b.for_(lower, upper, together, initial, step, body.arguments[0].name, **loop.attrs)
 
 
 def _dense_sum(loop: Op) -> Op | None:

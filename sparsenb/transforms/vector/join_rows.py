@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from sparsenb.ir.core import Function, Op, Value, defined_inside
 from sparsenb.ir.opcodes import PURE
 from sparsenb.ir.rewriter import DecidingRewriter
+from sparsenb.ir.structure import position_read
 from sparsenb.ir.types import INDEX
 from sparsenb.support.decisions import Decision
 
@@ -50,7 +51,7 @@ def _row_loop(loop: Op) -> tuple[Op, Value] | None:
     if len(rows) != 1 or not _is_plain(rows[0]):
         return None
     (row,), (iv,) = rows, body.arguments
-    first, last = (_position_read(bound) for bound in row.operands[:2])
+    first, last = map(position_read, row.operands[:2])
     if not (first and last and first.operands == [last.operands[0], iv]):
         return None
     if not _follows(last.operands[1], iv):
@@ -67,8 +68,3 @@ def _is_plain(loop: Op) -> bool:
 def _follows(value: Value, iv: Value) -> bool:
     step = value.op if value.op and value.op.name == "add" else None
     return bool(step and step.operands[0] is iv and step.operands[1].constant == 1)
-
-
-def _position_read(bound: Value) -> Op | None:
-    load = bound.op.operands[0].op if bound.op and bound.op.name == "cast" else bound.op
-    return load if load and load.attrs.get("role") == "positions" else None

@@ -15,6 +15,7 @@ from functools import partial
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Op, Value, defined_inside
 from sparsenb.ir.rewriter import DecidingRewriter
+from sparsenb.ir.structure import position_read, uncast
 from sparsenb.ir.types import INDEX, MemRef
 from sparsenb.support.decisions import Decision
 
@@ -70,7 +71,7 @@ class _Prefetcher(DecidingRewriter):
             rows = {
                 op.operands[0]: op
                 for op in body.walk()
-                if _is_row_load(op) and _uncast(op.operands[1]) is read
+                if _is_row_load(op) and uncast(op.operands[1]) is read
             }
             for load in (load for array, load in rows.items() if array not in unfit):
                 start = (
@@ -134,12 +135,5 @@ def _is_row_load(op: Op) -> bool:
 
 def _starts_segment(loop: Op, read: Op) -> Op | None:
     """The load of `positions[coordinate]`, if that is where the loop starts."""
-    first = _uncast(loop.operands[0]) if loop.name == "for" else None
-    is_start = (
-        first and first.attrs.get("role") == "positions" and _uncast(first.operands[1]) is read
-    )
-    return first if is_start else None
-
-
-def _uncast(value: Value) -> Op | None:
-    return value.op.operands[0].op if value.op and value.op.name == "cast" else value.op
+    first = position_read(loop.operands[0]) if loop.name == "for" else None
+    return first if first and uncast(first.operands[1]) is read else None
