@@ -12,7 +12,8 @@ from sparsenb.explorer import controls, drawing
 from sparsenb.explorer.cleanup import close_all, close_with_cell
 from sparsenb.explorer.measuring import SLOW, Outcome, measure
 from sparsenb.explorer.pages import Page
-from sparsenb.explorer.panels import PANELS, Panel
+from sparsenb.explorer.panel import Panel
+from sparsenb.explorer.panels import PANELS
 from sparsenb.explorer.session import Choice, Session
 from sparsenb.views.figure import Figure
 from sparsenb.views.gallery import SHEETS
