@@ -13,7 +13,7 @@ from sparsenb.api.calls import Caller
 from sparsenb.api.kernel import Kernel
 from sparsenb.api.out import check_out, fill_out
 from sparsenb.api.tensor import Tensor
-from sparsenb.backend.pool import default_threads
+from sparsenb.backend.processors import default_threads
 from sparsenb.backend.records import MAX_THREADS
 from sparsenb.driver.operands.taking import about
 from sparsenb.notation.parsing.reader import MAX_ACCESSES

@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsenb.api.calls import checked_threads
 from sparsenb.api.compilation import Compilation
-from sparsenb.backend.pool import default_threads
+from sparsenb.backend.processors import default_threads
 from sparsenb.driver.loop_nests import Signature, compile_loops
 from sparsenb.driver.operands.loop_arguments import (
     call_on_copies,

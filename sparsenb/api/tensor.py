@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sparsenb.backend.pool import default_threads
+from sparsenb.backend.processors import default_threads
 from sparsenb.driver.operands.converting import converted
 from sparsenb.driver.operands.taking import about, canonical, take, take_spelled
 from sparsenb.storage import conversion

@@ -1,23 +1,16 @@
 """The thread pool, as Python sees it. `runtime.workers` is what its threads run."""
 
 import ctypes
-import os
 import threading
 
 import numpy as np
 
 from sparsenb.backend import cpython
 from sparsenb.backend.jit import LOCK
+from sparsenb.backend.processors import processors
 from sparsenb.backend.records import CACHE_LINE, MAX_THREADS, Job, Mailbox
 from sparsenb.backend.runtime.build import pool_addresses
 from sparsenb.backend.runtime.state import SHARED
-
-
-def default_threads() -> int:
-    """The number of processors that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def prepare(threads: int) -> None:
@@ -25,7 +18,7 @@ def prepare(threads: int) -> None:
     with LOCK:
         SHARED.run_job = pool_addresses()["sparsenb.run_job"]
         try:
-            while SHARED.workers + 1 < min(threads, default_threads()):
+            while SHARED.workers + 1 < min(threads, processors()):
                 _start_worker(SHARED.workers + 1)
         except RuntimeError:
             pass  # No more threads can start. Those that exist will run all the chunks.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from sparsenb.backend.pool import default_threads
+from sparsenb.backend.processors import default_threads
 from sparsenb.driver.compilation import Part
 from sparsenb.driver.compiler import CompiledNest
 from sparsenb.driver.operands.taking import canonical, take

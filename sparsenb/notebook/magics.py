@@ -11,7 +11,7 @@ from IPython.display import display
 from sparsenb.api.calls import stored_inputs
 from sparsenb.api.kernel import Kernel
 from sparsenb.api.loops import Loops
-from sparsenb.backend.pool import default_threads
+from sparsenb.backend.processors import default_threads
 from sparsenb.driver.samples.inputs import sample_inputs
 from sparsenb.notebook.options import LOOPS_OPTIONS, SPARSE_OPTIONS, read_line
 from sparsenb.notebook.variables import SAMPLE_REMARK, check_alias, inputs_of, update_remarks

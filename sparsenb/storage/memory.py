@@ -6,12 +6,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, wraps
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 import numpy as np
 
 from sparsenb.storage.formats import Fill
+from sparsenb.support.control_groups import control_groups
 from sparsenb.support.errors import TooLargeError
 
 if sys.platform != "win32":
@@ -20,8 +21,6 @@ if sys.platform != "win32":
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 _UNITS = ("bytes", "kB", "MB", "GB", "TB", "PB", "EB")
-# Where each version of Linux's control groups keeps its cap, by the name of the controller.
-_CAP_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
 
 def memory_limit() -> int:
@@ -40,14 +39,10 @@ def _installed() -> int:
 
 def container_caps(root: Path) -> Iterator[int]:
     """The memory caps of this process's control groups, and of the groups around them."""
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text(errors="replace").splitlines():
-            _, controller, group = line.split(":", 2)
-            path = PurePosixPath(group.lstrip("/"))
-            for folder in (path, *path.parents):
-                with suppress(KeyError, OSError, ValueError):  # no such cap, or it says "max"
-                    file = root / "sys/fs/cgroup" / controller / folder / _CAP_FILES[controller]
-                    yield int(file.read_text())
+    for group in control_groups("memory", root):
+        for name in ("memory.max", "memory.limit_in_bytes"):
+            with suppress(OSError, ValueError):  # the other version's file, or it says "max"
+                yield int((group / name).read_text())
 
 
 def too_large(name: str, size: int, rank: int) -> TooLargeError:

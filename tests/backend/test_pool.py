@@ -9,7 +9,8 @@ import pytest
 import scipy.sparse
 
 from sparsenb.backend.allocation import using_allocator
-from sparsenb.backend.pool import chunk_bounds, default_threads
+from sparsenb.backend.pool import chunk_bounds
+from sparsenb.backend.processors import processors
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.types import BOOL, F32, F64, I32, INDEX, U8, MemRef, scalar_type
 from sparsenb.support.promotion import DTYPES
@@ -125,7 +126,7 @@ def test_shares_number_their_runs():
             assert threads == 4 and np.array_equal(seen, np.repeat(range(count), np.diff(cuts)))
 
 
-@pytest.mark.skipif(default_threads() < 2, reason="needs two processors")
+@pytest.mark.skipif(processors() < 2, reason="needs two processors")
 def test_large_loops_reach_a_worker_and_small_ones_do_not():
     call = worker_numbers(shares=False)
     assert not call(2, 1000, 0)[0].any() and not call(1, 10**6, 0)[0].any()

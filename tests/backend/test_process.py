@@ -113,7 +113,7 @@ def test_forks_amid_calls_and_compiles_and_an_exit_amid_a_call():
 
 def test_idle_workers_sleep_and_affinity_counts():
     script = """
-    from sparsenb.backend.pool import default_threads
+    from sparsenb.backend.processors import default_threads
 
     def state(thread):
         return open(f"/proc/self/task/{thread.native_id}/stat").read().rsplit(")")[-1].split()[0]

@@ -19,7 +19,7 @@ def describe():
     import llvmlite.binding as llvm
     import threadpoolctl
 
-    from sparsenb.backend.pool import default_threads
+    from sparsenb.backend.processors import default_threads
 
     installed = {d.name.replace("_", "-"): d.version for d in importlib.metadata.distributions()}
     return {

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.backend.pool import default_threads
+from sparsenb.backend.processors import default_threads
 from sparsenb.driver.operands.converting import converted
 from sparsenb.driver.operands.validation import validate
 from sparsenb.driver.operands.validation_ir import Verdict
