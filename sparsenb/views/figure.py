@@ -34,8 +34,12 @@ class Figure:
     sheets: tuple[str, ...] = ()
 
     def inline(self) -> Markup:
-        """For a page that has the figure's sheets. It follows the theme, and hovering works."""
-        return render("figure.svg", figure=self, css="")
+        """For a page that has the figure's sheets. It follows the theme, and hovering works.
+
+        It keeps its size, so that its text stays legible, and scrolls where there is less room.
+        """
+        drawing = render("figure.svg", figure=self, css="")
+        return Markup('<div class="snb-frame">{}</div>').format(drawing)
 
     def svg(self) -> str:
         """A file's text, in the light theme on white."""
@@ -43,9 +47,10 @@ class Figure:
         return str(render("figure.svg", figure=self, css=_used_rules(css, self.body)))
 
     def img(self) -> Markup:
+        """For a page with no style sheets. It too keeps its size and scrolls."""
         data = base64.b64encode(self.svg().encode()).decode()
-        tag = Markup('<img alt="{}" src="data:image/svg+xml;base64,{}">')
-        return tag.format(self.title, data)
+        tag = Markup('<img alt="{}" src="data:image/svg+xml;base64,{}" style="max-width:none">')
+        return Markup('<div style="overflow-x:auto">{}</div>').format(tag.format(self.title, data))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         Path(path).write_text(self.svg(), encoding="utf-8")
