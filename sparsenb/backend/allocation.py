@@ -7,25 +7,16 @@ from contextlib import contextmanager
 import numpy as np
 
 from sparsenb.backend.runtime.state import SHARED
+from sparsenb.backend.scratch import new_array
 from sparsenb.ir.core import Op
 from sparsenb.storage.memory import memory_limit, scratch_too_large
 
 Allocator = Callable[[tuple[int, ...], np.dtype, bool], np.ndarray]  # (shape, dtype, zeroed)
 
-_QUICK_BYTES = 1 << 22
+_QUICK_BYTES = 1 << 18  # smaller blocks stay with `malloc`, so `scratch` need not see them
 SHARED.quick_bytes = _QUICK_BYTES
 
-# glibc hands free memory back to the system once it has twice the largest block freed so far, up
-# to 32 MB. A result and its scratch would cross that line on every call, and be faulted in again
-# page by page. Freeing one untouched block, as any large temporary does, moves the line away.
-np.empty(31 << 20, np.uint8)
-
-
-def _numpy_allocator(shape: tuple[int, ...], dtype: np.dtype, zeroed: bool) -> np.ndarray:
-    return np.zeros(shape, dtype) if zeroed else np.empty(shape, dtype)
-
-
-_allocators: list[Allocator] = [_numpy_allocator]
+_allocators: list[Allocator] = [new_array]
 
 
 @contextmanager

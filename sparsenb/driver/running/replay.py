@@ -17,6 +17,7 @@ the general path, which has the error messages.
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from sparsenb.backend.scratch import recycling
 from sparsenb.driver.compiler import CompiledNest, Compiler
 from sparsenb.driver.operands.converting import converted
 from sparsenb.driver.running.assembled import assembler
@@ -61,9 +62,18 @@ def write_replay(
         operands[name].result or script.call(publish, operands[name].stored)
         for name in compiler.program.results
     ]
-    if len(results) == 1:
-        return script.finish(results[0])
-    return script.finish(script.call(pack, f"[{', '.join(results)}]"))
+    result = results[0] if len(results) == 1 else script.call(pack, f"[{', '.join(results)}]")
+    replay = script.finish(result)
+    return replay if _makes_only_its_result(history) else recycling(replay)
+
+
+def _makes_only_its_result(history: Sequence[Done]) -> bool:
+    """Whether the program is one nest that allocates one array, and has no operand to sort."""
+    if sum(len(done.prepared.plan.steps) for done in history) > 1 or not history[0].nests:
+        return False
+    nest, stages = history[0].nests[0].nest, history[0].nests[0].part.stages
+    sparse = {name for name, access in nest.operands.items() if access.is_sparse}
+    return len(stages.machine.program.sites.allocs) <= 1 and sparse.issubset(nest.unordered)
 
 
 class _Statement:
