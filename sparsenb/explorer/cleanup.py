@@ -7,6 +7,10 @@ from IPython.core.getipython import get_ipython
 from ipywidgets import Widget
 
 _made_by: dict[str, list[Widget]] = {}  # by the id of a cell
+_deleted: list[str] = []  # cells that have widgets, oldest first
+
+# The front end does not say when a cell comes back, as it does after Paste or Undo.
+_KEPT_DELETED = 4
 
 
 def close_all(*widgets: Widget) -> None:
@@ -15,7 +19,7 @@ def close_all(*widgets: Widget) -> None:
 
 
 def close_with_cell(widget: Widget) -> None:
-    """Closes the widget when the cell that is running now is run again, or has been deleted."""
+    """Closes the widget when the cell that is running now is run again, or is long deleted."""
     shell: Any = get_ipython()
     if cell := _request(shell).get("cellId"):
         _made_by.setdefault(cell, []).append(widget)
@@ -25,7 +29,11 @@ def close_with_cell(widget: Widget) -> None:
 
 def _before_cell(info: Any) -> None:
     request = _request(get_ipython())
-    for cell in (request.get("cellId"), *request.get("deletedCells", ())):
+    running = request.get("cellId")
+    gone = dict.fromkeys([*_deleted, *request.get("deletedCells", ())])
+    deleted = [cell for cell in gone if cell in _made_by and cell != running]
+    _deleted[:] = deleted[-_KEPT_DELETED:]
+    for cell in (running, *deleted[:-_KEPT_DELETED]):
         for widget in _made_by.pop(cell or "", ()):
             widget.close()
 

@@ -11,6 +11,7 @@ from sparsenb.explorer.session import Session
 from sparsenb.views import gallery
 from sparsenb.views.compare import compare_view, duration
 from sparsenb.views.dependences import dependences_view
+from sparsenb.views.failures import failure, figures_or_failure, html_or_failure
 from sparsenb.views.figure import Figure, figures_in
 from sparsenb.views.header import header
 from sparsenb.views.lattice.view import lattice_view
@@ -22,17 +23,22 @@ from sparsenb.views.storage.view import storage_view
 
 
 def draw_header(session: Session) -> Markup:
-    return header(session.scene, session.operands(), session.remarks)
+    return html_or_failure(
+        "The header", lambda: header(session.scene, session.operands(), session.remarks)
+    )
 
 
 def draw_loops(session: Session) -> Markup:
     return loops_view(session.scene, draw_race(session))
 
 
-def draw_race(session: Session) -> Markup | None:
+def draw_race(session: Session) -> Markup:
     if not isinstance(session, KernelSession):
-        return None
-    return race_view(session.scene, session.kernel.compiler, session.inputs)
+        return Markup()
+    return html_or_failure(
+        "The race",
+        lambda: race_view(session.scene, session.kernel.compiler, session.inputs) or Markup(),
+    )
 
 
 def draw_storage(session: Session) -> Markup:
@@ -76,25 +82,36 @@ DRAW = {
 
 def draw_status(session: Session, outcome: Outcome | None, waiting: str = "") -> Markup:
     time = outcome and duration(outcome.seconds)
-    values = {"outcome": outcome, "time": time, "baseline": session.baseline, "waiting": waiting}
-    return render("status.html", **values)
+    return render("status.html", outcome=outcome, time=time, waiting=waiting)
 
 
 def draw_error(error: BaseException) -> Markup:
     return render("error.html", kind=type(error).__name__, message=str(error))
 
 
+def draw_cell(session: Session) -> Markup:
+    return render("cell.html", cell=session.cell())
+
+
 def figures(session: Session) -> dict[str, Figure]:
     named = gallery.figures(session.scene, session.arguments)
-    for figure in figures_in(draw_race(session) or Markup(), gallery.SHEETS):
+    for figure in figures_in(draw_race(session), gallery.SHEETS):
         named["race"] = figure
+    return named | dict(figures_or_failure("storage", lambda: _storage_figures(session)))
+
+
+def _storage_figures(session: Session) -> Iterator[tuple[str, Figure]]:
     tensors = session.stored if isinstance(session, KernelSession) else {}
     drawn = figures_in(draw_storage(session), gallery.SHEETS)
-    return named | dict(zip((f"storage {name}" for name in tensors if tensors[name].shape), drawn))
+    return zip((f"storage {name}" for name in tensors if tensors[name].shape), drawn)
 
 
 def as_text(session: Session, outcome: Outcome | None) -> str:
+    try:
+        loops = gallery.as_text(session.scene)
+    except Exception as error:
+        loops = failure("Loops", error)
     operands = " · ".join(f"{name} {words}" for name, words in session.operands().items())
     status = draw_status(session, outcome).striptags()
     lines: Iterator[str] = filter(None, [operands, *session.remarks, status])
-    return "\n".join([gallery.as_text(session.scene), "", *lines]).rstrip()
+    return "\n".join([loops, "", *lines]).rstrip()

@@ -1,37 +1,46 @@
 """The explorer without a kernel: HTML with switches made of CSS, or plain pictures."""
 
 import itertools
-from dataclasses import dataclass
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 from markupsafe import Markup
 
 from sparsenb.explorer import drawing
-from sparsenb.explorer.comparison import scenes
 from sparsenb.explorer.measuring import Outcome
 from sparsenb.explorer.session import Session
 from sparsenb.support.caching import cached_property
-from sparsenb.support.errors import SparseError
 from sparsenb.views import gallery, links
 from sparsenb.views.code import code_view
+from sparsenb.views.failures import html_or_failure
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import page, render
 
 MOST_BYTES = 230_000  # of the views; the rest of a page takes far less than 70 KB
+_SECONDS_ALONE, _SECONDS_BEHIND_A_WIDGET = 10.0, 1.0  # of processor time, for drawing the views
+_NEED_EVERY_STRATEGY = ("Reduce", "Compare")
+_NEEDS_A_KERNEL = Markup("<p>Run the cell to see this.</p>")
 _LEFT_OUT = Markup("<p>This is too large for a saved page. Run the cell to see it.</p>")
+
+# Views that were drawn, by their name and by what they depend on.
+Drawings = dict[tuple[str, object], Markup]
 
 
 @dataclass(eq=False, repr=False)
 class Page:
     """What a cell shows in place of the widget. `form` is "static", "plain" or "text".
 
-    A page that only stands behind a widget is `hurried`: it skips strategies that compile slowly.
+    A page that stands behind a widget opens at the view that the widget is `showing`, and skips
+    strategies that compile slowly. It takes over the `drawings` of the page that it replaces.
     """
 
     session: Session
     outcome: Outcome | None
     form: str = "static"
-    hurried: bool = False
+    showing: tuple[str, Markup] | None = None
+    drawings: Drawings = field(default_factory=dict)
 
     @property
     def figures(self) -> dict[str, Figure]:
@@ -52,22 +61,21 @@ class Page:
         facts += [*session.remarks, drawing.draw_status(session, self.outcome).striptags()]
         if self.form == "plain":
             return gallery.plain(session.scene, facts, self.figures, drawing.draw_race(session))
-        fallback = gallery.plain(session.scene, facts)
+        fallback = html_or_failure("Loops", lambda: gallery.plain(session.scene, facts))
         return gallery.with_fallback(page(self._switchable(fallback), *gallery.SHEETS), fallback)
 
     def _switchable(self, fallback: Markup) -> Markup:
         session = self.session
+        opened = self.showing[0] if self.showing else session.views[0]
         variants = session.variants()
-        views = [view for view in session.views if view in drawing.DRAW or view == "Code"]
-        if self.hurried and _is_bulky(variants[session.baseline]):
+        views = [view for view in session.views if view in (*drawing.DRAW, "Code", opened)]
+        if self.showing and _is_bulky(variants[session.baseline]):
             variants = {}
-            views = [view for view in views if view not in ("Reduce", "Compare")]  # they need all
-        panels: dict[str, dict[Markup, list[str]]] = {view: {} for view in views}
-        room, drawn = MOST_BYTES - len(fallback), dict[object, Markup]()
+            views = [view for view in views if view not in _NEED_EVERY_STRATEGY or view == opened]
         variants[session.strategy] = session
-        for view, name in _in_order_of_need(views, list(variants), session.strategy):
-            key = view, _what_matters(view, variants[name])
-            html = drawn[key] = drawn.get(key) or _drawn(view, variants[name])
+        panels: dict[str, dict[Markup, list[str]]] = {view: {} for view in views}
+        room = MOST_BYTES - len(fallback)
+        for view, name, html in self._each_drawing(views, variants, opened):
             if html not in panels[view]:
                 size = len(html.encode()) + len(links.rules(html))
                 html, room = (html, room - size) if size <= room else (_LEFT_OUT, room)
@@ -78,35 +86,61 @@ class Page:
             status=drawing.draw_status(session, self.outcome),
             strategies=list(variants),
             chosen=session.strategy,
+            opened=opened,
             panels=panels,
+            cell=self.showing and drawing.draw_cell(session),
         )
 
+    def _each_drawing(
+        self, views: list[str], variants: dict[str, Session], opened: str
+    ) -> Iterator[tuple[str, str, Markup]]:
+        """Each view under each strategy, while there is time to draw it.
 
-def _in_order_of_need(views: list[str], names: list[str], chosen: str) -> list[tuple[str, str]]:
-    """The chosen strategy's pictures get room first, then the others', and listings last."""
-    pairs = itertools.product(views, names)
-    return sorted(pairs, key=lambda pair: (pair[0] == "Code", pair[1] != chosen))
+        What the page opens at comes first, then the chosen strategy's other pictures, then the
+        other strategies', and listings last.
+        """
+        chosen = self.session.strategy
+        first = opened, chosen
+        pairs = itertools.product(views, variants)
+        seconds = _SECONDS_BEHIND_A_WIDGET if self.showing else _SECONDS_ALONE
+        deadline = time.thread_time() + seconds
+        earlier = dict(self.drawings)
+        self.drawings.clear()
+        for view, name in sorted(pairs, key=lambda p: (p != first, p[0] == "Code", p[1] != chosen)):
+            if self.showing and (view, name) == first:
+                yield view, name, self.showing[1]
+                continue
+            key = view, _what_matters(view, variants[name], variants.get(self.session.baseline))
+            html = self.drawings.get(key) or earlier.get(key)
+            if html is None:
+                html = _drawn(view, variants[name]) if time.thread_time() < deadline else _LEFT_OUT
+            self.drawings[key] = html
+            yield view, name, html
 
 
 def _is_bulky(session: Session) -> bool:
     try:
         return session.is_bulky
-    except SparseError:
+    except Exception:  # its views will say why
         return False
 
 
-def _what_matters(view: str, session: Session) -> object:
+def _what_matters(view: str, session: Session, baseline: Session | None) -> object:
     """Sessions that agree in this get the same drawing, which may take a pass over the data."""
-    if view == "Storage" and not isinstance(scene := scenes({"": session})[""], str):
-        shared = (d for d in scene.compilation.decisions if d.outcome == "threads")
-        return tuple((getattr(d.subject, "indices", ()), d.reason) for d in shared)
-    return None if view == "Compare" else session
+    if view not in ("Storage", "Compare") or baseline is None:
+        return session.cell()
+    if view == "Compare":
+        return baseline.cell()
+    try:
+        shared = [d for d in session.scene.compilation.decisions if d.outcome == "threads"]
+    except Exception:  # its views will say why
+        return session.cell()
+    return baseline.cell(), *((getattr(d.subject, "indices", ()), d.reason) for d in shared)
 
 
 def _drawn(view: str, session: Session) -> Markup:
-    try:
-        if view == "Code":
-            return code_view(session.scene.compilation, "parallel")
-        return drawing.DRAW[view](session)
-    except SparseError as error:
-        return drawing.draw_error(error)
+    if view == "Code":
+        return html_or_failure(view, lambda: code_view(session.scene.compilation, "parallel"))
+    if view in drawing.DRAW:
+        return html_or_failure(view, lambda: drawing.DRAW[view](session))
+    return _NEEDS_A_KERNEL

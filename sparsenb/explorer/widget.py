@@ -11,13 +11,15 @@ from markupsafe import Markup
 from sparsenb.explorer import controls, drawing
 from sparsenb.explorer.cleanup import close_all, close_with_cell
 from sparsenb.explorer.measuring import SLOW, Outcome, measure
-from sparsenb.explorer.pages import Page
+from sparsenb.explorer.pages import Drawings, Page
 from sparsenb.explorer.panel import Panel
 from sparsenb.explorer.panels import PANELS
+from sparsenb.explorer.saving import SavedOutput
 from sparsenb.explorer.session import Choice, Session
+from sparsenb.views.failures import failure_note
 from sparsenb.views.figure import Figure
 from sparsenb.views.gallery import SHEETS
-from sparsenb.views.markup import linked, render, style
+from sparsenb.views.markup import linked, style
 
 
 class Explorer(widgets.VBox):
@@ -32,10 +34,11 @@ class Explorer(widgets.VBox):
         self._is_quick = outcome is not None and outcome.seconds <= SLOW
         self._is_restoring = False
         self._panels: dict[str, Panel] = {}
+        self._saved, self._drawings, self._shown = SavedOutput(self), Drawings(), Markup()
 
         self.controls = {choice.name: self._control(choice) for choice in session.choices()}
         self.views = controls.toggles(session.views, session.views[0]).add_class("snb-tabs")
-        controls.on_change(self.views, lambda _: self._draw_view())
+        controls.on_change(self.views, lambda _: self._redraw())
         self.run_button = controls.button("Run", partial(self._run, asked=True))
         self.header, self.status, self.problem, self.body, self.cell = (
             widgets.HTML(_dom_classes=[f"snb-{role}-area"])
@@ -83,6 +86,8 @@ class Explorer(widgets.VBox):
         self._draw()
         if self._is_quick:
             self._run()
+        else:
+            self._save()
 
     def _restore(self, name: str) -> None:
         """A refused choice goes back to what is drawn."""
@@ -93,18 +98,23 @@ class Explorer(widgets.VBox):
     def _draw(self) -> None:
         self._draw_view()
         self.header.value = linked(drawing.draw_header(self.session))
-        self.cell.value = render("cell.html", cell=self.session.cell())
+        self.cell.value = drawing.draw_cell(self.session)
         self._draw_status()
+
+    def _redraw(self) -> None:
+        self._draw_view()
+        self._save()
 
     def _draw_view(self) -> None:
         view = self.views.value
         try:
             if view not in self._panels:
-                self._panels[view] = PANELS.get(view, Panel)(view, self.session, self._draw_view)
+                self._panels[view] = PANELS.get(view, Panel)(view, self.session, self._redraw)
             self._view_controls.children = self._panels[view].controls
             html = self._panels[view].draw(self.session)
         except (Exception, KeyboardInterrupt) as error:
-            html = drawing.draw_error(error)
+            html = failure_note(view, error)
+        self._shown = html
         frame = Markup('<div data-view="{}" data-strategy="{}">{}</div>')
         self.body.value = linked(frame.format(view, self.session.strategy, html))
 
@@ -124,6 +134,7 @@ class Explorer(widgets.VBox):
             self.outcome = measure(self.session, asked=asked)
         self._is_quick = self.outcome is not None and self.outcome.seconds <= SLOW
         self._draw_status()
+        self._save()
 
     @contextmanager
     def _showing_errors(self) -> Iterator[None]:
@@ -143,7 +154,13 @@ class Explorer(widgets.VBox):
     def __repr__(self) -> str:
         return drawing.as_text(self.session, self.outcome)
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """A front end that cannot show the widget takes the HTML or the text."""
-        page = Page(self.session, self.outcome, hurried=True)._repr_mimebundle_()
-        return (super()._repr_mimebundle_(**options) or {}) | page
+    def _page(self) -> Page:
+        showing = self.views.value, self._shown
+        return Page(self.session, self.outcome, showing=showing, drawings=self._drawings)
+
+    def _save(self) -> None:
+        if self._saved.is_shown:
+            self._saved.update(self._page())
+
+    def _ipython_display_(self, **_: Any) -> None:
+        self._saved.show(self._page())

@@ -2,7 +2,7 @@
 
 import os
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from markupsafe import Markup
 
@@ -10,6 +10,7 @@ from sparsenb.storage.spelling import format_name
 from sparsenb.support.errors import SparseError
 from sparsenb.views.code import flow_figures
 from sparsenb.views.dependences import spaces
+from sparsenb.views.failures import figures_or_failure
 from sparsenb.views.figure import Figure, with_images
 from sparsenb.views.header import header, signature
 from sparsenb.views.lattice.view import lattice_figures
@@ -43,14 +44,22 @@ def figures(scene: Scene, arguments: Arguments = lambda part: None) -> dict[str,
 
 
 def _figures(scene: Scene, arguments: Arguments) -> Iterator[tuple[str, Figure]]:
-    yield "loops", loops_figure(scene)
-    yield from (("tiles", section.tiles) for section in sections(scene) if section.tiles)
-    yield from lattice_figures(scene)
-    yield from (("dependences", space.figure) for space in spaces(scene) if space.figure)
+    kinds: dict[str, Callable[[], Iterable[tuple[str, Figure]]]] = {
+        "loops": lambda: [("loops", loops_figure(scene))],
+        "tiles": lambda: (("tiles", each.tiles) for each in sections(scene) if each.tiles),
+        "graph": lambda: lattice_figures(scene),
+        "dependences": lambda: (("dependences", s.figure) for s in spaces(scene) if s.figure),
+        "reduction": lambda: _reduce_figures(scene, arguments),
+        "cfg": lambda: (("cfg", figure) for figure in flow_figures(scene.compilation)),
+    }
+    for name, draw in kinds.items():
+        yield from figures_or_failure(name, draw)
+
+
+def _reduce_figures(scene: Scene, arguments: Arguments) -> Iterator[tuple[str, Figure]]:
     for story in stories(scene, arguments):
         yield "reduction", story.graph
         yield from [("partial results", story.tree)] if story.tree else []
-    yield from (("cfg", figure) for figure in flow_figures(scene.compilation))
 
 
 def picture(scene: Scene) -> Markup:

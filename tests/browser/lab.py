@@ -95,6 +95,10 @@ class Lab:
         kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
         notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
         nbformat.write(notebook, self.root / f"{name}.ipynb")
+        return self.reopen(name, width, height)
+
+    def reopen(self, name, width=1400, height=1000):
+        """Opens a notebook that is on disk, in a new window."""
         page = self.browser.new_page(viewport={"width": width, "height": height})
         page.set_default_timeout(TIMEOUT)
         page.goto(f"{self.address}/lab/workspaces/{name}/tree/{name}.ipynb?token={self.token}")
@@ -104,6 +108,10 @@ class Lab:
 class Notebook:
     def __init__(self, page):
         self.page = page
+        self.wait_until_ready()
+
+    def wait_until_ready(self):
+        page = self.page
         kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
         page.wait_for_function(f"{kernel}?.status == 'idle'")
         page.locator("#jupyterlab-splash").wait_for(state="detached")
@@ -117,6 +125,12 @@ class Notebook:
 
     def run_all(self):
         self.command("notebook:run-all-cells")
+
+    def session(self, method):
+        """Calls a method of the notebook's session, such as `restartKernel` or `shutdown`."""
+        self.page.evaluate(
+            "async name => { await jupyterapp.shell.currentWidget.sessionContext[name]() }", method
+        )
 
     def select(self, number):
         self.page.evaluate(
@@ -150,6 +164,9 @@ class Notebook:
 
     def explorer(self, number):
         return Explorer(self.cell(number).locator(".snb-live"))
+
+    def saved_page(self, number):
+        return self.cell(number).locator(".snb-saved")
 
 
 class Explorer:

@@ -7,8 +7,6 @@ import pytest
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
-from tests.browser.lab import chromium, jupyterlab
-
 pytestmark = pytest.mark.xdist_group("browser")
 
 CELLS = {
@@ -37,22 +35,11 @@ LIT = "rgb(255, 233, 138)"
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def lab(browser):
-    with jupyterlab(browser) as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
 def notebook(lab):
     opened = lab.open("explorer", list(CELLS.values()), width=900, height=1400)
     opened.run_all()
-    return opened
+    yield opened
+    opened.page.close()
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +79,9 @@ def test_a_toggle_makes_a_reduce_block(notebook):
     notebook.evaluate("globals().update(y='untouched')")
     explorer.choose("any-storage-any-loop")
     assert kinds(explorer.body) == ["parallel", "parallel+reduce"]
-    expect(explorer.status).to_contain_text(re.compile(r"agrees with none ·\s+[\d.]+ .?s"))
+    expect(explorer.status).to_contain_text(
+        re.compile(r"agrees with a sequential run ·\s+[\d.]+ .?s")
+    )
     explorer.open("Reduce")
     expect(explorer.body).to_contain_text("scf.reduce(")
     expect(explorer.body.locator(".snb-partials text").last).to_have_text("5043")
@@ -209,6 +198,9 @@ def test_the_exported_page_works_with_scripts_off(browser, saved):
     page = browser.new_context(java_script_enabled=False, offline=True).new_page()
     page.set_content(HTMLExporter().from_notebook_node(saved)[0])
     spmv, total = page.locator(".snb").nth(0), page.locator(".snb").nth(1)
+    spmv.locator("label", has_text="Loops").click()
+    total.locator("label", has_text="Loops").click()
+    spmv.locator("label", has_text="auto").click()
     assert kinds(spmv) == ["parallel", "for"]
     spmv.get_by_text("any-storage-any-loop", exact=True).first.click()
     assert kinds(spmv) == ["parallel", "parallel+reduce"]

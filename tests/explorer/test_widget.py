@@ -62,7 +62,7 @@ def test_a_slow_kernel_waits_for_the_run_button(inputs, monkeypatch):
 def test_bulky_strategies_are_compiled_only_on_request(inputs, monkeypatch):
     monkeypatch.setattr("sparsenb.explorer.session._BULKY", 0)
     explorer = snb.kernel(SPMV).explore(**inputs)
-    html = explorer._repr_mimebundle_()["text/html"]
+    html = explorer._page().html
     assert 'data-strategy="auto"' in html and "dense-outer-loop" not in html
     assert explorer.outcome.agrees is None and explorer.run_button.layout.display is None
 

@@ -19,16 +19,16 @@ def run(shell, line, cell, magic="sparse"):
 
 
 def shown(shell, line, cell, magic="sparse"):
-    (output,) = run(shell, line, cell, magic).outputs
-    return output.data
+    return run(shell, line, cell, magic).outputs[0].data
 
 
-def test_it_assigns_and_shows_one_bundle(shell):
-    bundle = shown(shell, "-s 4 --threads 2 --as spmv", SPMV)
+def test_it_assigns_and_shows_a_page_and_a_widget(shell):
+    outputs = run(shell, "-s 4 --threads 2 --as spmv", SPMV).outputs
+    bundle, widget = (output.data for output in outputs)
     assert shell.user_ns["y"].tolist() == [201, 30]
-    assert set(bundle) == {WIDGET, "text/html", "text/plain"}
+    assert set(bundle) == {"text/html", "text/plain"} and WIDGET in widget
     assert "parallel+reduce j" in bundle["text/plain"]
-    assert "agrees with none" in bundle["text/plain"]
+    assert "agrees with a sequential run" in bundle["text/plain"]
     assert shell.ev("spmv(A=A, x=2 * x).tolist()") == [402, 60]
 
 
