@@ -79,6 +79,19 @@ def held_lock() -> int:
     return lock
 
 
+def thread_key() -> int:
+    """A key under which each thread has a word of its own, which starts as 0."""
+    key = _allocated(_function("PyThread_tss_alloc", c_int64)())
+    if _function("PyThread_tss_create", c_int32, c_int64)(key):
+        raise MemoryError
+    return key
+
+
+def set_for_thread(key: int, value: int) -> None:
+    if _function("PyThread_tss_set", c_int32, c_int64, c_int64)(key, value):
+        raise MemoryError
+
+
 def fastcall_method(name: bytes, function: int) -> int:
     text = immortal_memory(len(name) + 1)
     ctypes.memmove(text, name, len(name))

@@ -104,6 +104,16 @@ class Mailbox(ctypes.Structure):
     _fields_ = _words("state", "job", "number", "wake", "done")
 
 
+class Limits(ctypes.Structure):
+    """When one thread's calls must stop. `stopping` gives a thread its own."""
+
+    _fields_ = _words(
+        "is_stopped",
+        "deadline",  # on the monotonic clock, in nanoseconds
+        "error",  # the class of exception to raise
+    )
+
+
 class Shared(ctypes.Structure):
     """The state of the whole process."""
 

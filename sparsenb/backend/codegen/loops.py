@@ -1,7 +1,7 @@
 """Finds the loops of a control-flow graph, and chooses how each one pays for its running time.
 
 Each thread has a count of fuel, and polls the runtime when that runs out; this is how an
-interrupt, or a failure on another thread, stops it. A loop pays in one of four ways:
+interrupt, a `Stopper` or a failure on another thread stops it. A loop pays in one of four ways:
 
     in strips     a `for` with no loop around it or inside it runs a strip at a time
     in advance    a light inner loop that walks an array, so it cannot run for long

@@ -6,8 +6,8 @@ A call starts with the GIL. It lets go at its first poll or launch, so a tiny ca
 from ctypes import sizeof
 
 from sparsenb.backend.cpython import CLOCK_TAKES_POINTER
-from sparsenb.backend.records import MIN_SHARED_WORK, Context, Job, Row, Shared
-from sparsenb.backend.runtime.state import SHARED_ADDRESS
+from sparsenb.backend.records import MIN_SHARED_WORK, Context, Job, Limits, Row, Shared
+from sparsenb.backend.runtime.state import LIMITS_KEY, SHARED_ADDRESS
 from sparsenb.backend.runtime.words import Code, Variable, View, Word
 
 INTERRUPTED = -1  # as `Job.failed`, it comes before every chunk
@@ -35,6 +35,16 @@ def poll(code: Code, address: Word) -> int:
         code.return_if(code.atomic_load(job.address_of("failed")) < context.chunk, 1)
     code.return_if(context.kernel == 0, 0)
     release_gil(code, context)
+    limits = code.view(Limits, code.call("PyThread_tss_get", LIMITS_KEY))
+    with code.if_(limits.address != 0):
+        is_stopped = code.atomic_load(limits.address_of("is_stopped")) != 0
+        with code.if_(is_stopped | (clock(code) >= limits.deadline)):
+            hold_gil(code, context)
+            code.call("PyErr_SetNone", limits.error)
+            release_gil(code, context)
+            _stop_workers(code, job)
+            code.return_(1)
+
     main_thread = code.view(Shared, SHARED_ADDRESS).main_thread
     code.return_if(code.call("PyThread_get_thread_ident") != main_thread, 0)
 
@@ -46,9 +56,13 @@ def poll(code: Code, address: Word) -> int:
     raised = code.call("PyErr_CheckSignals")
     release_gil(code, context)
     code.return_if(raised == 0, 0)
+    _stop_workers(code, job)
+    return 1
+
+
+def _stop_workers(code: Code, job: View) -> None:
     with code.if_(job.address != 0):
         code.atomic("min", job.address_of("failed"), INTERRUPTED)
-    return 1
 
 
 def clock(code: Code) -> Word:

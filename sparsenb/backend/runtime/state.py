@@ -4,12 +4,13 @@ import ctypes
 import os
 import threading
 
-from sparsenb.backend.cpython import immortal_memory
+from sparsenb.backend.cpython import immortal_memory, thread_key
 from sparsenb.backend.records import Shared
 
 SHARED_ADDRESS = immortal_memory(ctypes.sizeof(Shared))
 SHARED = Shared.from_address(SHARED_ADDRESS)
 SHARED.main_thread = threading.main_thread().ident
+LIMITS_KEY = thread_key()  # for the address of a thread's `Limits`, if it has any
 
 
 def _forget_other_threads() -> None:
