@@ -1,104 +1,163 @@
-"""Runs a session: how long a call takes, and whether its results agree with sequential loops'."""
+"""How long a session's call takes, and whether its results agree with sequential loops'.
+
+`first_call` is the cell's own run. All the rest is a job on the `runner`: `start_measuring` gives
+it to a live explorer, and `measure` waits for it, for a page that cannot change later.
+"""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from statistics import median
 from typing import Any
 
 import numpy as np
 
+from sparsenb.backend.stopping import OutOfTime, checkpoint, time_limit
+from sparsenb.explorer import runner
+from sparsenb.explorer.agreement import Nudge, Reference, Verdict, compare
+from sparsenb.explorer.kernel_session import KernelSession
+from sparsenb.explorer.loops_session import LoopsSession
 from sparsenb.explorer.session import Session
-from sparsenb.storage.conversion import coordinates_of, to_dense
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError
+from sparsenb.views.compare import duration
 
-SLOW = 0.2  # seconds; past this, nothing runs unless the user asks
-_TINY = 1e-3  # seconds; then even a far worse plan is quick
+SLOW = 0.2  # seconds; a longer call is timed once, and one ten times as long is not checked unasked
+LIMIT = 2  # seconds for one run that the user did not ask for, or for one bar of a chart
+ASKED_LIMIT = 30  # seconds for one that they did
+_SECONDS_TO_COMPILE = 10
 _SMALL = 100_000  # values
 _MOST_CALLS = 200
+
+First = tuple[Any, float]  # what a call returned, and its time
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`agrees` is None if nothing was compared."""
+    """What is known of a session so far.
+
+    `agrees` is None if there is no verdict. `note` is a sentence that says why not, or where the
+    results differ. If `is_over`, the call was stopped after `seconds`.
+    """
 
     seconds: float
     agrees: bool | None = None
+    note: str = ""
+    is_over: bool = False
+
+    @property
+    def time(self) -> str:
+        """Such as "1.2 ms", or "over 2 s"."""
+        return f"over {self.seconds:g} s" if self.is_over else duration(self.seconds)
 
 
-def first_call(session: Session) -> tuple[Any, float]:
+def first_call(session: Session) -> First:
     """What a call returns, and its time without the compiler's."""
+    compile_session(session)
+    return timed(session.ready())
+
+
+def start_measuring(
+    session: Session,
+    on_update: Callable[[runner.Job[Outcome]], None],
+    first: First | None = None,
+    asked: bool = False,
+) -> runner.Job[Outcome]:
+    """Times and checks a session in the background. The job's `latest` result is the best.
+
+    It goes on from the `first` call, if that was made. A user who `asked` will wait longer.
+    """
+    limit = ASKED_LIMIT if asked else LIMIT
+    work = outcomes(session, first, limit, asked)
+    return runner.submit(work, 3 * limit + _SECONDS_TO_COMPILE, on_update)
+
+
+def measure(
+    session: Session, first: First | None = None, asked: bool = False, budget: float = LIMIT
+) -> Outcome | None:
+    """What can be found out in `budget` seconds. It raises what the session's call raises."""
+    job = runner.finish(outcomes(session, first, budget, asked), budget)
+    if job.error:
+        raise job.error
+    outcome = job.latest or (Outcome(first[1]) if first else None)
+    if outcome and job.state == "out of time" and session.strategy != session.baseline:
+        return replace(outcome, note=outcome.note or f"Not checked: that takes over {budget:g} s.")
+    return outcome
+
+
+def outcomes(
+    session: Session, first: First | None, limit: float, asked: bool = False
+) -> Iterator[Outcome]:
+    """A job's work: the time, and then the time with a verdict. A run may take `limit` seconds."""
+    compile_session(session)
+    try:
+        with time_limit(limit):
+            returned, seconds = first or timed(session.ready())
+    except OutOfTime:
+        yield Outcome(limit, is_over=True)
+        return
+    if seconds <= SLOW:
+        seconds = median(repeat(session.ready, budget=0.01, least=7 if seconds < SLOW / 10 else 1))
+    elif seconds < limit and session.input_size < _SMALL:
+        seconds = timed(session.ready())[1]  # the first call also compiled the operands' checks
+    yield Outcome(seconds)
+    if session.strategy != session.baseline and (asked or seconds <= 10 * SLOW):
+        verdict = _check(session, returned, limit, asked)
+        yield Outcome(seconds, verdict.agrees, verdict.note)
+
+
+def compile_session(session: Session) -> None:
+    """Makes its machine code, a stage at a time, so that a job can stop in between."""
     for part in session.scene.compilation.parts:
-        part.stages.native  # noqa: B018
-    return _timed(session.ready())
+        for stage in ("lowered", "vectorized", "cfg", "machine", "native"):
+            checkpoint()
+            getattr(part.stages, stage)
 
 
 def repeat(ready: Callable[[], Callable[[], Any]], budget: float, least: int = 1) -> list[float]:
     """The times of as many calls as fit in `budget` seconds."""
     seconds, deadline = list[float](), time.perf_counter() + budget
     while len(seconds) < least or (len(seconds) < _MOST_CALLS and time.perf_counter() < deadline):
-        seconds.append(_timed(ready())[1])
+        checkpoint()
+        seconds.append(timed(ready())[1])
     return seconds
 
 
-def measure(
-    session: Session, first: tuple[Any, float] | None = None, asked: bool = False
-) -> Outcome:
-    """Goes on from the `first` call, if it was made. Slow work is done only when `asked` for."""
-    returned, seconds = first or first_call(session)
-    if SLOW < seconds < 10 * SLOW and session.input_size < _SMALL:
-        seconds = _timed(session.ready())[1]  # the first call also compiled the operands' checks
-    if seconds > SLOW and not asked:
-        return Outcome(seconds)
-    if seconds <= SLOW:
-        seconds = median(repeat(session.ready, budget=0.01, least=7 if seconds < SLOW / 10 else 1))
-    reference = session.reference()
-    if session.strategy == session.baseline:
-        return Outcome(seconds)
-    try:
-        is_quick = seconds < _TINY or _plan(session) == _plan(reference)
-        if not asked and (reference.is_bulky or not is_quick):
-            return Outcome(seconds)
-        expected = reference.outputs(reference.ready()())
-    except SparseError:  # its plan may need more memory than there is
-        return Outcome(seconds)
-    pairs = zip(session.outputs(returned), expected, strict=True)
-    return Outcome(seconds, all(agree(*pair) for pair in pairs))
-
-
-def agree(ours: Stored, theirs: Stored) -> bool:
-    """Equal but for rounding, and for entries that one stores and that equal the fill."""
-    if (ours.shape, ours.values.dtype) != (theirs.shape, theirs.values.dtype):
-        return False
-    if not ours.format.is_sparse or not theirs.format.is_sparse:
-        return _close(to_dense(ours), to_dense(theirs))
-    if all(map(np.array_equal, ours.arrays[:-1], theirs.arrays[:-1])):
-        return _close(ours.values, theirs.values)
-    (our_places, our_values), (their_places, their_values) = map(coordinates_of, (ours, theirs))
-    places = np.concatenate([np.stack(our_places), np.stack(their_places)], axis=1)
-    distinct, slots = np.unique(places, axis=1, return_inverse=True)
-    both = np.full((2, distinct.shape[1]), ours.format.fill, ours.values.dtype)
-    both[0, slots.ravel()[: len(our_values)]] = our_values
-    both[1, slots.ravel()[len(our_values) :]] = their_values
-    return _close(*both)
-
-
-def _close(ours: np.ndarray, theirs: np.ndarray) -> bool:
-    """A sum that cancels keeps the rounding of its terms, so the largest value sets the scale."""
-    if np.array_equal(ours, theirs) or ours.dtype.kind not in "fc":
-        return np.array_equal(ours, theirs)
-    tolerance = float(np.finfo(ours.dtype).eps) ** 0.5
-    with np.errstate(all="ignore"):
-        scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
-        return np.allclose(ours, theirs, tolerance, tolerance * scale, equal_nan=True)
-
-
-def _plan(session: Session) -> object:
-    """Plans that differ in this may differ in cost by any factor."""
-    return [part.nest and part.nest.loops for part in session.scene.compilation.parts]
-
-
-def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
+def timed(call: Callable[[], Any]) -> First:
     start = time.perf_counter()
     return call(), time.perf_counter() - start
+
+
+def _check(session: Session, returned: Any, limit: float, asked: bool) -> Verdict:
+    reference, name = session.reference(), f"`{session.baseline}`"
+    try:
+        if reference.is_bulky and not asked:
+            return Verdict(None, f"Not checked: {name} is slow to compile.")
+        compile_session(reference)
+        with time_limit(limit):
+            expected = reference.outputs(reference.ready()())
+        return compare(session.outputs(returned), _rerunnable(reference, expected))
+    except OutOfTime:
+        return Verdict(None, f"Not checked: {name} takes over {limit:g} s.")
+    except MemoryError:
+        return Verdict(None, f"Not checked: {name} needs too much memory.")
+    except SparseError as error:
+        return Verdict(None, f"Not checked, since {name} fails. {error.message}")
+
+
+def _rerunnable(session: Session, results: list[Stored]) -> Reference:
+    if isinstance(session, KernelSession):
+        tensors = {name: stored for name, stored in session.stored.items() if stored.shape}
+
+        def rerun_kernel(nudge: Nudge) -> list[Stored]:
+            nudged = {name: replace(t, values=nudge(t.values)) for name, t in tensors.items()}
+            return session.outputs(session.kernel(**session.inputs | nudged))
+
+        return Reference(results, [tensor.values for tensor in tensors.values()], rerun_kernel)
+    assert isinstance(session, LoopsSession)
+
+    def rerun_loops(nudge: Nudge) -> list[Stored]:
+        given = tuple(nudge(np.asarray(v)) if np.ndim(v) else v for v in session.given)
+        return session.outputs(replace(session, given=given).ready()())
+
+    return Reference(results, [np.asarray(v) for v in session.given if np.ndim(v)], rerun_loops)

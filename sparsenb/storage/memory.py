@@ -11,6 +11,7 @@ from typing import ParamSpec, TypeVar
 
 import numpy as np
 
+from sparsenb.storage.allowance import ALLOWANCE
 from sparsenb.storage.formats import Fill
 from sparsenb.support.control_groups import control_groups
 from sparsenb.support.errors import TooLargeError
@@ -26,9 +27,9 @@ _UNITS = ("bytes", "kB", "MB", "GB", "TB", "PB", "EB")
 def memory_limit() -> int:
     """In bytes. Unix may grant more than this, and then kill the process that uses it."""
     if sys.platform == "win32":  # which never grants what it does not have
-        return sys.maxsize
+        return ALLOWANCE.get()
     address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
-    return address_space if 0 <= address_space < _installed() else _installed()
+    return min(address_space if address_space >= 0 else sys.maxsize, _installed(), ALLOWANCE.get())
 
 
 @cache

@@ -4,7 +4,6 @@ from ipywidgets.widgets.widget import _instances
 from scipy import sparse
 
 import sparsenb as snb
-from sparsenb.driver.operands.taking import canonical, take
 from sparsenb.explorer import comparison, measuring, snapshot, widget
 from sparsenb.explorer.kernel_session import kernel_session
 
@@ -70,16 +69,6 @@ def test_bulky_strategies_are_compiled_only_on_request(inputs, monkeypatch):
 def test_a_wrong_result_would_be_reported(inputs):
     session = kernel_session(snb.kernel(SPMV), inputs)
     assert measuring.measure(session, (np.array([201.0, 31.0]), 1e-6)).agrees is False
-
-
-def test_agreement_looks_past_rounding_and_stored_zeros_only():
-    def stored(data, columns):
-        return canonical("A", take("A", sparse.csr_array((data, columns, [0, len(data)]), (1, 4))))
-
-    ours = stored([1.0, 0.0, np.nan], [0, 1, 2])
-    assert measuring.agree(ours, stored([1 + 1e-14, np.nan], [0, 2]))
-    assert not measuring.agree(ours, stored([1.0, np.nan], [1, 2]))
-    assert not measuring.agree(ours, stored([1.001, 0.0, np.nan], [0, 1, 2]))
 
 
 def test_closing_it_closes_every_part(inputs):
