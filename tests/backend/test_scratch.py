@@ -76,7 +76,8 @@ def test_results_are_their_callers_alone():
         np.testing.assert_allclose(y, x @ A @ A)
         assert type(y) is np.ndarray and y.flags.writeable
         assert not any(np.may_share_memory(y, array) for array in scratch._spare.values())
-    assert weakref.ref(kernel(A=A, x=x))() is None
+    dropped = weakref.ref(kernel(A=A, x=x))
+    assert dropped() is None
 
 
 def test_spare_arrays_are_bounded_unseen_and_zeroed(monkeypatch):
