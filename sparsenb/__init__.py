@@ -8,6 +8,7 @@ from sparsenb.api.files import read, write
 from sparsenb.api.kernel import Kernel, kernel
 from sparsenb.api.tensor import Tensor
 from sparsenb.support.errors import SparseError
+from sparsenb.support.forks import IMPORTING
 
 if TYPE_CHECKING:
     from sparsenb.api.loops import Loops, loops
@@ -30,7 +31,8 @@ def __getattr__(name: str) -> Any:
     """The front end for Python loops is a fifth of the import time, so it loads on first use."""
     if name not in ("Loops", "loops"):
         raise AttributeError(f"module 'sparsenb' has no attribute {name!r}")
-    from sparsenb.api import loops
+    with IMPORTING:
+        from sparsenb.api import loops
 
     return getattr(loops, name)
 
@@ -41,6 +43,7 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(shell: Any) -> None:
     """`%load_ext sparsenb` adds the cell magics `%%sparse` and `%%loops`."""
-    from sparsenb.notebook.extension import load  # only now is IPython sure to be wanted
+    with IMPORTING:
+        from sparsenb.notebook.extension import load  # only now is IPython sure to be wanted
 
     load(shell)

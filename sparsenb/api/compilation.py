@@ -4,6 +4,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from sparsenb.driver import compilation
+from sparsenb.support.forks import IMPORTING
 
 if TYPE_CHECKING:
     from sparsenb.views.figure import Figure
@@ -19,12 +20,14 @@ class Compilation(compilation.Compilation):
     @property
     def figures(self) -> dict[str, "Figure"]:
         """Each drawing by name, such as "loops" or "lattice j". `save(path)` writes one as SVG."""
-        from sparsenb.views import gallery  # views load only when something is drawn
+        with IMPORTING:
+            from sparsenb.views import gallery  # views load only when something is drawn
 
         return gallery.figures(gallery.Scene(self))
 
     def _repr_html_(self) -> str:
-        from sparsenb.views import gallery
+        with IMPORTING:
+            from sparsenb.views import gallery
 
         return str(gallery.picture(gallery.Scene(self)))
 

@@ -12,6 +12,7 @@ from sparsenb.driver.explaining import explain
 from sparsenb.notation.program import Program
 from sparsenb.planning.options import read_options
 from sparsenb.support.errors import SparseError
+from sparsenb.support.forks import IMPORTING
 
 
 class Kernel:
@@ -70,7 +71,8 @@ class Kernel:
 
     def explore(self, /, **inputs: Any) -> Any:
         """The explorer widget, on these inputs or else on sample data."""
-        from sparsenb.explorer.opening import explore_kernel  # views load only when wanted
+        with IMPORTING:
+            from sparsenb.explorer.opening import explore_kernel  # views load only when wanted
 
         is_sample = self.program.inputs and not inputs
         return explore_kernel(self, None if is_sample else stored_inputs(inputs))[1]

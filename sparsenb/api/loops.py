@@ -22,6 +22,7 @@ from sparsenb.notation.python.definition import Definition, define
 from sparsenb.notation.python.signature import guess_parameters
 from sparsenb.planning.options import whole_number
 from sparsenb.support.errors import SparseError
+from sparsenb.support.forks import IMPORTING
 from sparsenb.transforms.parallel.affine import LoopOptions
 
 _KEPT_VARIANTS = 64
@@ -133,7 +134,8 @@ class Loops:
 
     def explore(self, /, *arguments: Any, **keywords: Any) -> Any:
         """The explorer widget. It runs on copies of the arguments, if there are any."""
-        from sparsenb.explorer.opening import explore_loops  # views load only when wanted
+        with IMPORTING:
+            from sparsenb.explorer.opening import explore_loops  # views load only when wanted
 
         given = self.definition.bind(arguments, keywords) if arguments or keywords else None
         return explore_loops(self, given)

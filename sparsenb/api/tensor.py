@@ -20,6 +20,7 @@ from sparsenb.storage.scipy_arrays import SciPyArray
 from sparsenb.storage.spelling import format_name, parse_format
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError, TooLargeError
+from sparsenb.support.forks import IMPORTING
 from sparsenb.support.promotion import dtype_name
 
 # `np.asarray` may fill in this many absent entries. More takes an explicit `to_numpy()`.
@@ -149,12 +150,14 @@ class Tensor:
     @property
     def figure(self) -> "Figure":
         """Its pattern beside its level arrays. `save(path)` writes that as SVG."""
-        from sparsenb.views.storage.picture import tensor_figure  # views load only when wanted
+        with IMPORTING:
+            from sparsenb.views.storage.picture import tensor_figure  # views load only when wanted
 
         return tensor_figure(self._stored)
 
     def _repr_html_(self) -> str:
-        from sparsenb.views.gallery import framed
+        with IMPORTING:
+            from sparsenb.views.gallery import framed
 
         return str(framed(self.figure))
 

@@ -1,9 +1,7 @@
 """From LLVM IR to assembly, and to machine code in this process."""
 
 import itertools
-import os
 import sys
-import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,13 +13,7 @@ from llvmlite.binding.newpassmanagers import NewPassManager
 from sparsenb.backend.codegen.function import Program, write_program
 from sparsenb.backend.target import Target, current_target
 from sparsenb.ir.core import Function
-
-# Held for every use of LLVM. A fork waits for it, so that no child finds LLVM half way through.
-LOCK = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
-    )
+from sparsenb.support.forks import USING_LLVM
 
 # Loops arrive vectorized and tidy, so LLVM's full pipelines would mostly cost time.
 _KERNEL_PASSES = ("sroa", "instruction_combine", "simplify_cfg", "loop_rotate")
@@ -60,7 +52,7 @@ class Library:
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
-        with LOCK:
+        with USING_LLVM:
             number = next(_library_numbers)
             linker = _linker(batch=number // _LIBRARIES_PER_LINKER)
             tracker = builder.link(linker, f"sparsenb{number}")
@@ -79,7 +71,7 @@ def _optimized(
     text: str, target: Target, passes: Sequence[str], effort: int
 ) -> Iterator[tuple[llvm.TargetMachine, llvm.ModuleRef]]:
     # A context keeps every type and constant that it has seen, so each module gets its own.
-    with LOCK, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+    with USING_LLVM, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         machine = _target_machine(target, effort)
         module.triple = machine.triple
         with machine.target_data as layout:
@@ -121,6 +113,6 @@ def _linker(batch: int) -> llvm.LLJIT:
 
 
 def _unload(tracker: llvm.ResourceTracker, linker: list[llvm.LLJIT]) -> None:
-    with LOCK:
+    with USING_LLVM:
         tracker.close()
         linker.clear()  # if this was its last user, it too is freed under the lock

@@ -6,16 +6,16 @@ import threading
 import numpy as np
 
 from sparsenb.backend import cpython
-from sparsenb.backend.jit import LOCK
 from sparsenb.backend.processors import processors
 from sparsenb.backend.records import CACHE_LINE, MAX_THREADS, Job, Mailbox
 from sparsenb.backend.runtime.build import pool_addresses
 from sparsenb.backend.runtime.state import SHARED
+from sparsenb.support.forks import USING_LLVM
 
 
 def prepare(threads: int) -> None:
     """Starts workers for a call on `threads` threads; never more than it has processors."""
-    with LOCK:
+    with USING_LLVM:
         SHARED.run_job = pool_addresses()["sparsenb.run_job"]
         try:
             while SHARED.workers + 1 < min(threads, processors()):

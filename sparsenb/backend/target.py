@@ -7,6 +7,7 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from sparsenb.support.errors import SparseError
+from sparsenb.support.forks import USING_LLVM
 
 _X86, _ARM = "x86_64", "aarch64"
 
@@ -30,7 +31,7 @@ class Target:
 
     @property
     def triple(self) -> str:
-        return llvm.get_process_triple() if self.is_native else f"{self.architecture}-linux-gnu"
+        return _host_triple() if self.is_native else f"{self.architecture}-linux-gnu"
 
 
 TARGETS = {
@@ -55,12 +56,13 @@ def current_target() -> Target:
 
 @cache
 def host_target() -> Target:
-    features = llvm.get_host_cpu_features()
-    avx2, avx512 = (bool(features.get(name)) for name in ("avx2", "avx512f"))
+    with USING_LLVM:
+        name, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+    avx2, avx512 = (bool(features.get(flag)) for flag in ("avx2", "avx512f"))
     bits = 512 if avx512 else 256 if avx2 else 128
     return Target(
         _host_architecture(),
-        llvm.get_host_cpu_name(),
+        name,
         features.flatten(),
         bits,
         has_masks=avx2,
@@ -71,5 +73,10 @@ def host_target() -> Target:
 
 
 @cache
+def _host_triple() -> str:
+    with USING_LLVM:
+        return llvm.get_process_triple()
+
+
 def _host_architecture() -> str:
-    return llvm.get_process_triple().split("-")[0].replace("arm64", _ARM)
+    return _host_triple().split("-")[0].replace("arm64", _ARM)

@@ -9,6 +9,7 @@ from sparsenb.explorer.loops_session import loops_session
 from sparsenb.explorer.measuring import Outcome, first_call, measure
 from sparsenb.explorer.pages import Page
 from sparsenb.explorer.session import Session
+from sparsenb.support.forks import IMPORTING
 from sparsenb.views.gallery import display_form
 
 
@@ -32,7 +33,8 @@ def _explorer_for(session: Session, outcome: Outcome | None) -> Any:
     form = "text" if _is_terminal() else display_form()
     if form != "live":
         return Page(session, outcome, form)
-    from sparsenb.explorer.widget import Explorer  # ipywidgets is slow to import
+    with IMPORTING:
+        from sparsenb.explorer.widget import Explorer  # ipywidgets is slow to import
 
     return Explorer(session, outcome)
 

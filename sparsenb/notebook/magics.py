@@ -15,6 +15,7 @@ from sparsenb.backend.processors import default_threads
 from sparsenb.driver.samples.inputs import sample_inputs
 from sparsenb.notebook.options import LOOPS_OPTIONS, SPARSE_OPTIONS, read_line
 from sparsenb.notebook.variables import SAMPLE_REMARK, check_alias, inputs_of, update_remarks
+from sparsenb.support.forks import IMPORTING
 
 _KEPT_CELLS = 128
 
@@ -119,6 +120,7 @@ def _quietly(
 def _explored(
     kernel: Kernel, inputs: dict[str, Any] | None, remarks: tuple[str, ...], runs: bool
 ) -> tuple[Any, Any]:
-    from sparsenb.explorer.opening import explore_kernel  # -q loads no view
+    with IMPORTING:
+        from sparsenb.explorer.opening import explore_kernel  # -q loads no view
 
     return explore_kernel(kernel, inputs and stored_inputs(inputs), remarks, runs)

@@ -7,6 +7,7 @@ from sparsenb.ir.core import Block, Function
 from sparsenb.ir.listing import Line
 from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.ir.structure import successors
+from sparsenb.support.forks import IMPORTING
 from sparsenb.views.canvas import Canvas, Position
 from sparsenb.views.figure import Figure
 
@@ -85,7 +86,8 @@ def _without_types(code: str) -> str:
 def _layout(
     sizes: Mapping[Block, tuple[float, float]], jumps: list[tuple[Block, Block]]
 ) -> tuple[dict[Block, Position], list[list[Position]]]:
-    import pygraphviz
+    with IMPORTING:
+        import pygraphviz
 
     graph = pygraphviz.AGraph(directed=True, strict=False, ranksep=0.3, nodesep=0.3)
     graph.node_attr.update(shape="box", fixedsize="true", label="")

@@ -8,12 +8,15 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from sparsenb.support.forks import IMPORTING
 from sparsenb.views import links
 from sparsenb.views.palette import kind_class
 
 
 def render(template: str, /, **values: Any) -> Markup:
-    return Markup(_environment().get_template(template).render(values))
+    with IMPORTING:  # Jinja imports a codec, and has locks of its own
+        compiled = _environment().get_template(template)
+    return Markup(compiled.render(values))
 
 
 def page(body: Markup, *sheets: str) -> Markup:

@@ -14,6 +14,7 @@ from sparsenb.analysis.affine.constraints import Conflict
 from sparsenb.analysis.affine.nests import Access, Nests, varying_in
 from sparsenb.analysis.affine.witnesses import Dependence, solve
 from sparsenb.ir.core import Op, Value
+from sparsenb.support.forks import IMPORTING
 
 # Counts and not seconds, so that a verdict is the same on every machine.
 _MAX_PAIRS = 100_000
@@ -46,7 +47,8 @@ class Dependences:
         if not any(access.writes for access in inside):
             return None
         try:
-            isl = importlib.import_module("islpy")
+            with IMPORTING:
+                isl = importlib.import_module("islpy")
         except ImportError:
             return _NO_SOLVER
         varying, found = varying_in(loop), None

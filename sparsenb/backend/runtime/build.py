@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 from sparsenb.backend import cpython
-from sparsenb.backend.jit import LOCK, Library, compile_object
+from sparsenb.backend.jit import Library, compile_object
 from sparsenb.backend.runtime import chunks, entry, services, workers
 from sparsenb.backend.runtime.words import Module
 from sparsenb.backend.target import Target, host_target
+from sparsenb.support.forks import USING_LLVM
 
 ENTRY = (
     *(entry.enter, entry.accept, entry.answer, entry.box),
@@ -20,12 +21,12 @@ POOL = (
 
 
 def entry_addresses() -> Mapping[str, int]:
-    with LOCK:
+    with USING_LLVM:
         return _entry_library().addresses
 
 
 def pool_addresses() -> Mapping[str, int]:
-    with LOCK:
+    with USING_LLVM:
         return _pool_library().addresses
 
 

@@ -1,11 +1,12 @@
 """Opens files by the endings of their names, and replaces them in one step."""
 
 import bz2
+import encodings.utf_8_sig  # noqa: F401  (or the first read imports it, which a fork could cut short)
 import gzip
 import lzma
 import os
 import shutil
-import tempfile
+import uuid
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -65,7 +66,7 @@ def write_file(path: Path, stored: Stored) -> None:
                 f"A file's absent entries are 0, but this tensor's are {stored.format.fill}.",
                 hint="Write `Tensor(tensor, 'coo')` to keep only the stored entries.",
             )
-        with _replacing(path) as draft, opener(draft, "wt", encoding="ascii", newline="\n") as file:
+        with _replacing(path) as draft, opener(draft, "wt", encoding="utf-8", newline="\n") as file:
             _WRITERS[ending](file, stored)
 
 
@@ -83,14 +84,18 @@ def _replacing(path: Path) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
     if target.exists() and not os.access(target, os.W_OK):
         raise FileError("It is read-only.")
-    with tempfile.TemporaryDirectory(prefix=".sparsenb-", dir=target.parent) as folder:
-        draft = Path(folder, target.name)
+    folder = target.parent / f".sparsenb-{uuid.uuid4().hex}"  # `tempfile` would take a lock
+    folder.mkdir(0o700)
+    try:
+        draft = folder / target.name
         yield draft
         with open(draft, "rb+") as file:
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, draft)
         os.replace(draft, target)
+    finally:
+        shutil.rmtree(folder)
 
 
 @contextmanager
