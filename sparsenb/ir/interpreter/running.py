@@ -52,7 +52,7 @@ def interpret(
     values = list(map(_accept, parameters, arguments))
     try:
         with np.errstate(all="ignore"):
-            return _Interpreter(functions, threads, observer).call(functions[0], values)
+            return Interpreter(functions, threads, observer).call(functions[0], values)
     except Stop:
         return []
 
@@ -69,7 +69,9 @@ def _accept(parameter: Value, argument: Any) -> Any:
     return argument
 
 
-class _Interpreter:
+class Interpreter:
+    """A subclass changes how an opcode runs by defining or overriding `run_<opcode>`."""
+
     def __init__(
         self, functions: Sequence[Function], threads: int, observer: Observer | None
     ) -> None:
