@@ -1,7 +1,8 @@
 """Installs sparsenb as a user would, from a wheel and from a git URL, and runs a cell.
 
 It all happens outside the checkout, in a new environment whose PATH holds git and nothing else:
-no compiler, and no `dot`. The git URL gives the last commit, and the wheel the working tree.
+no compiler, and no `dot`. The graphs must draw all the same. The git URL gives the last commit, and
+the wheel the working tree.
 """
 
 import os
@@ -33,9 +34,20 @@ shell.run_cell("%%sparse -s 4 --as add\\nC(i,j) = A(i,j) + B(i,j)\\nt = C(i,j)")
 np.testing.assert_array_equal(shell.user_ns["C"].toarray(), [[1, 3], [0, 6]])
 
 explorer = shell.user_ns["add"].explore(A=A, B=B)
-for name in ("lattice j", "cfg"):  # Graphviz lays out the second
-    explorer.figures[name].save("figure.svg")
-    assert "<svg" in open("figure.svg", encoding="utf-8").read()
+figures = explorer.figures
+for name, label in {"graph": ">j<", "lattice j": "{A, B}", "cfg": "entry:"}.items():
+    figures[name].save("figure.svg")
+    assert label in open("figure.svg", encoding="utf-8").read()
+    assert label in figures[name].graph._repr_mimebundle_()["image/svg+xml"]
+try:
+    figures["graph"].save("figure.png")
+    assert open("figure.png", "rb").read(4) == b"\\x89PNG"
+except sparsenb.SparseError as error:
+    assert "fonts" in str(error), error
+
+# A slim container has none of these libraries, so drawing must not have loaded them.
+loaded = open("/proc/self/maps").read()
+assert not [name for name in ("libglib", "libX11", "libcairo", "libfontconfig") if name in loaded]
 assert sparsenb.loops("def f(a):\\n for i in range(9): a[i] = i").explain().skeleton == "parallel"
 """
 

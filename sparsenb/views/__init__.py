@@ -10,6 +10,7 @@ A view is a function that returns `Markup`. They all share:
     palette.kind_class("parallel")         the class of a loop kind's colour
     links                                  the classes that make things light up together
     canvas.Canvas                          collects shapes into a figure
+    graphs.painting.diagram_figure         has Graphviz lay a `Diagram` out, and draws it
     figure.Figure                          an SVG drawing: inline, as a file, or as a plain <img>
 
 Every rule of a sheet starts with `.snb`, and no view uses ids, so outputs cannot disturb each
@@ -18,6 +19,7 @@ class sets `--hue` and the paler `--tint`, and the classes `snb-hue` and `snb-ch
 
 Hovering over an element of class `links.source(key)` lights every source and every
 `links.follower(key)` of that key. A lit element gets a background, and the variable `--lit`, so an
-SVG shape takes part with `fill: var(--lit, var(--snb-paper))`. Keys come from `links.tensor`,
+SVG shape takes part with `fill: var(--lit, var(--snb-paper))`. With
+`visibility: var(--if-lit, hidden)`, it shows only while it is lit. Keys come from `links.tensor`,
 `links.access`, `links.point` and `links.loop`, or from `links.key` for anything else.
 """

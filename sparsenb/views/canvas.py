@@ -60,26 +60,34 @@ class Canvas:
         content = spans(tokens, "tspan")
         self.shapes.append(f'<text class="{classes}" x="{x:.0f}" y="{y + 4:.0f}">{content}</text>')
 
+    def label(self, x: float, y: float, tokens: Sequence[Token]) -> None:
+        """Centred text on a plate, which hides the lines behind it and lights up with its group."""
+        width = length(tokens) * CHARACTER_WIDTH + 2
+        self.box(x - width / 2, y - 6, width, 12, "snb-plate", 3)
+        self.text(x, y, tokens, "snb-mono snb-middle")
+
     def lines(self, segments: Sequence[tuple[Position, Position]], classes: str) -> None:
         self.corners += [end for segment in segments for end in segment]
         path = "".join(f"M{_pair(start)}L{_pair(end)}" for start, end in segments)
         self.shapes.append(f'<path class="{classes}" d="{path}"/>')
 
-    def arrow(self, points: Sequence[Position], colour: str, classes: str = "") -> None:
+    def curve(self, points: Sequence[Position], classes: str) -> None:
         """Straight through two points, and otherwise along cubic Bézier curves."""
+        self.corners += [*points[::3], points[-1], *_middles(points)]
+        path = f"M{_pair(points[0])}{'C' if points[2:] else 'L'}{' '.join(map(_pair, points[1:]))}"
+        self.shapes.append(f'<path class="{classes}" d="{path}"/>')
+
+    def arrow(self, points: Sequence[Position], colour: str, classes: str = "") -> None:
+        """A `curve` with a head at its last point."""
         (x, y), before = points[-1], next((p for p in points[::-1] if p != points[-1]), (0, 0))
         angle = math.atan2(y - before[1], x - before[0])
         barbs = (
             (x - _ARROWHEAD * math.cos(angle + turn), y - _ARROWHEAD * math.sin(angle + turn))
             for turn in (-0.42, 0.42)
         )
-        self.corners += [*points[::3], points[-1], *_middles(points)]
-        path = f"M{_pair(points[0])}{'C' if points[2:] else 'L'}{' '.join(map(_pair, points[1:]))}"
+        self.curve(points, f"snb-arrow {colour} {classes}")
         head = " ".join(map(_pair, [(x, y), *barbs]))
-        self.shapes.append(
-            f'<path class="snb-arrow {colour} {classes}" d="{path}"/>'
-            f'<polygon class="snb-solid {colour}" points="{head}"/>'
-        )
+        self.shapes.append(f'<polygon class="snb-solid {colour}" points="{head}"/>')
 
 
 def _middles(points: Sequence[Position]) -> Iterator[Position]:

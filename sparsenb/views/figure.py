@@ -3,14 +3,20 @@
 import base64
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
-from sparsenb.views.markup import render, sheet
+from sparsenb.support.errors import SparseError
+from sparsenb.views.markup import light_theme, render, sheet
 from sparsenb.views.palette import HUES
+from sparsenb.views.raster import to_png
+
+if TYPE_CHECKING:
+    import graphviz
 
 _VARIABLE = re.compile(r"var\((--[\w-]+)(?:,\s*([^()]*))?\)")
 _INLINE = re.compile(
@@ -25,35 +31,60 @@ _COLOUR_CLASSES = (
 
 @dataclass(frozen=True, repr=False)
 class Figure:
-    """`body` is well-formed SVG content, in pixels from the top left, and `sheets` style it."""
+    """A drawing. `body` is well-formed SVG, in pixels from the top left, and `sheets` style it.
+
+    One that shows a graph also has it as `graph`. One that could not be drawn has a `problem`,
+    a sentence that it shows in its place.
+    """
 
     title: str
-    width: float
-    height: float
-    body: Markup
+    width: float = 0
+    height: float = 0
+    body: Markup = Markup()
     sheets: tuple[str, ...] = ()
+    graph: "graphviz.Digraph | None" = field(default=None, compare=False)
+    problem: str = ""
 
     def inline(self) -> Markup:
         """For a page that has the figure's sheets. It follows the theme, and hovering works.
 
         It keeps its size, so that its text stays legible, and scrolls where there is less room.
         """
-        drawing = render("figure.svg", figure=self, css="")
+        drawing = self.problem or render("figure.svg", figure=self, css="")
         return Markup('<div class="snb-frame">{}</div>').format(drawing)
 
     def svg(self) -> str:
         """A file's text, in the light theme on white."""
+        if self.problem:
+            raise SparseError(self.problem)
         css = "".join(map(_without_variables, ("theme", *self.sheets)))
         return str(render("figure.svg", figure=self, css=_used_rules(css, self.body)))
 
     def img(self) -> Markup:
         """For a page with no style sheets. It too keeps its size and scrolls."""
+        return Markup('<div style="overflow-x:auto">{}</div>').format(self.problem or self._image())
+
+    def _image(self) -> Markup:
         data = base64.b64encode(self.svg().encode()).decode()
         tag = Markup('<img alt="{}" src="data:image/svg+xml;base64,{}" style="max-width:none">')
-        return Markup('<div style="overflow-x:auto">{}</div>').format(tag.format(self.title, data))
+        return tag.format(self.title, data)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        Path(path).write_text(self.svg(), encoding="utf-8")
+        """Writes the format that the suffix names: .svg, .png, or for a graph .dot or .gv."""
+        file = Path(path)
+        match file.suffix.lower():
+            case ".svg":
+                file.write_text(self.svg(), encoding="utf-8")
+            case ".png":
+                file.write_bytes(to_png(self.svg()))
+            case ".dot" | ".gv" if self.graph:
+                file.write_text(self.graph.source, encoding="utf-8")
+            case _:
+                known = ".svg, .png, .dot or .gv" if self.graph else ".svg or .png"
+                raise SparseError(
+                    f"This figure cannot be saved as {file.name!r}.",
+                    hint=f"End the name with {known}.",
+                )
 
     def _repr_html_(self) -> str:
         return str(self.img())
@@ -80,7 +111,7 @@ def _figure(found: re.Match[str], sheets: tuple[str, ...]) -> Figure:
 @cache
 def _without_variables(name: str) -> str:
     """Slide programs know no CSS variables, so a rule that uses `--hue` becomes one per colour."""
-    light = dict(reversed(re.findall(r"(--snb-[\w-]+): ([^;]+);", sheet("theme"))))
+    light = {f"--{name}": value for name, value in light_theme().items()}
     rules = []
     for selector, block in re.findall(r"([^{}]+)\{([^{}]*)\}", sheet(name)):
         block = re.sub(r"--[\w-]+: [^;]+;", "", block).strip()

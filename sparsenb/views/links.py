@@ -4,7 +4,7 @@ import re
 import zlib
 from collections.abc import Iterable
 
-_LIT = "{background-color:var(--snb-lit);--lit:var(--snb-lit)}"
+_LIT = "{background-color:var(--snb-lit);--lit:var(--snb-lit);--if-lit:visible}"
 
 
 def key(*parts: object) -> str:

@@ -41,6 +41,12 @@ def sheet(name: str) -> str:
     return re.sub(r"\s+", " ", re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL))
 
 
+@cache
+def light_theme() -> dict[str, str]:
+    """The light theme's variables, by their names without the dashes, such as "snb-t0"."""
+    return dict(reversed(re.findall(r"--(snb-[\w-]+): ([^;]+);", sheet("theme"))))
+
+
 def prose(sentence: str) -> Markup:
     """The compiler's sentences put code in backticks."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))

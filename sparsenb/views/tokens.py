@@ -54,11 +54,3 @@ def spans(tokens: Iterable[Token], tag: str = "span") -> Markup:
 
 def length(tokens: Iterable[Token]) -> int:
     return sum(len(text) for text, _ in tokens)
-
-
-def shortened(tokens: list[Token], most: int) -> list[Token]:
-    if length(tokens) <= most:
-        return tokens
-    while length(tokens) >= most:
-        tokens = tokens[:-1]
-    return [*tokens, ("…", "")]

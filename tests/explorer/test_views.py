@@ -95,7 +95,7 @@ def test_a_hasse_diagram_has_the_edges_of_the_cube():
         snb.kernel("a, b, c: compressed\nd(i) = a(i) + b(i) + c(i)").explain().figures["lattice i"]
     )
     assert sum(text.startswith("{") for text in texts(figure)) == 7
-    assert re.search(r'class="snb-wire" d="([^"]*)"', figure.body)[1].count("M") == 9
+    assert figure.body.count('class="snb-wire"') == 9
 
 
 def test_every_point_lights_a_guarded_loop():

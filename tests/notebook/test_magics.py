@@ -176,6 +176,6 @@ from traitlets.config import Config
 shell = InteractiveShell.instance(config=Config({{"HistoryManager": {{"enabled": False}}}}))
 shell.run_line_magic("load_ext", "sparsenb")
 shell.run_cell_magic("sparse", "-q", {SPMV!r})
-assert not {{"ipywidgets", "jinja2", "pygraphviz", "sparsenb.views"}} & sys.modules.keys()
+assert not {{"ipywidgets", "jinja2", "graphviz", "wasmtime", "sparsenb.views"}} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

@@ -1,101 +1,102 @@
-"""A merge lattice as a Hasse diagram: each point is a row below the lowest that covers it."""
+"""A merge lattice as a Hasse diagram: a line joins each point to those just below it."""
 
-from itertools import pairwise
+from collections.abc import Sequence
+from itertools import groupby, pairwise
 
 from sparsenb.driver.lattices import LatticePoint
+from sparsenb.notation.tree import Access
 from sparsenb.views import links
-from sparsenb.views.canvas import Canvas, Position
 from sparsenb.views.figure import Figure
+from sparsenb.views.graphs.diagram import Diagram, Edge, Node, Style
+from sparsenb.views.graphs.painting import diagram_figure
 from sparsenb.views.scene import Lattice, Scene
-from sparsenb.views.tokens import CHARACTER_WIDTH, Token, expression_tokens, length, shortened
+from sparsenb.views.tokens import Token, expression_tokens, length
 
-_LINE, _RISE = 16, 34
-_PIP, _PIP_WIDTH = 11, 15
-_ROW_CHARACTERS = 60  # what the points of a row share for their expressions
-_MOST_LABELLED = 15
-
-Cover = tuple[LatticePoint, LatticePoint]
+_MOST_WRITTEN_OUT = 15  # points
+_ROW_CHARACTERS, _LINE_CHARACTERS = 68, 44  # what the points of a row share, and the most for one
+_WRITTEN_OUT = Style()
+_COLUMN = Style(font_size=11, line_height=12, padding=4)
 
 
 def hasse_figure(scene: Scene, lattice: Lattice) -> Figure:
-    """Past a few points, each is a narrow column with a pip for each operand that is present."""
-    index, canvas = lattice.index, Canvas()
-    by_size = sorted(lattice.points, key=lambda point: -len(point.present))
-    covers = _covers(by_size)
-    rows = _rows(by_size, covers)
-    operands = list(dict.fromkeys(access for point in by_size for access in point.present))
-    labels = {
-        point: _label(scene, index, point, _ROW_CHARACTERS // len(row))
-        for row in (rows if len(by_size) <= _MOST_LABELLED else ())
-        for point in row
-    }
-    widths = {p: max(map(length, label)) * CHARACTER_WIDTH + 14 for p, label in labels.items()}
-    widths = widths or dict.fromkeys(by_size, _PIP_WIDTH)
-    height = 2 * _LINE + 8 if labels else len(operands) * _PIP + 4
-    gap = 10 if labels else min(24, 680 / max(map(len, rows)) - _PIP_WIDTH)
-    tops = _places(rows, widths, max(gap, 3), height + _RISE)
-    wires = [wire for cover in covers for wire in _wires(cover, tops, widths, height)]
-    canvas.lines(wires, "snb-wire" if labels else "snb-faint")
-    for point, (x, y) in tops.items():
-        key = links.source(lattice.key(point))
+    """Past a few points, each is a narrow column that only names the operands that are present."""
+    points = sorted(lattice.points, key=lambda point: -len(point.present))
+    names = {point: f"point{number}" for number, point in enumerate(points)}
+    operands = list(dict.fromkeys(access for point in points for access in point.present))
+    rows = {size: list(row) for size, row in groupby(points, lambda point: len(point.present))}
+    is_small = len(points) <= _MOST_WRITTEN_OUT
+
+    def node(point: LatticePoint) -> Node:
         terms = links.follower(*(links.access(scene.term(a)) for a in point.present))
-        with canvas.group(f"snb-point {key} {terms}", point.expression):
-            canvas.box(x - widths[point] / 2, y, widths[point], height, "snb-node")
-            for number, line in enumerate(labels.get(point, ())):
-                canvas.text(x, y + 4 + _LINE * (number + 0.5), line, "snb-mono snb-middle")
-            for access in () if labels else point.present:
-                colour = scene.palette.of(access.name)
-                canvas.circle(x, _pip(y, operands.index(access)), 3.5, f"snb-solid {colour}")
-    for number, access in enumerate(() if labels else operands):
-        classes = f"snb-mono snb-small snb-hue {scene.palette.of(access.name)}"
-        canvas.text(tops[rows[0][-1]][0] + _PIP_WIDTH, _pip(0, number), access.name, classes)
-    return canvas.figure(f"The merge lattice of {index}")
+        classes = f"snb-point {links.source(lattice.key(point))} {terms}"
+        if not is_small:
+            return Node(_column(scene, point, operands), _COLUMN, classes, point.expression)
+        room = min(_ROW_CHARACTERS // len(rows[len(point.present)]), _LINE_CHARACTERS)
+        lines = _written_out(scene, lattice.index, point, room)
+        return Node(lines, _WRITTEN_OUT, classes, point.expression)
+
+    covers = _covers(points)
+    wire = "snb-wire" if is_small else "snb-faint"
+    ports = {"tailport": "s", "headport": "n"}
+    edges = [Edge(names[a], names[b], classes=wire, hints=ports) for a, b in covers]
+    # Where each step down loses one operand, points of one size share a row. Keep those compact.
+    is_graded = all(len(upper.present) == len(lower.present) + 1 for upper, lower in covers)
+    return diagram_figure(
+        Diagram(
+            f"The merge lattice of {lattice.index}",
+            {names[point]: node(point) for point in points},
+            edges,
+            {"nodesep": "0.14", "ranksep": "0.5", "splines": "polyline"},
+            directed=False,
+            huddles=[[names[point] for point in row] for row in rows.values() if is_graded],
+        )
+    )
 
 
-def _rows(largest_first: list[LatticePoint], covers: list[Cover]) -> list[list[LatticePoint]]:
-    depths = dict.fromkeys(largest_first, 0)
-    for upper, lower in covers:
-        depths[lower] = max(depths[lower], depths[upper] + 1)
-    return [[p for p in depths if depths[p] == row] for row in range(max(depths.values()) + 1)]
+def _point_name(index: str, point: LatticePoint) -> str:
+    return "{" + ", ".join(point.tensors) + "}" if point.present else f"every {index}"
 
 
-def _wires(
-    cover: Cover, tops: dict[LatticePoint, Position], widths: dict[LatticePoint, float], height: int
-) -> list[tuple[Position, Position]]:
-    """A wire that passes a row goes round it. Behind a point, it would seem to join it."""
-    (x, y), end = tops[cover[0]], tops[cover[1]]
-    route = [(x, y + height), end]
-    if passed := [point for point in tops if y < tops[point][1] < end[1]]:
-        side = max(tops[point][0] + widths[point] / 2 for point in passed) + _PIP
-        side *= 1 if x + end[0] >= 0 else -1
-        route[1:1] = [(side, y + height + _RISE), (side, end[1] - _RISE)]
-    return list(pairwise(route))
+def _written_out(scene: Scene, index: str, point: LatticePoint, room: int) -> list[list[Token]]:
+    """The operands that are present, over what is left to compute."""
+    heading: list[Token] = [(_point_name(index, point), "snb-keyword")]
+    expression = expression_tokens(point.restricted, scene)
+    return [heading, *_wrapped(expression, max(room, length(heading)))]
 
 
-def _pip(top: float, number: int) -> float:
-    return top + 2 + (number + 0.5) * _PIP
+def _wrapped(tokens: list[Token], room: int) -> list[list[Token]]:
+    """Breaks an expression between its terms, and inside a term only if that is very long."""
+    runs = [
+        run
+        for term in _split_before(tokens, (" + ", " - "))
+        for run in (_split_before(term, (" ",)) if length(term) > _LINE_CHARACTERS else [term])
+    ]
+    lines = [runs[0]]
+    for run in runs[1:]:
+        if length(lines[-1]) + length(run) <= room:
+            lines[-1] += run
+        else:
+            (operator, classes), *rest = run
+            lines.append([(operator.lstrip(), classes), *rest])
+    return lines
 
 
-def _places(
-    rows: list[list[LatticePoint]], widths: dict[LatticePoint, float], gap: float, pitch: float
-) -> dict[LatticePoint, Position]:
-    """The middle of each point's top edge, with every row centred."""
-    tops = {}
-    for number, row in enumerate(rows):
-        x = -(sum(widths[point] + gap for point in row) - gap) / 2
-        for point in row:
-            tops[point] = x + widths[point] / 2, number * pitch
-            x += widths[point] + gap
-    return tops
+def _split_before(tokens: list[Token], operators: tuple[str, ...]) -> list[list[Token]]:
+    cuts = [n for n, (text, _) in enumerate(tokens) if n and text.startswith(operators)]
+    return [tokens[start:end] for start, end in pairwise([0, *cuts, len(tokens)])]
 
 
-def _label(scene: Scene, index: str, point: LatticePoint, room: int) -> list[list[Token]]:
-    present = "{" + ", ".join(point.tensors) + "}" if point.present else f"every {index}"
-    expression = shortened(expression_tokens(point.restricted, scene), min(room, 44))
-    return [[(present, "snb-keyword")], expression]
+def _column(scene: Scene, point: LatticePoint, operands: Sequence[Access]) -> list[list[Token]]:
+    """Each operand has its own line, so that a glance along a row shows which are absent."""
+    return [
+        [(access.name, f"snb-keyword snb-hue {scene.palette.of(access.name)}")]
+        if access in point.present
+        else [("·", "snb-muted")]
+        for access in operands
+    ]
 
 
-def _covers(largest_first: list[LatticePoint]) -> list[Cover]:
+def _covers(largest_first: list[LatticePoint]) -> list[tuple[LatticePoint, LatticePoint]]:
     """The pairs in which the second is below the first, with no point between them."""
     pairs = []
     for upper in largest_first:

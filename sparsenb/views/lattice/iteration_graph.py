@@ -2,17 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 from sparsenb.notation.printing import show_index
 from sparsenb.planning.graph import Edge, topological_order
 from sparsenb.views import links
-from sparsenb.views.canvas import Canvas
 from sparsenb.views.figure import Figure
+from sparsenb.views.graphs import diagram
+from sparsenb.views.graphs.painting import diagram_figure
 from sparsenb.views.scene import Scene
-from sparsenb.views.tokens import CHARACTER_WIDTH, Token
+from sparsenb.views.tokens import Token
 
-_SPACING, _RADIUS, _RISE = 92, 15, 22
-_MOST_ARCS = 3  # between two indices; more tensors than that share one
+_ROUND = diagram.Style(line_height=22, is_round=True)
+_MOST_ARROWS = 3  # between two indices; more tensors than that share one
 
 
 def binds(edge: Edge) -> bool:
@@ -25,52 +28,52 @@ def has_cycle(order: Sequence[str], graph: Sequence[Edge]) -> bool:
 
 
 def graph_figure(scene: Scene, order: Sequence[str], graph: Sequence[Edge], title: str) -> Figure:
-    canvas = Canvas()
-    between: dict[tuple[int, int], dict[str, Edge]] = defaultdict(dict)
+    """A node for each index of `order`, and an arrow for each tensor that orders two of them."""
+    nodes = {index: _index_node(show_index(index)) for index in order}
+    between: dict[tuple[str, str], dict[str, Edge]] = defaultdict(dict)
     for edge in graph:
-        between[order.index(edge.outer), order.index(edge.inner)][edge.access.name] = edge
-    # An arc passes over every shorter arc on its side that it overlaps.
-    heights: dict[tuple[bool, int], int] = defaultdict(int)
-    for start, end in sorted(between, key=lambda ends: abs(ends[0] - ends[1])):
-        edges = list(between[start, end].values())
-        gaps = [(start < end, gap) for gap in range(min(start, end), max(start, end))]
-        for group in [edges] if len(edges) > _MOST_ARCS else [[edge] for edge in edges]:
-            level = max(heights[gap] for gap in gaps) + 1
-            heights.update(dict.fromkeys(gaps, level))
-            _arc(canvas, scene, start, end, level, group)
-    for position, index in enumerate(map(show_index, order)):
-        half = max(_RADIUS, len(index) * CHARACTER_WIDTH / 2 + 7)
-        with canvas.group(f"snb-index {links.source(links.loop(index))}"):
-            x = position * _SPACING
-            canvas.box(x - half, -_RADIUS, 2 * half, 2 * _RADIUS, "snb-node", _RADIUS)
-            canvas.text(x, 0, index, "snb-mono snb-middle snb-keyword")
-    return canvas.figure(title)
+        between[edge.outer, edge.inner][edge.access.name] = edge
+    arrows: list[diagram.Edge] = []
+    neighbours = list(pairwise(order))
+    for outer, inner in dict.fromkeys([*neighbours, *between]):
+        edges = list(between[outer, inner].values())
+        groups = [edges] if len(edges) > _MOST_ARROWS else [[edge] for edge in edges]
+        is_backward = order.index(outer) > order.index(inner)
+        own = [_arrow(scene, group, is_backward) for group in groups]
+        arrows += _straightened(outer, inner, own) if (outer, inner) in neighbours else own
+    hints = {"rankdir": "LR", "nodesep": "0.24", "ranksep": "0.75"}
+    return diagram_figure(diagram.Diagram(title, nodes, arrows, hints))
 
 
-def _arc(canvas: Canvas, scene: Scene, start: int, end: int, level: int, edges: list[Edge]) -> None:
-    """Forward arcs pass above the row, and backward ones below it."""
-    side = -1 if start < end else 1
-    is_broken = side > 0 and any(map(binds, edges))
-    colour = scene.palette.of(edges[0].access.name) if len(edges) == 1 else "snb-plain"
-    shift = -side * max(0, 13 - 5 * level)
-    first, last, y = start * _SPACING + shift, end * _SPACING - shift, side * (_RADIUS - 1)
-    peak = y + side * _RISE * level
-    control = y + (peak - y) * 4 / 3
-    lean = (last - first) / (4 + 2 * level)
+def _straightened(outer: str, inner: str, arrows: list[diagram.Edge]) -> list[diagram.Edge]:
+    """Holds two neighbours in a row: by their middle arrow, or else by an invisible one."""
+    arrows = arrows or [diagram.Edge(outer, inner, hints={"style": "invis"})]
+    middle = arrows[len(arrows) // 2]
+    heavy = replace(middle, hints={**middle.hints, "weight": "100"})
+    return [heavy if arrow is middle else arrow for arrow in arrows]
+
+
+def _index_node(index: str) -> diagram.Node:
+    classes = f"snb-index {links.source(links.loop(index))}"
+    return diagram.Node([[(index, "snb-keyword")]], _ROUND, classes)
+
+
+def _arrow(scene: Scene, edges: list[Edge], is_backward: bool) -> diagram.Edge:
+    """One arrow for all of `edges`. A cross marks one that the loop order breaks."""
+    names = [edge.access.name for edge in edges]
+    is_binding = any(map(binds, edges))
     label: list[Token] = [
-        (
-            f"{' ' * (edge is not edges[0])}{edge.access.name}",
-            f"snb-hue {scene.palette.of(edge.access.name)}",
-        )
-        for edge in edges[:_MOST_ARCS]
+        (f"{' ' * (number > 0)}{name}", f"snb-hue {scene.palette.of(name)}")
+        for number, name in enumerate(names)
     ]
-    label += [(f" +{len(edges) - _MOST_ARCS}", "")] * (len(edges) > _MOST_ARCS)
-    label += [(" ✗", "snb-hue snb-bad")] * is_broken
-    tensors = links.follower(*(links.tensor(scene.original(e.access.name)) for e in edges))
-    with canvas.group(f"snb-edge {tensors}"):
-        points = [(first, y), (first + lean, control), (last - lean, control), (last, y)]
-        canvas.arrow(points, colour, "" if any(map(binds, edges)) else "snb-dashed")
-        middle, half = (first + last) / 2, sum(len(text) for text, _ in label) * 3.7
-        y = peak + side * 10 * (len(edges) > 1)  # a long label would hide its arc
-        canvas.box(middle - half - 1, y - 8, 2 * half + 2, 16, "snb-plate", 3)
-        canvas.text(middle, y, label, "snb-mono snb-middle")
+    label += [(" ✗", "snb-hue snb-bad")] if is_binding and is_backward else []
+    tensors = links.follower(*(links.tensor(scene.original(name)) for name in names))
+    return diagram.Edge(
+        edges[0].outer,
+        edges[0].inner,
+        colour="snb-plain" if names[1:] else scene.palette.of(names[0]),
+        is_dashed=not is_binding,
+        label=label,
+        classes=f"snb-edge {tensors}",
+        hints={"constraint": "false"} if is_backward else {},
+    )

@@ -1,6 +1,6 @@
 """The Lattice view: how the storage fixes the loop order, and how the operands are merged."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from markupsafe import Markup
@@ -14,6 +14,7 @@ from sparsenb.planning.statement import StatementPlan
 from sparsenb.views.figure import Figure
 from sparsenb.views.lattice.hasse import hasse_figure
 from sparsenb.views.lattice.iteration_graph import binds, graph_figure, has_cycle
+from sparsenb.views.lattice.point_loops import PointLoop, point_loops
 from sparsenb.views.loops.boxes import Boxes
 from sparsenb.views.loops.view import nest_title
 from sparsenb.views.markup import render
@@ -24,6 +25,7 @@ from sparsenb.views.scene import MAX_POINTS, Lattice, Scene
 class Captioned:
     figure: Figure | None
     caption: str
+    loops: Sequence[PointLoop] = ()
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,12 @@ def _sections(scene: Scene) -> Iterator[Section]:
         for part in scene.steps(plan):
             if isinstance(part, Part) and (nest := part.nest) and scene.lattices[nest]:
                 title = nest_title(nest, scene) if scene.compilation.parts[1:] else Markup()
+                boxes = Boxes(scene, part)
                 lattices = [
-                    (lattice.index, _lattice(scene, part, lattice))
+                    (lattice.index, _lattice(scene, part, lattice, boxes))
                     for lattice in scene.lattices[nest]
                 ]
-                yield Section(title, [*graphs, _chosen(scene, nest)], lattices, Boxes(scene, part))
+                yield Section(title, [*graphs, _chosen(scene, nest)], lattices, boxes)
                 graphs = []
 
 
@@ -87,7 +90,7 @@ def _chosen(scene: Scene, nest: Nest) -> Captioned:
     return Captioned(graph_figure(scene, order, graph, "The iteration graph"), caption)
 
 
-def _lattice(scene: Scene, part: Part, lattice: Lattice) -> Captioned:
+def _lattice(scene: Scene, part: Part, lattice: Lattice, boxes: Boxes) -> Captioned:
     index = lattice.index
     drivers = [f"`{a.name}`" for a in iterators(lattice.body, lattice.path[-1], lattice.path[:-1])]
     if lattice.is_too_large:
@@ -109,4 +112,4 @@ def _lattice(scene: Scene, part: Part, lattice: Lattice) -> Captioned:
             caption += " The other strategies write a loop for each."
     else:
         caption = f"{len(lattice.points)} points: each is a loop, with a case for each one below."
-    return Captioned(hasse_figure(scene, lattice), caption)
+    return Captioned(hasse_figure(scene, lattice), caption, point_loops(lattice, boxes))

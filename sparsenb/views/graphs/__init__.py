@@ -1,0 +1,1 @@
+"""Graphs: a view names the nodes and edges, Graphviz places them, and we paint them."""
