@@ -29,9 +29,9 @@ class Operands:
     def _converted(self, name: str, declared: Declaration) -> Any:
         if declared.format is None or not declared.format.rank:
             return self.given[name]
-        key = declared.format, declared.dtype
+        key = declared.format, declared.dtype, declared.names_fill
         if name not in self._latest or self._latest[name][0] != key:
-            stored = take(name, self.given[name], declared.format, declared.dtype)
+            stored = take(name, self.given[name], declared)
             # SciPy's arrays stay as they are, so that a timed call checks them like any other.
             is_borrowed = not stored.canonical
             self._latest[name] = key, self.given[name] if is_borrowed else export(stored)

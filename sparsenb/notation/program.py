@@ -1,6 +1,6 @@
 """A kernel's source as statements and declarations, with every name resolved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,13 +13,24 @@ from sparsenb.support.source import Span
 
 @dataclass(frozen=True)
 class Declaration:
-    """`A: csr 16x32 f32`. Any part may be missing. `is_integer` is `source: int`."""
+    """`A: csr 16x32 f32`. Any part may be missing. `is_integer` is `source: int`.
+
+    Unless the format `names_fill`, the tensor keeps a fill that it already has.
+    """
 
     format: Format | None = None
     shape: tuple[int, ...] | None = None
     dtype: np.dtype | None = None
     is_integer: bool = False
     span: Span | None = None
+    names_fill: bool = False
+
+    def overridden(self, by: "Declaration") -> "Declaration":
+        """This declaration, with each part that the other one names taken from it."""
+        if by.format and self.format and self.names_fill and not by.names_fill:
+            by = replace(by, format=replace(by.format, fill=self.format.fill))
+        parts = {part: value for part, value in vars(by).items() if value is not None}
+        return replace(self, **parts | {"names_fill": self.names_fill or by.names_fill})
 
 
 @dataclass(frozen=True)
@@ -48,10 +59,10 @@ class Program:
         return tuple(dict.fromkeys(statement.target.name for statement in self.statements))
 
     def declaration(self, name: str) -> Declaration:
-        return self.declarations.get(name, _UNDECLARED)
+        return self.declarations.get(name, UNDECLARED)
 
     def rank(self, name: str) -> int:
         return len(self.mentions[name].subscripts)
 
 
-_UNDECLARED = Declaration()
+UNDECLARED = Declaration()

@@ -7,7 +7,7 @@ import numpy as np
 from sparsenb.notation.expression import Expr
 from sparsenb.notation.program import Declaration
 from sparsenb.notation.tree import Access, Apply, Coordinate, Guard, Reduce
-from sparsenb.notation.types import apply, astype, cast, literal
+from sparsenb.notation.types import TensorType, apply, astype, cast, literal
 from sparsenb.planning.absence import absence, covered, same
 from sparsenb.planning.rewrites.padding import pad_reductions
 from sparsenb.storage.formats import Format, dense_format, sparse_format
@@ -15,6 +15,24 @@ from sparsenb.support.errors import SparseError
 from sparsenb.support.promotion import dtype_name
 
 _BREADTH = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+
+
+def result_format(
+    value: Expr, declared: Declaration, target: Access, old: TensorType | None
+) -> Format:
+    """The declared format, or else the natural one. `old` is the target, if the statement reads it.
+
+    A format that names no fill keeps the old target's, or the one that the operands pass on.
+    """
+    natural = natural_format(value, target.indices)
+    if declared.format is None or declared.names_fill or not declared.format.is_sparse:
+        return declared.format or natural
+    kept = old.format.fill if old and not natural.is_sparse else natural.fill
+    return (
+        replace(declared.format, fill=kept)
+        if kept and _holds(value.dtype, kept)
+        else declared.format
+    )
 
 
 def natural_format(value: Expr, indices: tuple[str, ...]) -> Format:

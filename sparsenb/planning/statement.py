@@ -15,7 +15,7 @@ from sparsenb.planning.plan import Conversion, Nest, Sizes, Step
 from sparsenb.planning.refusals import check_empty_reductions, check_order, check_tiles
 from sparsenb.planning.results import (
     keeping_what_differs,
-    natural_format,
+    result_format,
     settle_annihilation,
     with_declared_type,
 )
@@ -66,7 +66,7 @@ def plan_statement(
     check_empty_reductions(statement, sizes)
     value = _new_value(statement, written, types)
     value = with_declared_type(value, declared, statement.target)
-    format = declared.format or natural_format(value, statement.target.indices)
+    format = result_format(value, declared, statement.target, types.get(statement.target.name))
     result = replace(statement.target, format=format, dtype=value.dtype)
     check_tiles(result, value, options)
     steps = _steps(statement, result, value, sizes, options, taken, not options.tile)

@@ -114,7 +114,7 @@ def to_scipy(stored: Stored, converter: Callable[[Stored, Format], Stored] = con
     if stored.format.fill != 0 and stored.format.is_sparse:
         raise SparseError(
             f"SciPy's absent entries are 0, but this tensor's are {stored.format.fill}.",
-            hint="Use `to_numpy()`, or `Tensor(tensor, 'coo')` to keep only the stored entries.",
+            hint="Use `to_numpy()`, or `Tensor(tensor, 'coo fill=0')` for the stored entries.",
         )
     rank = len(stored.shape)
     if rank == 0:

@@ -39,6 +39,11 @@ def parse_format(text: str, rank: int | None = None) -> Format:
     return _parse(text, rank)
 
 
+def names_fill(text: str) -> bool:
+    """Whether a format's text has `fill=`. One that does not keeps the fill that it is given."""
+    return re.search(r"\bfill\s*=", text) is not None
+
+
 @lru_cache(maxsize=256)
 def _parse(text: str, rank: int | None) -> Format:
     body, *options = re.split(r"\b([A-Za-z]+) ?=", " ".join(text.split()))

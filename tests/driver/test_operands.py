@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from sparsenb.driver.operands.taking import canonical, diagnose, take
+from sparsenb.notation.program import Declaration
 from sparsenb.storage.spelling import format_name, parse_format
 from sparsenb.support.errors import SparseError, TooLargeError
 from tests.storage.samples import densified, entries
@@ -14,11 +15,16 @@ DENSE = np.array([[1.0, 0, 0, 2], [0, 0, 0, 0], [0, 3, np.inf, 0], [4, 0, np.nan
 CUBE = np.arange(24.0).reshape(2, 3, 4)
 
 
+def declaration(format, dtype=None):
+    names_fill = bool(format) and format.fill != 0
+    return Declaration(format, dtype=dtype and np.dtype(dtype), names_fill=names_fill)
+
+
 def checked(value, text=None, dtype=None):
     """The canonical operand. Taking it must leave the value as it was, cached flags and all."""
     before = pickle.dumps(value)
     format = text and parse_format(text, np.ndim(value))
-    stored = canonical("A", take("A", value, format, dtype and np.dtype(dtype)), 2)
+    stored = canonical("A", take("A", value, declaration(format, dtype)), 2)
     assert pickle.dumps(value) == before
     assert stored.canonical and all(array.dtype.isnative for array in stored.arrays)
     return stored
@@ -104,7 +110,7 @@ def test_a_vast_operand_is_refused_before_it_is_filled():
     with pytest.raises(TooLargeError, match="`A`.* 8 PB"):
         take("A", np.broadcast_to(1.0, (10**8, 10**7)))
     with pytest.raises(TooLargeError, match="`A`.* 8 PB"):
-        take("A", sparse.coo_array((10**8, 10**7)), parse_format("dense", 2))
+        take("A", sparse.coo_array((10**8, 10**7)), declaration(parse_format("dense", 2)))
 
 
 @pytest.mark.parametrize("kind", ["csr", "csc", "coo", "bsr", "dia", "lil", "dok"])
@@ -128,7 +134,7 @@ def test_scipy_arrays_of_other_ranks():
 def test_csr_is_borrowed(text):
     matrix = sparse.csr_array(DENSE)
     matrix.indptr = matrix.indptr.astype(np.int64)
-    stored = take("A", matrix, text and parse_format(text), np.dtype(float))
+    stored = take("A", matrix, declaration(text and parse_format(text), float))
     assert not stored.canonical
     for ours in (stored, canonical("A", stored, 1)):
         assert all(map(np.shares_memory, ours.arrays, (matrix.indptr, matrix.indices, matrix.data)))
@@ -273,7 +279,7 @@ def test_a_declared_fill():
         assert_array_equal(densified(checked(graph, text)), distances, strict=True)
     stored = checked(distances, "csr fill=inf")
     assert entries(stored) == {(0, 1): 0, (1, 0): 5}
-    assert_array_equal(take("A", stored, parse_format("dense", 2)).values, distances)
+    assert_array_equal(take("A", stored, declaration(parse_format("dense", 2))).values, distances)
     assert len(entries(checked(DENSE, "csr fill=nan"))) == 15
     assert entries(checked(np.float32([0.1, 2]), "compressed fill=0.1")) == {(1,): 2}
 
@@ -319,4 +325,4 @@ def test_declarations_that_cannot_hold():
     with pytest.raises(SparseError, match="`A`.*i32 cannot hold the fill inf"):
         checked(np.eye(2), "csr fill=inf", "i4")
     with pytest.raises(SparseError, match="`A`.*rank 3.*`csr` is for rank 2"):
-        take("A", CUBE, parse_format("csr"))
+        take("A", CUBE, declaration(parse_format("csr")))

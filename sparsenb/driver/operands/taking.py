@@ -9,33 +9,30 @@ from sparsenb.backend.processors import default_threads
 from sparsenb.driver.operands.converting import converted
 from sparsenb.driver.operands.validation import validate
 from sparsenb.driver.operands.validation_ir import Verdict
+from sparsenb.notation.program import UNDECLARED, Declaration
 from sparsenb.storage.borrowing import borrow
 from sparsenb.storage.faults import first_fault, trimmed
 from sparsenb.storage.formats import Format
-from sparsenb.storage.spelling import format_name, parse_format
+from sparsenb.storage.spelling import format_name, names_fill, parse_format
 from sparsenb.storage.stored import Stored
 from sparsenb.storage.values import cast, holds, type_holding
 from sparsenb.support.errors import SparseError
 from sparsenb.support.promotion import dtype_name
 
 
-def take(
-    name: str,
-    value: Any,
-    format: Format | None = None,
-    dtype: np.dtype | None = None,
-    threads: int = 1,
-) -> Stored:
+def take(name: str, value: Any, declared: Declaration = UNDECLARED, threads: int = 1) -> Stored:
     """The operand in its declared format and type, or else in its own.
 
     SciPy arrays that need no conversion are borrowed unchecked, with `canonical` false.
     """
     try:
         stored = borrow(value)
-        has_format = format is None or format == stored.format
-        if has_format and (dtype is None or dtype == stored.values.dtype):
+        format, dtype = declared.format or stored.format, declared.dtype
+        if stored.format.fill != 0 and not declared.names_fill:
+            format = replace(format, fill=stored.format.fill)
+        if format == stored.format and (dtype is None or dtype == stored.values.dtype):
             return stored
-        return _as_declared(stored, format or stored.format, dtype, threads)
+        return _as_declared(stored, format, dtype, threads)
     except SparseError as error:
         raise about(name, error) from None
 
@@ -55,8 +52,11 @@ def take_spelled(
 ) -> Stored:
     """The operand, canonical, in a format that is given as text. Large ones use every processor."""
     format = default if spelling is None else parse_format(spelling, len(stored.shape))
-    threads = default_threads()
-    return canonical(name, take(name, stored, format, None, threads), threads)
+    declared, threads = (
+        Declaration(format, names_fill=names_fill(spelling or "")),
+        default_threads(),
+    )
+    return canonical(name, take(name, stored, declared, threads), threads)
 
 
 def diagnose(name: str, stored: Stored) -> SparseError:
@@ -100,9 +100,7 @@ def _as_declared(stored: Stored, format: Format, dtype: np.dtype | None, threads
         )
     if format.plain and source.plain:
         format = replace(format, levels=source.levels)  # C order or Fortran order, as it comes
-    # A plain `dense` declares no fill, so absent entries keep their value.
-    keeps_fill = source.is_sparse and not format.is_sparse and format.fill == 0
-    fill = source.fill if keeps_fill else format.fill
+    fill = format.fill
     if dtype is not None and not holds(dtype, fill):
         raise SparseError(
             f"The type {dtype_name(dtype)} cannot hold the fill {fill}.",

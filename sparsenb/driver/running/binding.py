@@ -37,7 +37,7 @@ def bind(program: Program, inputs: Mapping[str, Any], threads: int = 1) -> Varia
         if type(value) in _PYTHON_NUMBERS and declared.dtype is None:
             variables.weak.add(name)
             value = _as_number(name, value)
-        stored = take(name, value, declared.format, declared.dtype, threads)
+        stored = take(name, value, declared, threads)
         variables.stored[name] = stored
         _check_shape(program, name, stored.shape)
     return variables

@@ -147,7 +147,7 @@ def _taken(
 ) -> Operand:
     declared = program.declaration(name)
     source = f"{value}.stored" if isinstance(getattr(given, "stored", None), Stored) else value
-    wanted = map(script.constant, (declared.format, declared.dtype, script.threads))
+    wanted = map(script.constant, (declared, script.threads))
     held = script.assign(script.call(take, script.constant(name), source, *wanted))
     expected = script.constant((stored.format, stored.values.dtype, stored.canonical))
     script.require(f"({held}.format, {held}.values.dtype, {held}.canonical) == {expected}")

@@ -8,7 +8,7 @@ import numpy as np
 from sparsenb.notation.parsing.lines import IGNORED
 from sparsenb.notation.parsing.tokens import identifier
 from sparsenb.notation.program import Declaration
-from sparsenb.storage.spelling import parse_format
+from sparsenb.storage.spelling import names_fill, parse_format
 from sparsenb.support.errors import SparseError
 from sparsenb.support.promotion import DTYPES
 from sparsenb.support.source import Span
@@ -50,7 +50,7 @@ class Spelled:
             raise SparseError("the shape is too large for any array.")
         has_format = words or (shape is None and dtype is None)
         format = parse_format(" ".join(words), rank) if has_format else None
-        return Declaration(format, shape, dtype, span=self.span)
+        return Declaration(format, shape, dtype, span=self.span, names_fill=names_fill(self.text))
 
 
 def parse_declaration(line: Span) -> dict[str, Spelled] | None:

@@ -1,7 +1,6 @@
 """From a kernel's text to a `Program`: lines, declarations, and what each name refers to."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from sparsenb.notation.expression import Expr
 from sparsenb.notation.parsing.declarations import Spelled, parse_declaration
@@ -9,7 +8,7 @@ from sparsenb.notation.parsing.indices import bind_indices
 from sparsenb.notation.parsing.lines import logical_lines
 from sparsenb.notation.parsing.parser import RESERVED, parse_statement
 from sparsenb.notation.parsing.scoping import write_out_sums
-from sparsenb.notation.program import Declaration, Program, Statement
+from sparsenb.notation.program import UNDECLARED, Declaration, Program, Statement
 from sparsenb.notation.tree import Access
 from sparsenb.support.errors import SparseError, did_you_mean
 from sparsenb.support.source import MAX_SOURCE_BYTES, Span
@@ -35,10 +34,7 @@ def read_program(source: str, formats: Mapping[str, str] | None = None) -> Progr
             message = f"`{name}` is declared, but no statement uses it."
             raise SparseError(message, spelled.span, did_you_mean(name, mentions))
         declared = spelled.read(name, len(mentions[name].subscripts))
-        if name in declarations:
-            parts = {part: value for part, value in vars(declared).items() if value is not None}
-            declared = replace(declarations[name], **parts)
-        declarations[name] = declared
+        declarations[name] = declarations.get(name, UNDECLARED).overridden(declared)
     return Program(source, statements, declarations, mentions, inputs, updated)
 
 
