@@ -9,11 +9,11 @@ from markupsafe import Markup
 from sparsenb.driver.compilation import Compilation
 from sparsenb.views.figure import Figure
 from sparsenb.views.flow_graph import flow_figure
-from sparsenb.views.listings import listing
+from sparsenb.views.listings import REMOVED, listing
 from sparsenb.views.markup import render
 
-_MOST_LINES, _MOST_BLOCKS = 1200, 80
-_OTHER_LANGUAGES = ("pseudocode", "llvm", "assembly")
+_MOST_BLOCKS = 80
+_SUFFIXES = {"pseudocode": "txt", "llvm": "ll", "assembly": "s"}  # the other stages are MLIR
 _NUMBERS = re.compile(r"(?<=%)\d+|_\d+\b")
 _ABOUT = {
     "pseudocode": "The loops, for reading. Checks are left out, and housekeeping is a comment.",
@@ -31,12 +31,13 @@ _ABOUT = {
 
 
 def code_view(compilation: Compilation, stage: str, diff: bool = False) -> Markup:
+    """A stage's whole text, with Copy and Download. It needs the sheets `views` and `code`."""
     lines = compilation.text(stage).splitlines()
     previous = stage_before(compilation, stage) if diff else None
-    marked = [(line, "") for line in lines[:_MOST_LINES]]
+    marked = [(line, "") for line in lines]
     if previous:
         old = compilation.text(previous).splitlines()
-        marked = list(_differences(old[:_MOST_LINES], lines[:_MOST_LINES]))
+        marked = list(_differences(old, lines))
     return render(
         "code.html",
         stage=stage,
@@ -44,14 +45,15 @@ def code_view(compilation: Compilation, stage: str, diff: bool = False) -> Marku
         previous=previous,
         is_changed=any(mark for _, mark in marked),
         listing=listing(marked, stage),
-        omitted=max(0, len(lines) - _MOST_LINES),
+        count=len(lines),
+        file=f"{stage}.{_SUFFIXES.get(stage, 'mlir')}",
         graphs=list(flow_figures(compilation)) if stage == "cfg" else [],
     )
 
 
 def stage_before(compilation: Compilation, stage: str) -> str | None:
     """Only MLIR is compared with MLIR."""
-    stages = [name for name in compilation.stages if name not in _OTHER_LANGUAGES]
+    stages = [name for name in compilation.stages if name not in _SUFFIXES]
     return stages[stages.index(stage) - 1] if stage in stages[1:] else None
 
 
@@ -67,6 +69,6 @@ def _differences(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
     before, after = ([_NUMBERS.sub("", line.strip()) for line in text] for text in (old, new))
     for change, *bounds in difflib.SequenceMatcher(None, before, after).get_opcodes():
         if change != "equal":
-            yield from ((line, "snb-bad") for line in old[bounds[0] : bounds[1]])
+            yield from ((line, REMOVED) for line in old[bounds[0] : bounds[1]])
         mark = "" if change == "equal" else "snb-good"
         yield from ((line, mark) for line in new[bounds[2] : bounds[3]])

@@ -1,6 +1,7 @@
 """Compiler text with light highlighting: operations in colour, types and comments in grey."""
 
 from collections.abc import Iterable
+from itertools import groupby, islice
 
 from markupsafe import Markup, escape
 from pygments import token
@@ -33,16 +34,34 @@ _TAGS = {
     token.Name.Label: "u",
     token.String: "u",
 }
+REMOVED = "snb-bad"  # marks a line that is shown, but is no part of the text
+_MOST_HIGHLIGHTED = 1500  # lines
+_PAGE = 250  # lines
 
 
 def listing(lines: Iterable[tuple[str, str]], stage: str = "mlir") -> Markup:
-    """Each line comes with the class that marks it, if any."""
-    lexer = _LEXERS.get(stage, _MlirLexer)()
-    rows = (
-        f'<span class="{mark}">{_line(text, lexer)}\n</span>'.replace(' class=""', "", 1)
-        for text, mark in lines
-    )
-    return Markup(f'<pre class="snb-listing" tabindex="0">{"".join(rows)}</pre>')
+    """All of the lines, each with the class that marks it, if any.
+
+    The element's text is exactly the lines that are not `REMOVED`, so any copy of it is valid.
+    Past the first lines, there is no highlighting, and there are pages that a browser lays out
+    only when they come into sight.
+    """
+    lexer, rest = _LEXERS.get(stage, _MlirLexer)(), iter(lines)
+    parts = [_rows([text], mark, lexer) for text, mark in islice(rest, _MOST_HIGHLIGHTED)]
+    while page := list(islice(rest, _PAGE)):
+        runs = groupby(page, key=lambda line: line[1])
+        rows = "".join(_rows([text for text, _ in run], mark) for mark, run in runs)
+        parts.append(f'<span class="snb-page" style="--lines:{len(page)}">{rows}</span>')
+    return Markup(f'<pre class="snb-listing" tabindex="0">{"".join(parts)}</pre>')
+
+
+def _rows(texts: list[str], mark: str, lexer: Lexer | None = None) -> str:
+    """One element for consecutive lines that have the same mark."""
+    text = "\n".join(texts)
+    if mark == REMOVED:
+        return f'<span class="{mark}" data-removed="{escape(text)}"></span>'
+    classes = f' class="{mark}"' if mark else ""
+    return f"<span{classes}>{_line(text, lexer) if lexer else escape(text)}\n</span>"
 
 
 def _line(text: str, lexer: Lexer) -> str:

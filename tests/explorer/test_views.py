@@ -1,6 +1,7 @@
 import base64
 import re
 from html.parser import HTMLParser
+from importlib.resources import files
 from xml.etree import ElementTree
 
 import numpy as np
@@ -21,6 +22,12 @@ from tests.kernels import cases
 from tests.random_kernels.generator import kernel_cases
 
 HOSTILE = "</pre></style><script>alert(1)</script><img src=x onerror=alert(1)>"
+TEMPLATE = files("sparsenb.views") / "templates" / "code.html"
+# The only scripts there are. They are constant, so they have no text of the user's.
+COPY_AND_DOWNLOAD = {
+    ("button", "onclick", code)
+    for code in re.findall('onclick="([^"]*)"', TEMPLATE.read_text("utf-8"))
+}
 
 
 class Balanced(HTMLParser):
@@ -31,7 +38,8 @@ class Balanced(HTMLParser):
         assert not self.open
 
     def handle_starttag(self, tag, attributes):
-        assert tag != "script" and not any(name.startswith("on") for name, _ in attributes)
+        handlers = {(tag, name, code) for name, code in attributes if name.startswith("on")}
+        assert tag != "script" and handlers <= COPY_AND_DOWNLOAD
         if tag not in ("br", "img", "input"):
             self.open.append(tag)
 
