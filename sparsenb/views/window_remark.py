@@ -1,27 +1,31 @@
-"""Says which part of large inputs a picture shows."""
+"""Says which part of the inputs a picture shows."""
 
+from sparsenb.driver.samples.cutting import Labels
 from sparsenb.driver.samples.windows import Window
-
-_MOST_NAMED = 2
+from sparsenb.support.wording import in_words
 
 
 def window_remark(window: Window) -> str:
-    if not window.kept:
-        return ""
-    named = list(window.kept.items())[:_MOST_NAMED]
-    parts = [f"`{name}[{'; '.join(map(_ranges, kept))}]`" for name, kept in named]
-    rest = ", and the matching parts of the rest" * (len(window.kept) > _MOST_NAMED)
-    is_moved = any(
-        axis != list(range(len(axis))) and len(axis) == size
-        for name, kept in window.kept.items()
-        for axis, size in zip(kept, window.variables.stored[name].shape)
-    )
-    renumbered = " Its coordinates are renumbered from 0." * is_moved
-    return f"The data is large, so this is a window of it: {' and '.join(parts)}{rest}.{renumbered}"
+    """Empty if the picture is of the inputs as they are."""
+    parts = [f"`{name}[{'; '.join(map(_ranges, axes))}]`" for name, axes in window.kept.items()]
+    parts += [f"`{name}` cut to {'×'.join(map(str, s))}" for name, s in window.shrunk.items()]
+    sentences = []
+    if parts:
+        sentences.append(f"The data is large, so this is a window of it: {in_words(parts)}.")
+    if any(len(axis) and axis[-1] >= len(axis) for axes in window.kept.values() for axis in axes):
+        also = ", also where the kernel uses them as values" * window.moves_values
+        sentences.append(f"Its coordinates are renumbered from 0{also}.")
+    if window.unsorted:
+        names = in_words(f"`{name}`" for name in window.unsorted)
+        sentences.append(f"In place of {names}, it shows a sorted copy, with repeats added up.")
+    return " ".join(sentences)
 
 
-def _ranges(coordinates: list[int]) -> str:
-    present = set(coordinates)
-    starts = (at for at in coordinates if at - 1 not in present)
-    ends = (at for at in coordinates if at + 1 not in present)
-    return ", ".join(f"{a}" if a == b else f"{a}–{b}" for a, b in zip(starts, ends))
+def _ranges(coordinates: Labels) -> str:
+    if isinstance(coordinates, range):
+        runs = [(coordinates[0], coordinates[-1])] if coordinates else []
+    else:
+        present = set(coordinates)
+        starts = (at for at in coordinates if at - 1 not in present)
+        runs = list(zip(starts, (at for at in coordinates if at + 1 not in present)))
+    return ", ".join(f"{a}" if a == b else f"{a}–{b}" for a, b in runs) or "none"
