@@ -44,7 +44,7 @@ def draw_race(session: Session) -> Markup:
 def draw_storage(session: Session) -> Markup:
     if not isinstance(session, KernelSession):
         return Markup()
-    return storage_view(session.scene, session.stored, session.threads)
+    return storage_view(session.scene, session.stored, session.threads, session.data.given)
 
 
 def draw_lattice(session: Session) -> Markup:

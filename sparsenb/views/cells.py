@@ -1,15 +1,16 @@
 """Arrays as rows of cells and tensors as grids, for the Step, race and Storage pictures."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from sparsenb.views.canvas import Canvas
 from sparsenb.views.figure import Figure
+from sparsenb.views.numerals import exact, number
+from sparsenb.views.tokens import Token
 
 SIDE = 22  # of a cell that holds up to two characters
+TICK_CHARACTER = 6.2  # the width of a digit in a position's label
 _CHARACTER = 6.7
 
 
@@ -23,19 +24,16 @@ class Cell:
     tooltip: str = ""
 
 
-def number(value: Any) -> str:
-    """A short spelling, to three digits."""
-    if isinstance(value, np.bool_ | bool):
-        return "T" if value else "F"
-    if isinstance(value, np.complexfloating | complex):
-        return f"{number(value.real)}{'' if value.imag < 0 else '+'}{number(value.imag)}j"
-    if isinstance(value, np.floating | float):
-        text = f"{value:.0f}" if 1000 <= abs(float(value)) < 1e6 else f"{value:.3g}"
-        return text.replace("inf", "∞").replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
-    return str(value)
+VOID = Cell(style="snb-void")
 
 
-def width_for(texts: Sequence[str]) -> int:
+def cell_of(value: Any, style: str, links: str = "") -> Cell:
+    """A cell that holds a value. If that has to be rounded, hovering shows all its digits."""
+    text = number(value)
+    return Cell(text, style, links, exact(value) if text.startswith("≈") else "")
+
+
+def width_for(texts: Iterable[str]) -> int:
     return max(SIDE, round(max(map(len, texts), default=0) * _CHARACTER + 7))
 
 
@@ -55,25 +53,35 @@ def draw_cell(canvas: Canvas, x: float, y: float, width: int, cell: Cell) -> Non
         )
 
 
-def draw_index(canvas: Canvas, x: float, y: float, text: str, anchor: str = "snb-middle") -> None:
+def draw_index(
+    canvas: Canvas, x: float, y: float, text: str | Sequence[Token], anchor: str = "snb-middle"
+) -> None:
     canvas.text(x, y, text, f"snb-tick snb-small {anchor}")
 
 
-def draw_strip(
-    canvas: Canvas, x: float, y: float, cells: Sequence[Cell], width: int, start: int, length: int
+def draw_ticks(
+    canvas: Canvas,
+    x: float,
+    y: float,
+    positions: Sequence[int],
+    width: int,
+    hidden: Container[int] = (),
 ) -> None:
-    """The cells from `start` on of an array, each under its position."""
-    every = -(-(len(str(start + len(cells))) * 6 + 4) // width)
-    for offset, cell in _marked_last(list(enumerate(cells))):
+    """Labels the cells of a row from above, as often as there is room, but for `hidden` ones."""
+    label = len(str(max(positions, default=0))) * TICK_CHARACTER + 4
+    for offset in range(0, len(positions), int(-(-label // width))):
+        if positions[offset] not in hidden:
+            draw_index(canvas, x + (offset + 0.5) * width, y - 7, str(positions[offset]))
+
+
+def draw_row(canvas: Canvas, x: float, y: float, cells: Sequence[Cell], width: int) -> None:
+    for offset, cell in marked_last(list(enumerate(cells))):
         draw_cell(canvas, x + offset * width, y, width, cell)
-        if offset % every == 0:
-            draw_index(canvas, x + (offset + 0.5) * width, y - 7, str(start + offset))
-    if start + len(cells) < length:
-        canvas.text(
-            x + len(cells) * width + 5, y + SIDE / 2, f"… {length:,}", "snb-small snb-muted"
-        )
-    elif not length:
-        canvas.text(x, y + SIDE / 2, "empty", "snb-small snb-muted")
+
+
+def draw_aside(canvas: Canvas, x: float, y: float, words: str, anchor: str = "") -> None:
+    """Words in place of cells. They have no box and are set in italics, so as to be no value."""
+    canvas.text(x, y + SIDE / 2, words, f"snb-aside snb-small snb-muted {anchor}".strip())
 
 
 def draw_grid(
@@ -86,8 +94,7 @@ def draw_grid(
     width: int,
     numbered: bool = True,
 ) -> None:
-    for across, column in enumerate(columns):
-        draw_index(canvas, x + (across + 0.5) * width, y - 7, str(column))
+    draw_ticks(canvas, x, y, columns, width)
     for down, row in enumerate(rows if numbered else ()):
         draw_index(canvas, x - 4, y + (down + 0.5) * SIDE, str(row), "snb-end")
     cells = [
@@ -95,12 +102,12 @@ def draw_grid(
         for down, row in enumerate(rows)
         for across, column in enumerate(columns)
     ]
-    for (left, top), cell in _marked_last(cells):
+    for (left, top), cell in marked_last(cells):
         draw_cell(canvas, left, top, width, cell)
 
 
-def _marked_last(cells: list[tuple[Any, Cell]]) -> list[tuple[Any, Cell]]:
-    """Neighbours share a border, and the stronger one must be drawn on top."""
+def marked_last(cells: list[tuple[Any, Cell]]) -> list[tuple[Any, Cell]]:
+    """Puts cells in drawing order. Neighbours share a border, and the stronger one goes on top."""
     strength = {"snb-void": 0, "snb-slot": 1, "snb-entry": 2}
     return sorted(cells, key=lambda item: strength.get(item[1].style, 3))
 

@@ -21,7 +21,7 @@ from sparsenb.views.markup import page, render
 from sparsenb.views.reduce.view import Arguments, stories
 from sparsenb.views.scene import Scene
 
-SHEETS = ("drawing", "cells", "loops", "views", "lattice", "code")
+SHEETS = ("drawing", "cells", "loops", "views", "lattice", "step", "code")
 FORMS = ("live", "static", "plain")
 _MOST_PLAIN_BYTES = 200_000
 _MOST_FALLBACK_BYTES = 40_000

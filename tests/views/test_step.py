@@ -40,7 +40,7 @@ def test_a_merge_counts_its_points_and_shows_its_cursors(strategy):
     assert "{a, b} ×1 {a} ×3 {b} ×1" in words(trace.frame(-1))
     frames = [trace.frame(n) for n in range(len(trace))]
     adding = next(frame for frame in frames if "c.values[0] = 6" in words(frame))
-    assert 'snb-now">{a, b} ×1' in adding and "▲pa" in words(adding) and "▲pb" in words(adding)
+    assert 'snb-now">{a, b} ×1' in adding and "▼pa" in words(adding) and "▼pb" in words(adding)
 
 
 @pytest.mark.parametrize(

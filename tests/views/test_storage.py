@@ -23,7 +23,7 @@ def lit_by(figure, text):
 
 def storage(source, inputs, threads=2):
     scene, compiler, inputs = staged(source, inputs)
-    return words(storage_view(scene, bind(compiler.program, inputs).stored, threads))
+    return words(storage_view(scene, bind(compiler.program, inputs).stored, threads, inputs))
 
 
 def test_an_entry_lights_its_segment_its_coordinate_and_its_value():

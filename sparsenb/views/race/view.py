@@ -15,9 +15,10 @@ from sparsenb.driver.samples.windows import window_of
 from sparsenb.planning.plan import Conversion
 from sparsenb.support.operators import OPERATORS
 from sparsenb.views.canvas import Canvas
-from sparsenb.views.cells import SIDE, Cell, draw_cell, draw_index, finished, number, width_for
+from sparsenb.views.cells import SIDE, Cell, draw_cell, draw_index, finished, width_for
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
+from sparsenb.views.numerals import exact, number
 from sparsenb.views.race.writes import (
     LostUpdate,
     Place,
@@ -59,7 +60,7 @@ def race_view(scene: Scene, compiler: Compiler, inputs: Mapping[str, Any]) -> Ma
         colliding=sum(_is_shared(each) for each in updates.values()),
         written=len(updates),
         spelling=OPERATORS[combine].spelling,
-        show=str if loss and number(loss.wrong) == number(loss.right) else number,
+        show=exact if loss and number(loss.wrong) == number(loss.right) else number,
         remedy=_remedy(explain(auto, inputs)),
     )
 

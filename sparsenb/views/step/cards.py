@@ -1,131 +1,234 @@
 """The picture of one tensor during a run. Its size stays the same from frame to frame."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
+from sparsenb.storage.conversion import coordinates_of
+from sparsenb.storage.stored import Stored
 from sparsenb.views.canvas import Canvas
-from sparsenb.views.cells import SIDE, Cell, draw_strip, finished, number, width_for
+from sparsenb.views.cells import (
+    SIDE,
+    TICK_CHARACTER,
+    VOID,
+    Cell,
+    cell_of,
+    draw_aside,
+    draw_grid,
+    draw_index,
+    draw_row,
+    draw_ticks,
+    finished,
+    marked_last,
+    width_for,
+)
 from sparsenb.views.figure import Figure
-from sparsenb.views.step.recorder import Event, Place
-from sparsenb.views.step.state import State
+from sparsenb.views.header import describe
+from sparsenb.views.step.recorder import Place
+from sparsenb.views.step.state import Contents
+from sparsenb.views.storage.arrays import cell_width, level_arrays
 from sparsenb.views.storage.patterns import draw_cells, fits
-from sparsenb.views.storage.picture import TOP, draw_title
+from sparsenb.views.storage.picture import draw_title
 from sparsenb.views.tokens import CHARACTER_WIDTH
 
-_WIDTH, _STRIP_WIDTH = 700, 480
-_CURSOR_ROOM = 15
+_TOP = 29  # of the cells, below the title and the positions
+_BETWEEN = 16  # an array and the next
+_CUT = 14  # the room for the mark at the side on which an array goes on
+_DOT = 11  # the side of a cell in a pattern without values
+_MEASURED = 1024  # elements of an operand's array, which set the width of its cells
+
+
+@dataclass(frozen=True)
+class Detail:
+    """How much a card shows: at most `width` pixels, and `rows` rows of a dense tensor."""
+
+    width: int
+    rows: int
+    pattern: Literal["values", "dots", "none"]
 
 
 @dataclass(frozen=True)
 class Array:
-    """`texts` are all that its cells ever hold, and `cursors` the variables that point into it."""
+    """`width` is that of its cells, and `cursors` are the variables that point into it."""
 
     name: str
     shape: Place
-    texts: Sequence[str]
-    cursors: Sequence[str]
+    width: int
+    cursors: Sequence[str] = ()
+
+    @property
+    def label(self) -> str:
+        return self.name.partition(".")[2]
 
     @property
     def holds_values(self) -> bool:
-        return self.name.partition(".")[2] in ("", "values", "copies")
+        return self.label in ("", "values", "copies")
 
 
 @dataclass(frozen=True)
 class Card:
-    """A sparse operand also has its `shape`, and the position of the entry at each place."""
+    """A small sparse operand also has its `shape`, and the position of the entry at each place."""
 
     name: str
     words: str
     colour: str
     arrays: Sequence[Array]
     shape: Place = ()
-    places: Mapping[Place, int] | None = None
+    places: Mapping[Place, int] = field(default_factory=dict)
 
-    def figure(self, state: State, step: Event) -> Figure:
+    def figure(self, contents: Contents, detail: Detail) -> Figure:
         canvas = Canvas()
         with canvas.group(self.colour):
-            draw_title(canvas, self.name, self.words)
-            _Drawing(canvas, self, state, step).draw()
+            has_room = len(f"{self.name} {self.words}") * 6.7 <= detail.width
+            with canvas.group("", self.words):
+                draw_title(canvas, self.name, self.words * has_room)
+            _Drawing(canvas, self, contents, detail).draw()
         return finished(canvas, self.name)
 
 
+def arrays_of(name: str, stored: Stored) -> dict[str, Any]:
+    """A tensor's arrays, under the names that they have in pseudocode."""
+    if not stored.format.is_sparse:
+        return {name: stored.values}
+    return {f"{name}.{label}": array for label, _, array in level_arrays(stored)}
+
+
+def card_of(
+    name: str, stored: Stored, colour: str, cursors: Mapping[str, Sequence[str]] | None = None
+) -> Card:
+    """The card of a tensor that does not change."""
+    arrays = [
+        Array(label, a.shape, cell_width(a.flat[:_MEASURED]), (cursors or {}).get(label, ()))
+        for label, a in arrays_of(name, stored).items()
+    ]
+    words = describe(stored) + ", held transposed" * _is_transposed(stored)
+    if not (stored.format.is_sparse and stored.shape[1:] and fits(stored.shape)):
+        return Card(name, words, colour, arrays)
+    coordinates, _ = coordinates_of(stored)
+    places = {place: n for n, place in enumerate(zip(*(axis.tolist() for axis in coordinates)))}
+    return Card(name, words, colour, arrays, stored.shape, places)
+
+
+def _is_transposed(stored: Stored) -> bool:
+    order = stored.format.dimension_order
+    return not stored.format.is_sparse and list(order) != sorted(order)
+
+
 class _Drawing:
-    def __init__(self, canvas: Canvas, card: Card, state: State, step: Event) -> None:
+    def __init__(self, canvas: Canvas, card: Card, contents: Contents, detail: Detail) -> None:
         self.canvas = canvas
         self.card = card
-        self.state = state
-        self.marks = {
-            (name, at): "snb-held"
-            for name, (at, _) in state.held.items()
-            if not name.partition(".")[2].startswith("pos")
-        }
-        self.marks |= {(name, at): "snb-read" for name, at, _ in step.reads}
-        self.marks |= {(name, at): "snb-written" for name, at, _ in step.writes}
+        self.contents = contents
+        self.detail = detail
 
     def draw(self) -> None:
-        card, y = self.card, float(TOP)
-        labels = [array.name.partition(".")[2] for array in card.arrays]
-        x = max(map(len, labels)) * CHARACTER_WIDTH + 8 * any(labels)
-        if card.places is not None:
-            width = width_for(card.arrays[-1].texts)
-            right, bottom = draw_cells(self.canvas, y, card.shape, self._entry, width)
-            longest = max(array.shape[0] * width_for(array.texts) for array in card.arrays)
-            is_beside = right + x + min(longest, _STRIP_WIDTH) < _WIDTH
-            x, y = (x + right + 16, y) if is_beside else (x, bottom + 20)
-        for array, label in zip(card.arrays, labels):
-            self.canvas.text(x - 8, y + SIDE / 2, label, "snb-mono snb-hue snb-end")
-            y = self._strip(array, x, y) if len(array.shape) == 1 else self._grid(array, y)
-            y += 17
+        arrays, (left, y) = self.card.arrays, self._pattern()
+        longest = max(len(array.label) for array in arrays)
+        x = left + (longest * CHARACTER_WIDTH + 8) * bool(longest)
+        for array in arrays:
+            self.canvas.text(x - 8, y + SIDE / 2, array.label, "snb-mono snb-hue snb-end")
+            is_flat = len(array.shape) == 1 or not all(array.shape)
+            y = (self._strip(array, x, y) if is_flat else self._grid(array, x, y)) + _BETWEEN
+
+    def _pattern(self) -> tuple[float, float]:
+        """Draws a sparse operand's entries in their places. Returns where its arrays go."""
+        shape, width, room = self.card.shape, self.card.arrays[-1].width, self.detail.width
+        if shape and self.detail.pattern == "values" and shape[-1] * width <= room:
+            right, bottom = draw_cells(self.canvas, _TOP, shape, self._entry, width, room)
+            return (right + 14, _TOP) if right < 0.4 * room else (0, bottom + _BETWEEN)
+        if len(shape) == 2 and self.detail.pattern != "none":
+            dots = [((i, j), self._entry((i, j))) for i in range(shape[0]) for j in range(shape[1])]
+            for (i, j), cell in marked_last(dots):
+                self.canvas.box(j * _DOT, _TOP + i * _DOT, _DOT, _DOT, cell.style, radius=0)
+            return shape[1] * _DOT + 14, _TOP
+        return 0, _TOP
 
     def _cell(self, array: Array, place: Place) -> Cell:
-        value = self.state.element(array.name, place)
-        if value is None:
-            return Cell(style="snb-void")
+        value = self.contents.element(array.name, place)
         plain = "snb-entry" if array.holds_values else "snb-slot"
-        return Cell(number(value), self.marks.get((array.name, place), plain))
+        style = self.contents.marks.get((array.name, place), plain)
+        return VOID if value is None else cell_of(value, style)
 
     def _entry(self, place: Place) -> Cell:
-        position = (self.card.places or {}).get(place)
-        return (
-            Cell(style="snb-void")
-            if position is None
-            else self._cell(self.card.arrays[-1], (position,))
-        )
+        position = self.card.places.get(place)
+        return VOID if position is None else self._cell(self.card.arrays[-1], (position,))
 
-    def _grid(self, array: Array, y: float) -> float:
-        """Of an array that is too large to draw, the slice or the row that was touched last."""
-        latest = self.state.latest.get(array.name, (0,) * len(array.shape))
-        rank = next((n for n in (len(latest), 2) if fits(array.shape[-n:], array.texts)), 1)
-        outer, width = latest[:-rank], width_for(array.texts)
-        if rank == 1:
-            bottom = self._strip(array, 0, y, outer)
-        else:
-            cell_at = lambda place: self._cell(array, outer + place)  # noqa: E731
-            _, bottom = draw_cells(self.canvas, y, array.shape[-rank:], cell_at, width)
-        if outer:
-            part = ", ".join([*map(str, outer), *":" * rank])
-            self.canvas.text(0, bottom + 10, f"only [{part}]", "snb-small snb-muted")
-        return bottom + 16 * bool(outer)
+    def _focus(self, array: Array) -> Place:
+        return self.contents.latest.get(array.name, (0,) * len(array.shape))
 
-    def _strip(self, array: Array, x: float, y: float, outer: Place = ()) -> float:
-        width, length = width_for(array.texts), array.shape[-1]
-        count = min(length, max(_STRIP_WIDTH // width, 2))
-        focus = self.state.latest.get(array.name, (0,))[-1]
-        start = min(focus // max(count - 1, 1) * max(count - 1, 1), length - count)
-        cells = [self._cell(array, (*outer, at)) for at in range(start, start + count)]
-        draw_strip(self.canvas, x, y, cells, width, start, length)
-        pointing: dict[Any, list[str]] = {}
-        for name in (name for name in array.cursors if name in self.state.variables):
-            pointing.setdefault(int(self.state.variables[name][0]) - start, []).append(name)
-        for offset, names in pointing.items():
-            if 0 <= offset <= count:
-                tokens = [("▲", "snb-hue"), (", ".join(names), "")]
-                self.canvas.text(
-                    x + (offset + 0.5) * width - 4, y + SIDE + 8, tokens, "snb-digits snb-small"
-                )
-        bottom = y + SIDE + _CURSOR_ROOM * bool(array.cursors)
-        more = 8 * len(f"… {length:,}") * (count < length)
-        reach = width / 2 + 7 * len(", ".join(array.cursors)) + 4 if array.cursors else 0
-        self.canvas.corners.append((x + count * width + max(more, reach), bottom + 2))
-        return bottom
+    def _grid(self, array: Array, x: float, y: float) -> float:
+        """Draws a dense tensor, or else the part of it around the element that was touched last."""
+        shape, room, focus = array.shape, self.detail.width - x - 2 * _CUT, self._focus(array)
+        lines = -(-math.prod(shape[:-2]) // max(room // (max(shape[-1] * array.width, 70) + 12), 1))
+        is_whole = lines * (shape[-2] + 1.5) <= self.detail.rows + 1.5
+        if not x and is_whole and fits(shape) and shape[-1] * array.width <= room:
+            cell_at = lambda place: self._cell(array, place)  # noqa: E731
+            return draw_cells(self.canvas, y, shape, cell_at, array.width, room)[1]
+        rows = _page(shape[-2], self.detail.rows, focus[-2])
+        columns = _page(shape[-1], int(room // array.width), focus[-1])
+        cells = {(i, j): self._cell(array, (*focus[:-2], i, j)) for i in rows for j in columns}
+        x += len(str(shape[-2] - 1)) * TICK_CHARACTER + 8  # room for the rows' numbers
+        width = _fitting(array, list(cells.values()))
+        draw_grid(self.canvas, x, y, rows, columns, lambda *place: cells[place], width)
+        bottom = y + len(rows) * SIDE
+        if len(cells) == math.prod(shape):
+            return bottom
+        words = f"part of [{', '.join([*map(str, focus[:-2]), ':', ':'])}]"
+        draw_aside(self.canvas, x, bottom - 2, words if shape[2:] else "a part")
+        return bottom + 12
+
+    def _strip(self, array: Array, x: float, y: float) -> float:
+        """Draws a vector, or else the part of it around the element that was touched last."""
+        length, room = math.prod(array.shape), self.detail.width - x
+        if not length:
+            draw_aside(self.canvas, x, y, "empty")
+            return y + SIDE
+        is_cut = length * array.width > room
+        count = int((room - 2 * _CUT) // array.width) if is_cut else length
+        part, x = _page(length, count, self._focus(array)[0]), x + _CUT * is_cut
+        cells = [self._cell(array, (at,)) for at in part]
+        width = _fitting(array, cells)
+        draw_row(self.canvas, x, y, cells, width)
+        self._draw_positions(array, x, y, part, width)
+        right = x + len(part) * width
+        for at, more in ((x - _CUT / 2, part.start), (right + _CUT / 2, length - part.stop)):
+            if more:
+                with self.canvas.group("", f"{more:,} more"):
+                    draw_aside(self.canvas, at, y, "⋯", "snb-middle")
+        # A cursor may point just past the end, and the card must not grow when it does.
+        reach = _name_width(array.cursors) + 10 if array.cursors else 0
+        self.canvas.corners.append((right + max(reach, 2 * _CUT * is_cut), y))
+        return y + SIDE
+
+    def _draw_positions(self, array: Array, x: float, y: float, part: range, width: int) -> None:
+        """Labels the cells with their positions, and with the cursors that point at them."""
+        pointing: dict[int, list[str]] = {}
+        for name in array.cursors:
+            if part.start <= (at := self.contents.cursor(name)) <= part.stop:
+                pointing.setdefault(at, []).append(name)
+        covered, free = set[int](), -math.inf
+        for at, names in sorted(pointing.items()):
+            left = max(x + (at - part.start) * width + 1, free)
+            free = left + _name_width(names) + 10
+            tokens = [("▼", "snb-hue"), (",".join(names), "")]
+            draw_index(self.canvas, left, y - 7, tokens, "snb-cursor")
+            covered.update(range(at, part.start + math.ceil((free - x) / width - 0.3)), [at])
+        draw_ticks(self.canvas, x, y, part, width, covered)
+
+
+def _page(length: int, count: int, focus: int) -> range:
+    """About `count` positions that include `focus`. They turn like pages, and do not creep."""
+    count = min(length, max(count, 2))
+    stride = max(count - 1, 1)
+    start = min(focus // stride * stride, length - count)
+    return range(start, start + count)
+
+
+def _fitting(array: Array, cells: Sequence[Cell]) -> int:
+    """The width of the cells, which grows only for a value that was not measured beforehand."""
+    return max(array.width, width_for(cell.text for cell in cells))
+
+
+def _name_width(names: Sequence[str]) -> float:
+    return len(",".join(names)) * TICK_CHARACTER

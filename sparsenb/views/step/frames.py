@@ -2,30 +2,32 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
 from markupsafe import Markup
 
 from sparsenb.driver.lattices import lattice_of
 from sparsenb.ir.pseudocode.chores import Fold
 from sparsenb.notation.printing import show, show_index
 from sparsenb.planning.plan import Nest
-from sparsenb.storage.conversion import coordinates_of
 from sparsenb.storage.stored import Stored
 from sparsenb.support.caching import cached_property
 from sparsenb.support.errors import SparseError
-from sparsenb.views.cells import number
+from sparsenb.views.cells import width_for
 from sparsenb.views.figure import Figure
-from sparsenb.views.header import describe
+from sparsenb.views.numerals import exact, number
 from sparsenb.views.scene import Scene
-from sparsenb.views.step.cards import Array, Card
-from sparsenb.views.step.narration import narrate, spelled
+from sparsenb.views.step.cards import Array, Card, Detail, arrays_of, card_of
+from sparsenb.views.step.layout import GAP, WIDTH, detail_for
+from sparsenb.views.step.narration import narrate
 from sparsenb.views.step.points import Point
 from sparsenb.views.step.recorder import Recorder
 from sparsenb.views.step.state import State, steps_of
-from sparsenb.views.storage.patterns import fits
 from sparsenb.views.tokens import code_tokens, spans
 
-_MOST_LINES, _MOST_COLUMNS, _MOST_POINTS, _MOST_CARDS = 15, 58, 15, 10
+_MOST_LINES, _MOST_COLUMNS, _MOST_POINTS = 13, 48, 15
+_CHARACTER, _GUTTER, _LEAST_WIDTH = 6.7, 30, 240  # of the code, in pixels
 
 
 @dataclass
@@ -39,15 +41,20 @@ class Count:
 
 @dataclass
 class Frame:
-    """`code` has each line's text, its indentation, and whether it is the current one."""
+    """`figures` stand beside a column that is `width` wide, and has the code or the `results`.
+
+    `code` has each line's text, its indentation, and whether it is the current one. `variables`
+    has each one's name, its short and its full spelling, and whether it has just been set.
+    """
 
     narration: str
     figures: list[Figure]
+    width: int = 0
     code: list[tuple[Markup, int, bool]] = field(default_factory=list)
-    columns: int = 0
     rows: int = 0
-    variables: list[tuple[str, str, bool]] = field(default_factory=list)
+    variables: list[tuple[str, str, str, bool]] = field(default_factory=list)
     points: dict[str, list[Count]] = field(default_factory=dict)
+    results: list[Figure] = field(default_factory=list)
 
 
 class NestFrames:
@@ -56,12 +63,15 @@ class NestFrames:
     ) -> None:
         self.scene = scene
         self.nest = nest
-        self.operands = operands
         self.recorder = recorder
         self.script = recorder.script
         self.steps = steps_of(self.script, recorder.events())
         made = {name for step in self.steps for name in step.arrays}
-        self.inputs = {name: a for name, a in recorder.arrays.items() if name not in made}
+        self.made = [name for name in recorder.arrays if name in made]
+        self.tensors = {name: stored for name, stored in operands.items() if stored.shape}
+        self.inputs = dict(recorder.numbers)
+        for name, stored in self.tensors.items():
+            self.inputs |= arrays_of(name, stored)
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -72,12 +82,12 @@ class NestFrames:
         lines = [(n, self.texts[n]) for n in self._around(current)]
         return Frame(
             narrate(step, self.script.shown[current]),
-            [card.figure(state, step) for card in self.cards],
+            [card.figure(state, self.detail) for card in self.cards],
+            self.width,
             [self._line(text, n == current) for n, text in lines],
-            min(max(map(len, self.texts[1:])), _MOST_COLUMNS),
             min(sum(map(_rows, self.texts[1:])), _MOST_LINES),
             [
-                (name, spelled(value), name in step.sets)
+                (name, _short(value), exact(value), name in step.sets)
                 for name, (value, _) in state.variables.items()
                 if name in self.mentioned
             ],
@@ -104,6 +114,16 @@ class NestFrames:
             "  " * (item.depth - 1) + (f"# {item.summary}" if isinstance(item, Fold) else item.code)
             for item in self.script.shown
         ]
+
+    @cached_property
+    def width(self) -> int:
+        columns = min(max(map(len, self.texts[1:])), _MOST_COLUMNS)
+        return max(round(columns * _CHARACTER) + _GUTTER, _LEAST_WIDTH)
+
+    @cached_property
+    def detail(self) -> Detail:
+        state = State(self.script, self.inputs, self.steps[:1])
+        return detail_for(self.cards, state, WIDTH - self.width - GAP)
 
     @cached_property
     def mentioned(self) -> set[str]:
@@ -141,51 +161,39 @@ class NestFrames:
     @cached_property
     def cards(self) -> list[Card]:
         """The operands, then what the nest makes, without the arrays that only chores use."""
+        colour, cursors = self.scene.palette.of, self.recorder.cursors
+        cards = [card_of(n, stored, colour(n), cursors) for n, stored in self.tensors.items()]
         seen = (step for step in self.steps if not self.script.lines[step.line].chore)
         used = {name for step in seen for name, _, _ in (*step.reads, *step.writes)}
         returned = set(map(self.script.names.get, self.script.function.entry.terminator.operands))
-        groups: dict[tuple[bool, str], list[Array]] = {}
-        for name in self.recorder.arrays:
-            if name in self.inputs or name in used | returned:
-                key = name in self.inputs, self.recorder.owners[name]
-                groups.setdefault(key, []).append(self._array(name, name in returned))
-        cards = [self._card(name, is_input, arrays) for (is_input, name), arrays in groups.items()]
-        return cards if len(cards) <= _MOST_CARDS else cards[: _MOST_CARDS - 2] + cards[-2:]
+        groups: dict[str, list[Array]] = {}
+        for name in (name for name in self.made if name in used | returned):
+            groups.setdefault(self.recorder.owners[name], []).append(self._array(name))
+        kind = "temporary" if self.nest.is_temporary else "result"
+        for name, arrays in groups.items():
+            arrays.sort(key=lambda array: array.holds_values)
+            cards.append(Card(name, kind * (name == self.nest.name), colour(name), arrays))
+        return cards
 
-    def _array(self, name: str, is_returned: bool) -> Array:
-        array = self.recorder.arrays[name]
+    def _array(self, name: str) -> Array:
+        """An array that the nest makes. Spare room at its end is not drawn."""
+        shape = self.recorder.arrays[name].shape
         touches = [t for step in self.steps for t in (*step.reads, *step.writes) if t[0] == name]
-        values = [*(value for _, _, value in touches), *array.flat[: 256 * (name in self.inputs)]]
-        shape = array.shape if array.size else (0,)
-        if array.ndim == 1 and not (is_returned or name in self.inputs):  # scratch space is padded
-            shape = (1 + max(place[0] for _, place, _ in touches),)
-        return Array(name, shape, list({*map(number, values)}), self.recorder.cursors.get(name, ()))
+        starts = [step.arrays[name] for step in self.steps if name in step.arrays]
+        is_result = name == self.nest.name and not self.nest.target.is_sparse
+        if len(shape) == 1 and not is_result and (starts[-1] is None or "." not in name):
+            shape = (1 + max((place[0] for _, place, _ in touches), default=-1),)
+        width = width_for(map(number, {value for _, _, value in touches}))
+        return Array(name, shape, width, self.recorder.cursors.get(name, ()))
 
-    def _card(self, name: str, is_input: bool, arrays: list[Array]) -> Card:
-        colour = self.scene.palette.of(name)
-        arrays.sort(key=lambda array: array.holds_values)
-        if not is_input:
-            kind = "temporary" if self.nest.is_temporary else "result"
-            return Card(name, kind * (name == self.nest.name), colour, arrays)
-        stored = self.operands[name]
-        words = describe(stored) + ", held transposed" * _is_transposed(stored)
-        if not (
-            stored.format.is_sparse and stored.shape[1:] and fits(stored.shape, arrays[-1].texts)
-        ):
-            return Card(name, words, colour, arrays)
-        coordinates, _ = coordinates_of(stored)
-        places = {place: n for n, place in enumerate(zip(*(axis.tolist() for axis in coordinates)))}
-        return Card(name, words, colour, arrays, stored.shape, places)
+
+def _short(value: Any) -> str:
+    return exact(value) if isinstance(value, np.bool_) else number(value)
 
 
 def _rows(text: str) -> int:
     """About how many a line takes, once it has been wrapped."""
     return 1 + max(0, -(-(len(text) - _MOST_COLUMNS) // (_MOST_COLUMNS - 16)))
-
-
-def _is_transposed(stored: Stored) -> bool:
-    order = stored.format.dimension_order
-    return not stored.format.is_sparse and list(order) != sorted(order)
 
 
 def _label(index: str, present: tuple[str, ...]) -> str:

@@ -1,14 +1,11 @@
 """One sentence on what a line has just done."""
 
 from collections.abc import Iterable
-from typing import Any
-
-import numpy as np
 
 from sparsenb.ir.listing import Line
 from sparsenb.ir.pseudocode.chores import Fold
 from sparsenb.support.wording import in_words
-from sparsenb.views.cells import number
+from sparsenb.views.numerals import exact
 from sparsenb.views.step.recorder import Event, Touch
 
 _MOST_NAMED = 4
@@ -18,7 +15,7 @@ def narrate(step: Event, line: Line | Fold) -> str:
     if isinstance(line, Fold):
         return f"Housekeeping ({line.summary})."
     reads = f"reads {_listed(map(_element, step.reads))}" if step.reads else ""
-    effects = [f"`{name} = {spelled(value)}`" for name, (value, _) in step.sets.items()]
+    effects = [f"`{name} = {exact(value)}`" for name, (value, _) in step.sets.items()]
     is_loop = bool(line.op and line.op.name in ("for", "parallel"))
     verb = "starts the iteration" if is_loop else "sets"
     parts = [
@@ -30,10 +27,6 @@ def narrate(step: Event, line: Line | Fold) -> str:
     ]
     sentence = ", then ".join(filter(None, parts)) or "runs this line"
     return f"{sentence[0].upper()}{sentence[1:]}."
-
-
-def spelled(value: Any) -> str:
-    return str(bool(value)) if isinstance(value, np.bool_) else number(value)
 
 
 def _outcome(step: Event, line: Line, is_loop: bool) -> str:
@@ -48,7 +41,7 @@ def _outcome(step: Event, line: Line, is_loop: bool) -> str:
 
 def _element(touch: Touch) -> str:
     name, place, value = touch
-    return f"`{name}[{', '.join(map(str, place))}] = {spelled(value)}`"
+    return f"`{name}[{', '.join(map(str, place))}] = {exact(value)}`"
 
 
 def _listed(items: Iterable[str]) -> str:

@@ -36,12 +36,16 @@ class Event:
 
 
 class Recorder:
-    """`arrays` has every array by name, and `cursors` the variables that point into each."""
+    """`arrays` has every array by name, and `cursors` the variables that point into each.
+
+    `numbers` has the function's other arguments.
+    """
 
     def __init__(self, script: Script, arguments: list[Any], budget: int) -> None:
         self.script = script
         self.budget = budget
         self.arrays: dict[str, np.ndarray] = {}
+        self.numbers: dict[str, Any] = {}
         self.owners: dict[str, str] = {}  # the tensor that each array is part of
         self.pending: dict[Block, dict[int, Event]] = {}
         self.runs: dict[Op, list[Event]] = defaultdict(list)
@@ -50,6 +54,8 @@ class Recorder:
         for parameter, argument in zip(script.function.arguments, arguments):
             if isinstance(argument, np.ndarray) and argument.ndim:
                 self._register(parameter, argument)
+            else:
+                self.numbers[script.names.get(parameter, parameter.name)] = argument
 
     def events(self) -> list[Event]:
         """In running order. After an early stop, that includes the blocks that are still open."""
@@ -97,7 +103,8 @@ class Recorder:
         if op.name == "alloc":
             array = environment[op.result]
             name = self._register(op.result, array)
-            event.arrays[name] = array.copy() if op.attrs.get("zeroed") else None
+            zeros = np.broadcast_to(array.dtype.type(0), array.shape)
+            event.arrays[name] = zeros if op.attrs.get("zeroed") else None
         elif op.name == "copy":
             event.arrays[self._name(op.operands[1], environment)] = environment[op.operands[0]]
         elif op.name in ("load", "store"):

@@ -1,7 +1,7 @@
 """What the variables and the arrays hold after some of a nest's events."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,22 +30,49 @@ def steps_of(script: Script, events: Sequence[Event]) -> list[Event]:
     return steps
 
 
-class State:
-    """An array is its `start`, where it has one, under the elements `written` since."""
+class Contents:
+    """What cards are drawn from. An array is its `start`, under the elements `written` since.
 
-    def __init__(
-        self, script: Script, inputs: dict[str, np.ndarray], steps: Sequence[Event]
-    ) -> None:
-        self.script = script
-        self.start: dict[str, np.ndarray | None] = dict(inputs)
+    `marks` has the style of each element that stands out.
+    """
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.start: dict[str, np.ndarray | None] = dict(arrays)
         self.written: dict[str, dict[Place, Any]] = defaultdict(dict)
-        self.variables: dict[str, tuple[Any, int]] = {}
+        self.variables: dict[str, tuple[Any, int]] = {}  # each with the depth at which it lives
         self.latest: dict[str, Place] = {}  # the element of each array that was touched last
-        self.held: dict[str, tuple[Place, int]] = {}  # the same, until its scope ends
+        self.marks: dict[tuple[str, Place], str] = {}
+
+    def element(self, name: str, place: Place) -> Any:
+        """None if nothing has been written there yet."""
+        start = self.start.get(name)
+        return self.written[name].get(place, None if start is None else start[place])
+
+    def cursor(self, name: str) -> int:
+        """The position that a variable points at, or -1 outside its scope."""
+        return int(self.variables.get(name, (-1, 0))[0])
+
+
+class State(Contents):
+    """The contents after some steps, and how often the loops have been at each lattice point."""
+
+    def __init__(self, script: Script, inputs: Mapping[str, Any], steps: Sequence[Event]) -> None:
+        super().__init__({name: value for name, value in inputs.items() if np.ndim(value)})
+        self.variables = {name: (v, 0) for name, v in inputs.items() if not np.ndim(v)}
+        self.script = script
+        self.held: dict[str, tuple[Place, int]] = {}  # as `latest`, until its scope ends
         self.active: dict[str, tuple[Point, int]] = {}
         self.counts: Counter[Point] = Counter()
         for step in steps:
             self._take(step)
+        self._mark(steps[-1])
+
+    def _mark(self, last: Event) -> None:
+        for name, (place, _) in self.held.items():
+            if not name.partition(".")[2].startswith("pos"):
+                self.marks[name, place] = "snb-held"
+        self.marks |= {(name, place): "snb-read" for name, place, _ in last.reads}
+        self.marks |= {(name, place): "snb-written" for name, place, _ in last.writes}
 
     def _take(self, step: Event) -> None:
         line = self.script.lines[step.line]
@@ -63,8 +90,3 @@ class State:
             is_header = bool(line.op and line.op.label)
             self.active[step.point[0]] = step.point, line.depth + is_header
             self.counts[step.point] += 1
-
-    def element(self, name: str, place: Place) -> Any:
-        """None if nothing has been written there yet."""
-        start = self.start.get(name)
-        return self.written[name].get(place, None if start is None else start[place])

@@ -1,44 +1,60 @@
 """A whole run of a kernel, as numbered frames."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from markupsafe import Markup
 
 from sparsenb.driver.compiler import CompiledNest, Compiler
-from sparsenb.driver.running.execution import natively, run
+from sparsenb.driver.running.execution import Done, natively, run
+from sparsenb.driver.running.preparation import prepare
 from sparsenb.driver.samples.windows import window_of
 from sparsenb.ir.interpreter.running import interpret
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.storage.stored import Stored
+from sparsenb.support.wording import in_words
+from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
 from sparsenb.views.scene import Scene
+from sparsenb.views.step.cards import arrays_of, card_of
 from sparsenb.views.step.frames import Frame, NestFrames
+from sparsenb.views.step.layout import GAP, WIDTH, detail_for
 from sparsenb.views.step.recorder import Recorder
 from sparsenb.views.step.script import Script
+from sparsenb.views.step.state import Contents
 from sparsenb.views.storage.picture import tensor_figure
 from sparsenb.views.window_remark import window_remark
 
 _BUDGET = 40_000  # operations that are interpreted, at most; machine code runs the rest
+_MOST_ITERATIONS = 2**22  # of a nest that machine code finishes. Huge blocks can pass it.
+_RESULT_WIDTH = 540
 
 
 class Trace:
     """`len(trace)` frames. `results` are the kernel's, on the window if the data needed one.
 
-    Its HTML needs the sheets `drawing` and `cells`.
+    There are none if even the window is too much work. Its HTML needs the sheets `drawing`,
+    `cells` and `step`.
     """
 
     def __init__(self, scene: Scene, compiler: Compiler, inputs: Mapping[str, Any]) -> None:
         self.scene = scene
-        self.window = window_of(compiler, inputs)
+        self.window = window = window_of(compiler, inputs)
+        self.results: dict[str, Stored] = {}
+        self._inputs = {name: s for name, s in window.variables.stored.items() if s.shape}
         self._frames: list[Callable[[], Frame]] = []
         self._budget = _BUDGET
+        self._done: list[Done] = []
+        self._made: dict[str, Stored] = {}  # the converted copies and the temporaries
         self._recorder: Recorder | None = None
         self._counts: Callable[[], Frame] | None = None
-        self.results = run(
-            self.window.compiler, self.window.variables, 1, self._execute, watch=self._watch
-        )
+        with suppress(_TooLong):
+            self.results = run(
+                window.compiler, window.variables, 1, self._execute, self._done, self._watch
+            )
         self._frames.append(self._last)
 
     def __len__(self) -> int:
@@ -50,6 +66,7 @@ class Trace:
         return render("step.html", frame=frame, number=number, count=len(self), remark=remark)
 
     def _execute(self, compiled: CompiledNest, threads: int, arguments: list[Any]) -> Sequence[Any]:
+        """Records a nest while the budget lasts, and has machine code finish a short one."""
         self._recorder = None
         if self._budget > 0:
             script = Script(compiled.part.listed)
@@ -58,35 +75,68 @@ class Trace:
             self._budget = self._recorder.budget
             if self._budget >= 0:
                 return outputs
-            self._budget = -1
+        self._budget = -1
+        if self._iterations(compiled.nest) > _MOST_ITERATIONS:
+            self._add_steps(compiled.nest)
+            raise _TooLong
         return natively(compiled, threads, arguments)
 
+    def _iterations(self, nest: Nest) -> int:
+        """How many the nest's innermost loops would have, if no operand were sparse."""
+        extents = prepare(self.window.compiler, len(self._done), self.window.variables).extents
+        for split in nest.splits:
+            extents |= {split.block: extents[split.index] // split.size, split.within: split.size}
+        paths = (path for path, _ in nest.loop_paths())
+        return max((math.prod(extents[index] for index in path) for path in paths), default=1)
+
     def _watch(self, step: Conversion | Nest, stored: Mapping[str, Stored], made: Stored) -> None:
-        if isinstance(step, Conversion) and self._budget >= 0:
-            tensors = {step.source: stored[step.source], step.name: made}
-            self._frames.append(partial(self._tensors, step.reason, tensors))
-        elif isinstance(step, Nest) and self._recorder:
-            operands = {name: stored[name] for name in step.operands}
-            frames = NestFrames(self.scene, step, operands, self._recorder)
+        if isinstance(step, Nest):
+            self._add_steps(step)
+        elif self._budget >= 0:
+            self._frames.append(partial(self._converted, step, stored[step.source], made))
+        if isinstance(step, Conversion) or step.is_temporary:
+            self._made[step.name] = made
+
+    def _add_steps(self, nest: Nest) -> None:
+        if self._recorder:
+            known = self.window.variables.stored | self._made
+            operands = {name: known[name] for name in nest.operands}
+            frames = NestFrames(self.scene, nest, operands, self._recorder)
             self._frames += [partial(frames.frame, number) for number in range(len(frames))]
             self._counts = self._frames[-1] if len(frames) else None
 
+    def _converted(self, step: Conversion, source: Stored, copy: Stored) -> Frame:
+        return Frame(step.reason, self._cards({step.source: source, step.name: copy}, WIDTH))
+
     def _last(self) -> Frame:
-        names = " and ".join(f"`{name}`" for name in self.results)
-        sentence = f"Done. This is the result {names}" + (
-            " for the window." if self.window.kept else "."
-        )
+        """The results in full, beside the inputs."""
+        if not self.results:
+            sentence = "The trace stops here, with no result: the rest is too long to run."
+            return Frame(sentence, self._cards(self._inputs, WIDTH))
+        names = in_words(f"`{name}`" for name in self.results)
+        is_cut = self.window.kept or self.window.shrunk
+        sentence = f"Done. This is the result {names}{' for the window' * bool(is_cut)}."
         if self._budget < 0:
             sentence += " The trace stopped early, and machine code ran the rest."
-        frame = self._tensors(sentence, self.results)
+        results = [
+            tensor_figure(stored, name, self.scene.palette.of(name), width=_RESULT_WIDTH)
+            for name, stored in self.results.items()
+        ]
+        width = round(min(max(240, *(figure.width for figure in results)), _RESULT_WIDTH + 40))
+        frame = Frame(sentence, self._cards(self._inputs, WIDTH - width - GAP), width)
+        frame.results = results
         frame.points = self._counts().points if self._counts and self._budget >= 0 else {}
         for points in frame.points.values():
             for point in points:
                 point.is_active = False
         return frame
 
-    def _tensors(self, sentence: str, tensors: Mapping[str, Stored]) -> Frame:
-        colour = self.scene.palette.of
-        return Frame(
-            sentence, [tensor_figure(s, name, colour(name)) for name, s in tensors.items()]
-        )
+    def _cards(self, tensors: Mapping[str, Stored], width: int) -> list[Figure]:
+        cards = [card_of(name, s, self.scene.palette.of(name)) for name, s in tensors.items()]
+        contents = Contents({n: a for item in tensors.items() for n, a in arrays_of(*item).items()})
+        detail = detail_for(cards, contents, width)
+        return [card.figure(contents, detail) for card in cards]
+
+
+class _TooLong(Exception):
+    """Ends the run at a nest that is too much work."""

@@ -9,38 +9,54 @@ import numpy as np
 from sparsenb.storage.conversion import coordinates_of
 from sparsenb.storage.stored import Stored
 from sparsenb.views.canvas import Canvas
-from sparsenb.views.cells import SIDE, Cell, draw_grid, draw_index, width_for
+from sparsenb.views.cells import SIDE, TICK_CHARACTER, Cell, draw_grid, draw_index
 
 Place = tuple[int, ...]
-_MOST_ROWS, _MOST_COLUMNS, _MOST_WIDTH = 16, 26, 660
+MOST_CELLS = 512
+_MOST_ROWS, _MOST_COLUMNS, _MOST_WIDTH = 16, 26, 860
+_BETWEEN, _UNDER = 12, 32  # the gaps between slices
 _BINS, _PIXELS = 48, 192
 _SHADES = 4
 
 
-def fits(shape: Place, texts: Sequence[str] = ()) -> bool:
-    """Slices of the last two dimensions stand side by side."""
-    rows = shape[-2] if shape[1:] else 1
-    columns = math.prod(shape[:-2]) * (shape[-1] + bool(shape[2:]))
-    is_narrow = columns <= _MOST_COLUMNS and columns * width_for(texts) <= 1.3 * _MOST_WIDTH
-    return all(shape) and rows <= _MOST_ROWS and is_narrow
+def fits(shape: Place, width: int = SIDE) -> bool:
+    """Whether a tensor can be drawn cell by cell, with cells of this width."""
+    rows, columns = (1, 1, *shape)[-2:]
+    is_narrow = columns <= _MOST_COLUMNS and columns * width <= _MOST_WIDTH
+    return bool(shape) and 0 < math.prod(shape) <= MOST_CELLS and rows <= _MOST_ROWS and is_narrow
 
 
 def draw_cells(
-    canvas: Canvas, y: float, shape: Place, cell_at: Callable[[Place], Cell], width: int
+    canvas: Canvas,
+    y: float,
+    shape: Place,
+    cell_at: Callable[[Place], Cell],
+    width: int,
+    room: float,
 ) -> tuple[float, float]:
-    """Returns the right and the bottom edge."""
-    rows, x = range(shape[-2] if shape[1:] else 1), 0.0
-    for slice_ in itertools.product(*map(range, shape[:-2])):
+    """Draws the slices of the last two dimensions side by side, in lines that are `room` wide.
+
+    Returns the right and the bottom edge.
+    """
+    rows, columns = (1, *shape)[-2:]
+    slices = list(itertools.product(*map(range, shape[:-2])))
+    label_width = len(_slice_label(slices[-1])) * TICK_CHARACTER * bool(shape[2:])
+    across, down = max(columns * width, label_width) + _BETWEEN, rows * SIDE + _UNDER
+    count = min(max(int((room + _BETWEEN) // across), 1), len(slices))
+    for number, slice_ in enumerate(slices):
 
         def at(row: int, column: int, slice_: Place = slice_) -> Cell:
             return cell_at((*slice_, row, column)[-len(shape) :])
 
-        draw_grid(canvas, x, y, rows, range(shape[-1]), at, width, bool(shape[1:]) and not x)
+        x, top = number % count * across, y + number // count * down
+        draw_grid(canvas, x, top, range(rows), range(columns), at, width, bool(shape[1:]) and not x)
         if slice_:
-            label = f"[{', '.join(map(str, slice_))}, :, :]"
-            draw_index(canvas, x + shape[-1] * width / 2, y + len(rows) * SIDE + 9, label)
-        x += shape[-1] * width + 12
-    return x - 12, y + len(rows) * SIDE + 14 * bool(shape[2:])
+            draw_index(canvas, x, top + rows * SIDE + 9, _slice_label(slice_), "")
+    return count * across - _BETWEEN, top + rows * SIDE + 14 * bool(shape[2:])
+
+
+def _slice_label(slice_: Place) -> str:
+    return f"[{', '.join(map(str, slice_))}, :, :]"
 
 
 def draw_bins(canvas: Canvas, y: float, stored: Stored) -> tuple[float, float, str]:

@@ -5,24 +5,29 @@ above and below it in the tree of levels.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from sparsenb.storage.faults import trimmed
 from sparsenb.storage.stored import Stored
 from sparsenb.storage.walking import path_to, whole_coordinates
 from sparsenb.views import links
 from sparsenb.views.canvas import Canvas
-from sparsenb.views.cells import SIDE, Cell, draw_strip, finished, number, width_for
+from sparsenb.views.cells import SIDE, VOID, Cell, cell_of, finished, width_for
 from sparsenb.views.figure import Figure
 from sparsenb.views.header import describe
-from sparsenb.views.storage.patterns import Place, draw_bins, draw_cells, fits
+from sparsenb.views.numerals import exact
+from sparsenb.views.storage.arrays import cell_width, draw_ends, draw_whole, level_arrays
+from sparsenb.views.storage.patterns import MOST_CELLS, Place, draw_bins, draw_cells, fits
 
-TOP = 34  # of the pattern, below the title
-_WIDTH, _BESIDE = 740, 340
+_TOP = 34  # of the pattern, below the title
+_WIDTH = 690  # what a notebook has room for in a window of 900 pixels
+_LABELS = 58  # the room for the arrays' names
+_MOST_WHOLE = 128  # elements of an array; a longer one shows its ends, unless its tensor is small
 _MOST_LINKED = 96
-_ROW = SIDE + 20
 
 Node = tuple[int, int]  # a level's depth, and a position in it
 
@@ -35,62 +40,65 @@ class Cuts:
     starts: Sequence[int]
 
 
-def level_arrays(stored: Stored) -> Iterator[tuple[str, int, np.ndarray]]:
-    """Each array's name and depth, in the order of `Stored.arrays`."""
-    for depth, arrays in enumerate(zip(stored.positions, stored.coordinates)):
-        for name, array in zip(("pos", "crd"), arrays):
-            if array is not None:
-                yield f"{name}{depth}", depth, array
-    yield "values", len(stored.format.levels) - 1, stored.values.reshape(-1)
-
-
 def draw_title(canvas: Canvas, name: str, words: str) -> None:
     tokens = [(name, "snb-hue snb-name"), ("\u2002" * bool(name) + words, "snb-muted")]
     canvas.text(0, 6, tokens, "snb-small")
 
 
 def tensor_figure(
-    stored: Stored, name: str = "", colour: str = "snb-t0", cuts: Cuts | None = None
+    stored: Stored,
+    name: str = "",
+    colour: str = "snb-t0",
+    cuts: Cuts | None = None,
+    width: int = _WIDTH,
 ) -> Figure:
+    """The arrays wrap at `width`. They must be in range, but may be unsorted and have repeats."""
     canvas = Canvas()
     with canvas.group(colour):
         draw_title(canvas, name, describe(stored))
-        _Picture(canvas, stored, name).draw(cuts)
+        _Picture(canvas, stored, name, width).draw(cuts)
     return finished(canvas, f"{name} {describe(stored)}".strip())
 
 
 class _Picture:
-    def __init__(self, canvas: Canvas, stored: Stored, name: str) -> None:
+    """`places` has the positions of the values at each place, if the tensor is small."""
+
+    def __init__(self, canvas: Canvas, stored: Stored, name: str, width: int) -> None:
         self.canvas = canvas
         self.stored = stored
         self.name = name
+        self.width = width
         self.values = stored.values.reshape(-1)
-        is_small = bool(stored.shape) and fits(stored.shape)
-        self.texts = [number(value) for value in self.values] if is_small else []
-        self.is_small = is_small and fits(stored.shape, self.texts)
-        self.places: dict[Place, int] = {}
+        self.entries = stored if stored.canonical else trimmed(stored, canonical=False)
+        self.is_small = fits(stored.shape) and self.values.size <= MOST_CELLS
+        self.places: dict[Place, list[int]] = defaultdict(list)
         self.relatives: dict[Node, dict[Node, None]] = defaultdict(dict)
-        for position in range(len(self.values) * self.is_small):
+        for position in range(self.entries.values.size * self.is_small):
             self._enter(position)
 
     def _enter(self, position: int) -> None:
         path = path_to(self.stored, position)
-        self.places[whole_coordinates(self.stored, [key for _, key in path])] = position
+        self.places[whole_coordinates(self.stored, [key for _, key in path])].append(position)
         nodes = [(depth, at) for depth, (at, _) in enumerate(path)]
         for node in nodes if self.stored.format.is_sparse and position < _MOST_LINKED else ():
             self.relatives[node].update(dict.fromkeys(nodes))
 
     def draw(self, cuts: Cuts | None) -> None:
-        stored, right, bottom, caption = self.stored, 0.0, TOP - 20.0, ""
-        if self.is_small:
-            width = width_for(self.texts)
-            right, bottom = draw_cells(self.canvas, TOP, stored.shape, self._entry, width)
+        stored, right, bottom, caption = self.stored, 0.0, _TOP - 24.0, ""
+        width = width_for(self._entry(place).text for place in self.places)
+        has_cells = self.is_small and fits(stored.shape, width)
+        has_cells &= bool(stored.shape[1:]) or stored.values.size * width <= self.width
+        if has_cells:
+            right, bottom = draw_cells(
+                self.canvas, _TOP, stored.shape, self._entry, width, self.width
+            )
         elif stored.format.is_sparse:
-            right, bottom, caption = draw_bins(self.canvas, TOP, stored)
+            right, bottom, caption = draw_bins(self.canvas, _TOP, self.entries)
         if cuts and right and len(stored.shape) < 3:
             right, bottom = self._draw_cuts(cuts, right, bottom)
-        if stored.format.is_sparse or not self.is_small:
-            x, y = (right + 70, TOP) if 0 < right < _BESIDE else (58, bottom + 24)
+        if stored.format.is_sparse or not has_cells:
+            is_beside = 0 < right < 0.4 * self.width
+            x, y = (right + 12 + _LABELS, _TOP) if is_beside else (_LABELS, bottom + 24)
             bottom = max(bottom, self._draw_arrays(x, y))
         if caption:
             self.canvas.text(0, bottom + 14, caption, "snb-small snb-muted")
@@ -99,7 +107,7 @@ class _Picture:
         """Alternating bars beside the rows, or below the columns."""
         size = self.stored.shape[cuts.dimension]
         is_rows = cuts.dimension + 1 < len(self.stored.shape)
-        first, last = (TOP, bottom) if is_rows else (0, right)
+        first, last = (_TOP, bottom) if is_rows else (0, right)
         edges = [first + (last - first) * at / max(size, 1) for at in (*cuts.starts, size)]
         for chunk, (start, end) in enumerate(zip(edges, edges[1:])):
             length, middle = max(end - start - 2, 1), (start + end) / 2
@@ -114,30 +122,45 @@ class _Picture:
         return (right + 22, bottom) if is_rows else (right, bottom + 22)
 
     def _draw_arrays(self, x: float, y: float) -> float:
+        room = self.width - x
         for label, depth, array in level_arrays(self.stored):
-            texts = [number(value) for value in array[: _WIDTH // SIDE]]
-            count = _how_many_fit(texts, len(array), _WIDTH - x)
-            cells = [self._cell(label, depth, at, text) for at, text in enumerate(texts[:count])]
             self.canvas.text(x - 8, y + SIDE / 2, label, "snb-mono snb-hue snb-end")
-            draw_strip(self.canvas, x, y, cells, width_for(texts[:count]), 0, len(array))
-            y += _ROW
-        return y - _ROW + SIDE
+            cell_at = partial(self._cell, label, depth, array)
+            if self.is_small or len(array) <= _MOST_WHOLE:
+                cells = [cell_at(at) for at in range(len(array))]
+                bottom = draw_whole(self.canvas, x, y, cells, self._aligned(array, room), room)
+            else:
+                bottom = draw_ends(self.canvas, x, y, array, cell_at, room)
+            y = bottom + 22
+        return bottom
 
-    def _cell(self, label: str, depth: int, at: int, text: str) -> Cell:
+    def _aligned(self, array: np.ndarray, room: float) -> int:
+        """A cell width that puts each coordinate above its value, if they fit on a line."""
+        alike = [a for a in self.stored.arrays if a.shape == array.shape == self.values.shape]
+        shared = max(map(cell_width, [array, *alike]))
+        return shared if shared * len(array) <= room else cell_width(array)
+
+    def _cell(self, label: str, depth: int, array: np.ndarray, at: int) -> Cell:
         if not label.startswith("pos"):
-            return Cell(
-                text, "snb-entry" if label == "values" else "snb-slot", self._links(depth, at)
-            )
+            style = "snb-entry" if label == "values" else "snb-slot"
+            return cell_of(array[at], style, self._links(depth, at))
         # A position starts one parent's segment, and ends that of the parent before.
         ending = self.relatives.get((depth - 1, at - 1), ())
         follows = links.follower(*(self._key(node) for node in ending if node[0] >= depth - 1))
-        return Cell(text, "snb-slot", f"{self._links(depth - 1, at)} {follows}".strip())
+        return cell_of(array[at], "snb-slot", f"{self._links(depth - 1, at)} {follows}".strip())
 
     def _entry(self, place: Place) -> Cell:
-        if (position := self.places.get(place)) is None:
-            return Cell(style="snb-void")
-        depth = len(self.stored.format.levels) - 1
-        return Cell(self.texts[position], "snb-entry", self._links(depth, position))
+        """A cell of the pattern. Where a coordinate is repeated, it has the sum of the values."""
+        if not (positions := self.places.get(place)):
+            return VOID
+        depth, terms = len(self.stored.format.levels) - 1, self.values[positions]
+        linked = " ".join(filter(None, (self._links(depth, at) for at in positions)))
+        if len(terms) == 1:
+            return cell_of(terms[0], "snb-entry", linked)
+        with np.errstate(all="ignore"):
+            total = np.cumsum(terms, dtype=terms.dtype)[-1]
+        cell = cell_of(total, "snb-entry snb-summed", linked)
+        return replace(cell, tooltip=f"{' + '.join(map(exact, terms))} = {exact(total)}")
 
     def _links(self, depth: int, at: int) -> str:
         if (depth, at) not in self.relatives:
@@ -147,11 +170,3 @@ class _Picture:
 
     def _key(self, node: Node) -> str:
         return links.key("stored", self.name, node)
-
-
-def _how_many_fit(texts: list[str], length: int, room: float) -> int:
-    """An array that is cut short ends in its length, which needs room too."""
-    if length * width_for(texts) <= room:
-        return length
-    room -= 7 * len(f"… {length:,}")
-    return max(n for n in range(len(texts) + 1) if n * width_for(texts[:n]) <= room or n < 2)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
 from sparsenb.backend.pool import chunk_bounds
 from sparsenb.driver.compilation import Loop
-from sparsenb.driver.operands.taking import canonical
 from sparsenb.notation.tree import Access
 from sparsenb.storage.level_maps import level_map_text
 from sparsenb.storage.memory import size_text
@@ -17,8 +17,7 @@ from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
 from sparsenb.views.scene import Scene
 from sparsenb.views.storage.picture import Cuts, tensor_figure
-
-_MOST_DRAWN = 12
+from sparsenb.views.storage.provenance import is_in_order, provenance, reads_as_it_is
 
 
 @dataclass(frozen=True)
@@ -28,22 +27,31 @@ class Operand:
     remarks: list[str]
 
 
-def storage_view(scene: Scene, inputs: Mapping[str, Stored], threads: int) -> Markup:
-    """It needs the sheets `drawing` and `cells`."""
-    tensors = [name for name, stored in inputs.items() if stored.shape]
-    shown = [_operand(scene, name, inputs[name], threads) for name in tensors[:_MOST_DRAWN]]
+def storage_view(
+    scene: Scene, inputs: Mapping[str, Stored], threads: int, given: Mapping[str, Any]
+) -> Markup:
+    """`inputs` are what the kernel gets, once those `given` have their declared formats.
+
+    It needs the sheets `drawing` and `cells`.
+    """
+    tensors = {name: stored for name, stored in inputs.items() if stored.shape}
+    shown = [_operand(scene, name, tensors[name], threads, given[name]) for name in tensors]
     is_linked = any("is-" in operand.figure.body for operand in shown)
-    return render("storage.html", operands=shown, others=tensors[_MOST_DRAWN:], is_linked=is_linked)
+    is_rounded = any("≈" in operand.figure.body for operand in shown)
+    return render("storage.html", operands=shown, is_linked=is_linked, is_rounded=is_rounded)
 
 
-def _operand(scene: Scene, name: str, stored: Stored, threads: int) -> Operand:
-    stored, cuts, remarks = canonical(name, stored), None, []
+def _operand(scene: Scene, name: str, stored: Stored, threads: int, given: Any) -> Operand:
+    in_order = is_in_order(name, stored)
+    cuts, remarks = None, list(provenance(scene, name, stored, given, in_order))
     if stored.format.is_sparse:
         size = size_text(sum(array.nbytes for array in stored.arrays))
         remarks.append(f"`{level_map_text(stored.format)}` takes {size}.")
         for loop, access, positions in _shared_loops(scene, name) if threads > 1 else ():
-            cuts, remark = _shares(stored, loop, access, positions, threads)
-            remarks.append(remark)
+            # Bars mark ranges of coordinates, which unsorted entries are not cut into.
+            if in_order or (stored.coordinates[0] is None and reads_as_it_is(scene, name)):
+                cuts, remark = _shares(stored, loop, access, positions, threads)
+                remarks.append(remark)
             break
     return Operand(name, tensor_figure(stored, name, scene.palette.of(name), cuts), remarks)
 
