@@ -165,7 +165,7 @@ def loops(
 
     Loops whose iterations are independent run on threads and vector lanes. `parallel_reductions`
     adds those that carry sums and the like, whose rounding may then change. `max_nested` caps how
-    many parallel loops nest. `threads` defaults to the number of CPUs that the process may use.
+    many parallel loops nest. `threads` has the same default as a kernel's.
     """
     compile = functools.partial(
         Loops, parallel_reductions=parallel_reductions, max_nested=max_nested, threads=threads

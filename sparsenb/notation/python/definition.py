@@ -7,9 +7,10 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from sparsenb.notation.python.errors import CallError
+from sparsenb.notation.python.retrieval import text_of
 from sparsenb.notation.python.scope import MODULES, Scope
 from sparsenb.notation.python.signature import written_arrays
-from sparsenb.notation.python.source import Source, text_of
+from sparsenb.notation.python.source import Source
 from sparsenb.notation.python.syntax import check_syntax
 from sparsenb.support.errors import SparseError
 
@@ -54,7 +55,9 @@ class Definition:
 def define(function_or_source: Any, namespace: Mapping[str, Any] | None = None) -> Definition:
     """Source text takes the names that it does not define from `namespace`."""
     if isinstance(function_or_source, str):
-        return Definition(function_or_source, {} if namespace is None else namespace)
+        definition = Definition(function_or_source, {} if namespace is None else namespace)
+        _check_decorators(definition.source)
+        return definition
     if not isinstance(function_or_source, FunctionType):
         what = type(function_or_source).__name__
         raise SparseError(f"`loops` takes a Python function or its source, not {what}.")
@@ -63,6 +66,15 @@ def define(function_or_source: Any, namespace: Mapping[str, Any] | None = None) 
     parameters = signature(function_or_source, follow_wrapped=False).parameters.values()
     plain = Signature([parameter.replace(annotation=Parameter.empty) for parameter in parameters])
     return Definition(text_of(function_or_source), function_or_source, plain)
+
+
+def _check_decorators(source: Source) -> None:
+    """Source text is never run, so it may have only decorators that leave its meaning alone."""
+    for decorator in source.definition.decorator_list:
+        name = ast.unparse(decorator.func if isinstance(decorator, ast.Call) else decorator)
+        if name.rpartition(".")[2] not in ("loops", "jit", "njit"):
+            message = f"Source text is never run, so `@{name}` cannot be applied."
+            raise source.error(decorator, message, "Apply it to the compiled function.")
 
 
 def _unpickled(

@@ -68,6 +68,9 @@ class Scope:
             return self._member(node, module, node.attr)
         assert isinstance(node, ast.Name)
         if (found := self.get(node.id)) is None:
+            if node.id in self._imported:
+                message = f"`{node.id}` is imported from a module other than `math` or NumPy."
+                raise self.source.error(node, message, "Pass numbers and arrays as arguments.")
             hint = did_you_mean(node.id, sorted(self.locals))
             raise self.source.error(node, f"`{node.id}` is not defined.", hint)
         return found
@@ -103,12 +106,17 @@ class Scope:
             raise self.source.error(call, f"In a loop nest, `{name}` takes {count}.")
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> list[tuple[str, Any]]:
-        """Source text is never run, so its imports are understood for two modules only."""
+        """Source text is never run, so its imports are understood for two modules only.
+
+        A name from any other has no value, and hides whatever else has that name.
+        """
         aliases = [(alias.asname or alias.name, alias.name) for alias in node.names]
         if isinstance(node, ast.Import):
-            return [(alias, MODULES[name]) for alias, name in aliases if name in MODULES]
-        if node.module not in MODULES:
-            return []
+            return [(alias, MODULES.get(name)) for alias, name in aliases]
+        if node.names[0].name == "*":
+            raise self.source.error(node, "A loop nest cannot import `*`.", "List the names.")
+        if node.level or node.module not in MODULES:
+            return [(alias, None) for alias, _ in aliases]
         module = MODULES[node.module]
         return [(alias, self._member(node, module, name)) for alias, name in aliases]
 

@@ -1,25 +1,24 @@
 """A function's text, its syntax tree, and the way from the tree's nodes back to the text."""
 
 import ast
-import inspect
 import itertools
-import warnings
-from types import FunctionType
 
 from sparsenb.support.errors import SparseError
 from sparsenb.support.source import MAX_SOURCE_BYTES, Span
 
 
-def text_of(function: FunctionType) -> str:
-    """The function's lines, after enough empty ones that errors give its file's line numbers."""
-    try:
-        lines, first = inspect.getsourcelines(function.__code__)
-    except OSError:
-        raise SparseError(
-            f"Python has not kept the source of `{function.__name__}`.",
-            hint="Pass its source as a string, or define it in a file or a notebook.",
-        ) from None
-    return "\n" * (first - 1) + "".join(lines)
+def parse_statements(text: str) -> list[ast.stmt]:
+    """The statements of a text, which may be indented."""
+    statements = ast.parse(_header(text) + text).body
+    if _header(text) and isinstance(header := statements[0], ast.If):
+        return header.body + header.orelse + statements[1:]
+    return statements
+
+
+def _header(text: str) -> str:
+    """Python parses indented text only under a header, which then counts as a line."""
+    code = (line for line in text.split("\n") if line.strip() and line.lstrip()[0] != "#")
+    return "if 1:\n" if next(code, "x")[0].isspace() else ""
 
 
 class Source:
@@ -31,9 +30,7 @@ class Source:
             raise SparseError(f"The source is longer than {MAX_SOURCE_BYTES // 1024} KiB.")
         self._lines = self.text.split("\n")
         self._starts = [0, *itertools.accumulate(len(line) + 1 for line in self._lines)]
-        code = (line for line in self._lines if line.strip() and line.lstrip()[0] != "#")
-        # Python parses indented text only under a header, which then counts as a line.
-        self._header = "if 1:\n" if next(code, "x")[0].isspace() else ""
+        self._header = _header(self.text)
 
         statements = self._parse()
         self.imports = [s for s in statements if isinstance(s, ast.Import | ast.ImportFrom)]
@@ -66,10 +63,9 @@ class Source:
 
     def _parse(self) -> list[ast.stmt]:
         try:
-            with warnings.catch_warnings(action="ignore"):
-                # Compiling finds the mistakes that parsing alone lets through. Nothing is run.
-                compile(self._header + self.text, "<loops>", "exec", dont_inherit=True)
-                statements = ast.parse(self._header + self.text).body
+            # Compiling finds the mistakes that parsing alone lets through. Nothing is run.
+            compile(self._header + self.text, "<loops>", "exec", dont_inherit=True)
+            return parse_statements(self.text)
         except SyntaxError as error:
             row = self._row(error.lineno or 1)
             start = self._starts[row] + min(max(error.offset or 1, 1) - 1, len(self._lines[row]))
@@ -79,6 +75,3 @@ class Source:
             raise SparseError("The source is nested too deeply for Python to parse.") from None
         except ValueError as error:
             raise SparseError(f"This is not valid Python: {error}.") from None
-        if self._header and isinstance(header := statements[0], ast.If):
-            return header.body + header.orelse + statements[1:]
-        return statements
