@@ -1,39 +1,50 @@
-"""`read` and `write`: Matrix Market and FROSTT files, plain or compressed."""
+"""`read` and `write`: Matrix Market, TACO and FROSTT files, plain or compressed."""
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from sparsenb.api.tensor import Tensor
 from sparsenb.driver.operands.taking import take, take_spelled
-from sparsenb.storage.files.disk import read_file, write_file
+from sparsenb.storage.files.disk import WRITERS, File, name_of, read_file, write_file
 from sparsenb.storage.formats import default_format
 from sparsenb.support.errors import SparseError
 
+PathOrFile = str | os.PathLike[str] | IO[Any]
 
-def read(path: str | os.PathLike[str], format: str | None = None) -> Tensor:
-    """The tensor in a Matrix Market or `.tns` file, which may end in `.gz`, `.bz2` or `.xz`.
 
-    Without a format, an array file is dense, and any other is as in `Tensor.from_coordinates`.
+def read(path: PathOrFile, format: str | None = None, *, base: int | None = None) -> Tensor:
+    """The tensor in a Matrix Market, `.ttx` or `.tns` file, given by its path or already open.
+
+    A path may end in `.gz`, `.bz2` or `.xz`. Without a format, an array file is dense, and any
+    other is as in `Tensor.from_coordinates`. `base` says whether coordinates count from 0 or 1.
     """
-    stored = read_file(_checked(path))
+    if base not in (None, 0, 1):
+        raise SparseError(f"`base` is 0 or 1, not {base!r}.")
+    file = _checked(path, "read")
+    stored = read_file(file, None if base is None else int(base))
     default = default_format(stored.shape, stored.values.size) if stored.format.is_sparse else None
-    return Tensor.wrap(take_spelled(os.fsdecode(path), stored, format, default))
+    return Tensor.wrap(take_spelled(name_of(file) or "file", stored, format, default))
 
 
-def write(path: str | os.PathLike[str], tensor: Any) -> None:
-    """Writes a `Tensor`, or anything that one can be made from, in the way that `path` ends.
+def write(path: PathOrFile, tensor: Any, *, kind: str | None = None) -> None:
+    """Writes a `Tensor`, or anything that one can be made from, to a path or an open file.
 
-    If this fails, a file that was already there is left as it was.
+    `kind` is "mtx", "ttx" or "tns". By default it is the ending of the file's name, or Matrix
+    Market for an open file without one. If writing to a path fails, its old file is kept.
     """
-    file = _checked(path)
+    if kind not in (None, *WRITERS):
+        raise SparseError(f'`kind` is "mtx", "ttx" or "tns", not {kind!r}.')
+    file = _checked(path, "write")
     data = tensor.stored if isinstance(tensor, Tensor) else take("tensor", tensor)
-    write_file(file, take_spelled("tensor", data, None))
+    write_file(file, take_spelled("tensor", data, None), kind)
 
 
-def _checked(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | bytes | os.PathLike) or "\0" in os.fsdecode(path):
-        raise SparseError(
-            f"The first argument must be a file's path, not this {type(path).__name__}."
-        )
-    return Path(os.path.expanduser(os.fsdecode(path)))
+def _checked(path: Any, method: str) -> File:
+    """A path, or an open file, which is whatever else has the method."""
+    if isinstance(path, str | bytes | os.PathLike) and "\0" not in os.fsdecode(path):
+        return Path(os.path.expanduser(os.fsdecode(path)))
+    if hasattr(path, method):
+        return path
+    what = type(path).__name__
+    raise SparseError(f"The first argument must be a path or an open file, not this {what}.")

@@ -1,8 +1,13 @@
 import gzip
+import io
 import os
+import pickle
 import random
 import re
+import tempfile
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,9 +27,9 @@ CLEAN = REAL + "% comment\n2 3 3\n1 1 2.5\n2 3 -150.0\n1 2 0\n"
 
 @pytest.fixture
 def parse(tmp_path):
-    def parse(text, name="a.mtx", format=None):
+    def parse(text, name="a.mtx", **options):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read(tmp_path / name, format)
+        return read(tmp_path / name, **options)
 
     return parse
 
@@ -93,6 +98,10 @@ def test_sample_tensors(shared_data, tmp_path, name, shape, header, base):
         "\n" + CLEAN.replace("\n", " \n\n  "),
         CLEAN.replace("2.5", "+2.5 % note\n% d, more"),
         CLEAN.replace("-150.0", "-1.5D+02"),
+        CLEAN.replace("2 3 ", "2.0 3.000e+00 "),
+        CLEAN.replace("% comment\n", "% "),
+        CLEAN.replace("comment", "9 9 4"),
+        CLEAN.replace("comment", "2 3 3"),
         CLEAN.replace("comment", "caf\xe9").encode("latin-1"),
     ],
 )
@@ -110,6 +119,13 @@ def test_other_spellings_read_like_the_clean_file(parse, text):
         ("coordinate complex hermitian", "2 2 1\n2 1 1 2", [[0, 1 - 2j], [1 + 2j, 0]]),
         ("coordinate complex symmetric", "2 2 1\n2 1 1 2", [[0, 1 + 2j], [1 + 2j, 0]]),
         ("coordinate integer general", "1 1 2\n1 1 3\n1 1 4", [[7]]),
+        ("coordinate pattern symmetric", "% 2 2 1\n2 1", [[0.0, 1], [1, 0]]),
+        ("coordinate integer general", "% 2 2 2\n1 1 1\n2 2 5", [[1, 0], [0, 5]]),
+        ("coordinate real general", "% 2 2 2\n2 2 1.0\n1 1 5", [[5.0, 0], [0, 1]]),
+        ("coordinate real general", "% 1 2 0", [[0.0, 0]]),
+        ("array real general", "% 1 2\n1\n2", [[1.0, 2]]),
+        ("array integer general", "1 2\n-1.000e+00\n12.", [[-1, 12]]),
+        ("array integer general", f"1 2\n{2**53 + 1}.0\n-1e18", [[2**53 + 1, -(10**18)]]),
         ("array double general", "2 2\n1\n2\n3\n4", [[1.0, 3], [2, 4]]),
         ("array integer skew-symmetric", "3 3\n1\n2\n3", [[0, -1, -2], [1, 0, -3], [2, 3, 0]]),
     ],
@@ -126,7 +142,16 @@ def test_fields_and_symmetries(parse, words, body, expected):
         (CLEAN.replace("2.5", "2.5 7"), "Line 4 "),
         (CLEAN.replace("-150.0", ""), "Line 5 "),
         (CLEAN.replace("1 2 0", "\n1.5 2 0"), "Line 7 "),
-        (CLEAN.replace("real", "integer"), "Line 4 .*integer"),
+        (CLEAN.replace("real", "integer"), "(?s)Line 4 .*says `integer`.*make it `real`"),
+        (CLEAN.replace("real", "pattern"), "(?s)Line 4 .*says `pattern`.*make it `real`"),
+        (CLEAN.replace("% comment\n2 3 3", "% 2 3 4"), "line 2 .*4 entries, but it ends after 3"),
+        (CLEAN.replace("% comment\n2 3 3", "% 2 2 3"), "Line 4 has the coordinate 3"),
+        (REAL + "% 2 2 2\n2 2 2\n1 1 5", "claims 2 entries, but it ends after 1"),
+        (banner("array integer general") + f"1 1\n{2**53}.5", "Line 3 "),
+        (banner("array integer general") + "1 1\n1e19", "Line 3 "),
+        (banner("array integer general") + "1 1\ninf", "Line 3 "),
+        (banner("array unsigned-integer general") + "1 1\n-1.0", "Line 3 "),
+        (banner("array real general") + "1 1\n1\n2", "Line 4 is past"),
         (CLEAN.replace("real", "reel"), "(?s)Line 1 .*Did you mean `real`"),
         (CLEAN.replace(" general", ""), "Line 1 "),
         (CLEAN.replace("1 2 0", "%\n\n0 2 0"), "Line 8 has the coordinate 0, outside 1 to 2"),
@@ -195,6 +220,8 @@ def test_frostt_headers(parse, text, shape, expected):
     [
         ("# nothing\n", "no entries"),
         ("1 1 1 2\n1 1 2\n", "Line 2 "),
+        ("1,1,2.5\n2,2,1\n", "(?s)Line 1 .*spaces, not commas"),
+        ("1, 1, 2.5\n2, 2, 1\n", "(?s)Line 1 .*spaces, not commas"),
         ("1 1 1 2\n1 -1 1 2\n", "Line 2 has the coordinate -1"),
         ("1 -1 1 2\n", "Line 1 has the coordinate -1"),
         ("2 2\n3 3\n1 1 2\n", "claims 2 entries"),
@@ -221,7 +248,7 @@ def awkward_values(dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES.values())
-@pytest.mark.parametrize("name", ["a.mtx", "a.tns"])
+@pytest.mark.parametrize("name", ["a.mtx", "a.tns", "a.ttx"])
 def test_round_trips_are_exact(tmp_path, dtype, name):
     values = awkward_values(dtype)
     steps = np.arange(len(values))
@@ -232,6 +259,107 @@ def test_round_trips_are_exact(tmp_path, dtype, name):
             assert_array_equal(read(tmp_path / name).to_numpy(), original.to_numpy(), strict=True)
         write(tmp_path / name, tensor)
         assert read(tmp_path / name).nnz == len(values)
+
+
+@pytest.mark.parametrize("dtype", DTYPES.values())
+@pytest.mark.parametrize("format", ["dense", "coo"])
+def test_scipy_reads_what_we_write(tmp_path, dtype, format):
+    values = awkward_values(dtype)
+    for array in (values, values[None, :]):
+        write(tmp_path / "a.mtx", Tensor(array, format))
+        theirs = sparse.coo_array(scipy.io.mmread(tmp_path / "a.mtx")).toarray()
+        assert np.can_cast(dtype, theirs.dtype)
+        assert_array_equal(theirs, array.reshape(len(array), -1))
+
+
+@pytest.mark.parametrize("kind", ["mtx", "ttx", "tns"])
+@pytest.mark.parametrize("last", [125, 12.5, 1 + 12.5j])
+def test_a_file_that_is_cut_short_is_refused(kind, last):
+    for tensor in (Tensor(np.array([[0, 3], [4, last]]), "csr"), Tensor(np.array([last]))):
+        write(file := io.StringIO(), tensor, kind=kind)
+        text = file.getvalue().rstrip()
+        assert entries(read(io.StringIO(text))) == entries(tensor)
+        for end in range(len(text)):
+            with pytest.raises(SparseError):
+                read(io.StringIO(text[:end]))
+
+
+@pytest.mark.parametrize("spelling", ["%.18e", "%.3e", "%.1f"])
+def test_tables_from_savetxt(tmp_path, spelling):
+    array = np.arange(-5, 19).reshape(2, 3, 4)
+    np.savetxt(tmp_path / "a.tns", np.c_[np.argwhere(array) + 1, array[array != 0]], spelling)
+    assert_array_equal(read(tmp_path / "a.tns").to_numpy(), array)
+
+
+def test_tacos_tensors(parse):
+    start = "%%MatrixMarket tensor {} real general\n%\n4 3 2".format
+    tensor = parse(start("coordinate") + " 2\n1 2 1 5\n4 3 2 6\n", "a.ttx")
+    assert (tensor.shape, entries(tensor)) == ((4, 3, 2), {(0, 1, 0): 5, (3, 2, 1): 6})
+    text = "\n".join([start("array"), *map(str, range(24))])
+    expected = np.arange(24.0).reshape((4, 3, 2), order="F")
+    assert_array_equal(parse(text, "a.ttx").to_numpy(), expected, strict=True)
+    with pytest.warns(UserWarning, match="from line 28 on are skipped") as caught:
+        assert_array_equal(parse(text + "\n24", "a.ttx").to_numpy(), expected)
+    assert caught[0].filename == __file__
+
+
+def test_counting_from_0_or_1(parse):
+    text = REAL + "2 2 2\n0 0 5\n1 0 6\n"
+    with pytest.raises(SparseError, match="(?s)Line 3 .*count from 0.*base=0"):
+        parse(text)
+    assert parse(text, base=0).to_numpy().tolist() == [[5, 0], [6, 0]]
+    assert parse("1 1 5\n", "a.tns", base=0).to_numpy().tolist() == [[0, 0], [0, 5]]
+    for text, name, base, message in [
+        (CLEAN, "a.mtx", 0, "base=1"),
+        ("0 1 5\n", "a.tns", 1, "Line 1 has the coordinate 0"),
+        (CLEAN, "a.mtx", 2, "0 or 1"),
+    ]:
+        with pytest.raises(SparseError, match=message):
+            parse(text, name, base=base)
+
+
+@pytest.mark.parametrize("shape", [(3,), (2, 3), (2, 3, 2)])
+@pytest.mark.parametrize("kind", [None, "tns"])
+def test_open_files(shape, kind):
+    array = np.arange(np.prod(shape), dtype=np.int16).reshape(shape)
+    named = [partial(tempfile.NamedTemporaryFile, mode) for mode in ("w+", "w+b")]
+    for make in (partial(io.StringIO, newline="\r\n"), io.BytesIO, tempfile.TemporaryFile, *named):
+        with make() as file:
+            write(file, array, kind=kind)
+            file.seek(0)
+            assert_array_equal(read(file).to_numpy(), array, strict=True)
+            assert not file.closed
+
+
+def test_open_files_by_name_and_mode(tmp_path):
+    path = tmp_path / "a.tns.gz"
+    with gzip.open(path, "wb") as file:
+        write(file, np.eye(2))
+    assert gzip.decompress(path.read_bytes()).endswith(b"\n1 1 1.0\n2 2 1.0\n")
+    with gzip.open(path, "rt") as file:
+        assert_array_equal(read(file).to_numpy(), np.eye(2))
+    for mode, message in [("rb", "compressed"), ("r", "decode"), ("a", "not opened to read")]:
+        with open(path, mode) as file, pytest.raises(SparseError, match=message):
+            read(file)
+    with pytest.raises(SparseError, match="closed"):
+        write(file, np.eye(2))
+
+
+def test_the_files_of_format_version_1():
+    folder = Path(__file__).parent / "stored"
+    a = np.array([[0, 2.5, 0, 0], [1, 0, 0, -3], [0, 0, 0, 0]])
+    t = np.arange(24).reshape(2, 3, 4) % 3
+    for name, expected in {
+        "f32.mtx": a.astype(np.float32),
+        "vector.mtx": a[1],
+        "u64.mtx": np.array([[0, 2**63 + 5]], np.uint64),
+        "empty_last_row.tns": a,
+        "i16.tns": t.astype(np.int16),
+    }.items():
+        assert_array_equal(read(folder / name).to_numpy(), expected, strict=True)
+    tensors = pickle.loads((folder / "tensors.pickle").read_bytes())
+    for name, expected in {"csr": a, "filled": np.where(a == 0, np.inf, a), "csf": t}.items():
+        assert_array_equal(tensors[name].to_numpy(), expected)
 
 
 @pytest.mark.parametrize("ending", ["", ".gz", ".bz2", ".xz"])
@@ -293,6 +421,7 @@ SEEDS = [
     (banner("coordinate complex hermitian") + "3 3 2\n2 1 1 2\n1 3 0 1\n", "a.mtx"),
     (banner("array integer skew-symmetric") + "% sparsenb dtype i8\n3 3\n1\n2\n3\n", "a.mtx"),
     ("%%MatrixMarket vector coordinate pattern general\n4 1\n2\n", "a.mtx"),
+    ("%%MatrixMarket tensor coordinate integer general\n% 2 2 2 1\n1 2.0 1 5e0\n", "a.ttx"),
     ("3 2\n2 2 2\n1 1 1 5\n2 2 2 6\n", "a.tns"),
     ("1 1 1 5\n2 2 2 6\n", "a.tns"),
     ("# sparsenb shape 2 2\n# sparsenb dtype c64\n1 1 5 1\n", "a.tns"),

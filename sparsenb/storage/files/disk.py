@@ -1,8 +1,9 @@
 """Opens files by the endings of their names, and replaces them in one step."""
 
 import bz2
-import encodings.utf_8_sig  # noqa: F401  (or the first read imports it, which a fork could cut short)
+import codecs
 import gzip
+import io
 import lzma
 import os
 import shutil
@@ -12,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from sparsenb.storage.files import frostt, matrix_market
 from sparsenb.storage.files.tables import TextReader
@@ -24,7 +25,14 @@ _OPENERS: dict[str, Callable[..., IO[str]]] = {
     ".bz2": bz2.open,
     ".xz": lzma.open,
 }
-_WRITERS = {".mtx": matrix_market.write, ".mm": matrix_market.write, ".tns": frostt.write}
+WRITERS: dict[str, Callable[[IO[str], Stored], None]] = {
+    "mtx": matrix_market.write,
+    "mm": matrix_market.write,
+    "ttx": partial(matrix_market.write, tensors=True),
+    "tns": frostt.write,
+}
+
+File = Path | IO[Any]
 
 
 class FileError(SparseError, OSError):
@@ -35,47 +43,85 @@ class MissingFileError(FileError, FileNotFoundError):
     """There is no such file or folder."""
 
 
-def read_file(path: Path) -> Stored:
+def name_of(file: File) -> str:
+    """The file's path, or nothing for an open file that has none."""
+    name = file if isinstance(file, Path) else getattr(file, "name", "")
+    return os.fsdecode(name) if isinstance(name, str | bytes | os.PathLike) else ""
+
+
+def read_file(file: File, base: int | None) -> Stored:
     """An array file is dense. Any other is an unsorted list of entries."""
-    opener, ending = _kind(path)
-    with (
-        _explained("read", path),
-        opener(path, "rt", encoding="utf-8-sig", errors="replace") as file,
-    ):
-        reader = TextReader(file)
+    kind = _kind(file)
+    with _explained("read", file), _reading(file) as text:
+        reader = TextReader(text)
         first = reader.next_line(comments=True)
         if first and matrix_market.is_banner(first):
-            return matrix_market.read(reader, first)
-        if ending != ".tns":
+            return matrix_market.read(reader, first, base)
+        if kind != "tns" and (isinstance(file, Path) or kind in WRITERS):
             raise SparseError(
                 f"It does not start with a line such as `{matrix_market.BANNER}`.",
                 hint="Files are ASCII or UTF-8, and a FROSTT file's name ends in `.tns`.",
             )
         reader.put_back(first)
-        return frostt.read(reader)
+        return frostt.read(reader, base)
 
 
-def write_file(path: Path, stored: Stored) -> None:
-    opener, ending = _kind(path)
-    with _explained("write", path):
-        if ending not in _WRITERS:
-            hint = "End it in `.mtx` or `.tns`, and add `.gz`, `.bz2` or `.xz` to compress it."
+def write_file(file: File, stored: Stored, kind: str | None) -> None:
+    kind = kind or _kind(file)
+    if kind not in WRITERS and not isinstance(file, Path):
+        kind = "ttx" if len(stored.shape) > 2 else "mtx"
+    with _explained("write", file):
+        if kind not in WRITERS:
+            hint = "End it in `.mtx`, `.ttx` or `.tns`. Add `.gz`, `.bz2` or `.xz` to compress it."
             raise SparseError("Its name does not say which kind of file to write.", hint=hint)
         if stored.format.is_sparse and stored.format.fill != 0:
             raise SparseError(
                 f"A file's absent entries are 0, but this tensor's are {stored.format.fill}.",
-                hint="Write `Tensor(tensor, 'coo')` to keep only the stored entries.",
+                hint="Write `Tensor(tensor, 'coo fill=0')` to keep only the stored entries.",
             )
-        with _replacing(path) as draft, opener(draft, "wt", encoding="utf-8", newline="\n") as file:
-            _WRITERS[ending](file, stored)
+        with _writing(file) as text:
+            WRITERS[kind](text, stored)
 
 
-def _kind(path: Path) -> tuple[Callable[..., IO[str]], str]:
-    """How to open the file, and the ending of its name apart from the compression's."""
-    ending = path.suffix.lower()
-    if ending in _OPENERS:
-        return _OPENERS[ending], Path(path.stem).suffix.lower()
-    return open, ending
+def _kind(file: File) -> str:
+    """The ending of the file's name, apart from the compression's and without its dot."""
+    path = Path(name_of(file).lower())
+    return (Path(path.stem) if path.suffix in _OPENERS else path).suffix[1:]
+
+
+def _open(path: Path, mode: str, **options: str) -> IO[str]:
+    return _OPENERS.get(path.suffix.lower(), open)(path, mode, **options)
+
+
+def _is_text(file: IO[Any]) -> bool:
+    return hasattr(file, "encoding")  # `tempfile`'s text files are no `TextIOBase`
+
+
+@contextmanager
+def _reading(file: File) -> Iterator[IO[str]]:
+    """The file as text. One that was open stays open."""
+    if isinstance(file, Path):
+        with _open(file, "rt", encoding="utf-8", errors="replace") as text:
+            yield text
+    elif _is_text(file):
+        yield file
+    else:
+        text = io.TextIOWrapper(file, encoding="utf-8", errors="replace")
+        try:
+            yield text
+        finally:
+            text.detach()
+
+
+@contextmanager
+def _writing(file: File) -> Iterator[Any]:
+    """Something that takes text for the file. One that was open stays open."""
+    if isinstance(file, Path):
+        with _replacing(file) as draft, _open(draft, "wt", encoding="utf-8", newline="\n") as text:
+            yield text
+    else:
+        yield file if _is_text(file) else codecs.getwriter("utf-8")(file)
+        file.flush()
 
 
 @contextmanager
@@ -99,15 +145,19 @@ def _replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _explained(verb: str, path: Path) -> Iterator[None]:
-    start = f"Cannot {verb} `{path}`."
+def _explained(verb: str, file: File) -> Iterator[None]:
+    start = f"Cannot {verb} `{name_of(file)}`." if name_of(file) else f"Cannot {verb} the file."
     try:
+        if getattr(file, "closed", False):
+            raise FileError("It is closed.")
         yield
     except SparseError as error:
         raise type(error)(f"{start} {error.message}", hint=error.hint) from None
     except FileNotFoundError:
         raise MissingFileError(f"{start} There is no such file or folder.") from None
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+    except io.UnsupportedOperation:
+        raise FileError(f"{start} It was not opened to {verb}.") from None
+    except (OSError, EOFError, UnicodeError, lzma.LZMAError, zlib.error) as error:
         raise FileError(f"{start} {getattr(error, 'strerror', None) or error}.") from None
     except MemoryError:
         raise TooLargeError(f"{start} It does not fit in memory.") from None

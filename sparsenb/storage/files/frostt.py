@@ -7,25 +7,26 @@ from typing import IO
 
 from sparsenb.storage.borrowing import check_rank, listed
 from sparsenb.storage.conversion import convert, coordinates_of
-from sparsenb.storage.files.tables import Line, TextReader, write_table
+from sparsenb.storage.files.tables import Line, TextReader, read_table, write_notes, write_table
 from sparsenb.storage.formats import coo_format
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError
 from sparsenb.support.promotion import dtype_name
 
+_FIRST_LINE = "an entry, or the rank and perhaps a count of entries"
 
-def read(reader: TextReader) -> Stored:
+
+def read(reader: TextReader, base: int | None) -> Stored:
+    """Without a `base`, the file counts from 1 unless a 0 shows otherwise."""
     first, second, third = (reader.next_line() for _ in range(3))
-    dtype, note = reader.dtype("f64"), reader.notes.get("shape")
-    shape = promised = None
-    if note:
-        rank = max(1, len(note.words))
-        shape = note.sizes(rank, "the size of each dimension")
+    dtype, shape, promised = reader.dtype("f64"), reader.shape(), _noted_count(reader)
+    if shape:
+        rank, base = len(shape), 1 if base is None else base
         reader.put_back(first, second, third)
     elif first is None:
         raise SparseError("It has no entries, and no header to give its shape.")
     elif _is_header(first, second, third):
-        rank, *counted = first.sizes(len(first.words), "the rank, and perhaps a count of entries")
+        rank, *counted = first.sizes(len(first.words), _FIRST_LINE)
         check_rank(rank)
         if second is None or rank == 0:
             raise first.refused("an entry, or a rank that is followed by a line of sizes")
@@ -36,11 +37,19 @@ def read(reader: TextReader) -> Stored:
         rank = max(1, len(first.words) - (2 if dtype.kind == "c" else 1))
         reader.put_back(first, second, third)
     check_rank(rank)
-    table = reader.table(rank, dtype, promised)
-    # A file counts from 1, unless a 0 shows otherwise.
-    base = 0 if not note and any((axis == 0).any() for axis in table.coordinates) else 1
+    table = read_table(reader.chunks(), rank, dtype, promised)
+    if base is None:
+        base = 0 if any((axis == 0).any() for axis in table.coordinates) else 1
     shape = shape or tuple(min(int(axis.max()) + 1 - base, 2**63 - 1) for axis in table.coordinates)
     return listed(table.from_zero(shape, base), table.values, shape)
+
+
+def _noted_count(reader: TextReader) -> int | None:
+    if "entries" not in reader.notes:
+        return None
+    if "dtype" not in reader.notes:  # which is the last note that `write` gives
+        raise SparseError("It is cut short: the comment with its type is missing.")
+    return reader.notes["entries"].sizes(1, "the number of entries")[0]
 
 
 def _is_header(first: Line, second: Line | None, third: Line | None) -> bool:
@@ -53,11 +62,12 @@ def _is_header(first: Line, second: Line | None, third: Line | None) -> bool:
 
 
 def write(file: IO[str], stored: Stored) -> None:
-    """With no header, which most readers would trip over: the shape goes in a comment."""
+    """With no header, which most readers would trip over: the count and shape are notes."""
     if not stored.shape:
         raise SparseError("A `.tns` file cannot hold a scalar.")
     if not stored.format.is_sparse:
         stored = convert(stored, coo_format(len(stored.shape)))
-    print("# sparsenb shape", *stored.shape, file=file)
-    print("# sparsenb dtype", dtype_name(stored.values.dtype), file=file)
-    write_table(file, *coordinates_of(stored))
+    coordinates, values = coordinates_of(stored)
+    shape, dtype = " ".join(map(str, stored.shape)), dtype_name(values.dtype)
+    write_notes(file, "#", values, entries=len(values), shape=shape, dtype=dtype)
+    write_table(file, coordinates, values)

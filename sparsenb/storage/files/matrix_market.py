@@ -1,13 +1,28 @@
-"""Matrix Market files, after NIST's report NISTIR 5935, with its optional `vector` object."""
+"""Matrix Market files, after NIST's report NISTIR 5935.
+
+Its optional `vector` object is read too, and so is the `tensor` object of TACO's `.ttx` files.
+"""
 
 import math
-from typing import IO
+import warnings
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import IO, NamedTuple
 
 import numpy as np
 
-from sparsenb.storage.borrowing import borrow, listed
+from sparsenb.storage.borrowing import borrow, check_rank, listed
 from sparsenb.storage.conversion import coordinates_of, to_dense
-from sparsenb.storage.files.tables import Line, Table, TextReader, error_at, write_table
+from sparsenb.storage.files.tables import (
+    Chunk,
+    Line,
+    Table,
+    TextReader,
+    error_at,
+    read_table,
+    write_notes,
+    write_table,
+)
 from sparsenb.storage.memory import allocate
 from sparsenb.storage.sorting import changes, stable_order
 from sparsenb.storage.stored import Stored
@@ -16,7 +31,11 @@ from sparsenb.support.promotion import dtype_name
 
 BANNER = "%%MatrixMarket matrix coordinate real general"
 
-_RANKS = {"matrix": 2, "vector": 1}
+_OBJECTS = {
+    "matrix": "the numbers of rows and columns",
+    "vector": "the number of elements",
+    "tensor": "the numbers of elements along each dimension",
+}
 _LAYOUTS = ("coordinate", "array")
 _FIELDS = {
     "real": "f64", "double": "f64", "complex": "c128", "integer": "i64",
@@ -25,44 +44,111 @@ _FIELDS = {
 _SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
 
 
+class _Banner(NamedTuple):
+    object: str
+    is_array: bool
+    field: str
+    symmetry: str
+
+    def rank_from(self, size_line: Line) -> int:
+        counted = max(1, len(size_line.words) - (not self.is_array))
+        return {"matrix": 2, "vector": 1}.get(self.object, counted)
+
+
 def is_banner(line: Line) -> bool:
     return line.text.lstrip("% \t").lower().startswith("matrixmarket")
 
 
-def read(reader: TextReader, banner: Line) -> Stored:
-    rank, layout, field, symmetry = _parse_banner(banner)
-    line = reader.next_line()
+def read(reader: TextReader, first: Line, base: int | None) -> Stored:
+    banner, line = _parse_banner(first), reader.next_line()
+    dtype = reader.dtype(_FIELDS[banner.field]) if _FIELDS[banner.field] else None
+    body = partial(_read_body, banner, dtype, 1 if base is None else base, reader.shape())
+    comment = reader.commented_sizes
+    if comment and banner.rank_from(comment) == len(comment.words) - (not banner.is_array):
+        return _read_either_way(body, comment, line, list(reader.chunks()))
     if line is None:
         raise SparseError("It ends before the line that gives its size.")
-    wanted = "the numbers of rows and columns" if rank == 2 else "the length"
-    is_array = layout == "array"
-    sizes = line.sizes(rank + (not is_array), wanted + ", then of entries" * (not is_array))
+    return body(line, reader.chunks())
+
+
+def _read_either_way(
+    body: Callable[[Line, Iterable[Chunk]], Stored],
+    comment: Line,
+    line: Line | None,
+    rest: list[Chunk],
+) -> Stored:
+    """Takes the size from the comment or from the line after it, as the entries bear out."""
+    if line is None:
+        return body(comment, [])
+    if line.words == comment.words:  # or a file that lost an entry would gain its size line as one
+        return body(line, rest)
+    readings = [(line, rest), (comment, [(line.number, line.text), *rest])]
+    if len(line.words) != len(comment.words) or not "".join(line.words).isdigit():
+        readings.reverse()
+    errors = []
+    for sizes, chunks in readings:
+        try:
+            return body(sizes, chunks)
+        except SparseError as error:
+            errors.append(error)
+    message = f"With line {readings[0][0].number} as its size line: {errors[0].message}"
+    hint = f"Nor can line {readings[1][0].number} give the size: {errors[1].message}"
+    raise type(errors[0])(message, hint=errors[0].hint or errors[1].hint or hint)
+
+
+def _read_body(
+    banner: _Banner,
+    dtype: np.dtype | None,
+    base: int,
+    noted_shape: tuple[int, ...] | None,
+    size_line: Line,
+    chunks: Iterable[Chunk],
+) -> Stored:
+    rank, symmetry = banner.rank_from(size_line), banner.symmetry
+    check_rank(rank)
+    wanted = _OBJECTS[banner.object] + ", then of entries" * (not banner.is_array)
+    sizes = size_line.sizes(rank + (not banner.is_array), wanted)
     shape = sizes[:rank]
     if symmetry != "general" and (rank != 2 or shape[0] != shape[1]):
-        raise line.refused(f"the size of a square matrix, as the file is {symmetry}")
-    dtype = reader.dtype(_FIELDS[field]) if _FIELDS[field] else None
-    if is_array:
-        table = reader.table(0, dtype, _array_length(shape, symmetry))
-        return borrow(_array(table, shape, symmetry))
-    table = reader.table(rank, dtype, sizes[-1])
-    table = Table(table.from_zero(shape, base=1), table.values, table.lines)
+        raise size_line.refused(f"the size of a square matrix, as the file is {symmetry}")
+    kept = 1 if noted_shape and (*noted_shape, 1) == shape else rank  # a vector, as one column
+    if banner.is_array:
+        array = _array(_array_values(chunks, dtype, shape, symmetry), shape, symmetry)
+        return borrow(array.reshape(shape[:kept]))
+    table = read_table(chunks, rank, dtype, sizes[-1])
+    table = Table(table.from_zero(shape, base), table.values, table.lines)
     if symmetry != "general":
         table = _mirrored(table, shape, symmetry)
-    return listed(table.coordinates, table.values, shape)
+    return listed(table.coordinates[:kept], table.values, shape[:kept])
 
 
-def _parse_banner(banner: Line) -> tuple[int, str, str, str]:
+def _parse_banner(banner: Line) -> _Banner:
     words = banner.text.lower().lstrip("% \t").split()[1:]
     if len(words) != 4:
         raise banner.refused("an object, a layout, a field and a symmetry", f"Such as `{BANNER}`.")
-    for word, choices in zip(words, (_RANKS, _LAYOUTS, _FIELDS, _SYMMETRIES)):
+    for word, choices in zip(words, (_OBJECTS, _LAYOUTS, _FIELDS, _SYMMETRIES)):
         if word not in choices:
             hint = did_you_mean(word[:40], choices) or f"The choices are: {', '.join(choices)}."
             raise error_at(banner.number, f"has the unknown word {word[:40]!r}", hint)
     kind, layout, field, symmetry = words
     if field == "pattern" and (layout == "array" or symmetry == "skew-symmetric"):
         raise error_at(banner.number, "says `pattern`, but such a matrix needs values")
-    return _RANKS[kind], layout, field, symmetry
+    return _Banner(kind, layout == "array", field, symmetry)
+
+
+def _array_values(
+    chunks: Iterable[Chunk], dtype: np.dtype | None, shape: tuple[int, ...], symmetry: str
+) -> Table:
+    """TACO skips the values past a tensor's last element, and publishes files that have some."""
+    length = _array_length(shape, symmetry)
+    table = read_table(chunks, 0, dtype, length, surplus=len(shape) > 2)
+    if len(table.values) > length:
+        warnings.warn(
+            f"The shape {shape} has {length} elements, so as in TACO, the values from line "
+            f"{table.lines[length]} on are skipped.",
+            stacklevel=6,  # the caller of `sparsenb.read`
+        )
+    return Table([], table.values[:length], table.lines[:length])
 
 
 def _array_length(shape: tuple[int, ...], symmetry: str) -> int:
@@ -125,17 +211,23 @@ def _forbid_both_triangles(table: Table, shape: tuple[int, ...], symmetry: str) 
         )
 
 
-def write(file: IO[str], stored: Stored) -> None:
-    shape, dtype = stored.shape, stored.values.dtype
-    if len(shape) not in (1, 2):
+def write(file: IO[str], stored: Stored, tensors: bool = False) -> None:
+    """With `tensors`, any rank but 2 is TACO's `tensor`. Without, a vector is one column."""
+    shape, dtype, is_sparse = stored.shape, stored.values.dtype, stored.format.is_sparse
+    if not shape or (len(shape) > 2 and not tensors):
         message = f"Matrix Market holds vectors and matrices, but the rank is {len(shape)}."
-        raise SparseError(message, hint="Write a `.tns` file." if shape else "")
-    kind = "matrix" if len(shape) == 2 else "vector"
-    field = {"f": "real", "c": "complex"}.get(dtype.kind, "integer")
-    is_sparse = stored.format.is_sparse
+        raise SparseError(message, hint="Write a `.tns` or `.ttx` file." if shape else "")
     coordinates, values = coordinates_of(stored) if is_sparse else ((), to_dense(stored).ravel("F"))
-    file.write(f"%%MatrixMarket {kind} {'coordinate' if is_sparse else 'array'} {field} general\n")
+    field = {"f": "real", "c": "complex"}.get(dtype.kind, "integer")
+    field = "unsigned-integer" if dtype == np.uint64 else field
+    notes: dict[str, object] = {}
     if dtype_name(dtype) != _FIELDS[field]:
-        file.write(f"% sparsenb dtype {dtype_name(dtype)}\n")
+        notes["dtype"] = dtype_name(dtype)
+    if len(shape) == 1 and not tensors:  # SciPy does not read the `vector` object
+        notes["shape"], shape = shape[0], (*shape, 1)
+        coordinates = (*coordinates, np.zeros_like(coordinates[0])) if is_sparse else ()
+    kind = "matrix" if len(shape) == 2 else "tensor"
+    file.write(f"%%MatrixMarket {kind} {'coordinate' if is_sparse else 'array'} {field} general\n")
+    write_notes(file, "%", values, **notes)
     print(*shape, *([len(values)] if is_sparse else []), file=file)
     write_table(file, coordinates, values)

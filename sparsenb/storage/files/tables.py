@@ -2,9 +2,11 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from typing import IO
+from decimal import Decimal
+from typing import IO, Any
 
 import numpy as np
 
@@ -16,12 +18,25 @@ from sparsenb.support.promotion import DTYPES
 MAX_LINE = 2**20
 _CHUNK = 2**20
 _COMMENT = re.compile(r"(?<!\S)[%#].*")
+_NOTE = re.compile(r"[%#]\s*sparsenb\s+(dtype|shape|entries|last)\b(.*)")
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
 _FORTRAN_EXPONENTS = str.maketrans("dD", "ee")
 _WIDEST = {"b": "i64", "i": "i64", "u": "u64", "f": "f64", "c": "f64"}
+_EXACT_FLOATS = 2**40  # an f64 below this has digits to spare, which show any fraction
+_LOADTXT_TRUNCATES = np.lib.NumpyVersion(np.__version__) < "2.3.0"
+
+Chunk = tuple[int, str]  # the number of a line, and a run of whole lines that starts with it
 
 
 def error_at(line: int, problem: str, hint: str = "") -> SparseError:
     return SparseError(f"Line {line} {problem}.", hint=hint)
+
+
+def _integer(word: str) -> int:
+    """The exact value of an integer, which may be spelled as a float, such as `1.2e+01`."""
+    if _NUMBER.fullmatch(word) and (exact := Decimal(word)).adjusted() < 99 and int(exact) == exact:
+        return int(exact)
+    raise ValueError(word)
 
 
 @dataclass(frozen=True)
@@ -34,16 +49,21 @@ class Line:
         return _COMMENT.sub("", self.text).split()
 
     def refused(self, wanted: str, hint: str = "") -> SparseError:
+        if re.search("[,;]", "".join(self.words)):
+            hint = hint or "Separate numbers with spaces, not commas, and write decimals as 2.5."
         shown = " ".join(self.text[:200].split())[:60]
         return error_at(self.number, f"should hold {wanted}, but is {shown!r}", hint)
 
-    def sizes(self, count: int, wanted: str, words: list[str] | None = None) -> tuple[int, ...]:
-        words = self.words if words is None else words
-        if len(words) != count or not all(re.fullmatch(r"\+?[0-9]+", word) for word in words):
+    def sizes(self, count: int, wanted: str) -> tuple[int, ...]:
+        try:
+            sizes = tuple(map(_integer, self.words))
+        except ValueError:
+            raise self.refused(wanted) from None
+        if len(sizes) != count or min(sizes) < 0:
             raise self.refused(wanted)
-        if any(len(word) > 30 or int(word) >= 2**63 for word in words):
+        if max(sizes) >= 2**63:
             raise error_at(self.number, "claims a size of 2^63 or more")
-        return tuple(map(int, words))
+        return sizes
 
 
 @dataclass(frozen=True)
@@ -63,21 +83,27 @@ class Table:
         for axis, size in zip(self.coordinates, shape):
             outside = (axis < base) | (axis > size - 1 + base)
             if outside.any():
-                value = axis[outside.argmax()]
-                self.forbid(
-                    outside, f"has the coordinate {value}, outside {base} to {size - 1 + base}"
-                )
+                value, other = axis[outside.argmax()], 1 - base
+                problem = f"has the coordinate {value}, outside {base} to {size - 1 + base}"
+                hint = f"The file seems to count from {other}. If so, read it with `base={other}`."
+                self.forbid(outside, problem, hint * self._fits(shape, other))
         return [axis - base for axis in self.coordinates]
+
+    def _fits(self, shape: Sequence[int], base: int) -> bool:
+        pairs = zip(self.coordinates, shape)
+        return all(base <= axis.min() and int(axis.max()) < size + base for axis, size in pairs)
 
 
 class TextReader:
-    """Reads a header line by line, and then the table in chunks.
+    """Reads a header line by line, and then the rest in chunks.
 
     A comment such as `% sparsenb dtype f32` is a note: it says what the format itself cannot.
+    `commented_sizes` is the last comment that holds nothing but integers.
     """
 
     def __init__(self, file: IO[str]) -> None:
         self.notes: dict[str, Line] = {}
+        self.commented_sizes: Line | None = None
         self._file = file
         self._count = 0
         self._unread: list[Line] = []
@@ -88,10 +114,16 @@ class TextReader:
             return self._unread.pop(0)
         while text := self._rest_of_line(self._count + 1):
             self._count += 1
-            line = Line(self._count, text)
-            if note := re.match(r"[%#]\s*sparsenb\s+(dtype|shape)\b(.*)", text.strip().lower()):
+            if "\0" in text:
+                hint = "Files are ASCII or UTF-8. Pass a compressed one by its path."
+                raise error_at(self._count, "is not text", hint)
+            line = Line(self._count, text.removeprefix("\ufeff"))
+            bare = line.text.strip().lower()
+            if note := _NOTE.match(bare):
                 self.notes[note[1]] = Line(self._count, note[2])
-            if not text.isspace() and (comments or line.words):
+            elif sizes := re.fullmatch(r"[%#]+\s*([0-9][0-9\s]*)", bare):
+                self.commented_sizes = Line(self._count, sizes[1])
+            if bare and (comments or line.words):
                 return line
         return None
 
@@ -104,34 +136,17 @@ class TextReader:
             raise note.refused(f"one of the types {', '.join(DTYPES)}")
         return DTYPES[note.text.strip() if note else default]
 
-    def table(self, rank: int, dtype: np.dtype | None, promised: int | None) -> Table:
-        """The rest of the file. Without a type it has no values, and they are taken to be 1."""
-        layout = _Layout(rank, dtype)
-        if promised and promised * layout.record.itemsize > memory_limit():
-            size = size_text(promised * layout.record.itemsize)
-            raise TooLargeError(f"Its header claims {promised} entries: {size}, more than memory.")
-        records, lines, count = [np.empty(0, layout.record)], [np.empty(0, np.int64)], 0
-        for first, text in self._chunks():
-            parsed, numbers = layout.parse(first, text)
-            records.append(parsed)
-            lines.append(numbers)
-            count += len(parsed)
-            if promised is not None and count > promised:
-                extra = numbers[promised - count]
-                raise error_at(extra, f"is past the {promised} entries that the header claims")
-        if promised is not None and count < promised:
-            raise SparseError(f"Its header claims {promised} entries, but it ends after {count}.")
-        table = np.concatenate(records)
-        coordinates = list(np.ascontiguousarray(table["at"].T))
-        return Table(coordinates, layout.values(table["value"]), np.concatenate(lines))
+    def shape(self) -> tuple[int, ...] | None:
+        note = self.notes.get("shape")
+        return note.sizes(max(1, len(note.words)), "the size of each dimension") if note else None
 
-    def _chunks(self) -> Iterator[tuple[int, str]]:
-        """Runs of whole lines, each with the number of its first."""
-        yield from ((line.number, line.text) for line in self._unread)
+    def chunks(self) -> Iterator[Chunk]:
+        """The rest of the file."""
+        yield from ((line.number, self._uncut(line.text)) for line in self._unread)
         while text := self._file.read(_CHUNK):
-            first, newlines = self._count + 1, text.count("\n")
-            self._count += newlines + 1
-            yield first, text + self._rest_of_line(self._count)
+            first = self._count + 1
+            self._count += text.count("\n") + 1
+            yield first, self._uncut(text + self._rest_of_line(self._count))
 
     def _rest_of_line(self, number: int) -> str:
         text = self._file.readline(MAX_LINE)
@@ -139,15 +154,56 @@ class TextReader:
             raise error_at(number, "is longer than a million characters")
         return text
 
+    def _uncut(self, text: str) -> str:
+        """A count of entries misses a cut within the last number, so a note spells that out."""
+        if (note := self.notes.get("last")) and not text[-1].isspace():
+            found, written = text.rsplit(None, 1)[-1].lower(), note.text.strip()
+            if found != written and written.startswith(found):
+                raise SparseError(f"It is cut short: it ends in {found}, not in {written}.")
+        return text
+
+
+def read_table(
+    chunks: Iterable[Chunk],
+    rank: int,
+    dtype: np.dtype | None,
+    promised: int | None,
+    surplus: bool = False,
+) -> Table:
+    """The entries in the chunks. Without a type they have no values, which are taken to be 1.
+
+    There must be as many as were `promised`, or with `surplus`, at least as many.
+    """
+    layout = _Layout(rank, dtype)
+    if promised and promised * layout.record.itemsize > memory_limit():
+        size = size_text(promised * layout.record.itemsize)
+        raise TooLargeError(f"Its header claims {promised} entries: {size}, more than memory.")
+    records, lines, count = [np.empty(0, layout.record)], [np.empty(0, np.int64)], 0
+    for first, text in chunks:
+        parsed, numbers = layout.parse(first, text)
+        records.append(parsed)
+        lines.append(numbers)
+        count += len(parsed)
+        if promised is not None and count > promised and not surplus:
+            extra = numbers[promised - count]
+            raise error_at(extra, f"is past the {promised} entries that the header claims")
+    if promised is not None and count < promised:
+        raise SparseError(f"Its header claims {promised} entries, but it ends after {count}.")
+    table = np.concatenate(records)
+    coordinates = list(np.ascontiguousarray(table["at"].T))
+    return Table(coordinates, layout.values(table["value"]), np.concatenate(lines))
+
 
 class _Layout:
     """The columns of a table."""
 
     def __init__(self, rank: int, dtype: np.dtype | None) -> None:
-        self.dtype = dtype
+        self.rank, self.dtype = rank, dtype
         kind = "" if dtype is None else dtype.kind
         parts, part = {"": 0, "c": 2}.get(kind, 1), DTYPES[_WIDEST.get(kind, "f64")]
         self.record = np.dtype([("at", np.int64, (rank,)), ("value", part, (parts,))])
+        self.floats = np.dtype([("at", float, (rank,)), ("value", float, (parts,))])
+        self.has_integers = part.kind != "f"
         places = [f"{rank} integer coordinate{'s' * (rank > 1)}"] if rank else []
         value = {"": [], "f": ["a number"], "c": ["two numbers, the real and imaginary parts"]}
         self.wanted = " and ".join(places + value.get(kind, ["a 64-bit integer"]))
@@ -161,9 +217,7 @@ class _Layout:
         records = self._loaded(lines)
         if records is None:
             at = self._first_bad(lines)
-            line = Line(first + at, text.split("\n")[at])
-            hint = "Separate numbers with spaces, and write decimals as 2.5." * ("," in line.text)
-            raise line.refused(self.wanted, hint)
+            raise Line(first + at, text.split("\n")[at]).refused(self.wanted, self._hint(lines[at]))
         if len(records) == len(lines):
             return records, np.arange(first, first + len(lines))
         return records, first + np.flatnonzero([bool(line.strip()) for line in lines])
@@ -175,15 +229,25 @@ class _Layout:
         return cast(parts.view(np.complex128) if self.dtype.kind == "c" else parts, self.dtype)
 
     def _loaded(self, lines: list[str]) -> np.ndarray | None:
+        """The records, by the quickest way that is exact, or None if a line is malformed."""
         if not any(map(str.strip, lines)):
             return np.empty(0, self.record)
-        with warnings.catch_warnings():
-            # Older versions of NumPy read 2.5 as the integer 2, and only warn.
-            warnings.simplefilter("error", DeprecationWarning)
-            try:
-                return np.loadtxt(lines, self.record, comments=None, ndmin=1)
-            except ValueError:
-                return None
+        with suppress(ValueError):
+            return _load(lines, self.record)
+        with suppress(ValueError):
+            return self._loaded_as_floats(lines)
+        return None
+
+    def _loaded_as_floats(self, lines: list[str]) -> np.ndarray:
+        """For integers that are spelled as floats, as `np.savetxt` writes them."""
+        records = _load(lines, self.floats)
+        integers = np.hstack([records["at"], records["value"][:, : self.has_integers]])
+        if (integers != np.trunc(integers)).any():
+            raise ValueError("a fraction")
+        least = 0 if self.record["value"].base.kind == "u" else -_EXACT_FLOATS
+        if ((least <= integers) & (integers < _EXACT_FLOATS)).all():
+            return records.astype(self.record)
+        return _load(lines, self.record, dict.fromkeys(range(integers.shape[1]), _integer))
 
     def _first_bad(self, lines: list[str]) -> int:
         """By bisection, since NumPy gives the place only in the words of its message."""
@@ -193,13 +257,42 @@ class _Layout:
             low, high = (low, middle) if self._loaded(lines[low:middle]) is None else (middle, high)
         return low
 
+    def _hint(self, line: str) -> str:
+        """The mend for a line that would be right if the header named another field."""
+        if _Layout(self.rank, DTYPES["f64"])._loaded([line]) is None:
+            return ""
+        if self.dtype is None:
+            return "The header says `pattern`, which has no values. To keep them, make it `real`."
+        mend = "The header says `integer`. To keep fractions and the like, make it `real`."
+        return mend * self.has_integers
+
+
+def _load(lines: list[str], record: np.dtype, converters: Any = None) -> np.ndarray:
+    # An older NumPy reads 2.5 as the integer 2, and only warns.
+    with warnings.catch_warnings() if _LOADTXT_TRUNCATES else nullcontext():
+        if _LOADTXT_TRUNCATES:
+            warnings.filterwarnings("error", "loadtxt.*integer via a float", DeprecationWarning)
+        return np.loadtxt(lines, record, comments=None, converters=converters, ndmin=1)
+
+
+def write_notes(file: IO[str], mark: str, values: np.ndarray, **notes: object) -> None:
+    """Writes each note as a comment, after one with the last number that the file will hold."""
+    last = "".join(_rows((), values[-1:])).split()[-1:]
+    for name, note in [*(("last", word) for word in last), *notes.items()]:
+        file.write(f"{mark} sparsenb {name} {note}\n")
+
 
 def write_table(file: IO[str], coordinates: Sequence[np.ndarray], values: np.ndarray) -> None:
-    """Counts coordinates from 1, and gives floats the digits that it takes to read them back."""
+    for text in _rows(coordinates, values):
+        file.write(text)
+
+
+def _rows(coordinates: Sequence[np.ndarray], values: np.ndarray) -> Iterator[str]:
+    """Runs of lines. Coordinates count from 1, and floats get the digits to be read back."""
     parts = [values.real, values.imag] if values.dtype.kind == "c" else [values]
     spelling = "%r" if values.dtype.kind in "fc" else "%d"
     row = " ".join(["%d"] * len(coordinates) + [spelling] * len(parts)) + "\n"
     for start in range(0, len(values), 2**16):
         chunk = slice(start, start + 2**16)
         columns = [axis[chunk] + 1 for axis in coordinates] + [part[chunk] for part in parts]
-        file.write("".join(map(row.__mod__, zip(*(column.tolist() for column in columns)))))
+        yield "".join(map(row.__mod__, zip(*(column.tolist() for column in columns))))
