@@ -75,7 +75,7 @@ class Kernel:
             from sparsenb.explorer.opening import explore_kernel  # views load only when wanted
 
         is_sample = self.program.inputs and not inputs
-        return explore_kernel(self, None if is_sample else stored_inputs(inputs))[1]
+        return explore_kernel(self, None if is_sample else stored_inputs(inputs))
 
     def replace(self, **changes: Any) -> "Kernel":
         """The same source with some options changed."""

@@ -1,17 +1,21 @@
 """A session's views by name, its figures, and its text. Every form of the explorer uses these."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
 from markupsafe import Markup
 
-from sparsenb.explorer import comparison
+from sparsenb.driver.compilation import Part
+from sparsenb.explorer import comparison, runner
 from sparsenb.explorer.kernel_session import KernelSession
-from sparsenb.explorer.measuring import Outcome
+from sparsenb.explorer.measuring import LIMIT, Outcome
 from sparsenb.explorer.session import Session
 from sparsenb.views import gallery
-from sparsenb.views.compare import compare_view, duration
+from sparsenb.views.compare import compare_view
 from sparsenb.views.dependences import dependences_view
-from sparsenb.views.failures import failure, figures_or_failure, html_or_failure
+from sparsenb.views.failures import failure, figures_or_failure, html_or_failure, sentence_figure
 from sparsenb.views.figure import Figure, figures_in
 from sparsenb.views.header import header
 from sparsenb.views.lattice.view import lattice_view
@@ -20,6 +24,29 @@ from sparsenb.views.markup import render
 from sparsenb.views.race.view import race_view
 from sparsenb.views.reduce.view import reduce_view
 from sparsenb.views.storage.view import storage_view
+
+_NEEDS_EARLIER = "A tree of partial results needs the results of earlier statements."
+
+
+class EarlierResults:
+    """Runs the statements whose results a view needs, and waits at most `seconds` in all."""
+
+    def __init__(self, seconds: float = 0) -> None:
+        self.seconds = seconds
+        self.misses = 0
+
+    def arguments(self, session: Session, part: Part) -> Sequence[Any] | None:
+        """None, and one more of `misses`, if the part's arguments could not be had in time."""
+        if not session.needs_earlier_results(part):
+            return session.arguments(part)
+        if self.seconds > 0:
+            start = time.monotonic()
+            job = runner.finish(map(session.arguments, [part]), self.seconds)
+            self.seconds -= time.monotonic() - start
+            if job.results:
+                return job.latest
+        self.misses += 1
+        return None
 
 
 def draw_header(session: Session) -> Markup:
@@ -55,13 +82,28 @@ def draw_dependences(session: Session) -> Markup:
     return dependences_view(session.scene)
 
 
-def draw_reduce(session: Session) -> Markup:
+def draw_reduce(session: Session, earlier: EarlierResults | None = None) -> Markup:
+    """The Reduce view, without any tree whose `earlier` statements do not end in time."""
+    earlier = earlier or EarlierResults(LIMIT)
+    misses = earlier.misses
+    html = draw_trees(session, earlier)
+    return draw_missing_trees("They were not run.") + html if earlier.misses > misses else html
+
+
+def draw_missing_trees(reason: str) -> Markup:
+    return Markup('<p class="snb-muted">{} {}</p>').format(_NEEDS_EARLIER, reason)
+
+
+def draw_trees(session: Session, earlier: EarlierResults | None = None) -> Markup:
+    """The Reduce view. With no bound from `earlier`, only a job may call this."""
+
     def others() -> list[str]:
         scenes = comparison.scenes(session.variants()).items()
         compiled = ((name, s.compilation) for name, s in scenes if not isinstance(s, str))
         return [name for name, compilation in compiled if "+reduce" in compilation.skeleton]
 
-    return reduce_view(session.scene, session.arguments, others)
+    arguments = partial(earlier.arguments, session) if earlier else session.arguments
+    return reduce_view(session.scene, arguments, others)
 
 
 def draw_compare(session: Session, operand: str | None = None) -> Markup:
@@ -80,9 +122,8 @@ DRAW = {
 }
 
 
-def draw_status(session: Session, outcome: Outcome | None, waiting: str = "") -> Markup:
-    time = outcome and duration(outcome.seconds)
-    return render("status.html", outcome=outcome, time=time, waiting=waiting)
+def draw_status(outcome: Outcome | None, activity: str = "") -> Markup:
+    return render("status.html", outcome=outcome, activity=activity)
 
 
 def draw_error(error: BaseException) -> Markup:
@@ -90,11 +131,15 @@ def draw_error(error: BaseException) -> Markup:
 
 
 def draw_cell(session: Session) -> Markup:
-    return render("cell.html", cell=session.cell())
+    return render("cell.html", cell=session.cell(), caption=session.cell_caption)
 
 
 def figures(session: Session) -> dict[str, Figure]:
-    named = gallery.figures(session.scene, session.arguments)
+    earlier = EarlierResults(LIMIT)
+    named = gallery.figures(session.scene, partial(earlier.arguments, session))
+    if earlier.misses:
+        missing = sentence_figure(f"{_NEEDS_EARLIER} They did not end in {LIMIT} s.")
+        named.setdefault("partial results", missing)
     for figure in figures_in(draw_race(session), gallery.SHEETS):
         named["race"] = figure
     return named | dict(figures_or_failure("storage", lambda: _storage_figures(session)))
@@ -112,6 +157,6 @@ def as_text(session: Session, outcome: Outcome | None) -> str:
     except Exception as error:
         loops = failure("Loops", error)
     operands = " · ".join(f"{name} {words}" for name, words in session.operands().items())
-    status = draw_status(session, outcome).striptags()
+    status = draw_status(outcome).striptags()
     lines: Iterator[str] = filter(None, [operands, *session.remarks, status])
     return "\n".join([loops, "", *lines]).rstrip()

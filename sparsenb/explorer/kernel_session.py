@@ -6,48 +6,58 @@ from functools import partial
 from typing import Any
 
 from sparsenb.backend.processors import default_threads
-from sparsenb.driver.compilation import Part
+from sparsenb.driver.compilation import Compilation, Part
 from sparsenb.driver.compiler import CompiledNest
 from sparsenb.driver.operands.taking import canonical, take
 from sparsenb.driver.running.binding import bind
 from sparsenb.driver.running.execution import natively, run
 from sparsenb.driver.samples.inputs import sample_inputs
-from sparsenb.explorer.operands import Operands, format_menu
+from sparsenb.explorer.cell_text import cell_text
+from sparsenb.explorer.operands import Operands, format_menu, layout_name
 from sparsenb.explorer.session import Choice, Session
 from sparsenb.explorer.snapshot import snapshot
-from sparsenb.notation.program import Declaration
 from sparsenb.planning.options import STRATEGIES, VECTORIZATIONS
-from sparsenb.storage.spelling import format_name
+from sparsenb.storage.spelling import fill_name
 from sparsenb.storage.stored import Stored
 from sparsenb.support.caching import cached_property
-from sparsenb.support.promotion import dtype_name
+from sparsenb.support.decisions import Decision
 from sparsenb.views.header import describe
 from sparsenb.views.scene import Scene
 
 SAMPLE_REMARK = "This uses sample data, and assigns nothing."
+_IN_ORDER = "There is only one thread, so its iterations run one after another."
 
 
 def kernel_session(
-    kernel: Any, inputs: Mapping[str, Any] | None, remarks: tuple[str, ...] = ()
+    kernel: Any,
+    inputs: Mapping[str, Any] | None,
+    remarks: tuple[str, ...] = (),
+    flags: tuple[str, ...] = (),
 ) -> "KernelSession":
     """With None for inputs, it takes sample data."""
     if inputs is None:
-        return KernelSession(kernel, Operands(sample_inputs(kernel.program)), (SAMPLE_REMARK,))
+        sample = Operands(sample_inputs(kernel.program))
+        return KernelSession(kernel, sample, (SAMPLE_REMARK,), ("--sample", *flags))
     kept, shared = snapshot(inputs)
-    return KernelSession(kernel, Operands(kept), (*remarks, *shared))
+    return KernelSession(kernel, Operands(kept), (*remarks, *shared), flags)
 
 
 @dataclass(eq=False)
 class KernelSession(Session):
-    """`kernel` is the public `Kernel`, so that what is timed is what users call."""
+    """`kernel` is the public `Kernel`, so that what is timed is what users call.
+
+    `flags` are the options of its cell that a kernel does not hold, such as `--no-run`.
+    """
 
     kernel: Any
     data: Operands
     remarks: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
 
     views = ("Loops", "Lattice", "Reduce", "Compare", "Step", "Storage", "Code")
     baseline = "none"
     can_run = True
+    cell_caption = "For this state, run"
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
@@ -60,7 +70,8 @@ class KernelSession(Session):
     @cached_property
     def scene(self) -> Scene:
         shapes = {name: stored.shape for name, stored in self.stored.items()}
-        return Scene(self.kernel.explain(**self.inputs), shapes)
+        compilation = self.kernel.explain(**self.inputs)
+        return Scene(_on_one_thread(compilation) if self.threads == 1 else compilation, shapes)
 
     @property
     def strategy(self) -> str:
@@ -86,7 +97,7 @@ class KernelSession(Session):
             choice("strategy", "", STRATEGIES, self.strategy),
             choice("vectorize", "vectorize", VECTORIZATIONS, self.kernel.options.vectorize),
             *(
-                choice(f"format {name}", name, format_menu(stored), format_name(stored.format))
+                choice(f"format {name}", name, format_menu(stored), layout_name(stored))
                 for name, stored in self.stored.items()
                 if stored.shape
             ),
@@ -95,7 +106,11 @@ class KernelSession(Session):
 
     def choose(self, name: str, value: Any) -> "KernelSession":
         if name.startswith("format "):
-            name, value = "formats", self.kernel.formats | {name.removeprefix("format "): value}
+            operand = name.removeprefix("format ")
+            declared = self.kernel.program.declaration(operand)
+            if declared.names_fill:
+                value = f"{value} {fill_name(declared.format)}"
+            name, value = "formats", self.kernel.formats | {operand: value}
         return replace(self, kernel=self.kernel.replace(**{name: value}))
 
     def variants(self) -> dict[str, Session]:
@@ -106,20 +121,7 @@ class KernelSession(Session):
         return replace(self, kernel=plain)
 
     def cell(self) -> str:
-        options = self.kernel.options
-        given = {
-            "strategy": options.strategy != "auto" and options.strategy,
-            "vectorize": options.vectorize != "auto" and options.vectorize,
-            "order": ",".join(options.order),
-            "tile": ",".join(f"{index}={size}" for index, size in options.tile),
-            "threads": self.threads != default_threads() and self.threads,
-        }
-        words = [f"--{name} {value}" for name, value in given.items() if value]
-        alike: dict[str, list[str]] = {}
-        for name, declaration in self.kernel.program.declarations.items():
-            alike.setdefault(_spelled(declaration), []).append(name)
-        declarations = [f"{', '.join(names)}: {spelled}" for spelled, names in alike.items()]
-        return "\n".join([" ".join(["%%sparse", *words]), *declarations])
+        return cell_text(self.kernel, self.flags)
 
     def ready(self) -> Callable[[], Any]:
         return partial(self.kernel, **self.inputs)
@@ -137,21 +139,25 @@ class KernelSession(Session):
                 raise _Reached(arguments)
             return natively(compiled, threads, arguments)
 
+        variables = bind(self.kernel.program, self.inputs)
         try:
-            run(self.kernel.compiler, bind(self.kernel.program, self.inputs), 1, until_part)
+            run(self.kernel.compiler, variables, self.threads, until_part)
         except _Reached as reached:
             return reached.args[0]
         return None
 
 
-def _spelled(declared: Declaration) -> str:
-    words = (
-        declared.is_integer and "int",
-        declared.format and format_name(declared.format),
-        declared.shape and "x".join(map(str, declared.shape)),
-        declared.dtype is not None and dtype_name(declared.dtype),
-    )
-    return " ".join(word for word in words if isinstance(word, str))
+def _on_one_thread(compilation: Compilation) -> Compilation:
+    """The same compilation, with decisions that share out no loop.
+
+    Machine code takes the number of threads as an argument, so the compiler's own suppose many.
+    """
+    alone = replace(compilation)
+    alone.decisions = [
+        Decision("threads", d.subject, "one thread", _IN_ORDER) if d.topic == "threads" else d
+        for d in compilation.decisions
+    ]
+    return alone
 
 
 class _Reached(Exception):

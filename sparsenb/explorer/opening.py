@@ -6,37 +6,32 @@ from typing import Any
 
 from sparsenb.explorer.kernel_session import kernel_session
 from sparsenb.explorer.loops_session import loops_session
-from sparsenb.explorer.measuring import Outcome, first_call, measure
+from sparsenb.explorer.measuring import First, measure
 from sparsenb.explorer.pages import Page
 from sparsenb.explorer.session import Session
 from sparsenb.support.forks import IMPORTING
 from sparsenb.views.gallery import display_form
 
 
-def explore_kernel(
-    kernel: Any, inputs: Mapping[str, Any] | None, remarks: tuple[str, ...] = (), runs: bool = True
-) -> tuple[Any, Any]:
-    """What the kernel returned, if it `runs`, and its explorer. No inputs means sample data."""
-    session = kernel_session(kernel, inputs, remarks)
-    if not runs:
-        return None, _explorer_for(session, None)
-    first = first_call(session)
-    return first[0], _explorer_for(session, measure(session, first))
+def explore_kernel(kernel: Any, inputs: Mapping[str, Any] | None) -> Any:
+    """No inputs means sample data."""
+    return explorer_for(kernel_session(kernel, inputs))
 
 
 def explore_loops(loops: Any, arguments: Sequence[Any] | None) -> Any:
-    session = loops_session(loops, arguments)
-    return _explorer_for(session, measure(session) if session.can_run else None)
+    return explorer_for(loops_session(loops, arguments))
 
 
-def _explorer_for(session: Session, outcome: Outcome | None) -> Any:
+def explorer_for(session: Session, first: First | None = None, runs: bool = True) -> Any:
+    """The widget or a page. If it `runs`, it is timed and checked, from the `first` call on."""
+    session.scene  # noqa: B018 - a kernel that does not compile is an error, not an explorer
     form = "text" if _is_terminal() else display_form()
     if form != "live":
-        return Page(session, outcome, form)
+        return Page(session, measure(session, first) if runs and session.can_run else None, form)
     with IMPORTING:
         from sparsenb.explorer.widget import Explorer  # ipywidgets is slow to import
 
-    return Explorer(session, outcome)
+    return Explorer(session, first, runs)
 
 
 def _is_terminal() -> bool:

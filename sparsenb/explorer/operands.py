@@ -1,23 +1,37 @@
-"""A kernel's inputs in each format that the user picks, converted once for all strategies."""
+"""The formats that a menu offers for an input, and the input converted to the one picked."""
 
+import itertools
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from sparsenb.driver.operands.taking import take
+import numpy as np
+
+from sparsenb.driver.operands.taking import canonical, take
 from sparsenb.notation.program import Declaration, Program
 from sparsenb.storage.results import export
 from sparsenb.storage.spelling import format_name
 from sparsenb.storage.stored import Stored
+from sparsenb.storage.walking import walk, whole_coordinates
+from sparsenb.support.errors import SparseError
 
 _LARGEST_DENSE = 2**26  # elements; a menu offers nothing that could fill the memory
 _BY_RANK = {
     1: ("dense", "compressed"),
-    2: ("dense", "csr", "csc", "dcsr", "dcsc", "coo", "bsr(2,2)"),
+    2: ("dense", "csr", "csc", "dcsr", "dcsc", "coo"),
 }
+_SIDES = (2, 3, 4, 5, 6, 7, 8, 16)
+_MOST_SQUARES = 3
+_WELL_FILLED = 0.85  # the share of its blocks' places that a matrix's entries take
+_CORNER = 48  # rows, and entries in each, that stand for the matrix
+
+Block = tuple[int, ...]  # rows and columns
 
 
 class Operands:
+    """A kernel's inputs. Each is converted once for all strategies."""
+
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.given = dict(given)
         self._latest: dict[str, tuple[tuple[Any, ...], Any]] = {}
@@ -30,23 +44,59 @@ class Operands:
         if declared.format is None or not declared.format.rank:
             return self.given[name]
         key = declared.format, declared.dtype, declared.names_fill
-        if name not in self._latest or self._latest[name][0] != key:
+        latest = self._latest.get(name)  # read once, since a job's thread may replace it
+        if latest is None or latest[0] != key:
             stored = take(name, self.given[name], declared)
             # SciPy's arrays stay as they are, so that a timed call checks them like any other.
             is_borrowed = not stored.canonical
-            self._latest[name] = key, self.given[name] if is_borrowed else export(stored)
-        return self._latest[name][1]
+            latest = self._latest[name] = key, self.given[name] if is_borrowed else export(stored)
+        return latest[1]
+
+
+def layout_name(stored: Stored) -> str:
+    """The name of its format, without the fill."""
+    return format_name(replace(stored.format, fill=0))
 
 
 def format_menu(stored: Stored) -> list[str]:
-    """The formats worth trying, each with the operand's own fill."""
-    shape, own = stored.shape, format_name(stored.format)
-    fill = "".join(f" {word}" for word in own.split() if word.startswith("fill="))
+    """The layouts worth trying. None names a fill, so the operand keeps its own."""
+    shape = stored.shape
     names = list(_BY_RANK.get(len(shape), ("dense", "csf", "coo")))
+    if len(shape) == 2:
+        names += [f"bsr({rows},{columns})" for rows, columns in _block_sizes(stored)]
     if stored.format.is_sparse and math.prod(shape) > _LARGEST_DENSE:
         names.remove("dense")
     if max(shape) > _LARGEST_DENSE:
         names = [name for name in names if not name.startswith(("csr", "csc", "bsr"))]
-    if any(size % 2 for size in shape):
-        names = [name for name in names if name != "bsr(2,2)"]
-    return list(dict.fromkeys([*(name + fill * (name != "dense") for name in names), own]))
+    return list(dict.fromkeys([*names, layout_name(stored)]))
+
+
+def _block_sizes(stored: Stored) -> list[Block]:
+    """Small blocks that divide the matrix's shape, and the largest that its entries fill well."""
+    sides = ([side for side in _SIDES if size % side == 0] for size in stored.shape)
+    blocks = sorted(itertools.product(*sides), key=math.prod)
+    if not blocks:
+        return []
+    try:
+        entries = _first_entries(canonical("", stored))
+    except SparseError:  # a run reports the fault, under the operand's name
+        return []
+    squares = [block for block in blocks if block[0] == block[1]][:_MOST_SQUARES]
+    # At worst, each entry takes a block of its own.
+    room = _LARGEST_DENSE // max(1, stored.values.size)
+    small = [block for block in squares or blocks[:1] if math.prod(block) <= room]
+    filled = [block for block in blocks if _occupancy(entries, block) >= _WELL_FILLED]
+    return sorted({*small, *filled[-1:]})
+
+
+def _first_entries(stored: Stored) -> np.ndarray:
+    """The row and column of the first entries that differ from the fill."""
+    corner = itertools.islice(walk(stored, lambda _, keys: keys[:_CORNER]), _CORNER**2)
+    values, fill = stored.values.reshape(-1), stored.format.fill
+    places = [whole_coordinates(stored, keys) for keys, at in corner if values[at] != fill]
+    return np.array(places, np.int64).reshape(-1, 2)
+
+
+def _occupancy(entries: np.ndarray, block: Block) -> float:
+    touched = set(zip(*(entries // block).T.tolist()))
+    return len(entries) / max(1, len(touched) * block[0] * block[1])

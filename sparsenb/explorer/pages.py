@@ -9,7 +9,8 @@ from typing import Any
 from markupsafe import Markup
 
 from sparsenb.explorer import drawing
-from sparsenb.explorer.measuring import Outcome
+from sparsenb.explorer.drawing import EarlierResults
+from sparsenb.explorer.measuring import LIMIT, Outcome
 from sparsenb.explorer.session import Session
 from sparsenb.support.caching import cached_property
 from sparsenb.views import gallery, links
@@ -34,6 +35,7 @@ class Page:
 
     A page that stands behind a widget opens at the view that the widget is `showing`, and skips
     strategies that compile slowly. It takes over the `drawings` of the page that it replaces.
+    `patience` is how many seconds it waits for earlier statements, which Reduce may need.
     """
 
     session: Session
@@ -41,6 +43,7 @@ class Page:
     form: str = "static"
     showing: tuple[str, Markup] | None = None
     drawings: Drawings = field(default_factory=dict)
+    patience: float = LIMIT
 
     @property
     def figures(self) -> dict[str, Figure]:
@@ -58,7 +61,7 @@ class Page:
     def html(self) -> Markup:
         session = self.session
         facts = [" · ".join(f"`{name}` {words}" for name, words in session.operands().items())]
-        facts += [*session.remarks, drawing.draw_status(session, self.outcome).striptags()]
+        facts += [*session.remarks, drawing.draw_status(self.outcome).striptags()]
         if self.form == "plain":
             return gallery.plain(session.scene, facts, self.figures, drawing.draw_race(session))
         fallback = html_or_failure("Loops", lambda: gallery.plain(session.scene, facts))
@@ -83,7 +86,7 @@ class Page:
         return render(
             "static.html",
             header=drawing.draw_header(session),
-            status=drawing.draw_status(session, self.outcome),
+            status=drawing.draw_status(self.outcome),
             strategies=list(variants),
             chosen=session.strategy,
             opened=opened,
@@ -104,16 +107,17 @@ class Page:
         pairs = itertools.product(views, variants)
         seconds = _SECONDS_BEHIND_A_WIDGET if self.showing else _SECONDS_ALONE
         deadline = time.thread_time() + seconds
-        earlier = dict(self.drawings)
+        before, earlier = dict(self.drawings), EarlierResults(self.patience)
         self.drawings.clear()
         for view, name in sorted(pairs, key=lambda p: (p != first, p[0] == "Code", p[1] != chosen)):
             if self.showing and (view, name) == first:
                 yield view, name, self.showing[1]
                 continue
             key = view, _what_matters(view, variants[name], variants.get(self.session.baseline))
-            html = self.drawings.get(key) or earlier.get(key)
+            html = self.drawings.get(key) or before.get(key)
             if html is None:
-                html = _drawn(view, variants[name]) if time.thread_time() < deadline else _LEFT_OUT
+                has_time = time.thread_time() < deadline
+                html = _drawn(view, variants[name], earlier) if has_time else _LEFT_OUT
             self.drawings[key] = html
             yield view, name, html
 
@@ -138,7 +142,9 @@ def _what_matters(view: str, session: Session, baseline: Session | None) -> obje
     return baseline.cell(), *((getattr(d.subject, "indices", ()), d.reason) for d in shared)
 
 
-def _drawn(view: str, session: Session) -> Markup:
+def _drawn(view: str, session: Session, earlier: EarlierResults) -> Markup:
+    if view == "Reduce":
+        return html_or_failure(view, lambda: drawing.draw_reduce(session, earlier))
     if view == "Code":
         return html_or_failure(view, lambda: code_view(session.scene.compilation, "parallel"))
     if view in drawing.DRAW:

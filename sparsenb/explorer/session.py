@@ -28,6 +28,7 @@ class Session(ABC):
     baseline: str  # the variant that runs sequentially
     remarks: tuple[str, ...]
     can_run: bool
+    cell_caption = "For this state, start the cell with"
 
     @property
     @abstractmethod
@@ -78,6 +79,10 @@ class Session(ABC):
     @abstractmethod
     def outputs(self, returned: Any) -> list[Stored]:
         """All that a call computed, from what it returned."""
+
+    def needs_earlier_results(self, part: Part) -> bool:
+        """Must other parts run before this one's `arguments` are known?"""
+        return part is not self.scene.compilation.parts[0]
 
     @abstractmethod
     def arguments(self, part: Part) -> Sequence[Any] | None:

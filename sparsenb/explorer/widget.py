@@ -1,7 +1,6 @@
-"""The live explorer."""
+"""The live explorer. It only draws: every run is a job on the background runner."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
 from functools import partial
 from typing import Any
 
@@ -10,61 +9,82 @@ from markupsafe import Markup
 
 from sparsenb.explorer import controls, drawing
 from sparsenb.explorer.cleanup import close_all, close_with_cell
-from sparsenb.explorer.measuring import SLOW, Outcome, measure
+from sparsenb.explorer.measuring import First, Outcome
 from sparsenb.explorer.pages import Drawings, Page
 from sparsenb.explorer.panel import Panel
 from sparsenb.explorer.panels import PANELS
 from sparsenb.explorer.saving import SavedOutput
 from sparsenb.explorer.session import Choice, Session
-from sparsenb.views.failures import failure_note
+from sparsenb.explorer.status_bar import StatusBar
+from sparsenb.views.failures import html_or_failure
 from sparsenb.views.figure import Figure
 from sparsenb.views.gallery import SHEETS
 from sparsenb.views.markup import linked, style
+
+# The next cell cancels all jobs. So that Run All still times and checks a small kernel, its cell
+# waits for a moment.
+_MOMENT = 0.3  # seconds
+_QUICK = 0.02  # seconds for the first call
+_SMALL = 100_000  # values, if there was no call
 
 
 class Explorer(widgets.VBox):
     """A kernel's views, with controls that replan, redraw and run it. No variable is changed.
 
     `controls` holds the option widgets by name, and `views` the buttons that pick a view.
+    `first` is the cell's own call, if it made one. Unless it `runs`, only Run times the kernel.
     """
 
-    def __init__(self, session: Session, outcome: Outcome | None) -> None:
+    def __init__(self, session: Session, first: First | None = None, runs: bool = True) -> None:
         super().__init__(_dom_classes=["snb", "snb-live"])
-        self.session, self.outcome = session, outcome
-        self._is_quick = outcome is not None and outcome.seconds <= SLOW
+        self.session = session
+        self._runs = runs and session.can_run
+        self._is_small = first[1] < _QUICK if first else session.input_size < _SMALL
         self._is_restoring = False
+        self._lock = threading.RLock()  # clicks and jobs redraw from different threads
         self._panels: dict[str, Panel] = {}
-        self._saved, self._drawings, self._shown = SavedOutput(self), Drawings(), Markup()
-
+        self._saved, self._drawings = SavedOutput(self, self._page), Drawings()
+        self._status_bar = bar = StatusBar(session, self._after_job)
+        self.status, self.run_button = bar.text, bar.run_button
+        self.cancel_button = bar.cancel_button
         self.controls = {choice.name: self._control(choice) for choice in session.choices()}
         self.views = controls.toggles(session.views, session.views[0]).add_class("snb-tabs")
         controls.on_change(self.views, lambda _: self._redraw())
-        self.run_button = controls.button("Run", partial(self._run, asked=True))
-        self.header, self.status, self.problem, self.body, self.cell = (
+        self.header, self.problem, self.body, self.cell = (
             widgets.HTML(_dom_classes=[f"snb-{role}-area"])
-            for role in ("header", "status", "problem", "body", "cell")
+            for role in ("header", "problem", "body", "cell")
         )
         self._view_controls = controls.bar()
+        self.children = self._laid_out()
+        close_with_cell(self)
+        self._draw()
+        if self._runs:
+            bar.start(first)
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """The time and the check of the present state, as far as they are known."""
+        return self._status_bar.outcome
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        """Each drawing of the present state by name. `save(path)` writes one as SVG."""
+        return drawing.figures(self.session)
+
+    def _laid_out(self) -> tuple[Any, ...]:
         rows = [c for c in self.controls.values() if isinstance(c, widgets.ToggleButtons)]
         menus = [c for c in self.controls.values() if c not in rows]
-        self.children = (
+        return (
             widgets.HTML(style("theme", "widget", *SHEETS), _dom_classes=["snb-sheets"]),
             self.header,
             controls.bar(*rows),
-            controls.bar(*menus, self.status, self.run_button),
+            controls.bar(*menus, self.status, self.run_button, self.cancel_button),
             self.problem,
             self.views,
             self._view_controls,
             self.body,
             self.cell,
         )
-        self._draw()
-        close_with_cell(self)
-
-    @property
-    def figures(self) -> dict[str, Figure]:
-        """Each drawing of the present state by name. `save(path)` writes one as SVG."""
-        return drawing.figures(self.session)
 
     def _control(self, choice: Choice) -> Any:
         make = controls.toggles if choice.as_buttons else controls.menu
@@ -72,22 +92,23 @@ class Explorer(widgets.VBox):
         return controls.on_change(control, partial(self._choose, choice.name))
 
     def _choose(self, name: str, value: Any) -> None:
-        """Draws first, since compiling to machine code takes longer."""
+        """Draws and saves first, since drawing beside a job would disturb its timing."""
         if self._is_restoring:
             return
-        before = self.session
-        with self._showing_errors():
-            chosen = before.choose(name, value)
+        try:
+            chosen = self.session.choose(name, value)
             chosen.scene  # noqa: B018 - the planner may refuse
-            self.session, self.outcome = chosen, None
-        if self.session is before:
+        except (Exception, KeyboardInterrupt) as error:  # else it goes to a log that nobody reads
+            self.problem.value = drawing.draw_error(error)
             self._restore(name)
             return
-        self._draw()
-        if self._is_quick:
-            self._run()
-        else:
-            self._save()
+        with self._lock:
+            self.session, self.problem.value = chosen, ""
+            self._status_bar.reset(chosen)
+            self._draw()
+        self._saved.update()
+        if self._runs:
+            self._status_bar.start()
 
     def _restore(self, name: str) -> None:
         """A refused choice goes back to what is drawn."""
@@ -95,72 +116,52 @@ class Explorer(widgets.VBox):
         self.controls[name].value = next(c.value for c in self.session.choices() if c.name == name)
         self._is_restoring = False
 
+    def _after_job(self, error: Exception | None) -> None:
+        self.problem.value = drawing.draw_error(error) if error else ""
+        self._saved.update()
+
     def _draw(self) -> None:
         self._draw_view()
         self.header.value = linked(drawing.draw_header(self.session))
         self.cell.value = drawing.draw_cell(self.session)
-        self._draw_status()
 
     def _redraw(self) -> None:
         self._draw_view()
-        self._save()
+        self._saved.update_soon()
 
     def _draw_view(self) -> None:
-        view = self.views.value
-        try:
-            if view not in self._panels:
-                self._panels[view] = PANELS.get(view, Panel)(view, self.session, self._redraw)
-            self._view_controls.children = self._panels[view].controls
-            html = self._panels[view].draw(self.session)
-        except (Exception, KeyboardInterrupt) as error:
-            html = failure_note(view, error)
-        self._shown = html
-        frame = Markup('<div data-view="{}" data-strategy="{}">{}</div>')
-        self.body.value = linked(frame.format(view, self.session.strategy, html))
+        with self._lock:
+            view = self.views.value
+            html = html_or_failure(view, lambda: self._panel(view).draw(self.session))
+            self._showing = view, html
+            self._view_controls.children = getattr(self._panels.get(view), "controls", ())
+            frame = Markup('<div data-view="{}" data-strategy="{}">{}</div>')
+            self.body.value = linked(frame.format(view, self.session.strategy, html))
 
-    def _draw_status(self, waiting: str = "") -> None:
-        session, outcome = self.session, self.outcome
-        self.status.value = drawing.draw_status(session, outcome, waiting)
-        is_unchecked = bool(
-            outcome and outcome.agrees is None and session.strategy != session.baseline
-        )
-        is_offered = not self._is_quick or is_unchecked
-        controls.set_visible(self.run_button, session.can_run and is_offered and not waiting)
+    def _panel(self, view: str) -> Panel:
+        if view not in self._panels:
+            self._panels[view] = PANELS.get(view, Panel)(view, self.session, self._redraw)
+        return self._panels[view]
 
-    def _run(self, asked: bool = False) -> None:
-        self._draw_status("running…")
-        self.outcome = None
-        with self._showing_errors():
-            self.outcome = measure(self.session, asked=asked)
-        self._is_quick = self.outcome is not None and self.outcome.seconds <= SLOW
-        self._draw_status()
-        self._save()
-
-    @contextmanager
-    def _showing_errors(self) -> Iterator[None]:
-        """What a widget's callback raises would go to a log that nobody reads."""
-        self.problem.value = ""
-        try:
-            yield
-        except (Exception, KeyboardInterrupt) as error:
-            self.problem.value = drawing.draw_error(error)
+    def _page(self, patience: float = 0) -> Page:
+        with self._lock:
+            state = self.session, self.outcome
+            return Page(*state, showing=self._showing, drawings=self._drawings, patience=patience)
 
     def close(self) -> None:
-        hidden = [
-            control for panel in getattr(self, "_panels", {}).values() for control in panel.controls
-        ]
-        close_all(self, *hidden)
+        if hasattr(self, "_status_bar"):
+            self._saved.close()
+            self._status_bar.cancel()
+        panels = getattr(self, "_panels", {}).values()
+        close_all(self, *(control for panel in panels for control in panel.controls))
 
     def __repr__(self) -> str:
         return drawing.as_text(self.session, self.outcome)
 
-    def _page(self) -> Page:
-        showing = self.views.value, self._shown
-        return Page(self.session, self.outcome, showing=showing, drawings=self._drawings)
-
-    def _save(self) -> None:
-        if self._saved.is_shown:
-            self._saved.update(self._page())
-
     def _ipython_display_(self, **_: Any) -> None:
-        self._saved.show(self._page())
+        job = self._status_bar.job
+        is_checked = job is not None and self._is_small and job.wait(_MOMENT)
+        page = self._page(patience=_MOMENT if is_checked else 0)
+        self._saved.show(page)
+        if page.outcome is not self.outcome:  # a job went on while the page was drawn
+            self._saved.update_soon()

@@ -14,6 +14,8 @@ from sparsenb.api.loops import Loops
 from sparsenb.backend.processors import default_threads
 from sparsenb.driver.samples.inputs import sample_inputs
 from sparsenb.notebook.options import LOOPS_OPTIONS, SPARSE_OPTIONS, read_line
+from sparsenb.notebook.progress import Progress
+from sparsenb.notebook.python_lines import naming_python
 from sparsenb.notebook.variables import SAMPLE_REMARK, check_alias, inputs_of, update_remarks
 from sparsenb.support.forks import IMPORTING
 
@@ -37,23 +39,21 @@ class SparseMagics(Magics):
         such as `A: csr` declares a format: dense, compressed, csr, csc, dcsr, dcsc, coo, csf or
         bsr(2,2). If no input is defined, it runs on sample data and assigns nothing.
         """
-        options, kernel = _read_cell(line, cell, default_threads())
         namespace = self.shell.user_ns
-        inputs = None if options.sample else inputs_of(kernel.program, namespace)
-        runs = not options.no_run
-        remarks = update_remarks(kernel.program, inputs) if runs else ()
-        assigned: dict[str, Any] = {}
-        explorer = None
-        if not options.quiet:
-            returned, explorer = _explored(kernel, inputs, remarks, runs)
-        else:
-            returned = _quietly(kernel, inputs, remarks, runs)
-        if runs and inputs is not None:
+        options = read_line(SPARSE_OPTIONS, line)
+        source = _numbered_as_cell(cell)
+        variables = {} if options.sample else namespace
+        with Progress(self.shell) as progress, naming_python(source, variables):
+            kernel = _kernel_for(line, source, default_threads())
+            inputs = None if options.sample else inputs_of(kernel.program, namespace)
+            perform = _quietly if options.quiet else _explored
+            returned = perform(kernel, inputs, options, progress)
+        # This comes last, so that a cell which fails or is interrupted assigns nothing.
+        assigned = {options.alias: kernel} if options.alias else {}
+        if not options.no_run and inputs is not None:
             results = kernel.program.results
             assigned.update(zip(results, returned if results[1:] else [returned]))
-        namespace.update(assigned | ({options.alias: kernel} if options.alias else {}))
-        if explorer is not None:
-            display(explorer)
+        namespace.update(assigned)
 
     @no_var_expand
     @cell_magic
@@ -70,16 +70,17 @@ class SparseMagics(Magics):
         The compiled function is bound to its name, and is called as the Python one would be.
         """
         options = read_line(LOOPS_OPTIONS, line)
-        compiled = Loops(
-            _numbered_as_cell(cell),
-            parallel_reductions=options.parallel_reductions,
-            max_nested=options.max_nested,
-            namespace=self.shell.user_ns,
-        )
-        explorer = None if options.quiet else compiled.explore()
+        with Progress(self.shell) as progress:
+            compiled = Loops(
+                _numbered_as_cell(cell),
+                parallel_reductions=options.parallel_reductions,
+                max_nested=options.max_nested,
+                namespace=self.shell.user_ns,
+            )
+            if not options.quiet:
+                progress.phase = "drawing"
+                _show(compiled.explore())
         self.shell.user_ns[compiled.__name__] = compiled
-        if explorer is not None:
-            display(explorer)
 
 
 for _magic, _options in (
@@ -90,13 +91,13 @@ for _magic, _options in (
 
 
 @lru_cache(maxsize=_KEPT_CELLS)
-def _read_cell(line: str, cell: str, processors: int) -> tuple[Namespace, Kernel]:
+def _kernel_for(line: str, source: str, processors: int) -> Kernel:
     """A cell that is run again on as many processors keeps its kernel."""
     options = read_line(SPARSE_OPTIONS, line)
     names = ("strategy", "vectorize", "order", "tile", "threads")
-    kernel = Kernel(_numbered_as_cell(cell), **{name: getattr(options, name) for name in names})
+    kernel = Kernel(source, **{name: getattr(options, name) for name in names})
     check_alias(options.alias, kernel.program)
-    return options, kernel
+    return kernel
 
 
 def _numbered_as_cell(body: str) -> str:
@@ -105,12 +106,15 @@ def _numbered_as_cell(body: str) -> str:
 
 
 def _quietly(
-    kernel: Kernel, inputs: dict[str, Any] | None, remarks: tuple[str, ...], runs: bool
+    kernel: Kernel, inputs: dict[str, Any] | None, options: Namespace, progress: Progress
 ) -> Any:
-    if not runs:
+    """Runs the kernel, unless the options say not to, and returns its results."""
+    if options.no_run:
         return kernel.explain(**(inputs or {}))
+    remarks = update_remarks(kernel.program, inputs)
     if inputs is None:
         inputs, remarks = sample_inputs(kernel.program), (SAMPLE_REMARK,)
+    progress.phase = "running"
     returned = kernel(**inputs)
     for remark in remarks:
         print(remark)
@@ -118,9 +122,31 @@ def _quietly(
 
 
 def _explored(
-    kernel: Kernel, inputs: dict[str, Any] | None, remarks: tuple[str, ...], runs: bool
-) -> tuple[Any, Any]:
-    with IMPORTING:
-        from sparsenb.explorer.opening import explore_kernel  # -q loads no view
+    kernel: Kernel, inputs: dict[str, Any] | None, options: Namespace, progress: Progress
+) -> Any:
+    """Does what `_quietly` does, and shows the explorer."""
+    with IMPORTING:  # -q loads no view
+        from sparsenb.explorer.kernel_session import kernel_session
+        from sparsenb.explorer.measuring import compile_session, timed
+        from sparsenb.explorer.opening import explorer_for
 
-    return explore_kernel(kernel, inputs and stored_inputs(inputs), remarks, runs)
+    runs = not options.no_run
+    remarks = update_remarks(kernel.program, inputs) if runs else ()
+    flags = ("--no-run",) * options.no_run + (f"--as {options.alias}",) * bool(options.alias)
+    session = kernel_session(kernel, inputs and stored_inputs(inputs), remarks, flags)
+    first = None
+    if runs:
+        compile_session(session)
+        progress.phase = "running"
+        first = timed(session.ready())
+    progress.phase = "drawing"
+    _show(explorer_for(session, first, runs))
+    return first[0] if first else None
+
+
+def _show(explorer: Any) -> None:
+    try:
+        display(explorer)
+    except KeyboardInterrupt:
+        getattr(explorer, "close", lambda: None)()  # or a widget's job would start all the same
+        raise

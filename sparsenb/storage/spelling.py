@@ -113,12 +113,17 @@ def format_name(format: Format) -> str:
     """The text that `parse_format` reads as this format; a short name if there is one."""
     words = [_levels_name(format)]
     if format.fill != 0:
-        words.append(f"fill={str(format.fill).strip('()').lower()}")
+        words.append(fill_name(format))
     if format.position_bits:
         words.append(f"pos={format.position_bits}")
     if format.coordinate_bits:
         words.append(f"crd={format.coordinate_bits}")
     return " ".join(words)
+
+
+def fill_name(format: Format) -> str:
+    """Such as "fill=inf"."""
+    return f"fill={str(format.fill).strip('()').lower()}"
 
 
 def _levels_name(format: Format) -> str:

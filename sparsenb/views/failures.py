@@ -39,6 +39,10 @@ def figures_or_failure(
     try:
         yield from draw()
     except Exception as error:
-        canvas, sentence = Canvas(), failure(f"The figure `{name}`", error).replace("`", "")
-        canvas.text(0, 0, sentence, "snb-mono")
-        yield name, canvas.figure(sentence)
+        yield name, sentence_figure(failure(f"The figure `{name}`", error).replace("`", ""))
+
+
+def sentence_figure(sentence: str) -> Figure:
+    canvas = Canvas()
+    canvas.text(0, 0, sentence, "snb-mono")
+    return canvas.figure(sentence)

@@ -4,15 +4,24 @@ from ipywidgets.widgets.widget import _instances
 from scipy import sparse
 
 import sparsenb as snb
-from sparsenb.explorer import comparison, measuring, snapshot, widget
+from sparsenb.api.kernel import stored_inputs
+from sparsenb.explorer import comparison, measuring, runner, snapshot
 from sparsenb.explorer.kernel_session import kernel_session
+from sparsenb.explorer.operands import format_menu
 
 SPMV = "y(i) = A(i,j) * x(j)"
+ENDLESS = "w(i) = sum[j](sin(u(i) * u(j)))"  # on a million elements, it takes hours
+
+
+def is_shown(control):
+    return control.layout.display is None
 
 
 @pytest.fixture(autouse=True)
 def live(monkeypatch):
     monkeypatch.delenv("SPARSENB_DISPLAY", raising=False)
+    yield
+    runner.cancel_all()
 
 
 @pytest.fixture
@@ -27,7 +36,7 @@ def test_it_keeps_the_inputs_from_before(inputs):
     explorer.controls["strategy"].value = "any-storage-any-loop"
     explorer.controls["format A"].value = "coo"
     assert explorer.session.ready()().tolist() == [202, 31]
-    assert y.tolist() == [1, 1]
+    assert y.tolist() == [1, 1] and runner.wait(60)
     assert "agrees" in explorer.status.value
 
 
@@ -47,20 +56,87 @@ def test_a_refused_choice_shows_its_error_and_is_undone():
     assert not explorer.problem.value and 'data-strategy="none"' in explorer.body.value
 
 
-def test_a_slow_kernel_waits_for_the_run_button(inputs, monkeypatch):
-    for module in (measuring, widget):
-        monkeypatch.setattr(module, "SLOW", 0)
-    explorer = snb.kernel(SPMV).explore(**inputs)
-    assert explorer.outcome.agrees is None and "agrees" not in explorer.status.value
-    explorer.controls["strategy"].value = "dense-outer-loop"
-    assert explorer.outcome is None and explorer.run_button.layout.display is None
+def test_an_endless_run_can_be_cancelled_and_the_controls_work_meanwhile():
+    explorer = snb.kernel(ENDLESS).explore(u=np.ones(10**6))
+    explorer.controls["strategy"].value = "none"
+    assert 'data-strategy="none"' in explorer.body.value
     explorer.run_button.click()
-    assert explorer.outcome.agrees
+    assert is_shown(explorer.cancel_button) and not is_shown(explorer.run_button)
+    explorer.cancel_button.click()
+    assert runner.wait(10) and explorer.outcome is None
+    assert "Cancelled" in explorer.status.value
+    assert is_shown(explorer.run_button) and not is_shown(explorer.cancel_button)
+
+
+def test_a_run_that_passes_its_limit_says_so(monkeypatch):
+    monkeypatch.setattr(measuring, "LIMIT", 0.05)
+    explorer = snb.kernel(ENDLESS).explore(u=np.ones(10**6))
+    assert runner.wait(60) and "over 0.05 s" in explorer.status.value
+    assert is_shown(explorer.run_button)
+
+
+def test_reduce_does_not_wait_for_an_endless_earlier_statement():
+    explorer = snb.kernel(f"{ENDLESS}\nt = w(i)", strategy=4).explore(u=np.ones(10**6))
+    explorer.views.value = "Reduce"
+    assert "They are running" in explorer.body.value and "scf.reduce" in explorer.body.value
+    runner.cancel_all()
+    assert "They were cancelled" in explorer.body.value
+
+
+def test_reduce_gets_a_quick_earlier_statement_from_the_runner():
+    explorer = snb.kernel("w(i) = 2 * u(i)\nt = w(i)", strategy=4).explore(u=np.arange(8.0))
+    explorer.views.value = "Reduce"
+    assert runner.wait(60) and ">56<" in explorer.body.value
+
+
+GRAPH = np.array([[0, 2, np.inf, np.inf], [np.inf, 0, 3, 9], [1, np.inf, 0, 4], [np.inf] * 4])
+EDGES = sparse.coo_array((GRAPH[np.inf > GRAPH], np.nonzero(np.inf > GRAPH)), (4, 4))
+
+
+@pytest.mark.parametrize(
+    ("declared", "formats", "graph"),
+    [
+        ("", {}, snb.Tensor(GRAPH, "csr fill=inf")),
+        ("A: csr fill=inf", {}, EDGES),
+        ("", {"A": "csr fill=inf"}, EDGES),
+    ],
+    ids=["the operand's", "declared", "in formats"],
+)
+def test_no_format_in_the_menu_changes_the_fill(declared, formats, graph):
+    kernel = snb.kernel(f"{declared}\ny(i) = min[j](A(i,j) + x(j))", formats=formats)
+    x = np.array([5.0, 1, 7, 2])
+    session = kernel_session(kernel, stored_inputs({"A": graph, "x": x}))
+    (menu,) = (choice for choice in session.choices() if choice.name == "format A")
+    assert menu.value == "csr"
+    for name in ("dense", "coo", "bsr(2,2)"):
+        session = session.choose(menu.name, menu.options[name])
+        np.testing.assert_array_equal(session.ready()(), (GRAPH + x).min(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("matrix", "blocks"),
+    [
+        (sparse.eye_array(24), ["2,2", "3,3", "4,4"]),
+        (sparse.block_diag([np.ones((6, 6))] * 4), ["2,2", "3,3", "4,4", "6,6"]),
+        (sparse.block_diag([np.ones((3, 5))] * 7), ["3,5", "7,7"]),
+        (sparse.eye_array(11), []),
+    ],
+)
+def test_the_menu_offers_blocks_that_suit_the_matrix(matrix, blocks):
+    menu = format_menu(snb.Tensor(matrix, "csr").stored)
+    assert [name[4:-1] for name in menu if name.startswith("bsr")] == blocks
+
+
+def test_one_thread_is_not_called_threads(inputs):
+    explorer = snb.kernel(SPMV, strategy=4, threads=1).explore(**inputs)
+    assert "one thread" in explorer.body.value and ">threads<" not in explorer.body.value
+    assert "threads take" not in repr(explorer)
 
 
 def test_bulky_strategies_are_compiled_only_on_request(inputs, monkeypatch):
     monkeypatch.setattr("sparsenb.explorer.session._BULKY", 0)
     explorer = snb.kernel(SPMV).explore(**inputs)
+    assert runner.wait(60)
     html = explorer._page().html
     assert 'data-strategy="auto"' in html and "dense-outer-loop" not in html
     assert explorer.outcome.agrees is None and explorer.run_button.layout.display is None
@@ -111,4 +187,5 @@ def test_loops_run_on_copies():
     explorer = doubled.explore(a, by=2.0)
     explorer.controls["max_nested"].value = 0
     explorer.controls["max_nested"].value = None
+    assert runner.wait(60)
     assert "agrees" in explorer.status.value and a.tolist() == [1] * 5

@@ -5,8 +5,12 @@ import numpy as np
 import pytest
 from IPython.core.completer import provisionalcompleter
 from IPython.utils.capture import capture_output
+from ipywidgets.widgets.widget import _instances
 
-from sparsenb import SparseError, kernel
+from sparsenb import Kernel, SparseError, kernel
+from sparsenb.explorer import runner
+from sparsenb.explorer.widget import Explorer
+from sparsenb.storage.spelling import format_name
 
 SPMV = "y(i) = A(i,j) * x(j)"
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -28,7 +32,8 @@ def test_it_assigns_and_shows_a_page_and_a_widget(shell):
     assert shell.user_ns["y"].tolist() == [201, 30]
     assert set(bundle) == {"text/html", "text/plain"} and WIDGET in widget
     assert "parallel+reduce j" in bundle["text/plain"]
-    assert "agrees with a sequential run" in bundle["text/plain"]
+    assert runner.wait(60)
+    assert "agrees with a sequential run" in repr(_instances[widget[WIDGET]["model_id"]])
     assert shell.ev("spmv(A=A, x=2 * x).tolist()") == [402, 60]
 
 
@@ -56,10 +61,62 @@ def test_the_cell_line_reproduces_the_state(shell):
     explorer = kernel(f"A: csr 2x3 f32\n{SPMV}").explore(**shell.ev("dict(A=A, x=x)"))
     explorer.controls["format A"].value = "dcsc"
     explorer.controls["strategy"].value = "any-storage-any-loop"
-    line, declarations = explorer.session.cell().removeprefix("%%sparse").split("\n", 1)
-    run(shell, f"{line} -q --as again", f"{declarations}\n{SPMV}")
+    line, cell = explorer.session.cell().removeprefix("%%sparse").split("\n", 1)
+    assert cell == f"A: dcsc 2x3 f32\n{SPMV}"
+    run(shell, f"{line} -q --as again", cell)
     expected = explorer.session.scene.compilation.text("parallel")
     assert shell.ev("again.explain(A=A, x=x).text('parallel')") == expected
+
+
+def test_the_cell_line_keeps_the_options_and_declares_each_name_once(shell):
+    line, cell = "--sample --no-run --as k", "A, B: csr  # both\nC(i,j) = A(i,j) + B(i,j)"
+    explorer = _instances[run(shell, line, cell).outputs[1].data[WIDGET]["model_id"]]
+    explorer.controls["format B"].value = "coo"
+    first, body = explorer.session.cell().split("\n", 1)
+    assert first == f"%%sparse {line}" and explorer.outcome is None
+    declared = kernel(body).program.declarations
+    assert {name: format_name(declared[name].format) for name in "AB"} == {"A": "csr", "B": "coo"}
+
+
+@pytest.mark.parametrize("quiet", ["", "-q"])
+def test_an_interrupt_is_one_line_and_assigns_nothing(shell, quiet, monkeypatch, capsys):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    # With an explorer, it comes after the results are computed.
+    monkeypatch.setattr(*(Kernel, "__call__") if quiet else (Explorer, "_draw"), interrupt)
+    assert not shell.run_cell(f"%%sparse --as k {quiet}\n{SPMV}").success
+    phase = "running" if quiet else "drawing"
+    assert capsys.readouterr().out == f"Interrupted while {phase}. Nothing was assigned.\n"
+    assert not {"y", "k"} & shell.user_ns.keys()
+
+
+@pytest.mark.parametrize(
+    ("cell", "advice"),
+    [
+        (f"{SPMV}\nprint(y)", "ordinary cell"),
+        (f"{SPMV}\ny", "ordinary cell"),
+        (f"import numpy as np\n{SPMV}", "ordinary cell"),
+        ("for i in range(3):\n    y[i] = x[i]", "`%%loops`"),
+        ("y = A * x", f"`{SPMV}` for the matrix product"),
+        ("y = A @ x", f"Write `{SPMV}`"),
+        ("t = np.sum(x)", "`t = sum[i](x(i))`"),
+        ("z = 2 * x + 1", "`z(i) = 2 * x(i) + 1`"),
+    ],
+)
+def test_python_in_a_cell_is_named(shell, cell, advice):
+    with pytest.raises(SparseError, match="is Python") as raised:
+        run(shell, "-q", cell)
+    assert advice in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "cell", ["y(i) = A(i) * x(i)", "y(i) = sinn(x(i))", "A: crs\nt = A(i,j)", "y(i) = x(i) +"]
+)
+def test_a_mistake_in_notation_is_not_called_python(shell, cell):
+    with pytest.raises(SparseError) as raised:
+        run(shell, "-q", cell)
+    assert "is Python" not in str(raised.value)
 
 
 def test_a_masked_array_is_refused_before_it_is_copied(shell):
