@@ -5,7 +5,7 @@ import argparse
 import nbformat
 
 from notebooks.publishing.running import FOLDER, executed, read, tutorials
-from notebooks.publishing.site import write_index, write_page
+from notebooks.publishing.site import Entry, write_index, write_page
 
 SITE = FOLDER.parent / "site"
 
@@ -17,10 +17,13 @@ def main() -> None:
     numbers = parser.parse_args().numbers or range(1, len(paths) + 1)
     if not all(1 <= number <= len(paths) for number in numbers):
         parser.error(f"the tutorials are numbered 1 to {len(paths)}")
-    for path in (paths[number - 1] for number in numbers):
-        print(f"Running {path.name}", flush=True)
-        nbformat.write(executed(read(path), "plain"), path)
-        write_page(SITE, path, executed(read(path), "static"))
+    for number, path in enumerate(paths, 1):
+        # The pages link to one another, so one that the site lacks is built even if not asked for.
+        if number in numbers or not (SITE / Entry.of(path).page).exists():
+            print(f"Running {path.name}", flush=True)
+            if number in numbers:
+                nbformat.write(executed(read(path), "plain"), path)
+            write_page(SITE, path, executed(read(path), "static"))
     print(f"The site starts at {write_index(SITE)}")
 
 

@@ -1,10 +1,23 @@
 """The site in a browser, with scripts off."""
 
+import re
+
+import nbformat
 from playwright.sync_api import expect
 
+from notebooks.publishing import __main__ as command
 from notebooks.publishing.running import executed, read, tutorials
 from notebooks.publishing.site import write_index, write_page
 from tests.browser.lab import chromium
+
+# What is too wide for its place, and cannot be scrolled to.
+HIDDEN = """() => [...document.querySelectorAll("html, body *")]
+    .filter(e => e.clientWidth > 2 && e.scrollWidth > e.clientWidth + 1)
+    .filter(e => !e.parentElement || /hidden|clip/.test(getComputedStyle(e).overflowX))
+    .map(e => `${e.tagName} ${e.className}`)"""
+WRAPPED_LINES = """pre =>
+    Math.round(pre.clientHeight / parseFloat(getComputedStyle(pre).lineHeight))
+    - pre.textContent.trimEnd().split("\\n").length"""
 
 
 def test_the_site_links_up_and_switches_strategies_offline(tmp_path):
@@ -38,3 +51,47 @@ def test_the_site_links_up_and_switches_strategies_offline(tmp_path):
 
     assert all(url.startswith((tmp_path.as_uri(), "data:")) for url in requests)
     assert not any("<script" in path.read_text("utf-8") for path in tmp_path.iterdir())
+
+
+def test_a_narrow_screen_hides_nothing_and_keeps_printed_tables(tmp_path):
+    strategies, tiles = tutorials()[2], tutorials()[5]
+    tables = write_page(tmp_path, strategies, read(strategies))
+    notebook = read(tiles)
+    first = next(n for n, cell in enumerate(notebook.cells) if cell.source.startswith("%%sparse"))
+    del notebook.cells[first + 1 :]
+    explorers = write_page(tmp_path, tiles, executed(notebook, "static"))
+
+    with chromium() as browser:
+        page = browser.new_page(offline=True)
+        for width in (390, 900):
+            page.set_viewport_size({"width": width, "height": 800})
+            page.goto(tables.as_uri())
+            printed = page.locator(".jp-RenderedText pre").all()
+            assert {pre.evaluate(WRAPPED_LINES) for pre in printed} == {0}
+            assert not page.evaluate(HIDDEN)
+
+            page.goto(explorers.as_uri())
+            for view in ("Lattice", "Reduce", "Compare", "Storage", "Code", "Loops"):
+                page.locator("form").first.get_by_text(view, exact=True).first.click()
+                assert not page.evaluate(HIDDEN), (width, view)
+
+
+def test_building_one_tutorial_leaves_no_dead_link(tmp_path, monkeypatch):
+    for number in (1, 2, 3):
+        opening = nbformat.v4.new_markdown_cell("# A title\n\n**Why?**\n\n[First](01-a.ipynb)")
+        nbformat.write(nbformat.v4.new_notebook(cells=[opening]), tmp_path / f"0{number}-a.ipynb")
+    runs = []
+    monkeypatch.setattr("notebooks.publishing.running.FOLDER", tmp_path)
+    monkeypatch.setattr(command, "SITE", site := tmp_path / "site")
+    monkeypatch.setattr(command, "executed", lambda notebook, form: runs.append(form) or notebook)
+    monkeypatch.setattr("sys.argv", ["tutorials", "2"])
+
+    command.main()
+    pages = [page.read_text("utf-8") for page in site.iterdir()]
+    links = {link for page in pages for link in re.findall(r'<a [^>]*href="([^"]*)"', page)}
+    assert links == {page.name for page in site.iterdir()} and len(links) == 4
+    assert runs.count("plain") == 1
+
+    runs.clear()
+    command.main()
+    assert runs == ["plain", "static"]
