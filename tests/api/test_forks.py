@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 
 import pytest
 
@@ -105,4 +106,6 @@ def unguarded_imports(node, is_deferred=False):
 
 def test_every_import_in_a_function_holds_the_lock():
     for path in (ROOT / "sparsenb").rglob("*.py"):
-        assert not list(unguarded_imports(ast.parse(path.read_bytes()))), path
+        text = path.read_text(encoding="utf-8")
+        if re.search(r"(?m)^(?!import |from ).*\bimport\b", text):  # else all are at the top level
+            assert not list(unguarded_imports(ast.parse(text))), path

@@ -74,22 +74,6 @@ def test_an_interrupt_stops_any_endless_loop():
     assert run(script).split() == ["True"] * 8
 
 
-def test_a_failure_stops_the_other_threads():
-    script = """
-    def failing(b, n, a):
-        def body(i):
-            b.require(b.op("ne", i, 10**7), "", KeyError, i)
-            return [b.constant(1, F64)]
-        return parallel(b, [(0, n, 1)], body, [b.constant(0, F64)], ["add"])
-
-    try:
-        build(failing)(2, 2**60, np.ones(1))
-    except KeyError as error:
-        print(error)
-    """
-    assert run(script).strip() == "10000000"
-
-
 def test_forks_amid_calls_and_compiles_and_an_exit_amid_a_call():
     script = """
     call, processors = build(count), len(os.sched_getaffinity(0))
@@ -111,20 +95,30 @@ def test_forks_amid_calls_and_compiles_and_an_exit_amid_a_call():
     assert run(script).split() == ["0"] * 4
 
 
-def test_idle_workers_sleep_and_affinity_counts():
+def test_a_failure_stops_the_workers_and_they_sleep_and_affinity_counts():
     script = """
     from sparsenb.backend.processors import default_threads
 
     def state(thread):
         return open(f"/proc/self/task/{thread.native_id}/stat").read().rsplit(")")[-1].split()[0]
 
+    def failing(b, n, a):
+        def body(i):
+            b.require(b.op("ne", i, 10**7), "", KeyError, i)
+            return [b.constant(1, F64)]
+        return parallel(b, [(0, n, 1)], body, [b.constant(0, F64)], ["add"])
+
+    try:
+        build(failing)(2, 2**60, np.ones(1))
+    except KeyError as error:
+        print(error)
     assert works(build(count))
     while any(state(thread) != "S" for thread in threading.enumerate()[1:]):
         time.sleep(0.01)
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     print(default_threads())
     """
-    assert run(script).strip() == "1"
+    assert run(script).split() == ["10000000", "1"]
 
 
 def test_compiles_give_their_memory_back():

@@ -12,39 +12,20 @@ import sparsenb as snb
 from sparsenb.backend import scratch
 from tests.helpers import run_python
 
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and counts page faults")
 
-
-@on_linux
-def test_arrays_that_the_user_frees_go_back_to_the_system():
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and counts page faults")
+def test_our_scratch_stays_resident_and_the_users_arrays_do_not():
     script = """
-    import os
-    import numpy as np
-    import sparsenb as snb
-
-    def resident():
-        return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-    snb.kernel("y(i) = x(i) * 2")(x=np.ones(3))
-    before = resident()
-    arrays = [np.ones(2_500_000) for _ in range(10)]
-    survivor = np.ones(2_500_000)  # on the heap, it would pin everything below it
-    del arrays
-    print(resident() - before - survivor.nbytes)
-    """
-    assert int(run_python(script)) < 10**7
-
-
-@on_linux
-def test_repeated_calls_do_not_fault_their_scratch_in_again():
-    script = """
-    import resource
+    import os, resource
     import numpy as np
     from scipy import sparse
     import sparsenb as snb
 
     def faults():
         return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+    def resident():
+        return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
     n = 200_000
     A, x = sparse.eye_array(n, format="csr"), np.ones(n)
@@ -56,8 +37,16 @@ def test_repeated_calls_do_not_fault_their_scratch_in_again():
         for _ in range(10):
             kernel(A=A, x=x)
         print((faults() - before) // 10)
+
+    before = resident()
+    arrays = [np.ones(2_500_000) for _ in range(10)]
+    survivor = np.ones(2_500_000)  # on the heap, it would pin everything below it
+    del arrays
+    print(resident() - before - survivor.nbytes)
     """
-    assert max(map(int, run_python(script).split())) < 40  # one vector has 390 pages
+    *faults, left_resident = map(int, run_python(script).split())
+    assert max(faults) < 40  # one vector has 390 pages
+    assert left_resident < 10**7
 
 
 def test_results_are_their_callers_alone():
