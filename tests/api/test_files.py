@@ -270,6 +270,9 @@ def test_scipy_reads_what_we_write(tmp_path, dtype, format):
         theirs = sparse.coo_array(scipy.io.mmread(tmp_path / "a.mtx")).toarray()
         assert np.can_cast(dtype, theirs.dtype)
         assert_array_equal(theirs, array.reshape(len(array), -1))
+    for shape in [(0, 3), (3, 0)]:
+        write(tmp_path / "a.mtx", Tensor(np.zeros(shape, dtype), format))
+        assert scipy.io.mmread(tmp_path / "a.mtx").shape == shape
 
 
 @pytest.mark.parametrize("kind", ["mtx", "ttx", "tns"])

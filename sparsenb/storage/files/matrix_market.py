@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from sparsenb.storage.borrowing import borrow, check_rank, listed
-from sparsenb.storage.conversion import coordinates_of, to_dense
+from sparsenb.storage.conversion import convert, coordinates_of, to_dense
 from sparsenb.storage.files.tables import (
     Chunk,
     Line,
@@ -23,6 +23,7 @@ from sparsenb.storage.files.tables import (
     write_notes,
     write_table,
 )
+from sparsenb.storage.formats import coo_format
 from sparsenb.storage.memory import allocate
 from sparsenb.storage.sorting import changes, stable_order
 from sparsenb.storage.stored import Stored
@@ -213,10 +214,13 @@ def _forbid_both_triangles(table: Table, shape: tuple[int, ...], symmetry: str) 
 
 def write(file: IO[str], stored: Stored, tensors: bool = False) -> None:
     """With `tensors`, any rank but 2 is TACO's `tensor`. Without, a vector is one column."""
-    shape, dtype, is_sparse = stored.shape, stored.values.dtype, stored.format.is_sparse
+    shape, dtype = stored.shape, stored.values.dtype
     if not shape or (len(shape) > 2 and not tensors):
         message = f"Matrix Market holds vectors and matrices, but the rank is {len(shape)}."
         raise SparseError(message, hint="Write a `.tns` or `.ttx` file." if shape else "")
+    if shape[0] == 0:  # SciPy crashes on an `array` file without rows
+        stored = convert(stored, coo_format(len(shape)))
+    is_sparse = stored.format.is_sparse
     coordinates, values = coordinates_of(stored) if is_sparse else ((), to_dense(stored).ravel("F"))
     field = {"f": "real", "c": "complex"}.get(dtype.kind, "integer")
     field = "unsigned-integer" if dtype == np.uint64 else field
