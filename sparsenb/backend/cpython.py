@@ -13,7 +13,7 @@ SWAPPED = ord(">")  # the byte order of a dtype that is not this machine's
 
 _NUMPY_FUNCTIONS = {"PyArray_Scalar": 60, "PyArray_Zeros": 183, "PyArray_Empty": 184}
 _NUMPY_ABI = 0x02000000
-_CLOCK = "PyTime_MonotonicRaw" if sys.version_info >= (3, 13) else "_PyTime_GetMonotonicClock"
+_CLOCK = "PyTime_PerfCounterRaw" if sys.version_info >= (3, 13) else "_PyTime_GetPerfCounter"
 CLOCK_TAKES_POINTER = sys.version_info >= (3, 13)
 
 

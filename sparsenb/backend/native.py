@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NoReturn
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -13,9 +14,11 @@ from sparsenb.backend.jit import Library, Machine
 from sparsenb.backend.records import Row, Table
 from sparsenb.backend.runtime.build import entry_addresses
 from sparsenb.backend.table import PYTHON_TYPES, allocation_row, argument_rows, result_rows
-from sparsenb.ir.core import Function
+from sparsenb.ir.core import Function, Op
 from sparsenb.ir.types import INDEX, MemRef, Scalar
 from sparsenb.support.errors import SparseError
+
+_LOADED: "WeakValueDictionary[int, _Kernel]" = WeakValueDictionary()  # by the address of `main`
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,14 @@ def load(functions: Sequence[Function], machine: Machine | None = None) -> Nativ
     if not machine.target.is_native:
         raise SparseError(f"This computer cannot run code for {machine.target.architecture}.")
     kernel = _Kernel(functions, machine)
+    _LOADED[kernel.table.main] = kernel
     call: Any = cpython.builtin(_entry_method(), (kernel, ctypes.addressof(kernel.table)))
     return Native(call)
+
+
+def launches_of(address: int) -> list[Op]:
+    """The `launch` operations, by site, of the loaded kernel whose `main` is at `address`."""
+    return _LOADED[address].sites.launches
 
 
 @cache

@@ -16,6 +16,7 @@ MIN_SHARED_WORK = 1 << 14  # a loop with less is over before another thread coul
 MAX_THREADS = 1024
 CACHE_LINE = 128  # or a pair of lines that are fetched together
 FAILURE = ("site", "detail0", "detail1", "detail2")  # which `assert` failed, and on what
+CALL, REGION, CHUNK = range(3)  # the kinds of `Event`
 
 
 def _words(*names: str) -> list[tuple[str, type]]:
@@ -38,6 +39,7 @@ class Context(ctypes.Structure):
         "arrays",  # what each `alloc` has made
         "thread_state",  # Python's, while the GIL is released
         "signal_time",  # when to look for signals next
+        "log",  # the `Log` that records this call, or 0
     )
 
 
@@ -45,6 +47,7 @@ class Job(ctypes.Structure):
     """One run of a `launch`."""
 
     _fields_ = _words(
+        "site",  # its number among the kernel's launches
         "body",
         "combine",
         "captured",
@@ -66,6 +69,7 @@ class Job(ctypes.Structure):
         "outcomes",
         "outcome_size",
         "failed",  # chunks after this one must stop
+        "log",
     )
 
 
@@ -109,8 +113,34 @@ class Limits(ctypes.Structure):
 
     _fields_ = _words(
         "is_stopped",
-        "deadline",  # on the monotonic clock, in nanoseconds
+        "deadline",  # as `time.perf_counter_ns` counts
         "error",  # the class of exception to raise
+    )
+
+
+class Event(ctypes.Structure):
+    """A stretch of one thread's time: a call, a parallel region in it, or a chunk of that."""
+
+    _fields_ = _words(
+        "kind",
+        "subject",  # the address of a call's `main`, a region's site, or a chunk's number
+        "start",  # as `time.perf_counter_ns` counts
+        "end",
+        # Only a chunk has the rest.
+        "thread",
+        "first",  # its iterations are `range(first, last)`
+        "last",
+        "entries",  # how many they span in the positions that guide the cuts, or -1
+    )
+
+
+class Log(ctypes.Structure):
+    """Where one thread's calls put their `Event`s. `recording` gives a thread its own."""
+
+    _fields_ = _words(
+        "events",
+        "capacity",  # after these come spare slots, one for each thread, that take any more
+        "count",  # of the events that began, even if they found no room
     )
 
 

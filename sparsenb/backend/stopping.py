@@ -45,11 +45,12 @@ class Stopper:
 
     def stop_after(self, seconds: float) -> None:
         """Brings the deadline forward to `seconds` from now, unless it is sooner already."""
-        self.limits.deadline = int(min(self.limits.deadline, time.monotonic_ns() + seconds * 1e9))
+        due = time.perf_counter_ns() + seconds * 1e9
+        self.limits.deadline = int(min(self.limits.deadline, due))
 
     @property
     def is_due(self) -> bool:
-        return bool(self.limits.is_stopped) or time.monotonic_ns() >= self.limits.deadline
+        return bool(self.limits.is_stopped) or time.perf_counter_ns() >= self.limits.deadline
 
     @contextmanager
     def watching(self) -> Iterator[None]:

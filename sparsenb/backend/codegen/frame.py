@@ -70,7 +70,7 @@ class Frame:
         self._stop_if(writer.compare("icmp eq", array, Register("ptr", "null")))
         return array
 
-    def launch(self, op: Op, operands: Sequence[Parts]) -> list[Parts]:
+    def launch(self, op: Op, site: int, operands: Sequence[Parts]) -> list[Parts]:
         """Calls the body directly if it is all one chunk, and otherwise hands it to the pool."""
         writer = self.writer
         (iterations,), (work,), (shares,) = operands[:3]
@@ -90,6 +90,7 @@ class Frame:
         writer.start(shared)
         combine = f"@{symbol(op.attrs['combine'])}" if op.results else "null"
         job = self._job(
+            site=word(site),
             body=Register("ptr", body),
             combine=Register("ptr", combine),
             captured=captured,

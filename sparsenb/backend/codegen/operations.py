@@ -24,6 +24,7 @@ class Sites:
 
     asserts: list[Op] = field(default_factory=list)
     allocs: list[Op] = field(default_factory=list)
+    launches: list[Op] = field(default_factory=list)
 
 
 class Operations:
@@ -49,7 +50,9 @@ class Operations:
     def write(self, op: Op) -> None:
         self.writer.hint = identifier(op.results[0].name) if op.results else ""
         if op.name == "launch":
-            self.parts.update(zip(op.results, self.frame.launch(op, self.all_parts(op.operands))))
+            results = self.frame.launch(op, len(self.sites.launches), self.all_parts(op.operands))
+            self.sites.launches.append(op)
+            self.parts.update(zip(op.results, results))
         elif op.results:
             self.parts[op.result] = self.compute(op)
         else:

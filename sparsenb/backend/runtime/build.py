@@ -12,7 +12,7 @@ from sparsenb.support.forks import USING_LLVM
 
 ENTRY = (
     *(entry.enter, entry.accept, entry.answer, entry.box),
-    *(services.poll, services.allocate, services.launch),
+    *(services.poll, services.allocate, services.launch, services.begin_event),
 )
 POOL = (
     *(chunks.count_chunks, chunks.cut, chunks.weight, chunks.run_chunks, chunks.merge_outcomes),

@@ -6,7 +6,8 @@ which cannot be seen in the results, because each chunk has an `Outcome` of its 
 
 from ctypes import sizeof
 
-from sparsenb.backend.records import FAILURE, MIN_SHARED_WORK, Context, Job, Outcome
+from sparsenb.backend.records import CHUNK, FAILURE, MIN_SHARED_WORK, Context, Job, Outcome
+from sparsenb.backend.runtime.services import logged
 from sparsenb.backend.runtime.words import Code, Variable, View, Word
 
 _CHUNKS_PER_THREAD = 8
@@ -56,14 +57,19 @@ def _share(code: Code, total: Word, part: Word, parts: Word) -> Word:
 def weight(code: Code, address: Word, iteration: Word) -> Word:
     """The work before an iteration, counted in stored entries."""
     job = code.view(Job, address)
-    step, length = job.step, job.length
-    code.return_if(length == 0, iteration)
-    at = code.max(code.min(job.lower + iteration * step, length - 1), 0)
+    code.return_if(job.length == 0, iteration)
+    row, position = _segment(code, job, iteration)
+    return position + row * _ROW_WEIGHT
+
+
+def _segment(code: Code, job: View, iteration: Word) -> tuple[Word, Word]:
+    """The number of the segment that an iteration walks, and the position at which it starts."""
+    at = code.max(code.min(job.lower + iteration * job.step, job.length - 1), 0)
     position = Variable(code, 0)
     for size in (1, 2, 4, 8):
         with code.if_(job.itemsize == size):
             position.set(code.load(job.positions + at * job.stride, size))
-    return position.get() + at * _ROW_WEIGHT
+    return at, position.get()
 
 
 def run_chunks(code: Code, address: Word, participant: Word) -> None:
@@ -85,10 +91,20 @@ def run_chunks(code: Code, address: Word, participant: Word) -> None:
             context.worker = code.select(job.shares != 0, chunk, participant)
             first, last = (code.call("sparsenb.cut", job.address, n) for n in (chunk, chunk + 1))
             results = outcome.address + sizeof(Outcome)
-            with code.if_(code.call(job.body, address, job.captured, first, last, results) != 0):
+            with logged(code, job.log, CHUNK, chunk, participant) as event:
+                stopped = code.call(job.body, address, job.captured, first, last, results)
+            with code.if_(job.log != 0):
+                _describe_chunk(code, event, job, first, last)
+            with code.if_(stopped != 0):
                 _copy_failure(outcome, context)
                 code.atomic("min", job.address_of("failed"), chunk)
     context.chunk = context.worker = 0
+
+
+def _describe_chunk(code: Code, event: View, job: View, first: Word, last: Word) -> None:
+    event.first, event.last, event.entries = first, last, -1
+    with code.if_(job.positions != 0), code.if_((job.length != 0) & (job.step == 1)):
+        event.entries = _segment(code, job, last)[1] - _segment(code, job, first)[1]
 
 
 def merge_outcomes(code: Code, address: Word, job_address: Word) -> int:

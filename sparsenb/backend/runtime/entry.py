@@ -5,8 +5,18 @@ from ctypes import sizeof
 import numpy as np
 
 from sparsenb.backend.cpython import SWAPPED, Array, Dtype, Number, Object
-from sparsenb.backend.records import FAILURE, FUEL, MAX_THREADS, SLOT_BYTES, Context, Row, Table
-from sparsenb.backend.runtime.services import hold_gil
+from sparsenb.backend.records import (
+    CALL,
+    FAILURE,
+    FUEL,
+    MAX_THREADS,
+    SLOT_BYTES,
+    Context,
+    Row,
+    Table,
+)
+from sparsenb.backend.runtime.services import hold_gil, logged
+from sparsenb.backend.runtime.state import LOG_KEY
 from sparsenb.backend.runtime.words import Code, View, Word
 
 
@@ -36,7 +46,9 @@ def enter(code: Code, owner: Word, objects: Word, count: Word) -> Word:
     context.kernel = kernel
     context.sites = rows + values * sizeof(Row)
     context.arrays = slots + values * SLOT_BYTES
-    stopped = code.call(table.main, memory, slots + SLOT_BYTES)
+    context.log = code.call("PyThread_tss_get", LOG_KEY)
+    with logged(code, context.log, CALL, table.main):
+        stopped = code.call(table.main, memory, slots + SLOT_BYTES)
     hold_gil(code, context)
     result_rows, result_slots = rows + count * sizeof(Row), slots + count * SLOT_BYTES
     result = code.call("sparsenb.answer", memory, stopped, result_rows, result_slots, table.results)

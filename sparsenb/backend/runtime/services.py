@@ -3,12 +3,24 @@
 A call starts with the GIL. It lets go at its first poll or launch, so a tiny call never does.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import sizeof
 
 from sparsenb.backend.cpython import CLOCK_TAKES_POINTER
-from sparsenb.backend.records import MIN_SHARED_WORK, Context, Job, Limits, Row, Shared
+from sparsenb.backend.records import (
+    MIN_SHARED_WORK,
+    REGION,
+    Context,
+    Event,
+    Job,
+    Limits,
+    Log,
+    Row,
+    Shared,
+)
 from sparsenb.backend.runtime.state import LIMITS_KEY, SHARED_ADDRESS
-from sparsenb.backend.runtime.words import Code, Variable, View, Word
+from sparsenb.backend.runtime.words import Code, Operand, Variable, View, Word
 
 INTERRUPTED = -1  # as `Job.failed`, it comes before every chunk
 _SIGNAL_PERIOD_NS = 50_000_000  # long beside the 5 ms that waiting for the GIL can take
@@ -74,6 +86,28 @@ def clock(code: Code) -> Word:
     return code.load(time)
 
 
+@contextmanager
+def logged(code: Code, log: Word, kind: int, subject: Word, thread: Operand = 0) -> Iterator[View]:
+    """Records the code inside as an `Event`. If `log` is 0, so is the event's address."""
+    address = Variable(code, 0)
+    with code.if_(log != 0):
+        address.set(code.call("sparsenb.begin_event", log, kind, subject, thread))
+    event = code.view(Event, address.get())
+    yield event
+    with code.if_(log != 0):
+        event.end = clock(code)
+
+
+def begin_event(code: Code, address: Word, kind: Word, subject: Word, thread: Word) -> Word:
+    """Gives the address of the log's next event, which starts now."""
+    log = code.view(Log, address)
+    number = code.atomic("add", log.address_of("count"), 1)
+    slot = code.select(number < log.capacity, number, log.capacity + thread)
+    event = code.view(Event, log.events + slot * sizeof(Event))
+    event.kind, event.subject, event.thread, event.start = kind, subject, thread, clock(code)
+    return event.address
+
+
 def allocate(code: Code, address: Word, site: Word, shape: Word) -> Word:
     """Gives a new array, which the entry will release, or 0 with an exception set."""
     context = code.view(Context, address)
@@ -112,4 +146,6 @@ def launch(code: Code, address: Word, job: Word) -> Word:
         none = code.call_method(context.kernel, "prepare_pool", "L", threads)
         code.return_if(none == 0, 1)
         code.call("Py_DecRef", none)
-    return code.call(shared.run_job, address, job, threads)
+    code.view(Job, job).log = context.log
+    with logged(code, context.log, REGION, code.view(Job, job).site):
+        return code.call(shared.run_job, address, job, threads)

@@ -11,6 +11,7 @@ SHARED_ADDRESS = immortal_memory(ctypes.sizeof(Shared))
 SHARED = Shared.from_address(SHARED_ADDRESS)
 SHARED.main_thread = threading.main_thread().ident
 LIMITS_KEY = thread_key()  # for the address of a thread's `Limits`, if it has any
+LOG_KEY = thread_key()  # and likewise its `Log`
 
 
 def _forget_other_threads() -> None:

@@ -128,7 +128,7 @@ class Code:
         return self._instruction(f"load atomic i64, {self._pointer(address)} seq_cst, align 8")
 
     def atomic(self, operation: str, address: Word, value: Operand) -> Word:
-        """Updates a word with "xchg" or "min", and gives what it held before."""
+        """Updates a word with "xchg", "add" or "min", and gives what it held before."""
         pointer = self._pointer(address)
         return self._instruction(f"atomicrmw {operation} {pointer}, {_register(value)} seq_cst")
 
