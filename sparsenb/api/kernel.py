@@ -1,7 +1,7 @@
 """Kernels in index notation."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sparsenb.api.calls import caller_for, checked_threads, stored_inputs
 from sparsenb.api.compilation import Compilation
@@ -13,6 +13,9 @@ from sparsenb.notation.program import Program
 from sparsenb.planning.options import read_options
 from sparsenb.support.errors import SparseError
 from sparsenb.support.forks import IMPORTING
+
+if TYPE_CHECKING:
+    from sparsenb.views.figure import Figure
 
 
 class Kernel:
@@ -76,6 +79,13 @@ class Kernel:
 
         is_sample = self.program.inputs and not inputs
         return explore_kernel(self, None if is_sample else stored_inputs(inputs))
+
+    def timeline(self, /, **inputs: Any) -> "Figure":
+        """Runs the kernel a few times, and draws what each thread did in the fastest call."""
+        with IMPORTING:
+            from sparsenb.explorer.timelines import kernel_timeline
+
+        return kernel_timeline(self, stored_inputs(inputs))
 
     def replace(self, **changes: Any) -> "Kernel":
         """The same source with some options changed."""

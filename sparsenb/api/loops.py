@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from sparsenb.planning.options import whole_number
 from sparsenb.support.errors import SparseError
 from sparsenb.support.forks import IMPORTING
 from sparsenb.transforms.parallel.affine import LoopOptions
+
+if TYPE_CHECKING:
+    from sparsenb.views.figure import Figure
 
 _KEPT_VARIANTS = 64
 
@@ -139,6 +142,13 @@ class Loops:
 
         given = self.definition.bind(arguments, keywords) if arguments or keywords else None
         return explore_loops(self, given)
+
+    def timeline(self, /, *arguments: Any, **keywords: Any) -> "Figure":
+        """Runs a few times on copies of the arguments, and draws what each thread did."""
+        with IMPORTING:
+            from sparsenb.explorer.timelines import loops_timeline
+
+        return loops_timeline(self, self.definition.bind(arguments, keywords))
 
     def replace(self, **changes: Any) -> "Loops":
         """The same function with some options changed."""

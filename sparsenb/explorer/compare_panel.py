@@ -1,56 +1,150 @@
-"""The Compare view's controls: what to vary, and Measure."""
+"""The Compare view's controls: what to vary, Measure and Timeline. Each run is a job."""
 
+import copy
+import threading
+from collections.abc import Iterator
 from typing import Any
 
 import ipywidgets as widgets
 from markupsafe import Markup
 
-from sparsenb.explorer import comparison, controls, drawing
+from sparsenb.explorer import comparison, controls, drawing, runner
 from sparsenb.explorer.kernel_session import KernelSession
+from sparsenb.explorer.measuring import ASKED_LIMIT, LIMIT, SECONDS_TO_COMPILE
 from sparsenb.explorer.panel import Panel, Redraw
+from sparsenb.explorer.scipy_rival import is_in_scipy
 from sparsenb.explorer.session import Session
-from sparsenb.views.compare import Timing, chart_figure
-from sparsenb.views.markup import render
+from sparsenb.explorer.timelines import draw_timeline
+from sparsenb.views.compare import Timing, chart_view
+from sparsenb.views.failures import failure_note
+
+_SECONDS_A_VARIANT = SECONDS_TO_COMPILE + 4 * LIMIT
+_QUICK_TO_CONVERT = 100_000  # values
 
 
 class ComparePanel(Panel):
+    """Results arrive in `measured`, a widget of its own, so that no drawing disturbs a timing.
+
+    `jobs` has the latest of each kind: "chart", "timeline" and "nests".
+    """
+
     def make_controls(self, session: Session, redraw: Redraw) -> list[Any]:
+        self.redraw = redraw
+        self.jobs: dict[str, runner.Job[Any]] = {}
+        self.compared, self.baseline = set[str](), ""
+        self._lock = threading.RLock()  # jobs report from the runner's thread
         stored = session.stored if isinstance(session, KernelSession) else {}
         formats = {f"the format of {name}": name for name in stored if stored[name].shape}
         self.varied = controls.menu({"the strategy": "", **formats}, "", "vary")
-        self.progress = widgets.IntProgress()
-        self.measured: tuple[Session, str, list[Timing]] | None = None
-        self.is_asked = False
-
-        def ask() -> None:
-            self.is_asked = True
-            redraw()
-
-        measure = controls.button("Measure", ask)
+        self.measure = controls.button("Measure", self._measure)
+        self.timeline = controls.button("Timeline", self._record)
+        self.recorded = controls.menu([], None, "of").add_class("snb-attached")
+        self.cancel = controls.button("Cancel", self._cancel)
+        self.measured = widgets.HTML(_dom_classes=["snb-measured-area"])
+        controls.on_change(self.varied, lambda _: redraw())
+        controls.on_change(self.recorded, lambda _: self._record_again())
         controls.set_visible(self.varied, bool(formats))
-        controls.set_visible(measure, session.can_run)
-        controls.set_visible(self.progress, False)
-        return [controls.on_change(self.varied, lambda _: redraw()), measure, self.progress]
+        runs = [self.measure, self.timeline, self.recorded]
+        for control in runs:
+            controls.set_visible(control, session.can_run)
+        return [self.varied, *runs, self.cancel, self.measured]
 
     def draw(self, session: Session) -> Markup:
-        operand = self.varied.value
-        if self.is_asked:
-            self.is_asked = False
-            self.measured = session, operand, self._measure(session, operand or None)
-        nests = drawing.draw_compare(session, operand or None)
-        if self.measured and self.measured[:2] == (session, operand) and self.measured[2]:
-            return render("chart.html", chart=chart_figure(self.measured[2])) + nests
-        return nests
+        """The results stay for as long as the same variants are compared."""
+        operand = self.varied.value or None
+        variants, baseline = comparison.variants(session, operand)
+        compared = {variant.cell() for variant in variants.values()}
+        if compared != self.compared:
+            self._drop("chart", "timeline")
+            self.recorded.options = list(variants)
+        if (compared, baseline) != (self.compared, self.baseline):
+            self._drop("nests")
+            self.nests = Markup()
+        self.session, self.variants = session, variants
+        self.compared, self.baseline = compared, baseline
+        if "timeline" not in self.jobs:
+            self.recorded.value = baseline if operand else session.strategy
+        results = Markup('<div class="snb-if-saved">{}</div>').format(self._show())
+        return results + self._nests(operand)
 
-    def _measure(self, session: Session, operand: str | None) -> list[Timing]:
-        found: list[Timing] = []
-        self.progress.value = 0
-        self.progress.max = len(comparison.variants(session, operand)[0]) + 1
-        controls.set_visible(self.progress, True)
-        try:
-            for timings in comparison.timings(session, operand):
-                found += timings
-                self.progress.value += 1
-        finally:
-            controls.set_visible(self.progress, False)
-        return found
+    def _nests(self, operand: str | None) -> Markup:
+        """Converting a large operand to every format takes a while, so a job does it."""
+        if operand and self.session.input_size > _QUICK_TO_CONVERT:
+            if "nests" not in self.jobs:
+                self._start("nests", map(drawing.draw_compare, [self.session], [operand]))
+            job = self.jobs["nests"]
+            return job.latest or _no_result(job, "The loops", "converting to each format…")
+        self.nests = self.nests or drawing.draw_compare(self.session, operand)
+        return self.nests
+
+    def _measure(self) -> None:
+        self.rows = [*self.variants, *["SciPy"] * is_in_scipy(self.session)]
+        self._start("chart", comparison.timings(self.session, self.varied.value or None))
+
+    def _record(self) -> None:
+        name = self.recorded.value
+        self._start("timeline", map(draw_timeline, [name], [copy.copy(self.variants[name])]))
+
+    def _record_again(self) -> None:
+        if "timeline" in self.jobs:
+            self._record()
+
+    def _start(self, kind: str, work: Iterator[Any]) -> None:
+        budget = ASKED_LIMIT + _SECONDS_A_VARIANT * len(self.variants)
+        self._drop(kind)
+        with self._lock:
+            self.jobs[kind] = runner.submit(work, budget, self._follow)
+        self._show()
+
+    def _cancel(self) -> None:
+        for job in reversed(list(self.jobs.values())):
+            job.cancel()
+
+    def _drop(self, *kinds: str) -> None:
+        for kind in kinds:
+            if job := self.jobs.pop(kind, None):
+                job.cancel()
+
+    def _follow(self, job: runner.Job[Any]) -> None:
+        with self._lock:
+            jobs = list(self.jobs.values())
+        if job in jobs:
+            self._show()
+            if not job.is_active and (job is self.jobs.get("nests") or not self._is_busy()):
+                self.redraw()
+
+    def _is_busy(self) -> bool:
+        return any(job.is_active for job in list(self.jobs.values()))
+
+    def _show(self) -> Markup:
+        """Brings the results and the buttons up to date, and gives the results."""
+        with self._lock:
+            html = Markup()
+            if chart := self.jobs.get("chart"):
+                html += _chart(chart, self.rows)
+            if timeline := self.jobs.get("timeline"):
+                html += timeline.latest or _no_result(timeline, "The timeline", "recording…")
+            self.measured.value = html
+            controls.set_visible(self.measured, bool(html))
+            controls.set_visible(self.cancel, self._is_busy())
+            return html
+
+
+def _chart(job: runner.Job[Timing], names: list[str]) -> Markup:
+    """The rows so far, and one for each name that has not had its turn."""
+    state, rows = job.state, list(job.results)
+    had_turns = set(names) if state == "done" else {row.name for row in rows}
+    pending = [name for name in names if name not in had_turns]
+    for number, name in enumerate(pending):
+        is_next = state == "running" and number == 0
+        note = "timing…" if is_next else "waiting" if state in ("waiting", "running") else state
+        rows.append(Timing(name, note=note))
+    return chart_view(rows) + (failure_note("The chart", job.error) if job.error else "")
+
+
+def _no_result(job: runner.Job[Markup], what: str, activity: str) -> Markup:
+    if job.error:
+        return failure_note(what, job.error)
+    return Markup('<p class="snb-muted">{}: {}</p>').format(
+        what, activity if job.is_active else job.state
+    )

@@ -1,46 +1,26 @@
 """What the Compare view sets side by side, and the times that it charts."""
 
-import operator
-import re
-from collections.abc import Callable, Iterator, Mapping
+import copy
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from statistics import median
 
-from scipy import sparse
-
+from sparsenb.backend.stopping import OutOfTime, checkpoint, time_limit
 from sparsenb.driver.operands.taking import take
+from sparsenb.explorer import measuring
 from sparsenb.explorer.kernel_session import KernelSession
-from sparsenb.explorer.measuring import SLOW, first_call, repeat
+from sparsenb.explorer.measuring import SLOW, Ready, compile_session, repeat
 from sparsenb.explorer.operands import format_menu
+from sparsenb.explorer.scipy_rival import scipy_calls
 from sparsenb.explorer.session import Session
-from sparsenb.notation.printing import show
-from sparsenb.storage.results import export
+from sparsenb.planning.plan import Conversion
 from sparsenb.storage.spelling import format_name
 from sparsenb.support.errors import SparseError
 from sparsenb.views.compare import Timing
 from sparsenb.views.scene import Scene
 
 _BUDGET = 0.1  # seconds for each bar
-
-# Statements with their tensors renamed a, b, c and their indices i, j, k, by first appearance.
-_SCIPY: dict[str, Callable[..., Any]] = {
-    "a(i) = sum[j](b(i,j) * c(j))": operator.matmul,
-    "a(i) = sum[j](b(j) * c(i,j))": lambda x, A: A @ x,
-    "a(i) = sum[j](b(j,i) * c(j))": lambda A, x: x @ A,
-    "a(i) = sum[j](b(j) * c(j,i))": operator.matmul,
-    "a(i,j) = sum[k](b(i,k) * c(k,j))": operator.matmul,
-    "a(i,j) = sum[k](b(i,k) * b(k,j))": lambda A: A @ A,
-    "a(i,j) = sum[k](b(i,k) * c(j,k))": lambda A, B: A @ B.T,
-    "a(i,j) = sum[k](b(k,i) * c(k,j))": lambda A, B: A.T @ B,
-    "a(i,j) = b(i,j) + c(i,j)": operator.add,
-    "a(i,j) = b(i,j) - c(i,j)": operator.sub,
-    "a(i,j) = b(i,j) * c(i,j)": operator.mul,
-    "a(i,j) = b(i,j) + c(j,i)": lambda A, B: A + B.T,
-    "a(i,j) = b(i,j) + c(i,j) + d(i,j)": lambda A, B, C: A + B + C,
-    "a(i) = sum[j](b(i,j))": lambda A: A.sum(axis=1),
-    "a(i) = sum[j](b(j,i))": lambda A: A.sum(axis=0),
-    "a = sum[i,j](b(i,j))": lambda A: A.sum(),
-}
 
 
 def variants(session: Session, operand: str | None) -> tuple[dict[str, Session], str]:
@@ -59,57 +39,84 @@ def scenes(sessions: Mapping[str, Session]) -> dict[str, Scene | str]:
     found: dict[str, Scene | str] = {}
     for name, session in sessions.items():
         try:
-            found[name] = session.scene
+            checkpoint()
+            found[name] = copy.copy(session).scene  # its converted inputs go with the copy
         except SparseError as error:
             found[name] = error.message
     return found
 
 
-def timings(session: Session, operand: str | None) -> Iterator[list[Timing]]:
-    """One list for each variant, and a last one for SciPy, so that a caller can show progress."""
-    for name, variant in variants(session, operand)[0].items():
+def timings(session: Session, operand: str | None) -> Iterator[Timing]:
+    """A job's work: the chart's rows, one by one. SciPy's is last."""
+    first_with: dict[Hashable, Timing] = {}
+    for name, each in variants(session, operand)[0].items():
+        variant = copy.copy(each)
         try:
-            _, seconds = first_call(variant)
-        except SparseError:
-            yield []
-            continue
-        found = [Timing(name, _times(variant.ready, seconds))]
-        if operand and isinstance(variant, KernelSession):
-            found += _conversion(variant, operand)
-        yield found
-    peer = scipy_call(session) if isinstance(session, KernelSession) else None
-    yield [Timing("SciPy", _times(lambda: peer), "peer")] if peer else []
+            code = name if operand else _code(variant)
+            if earlier := first_with.get(code):
+                yield replace(earlier, name=name, note=f"same code as `{earlier.name}`")
+                continue
+            compile_session(variant)
+            first_with[code] = _timed(Timing(name), variant.ready)
+            yield first_with[code]
+        except (SparseError, MemoryError) as error:
+            yield Timing(name, note=_reason(error))
+        else:
+            if operand and isinstance(variant, KernelSession):
+                yield from _conversion(variant, operand)
+    if isinstance(session, KernelSession):
+        yield from _scipy(session, any(timing.is_finished for timing in first_with.values()))
 
 
-def _times(ready: Callable[[], Callable[[], Any]], first: float | None = None) -> list[float]:
-    first = repeat(ready, 0)[0] if first is None else first
-    return [first] if first > 5 * SLOW else repeat(ready, _BUDGET, least=3)
+def _code(session: Session) -> Hashable:
+    """Variants that agree in this do the very same work on the same inputs."""
+    compilation = session.scene.compilation
+    steps = (step for plan in compilation.plans for step in plan.steps)
+    copies = [(step.source, step.format) for step in steps if isinstance(step, Conversion)]
+    return *compilation.statements, *copies, compilation.text("llvm")
 
 
-def _conversion(session: KernelSession, operand: str) -> list[Timing]:
-    given, format = session.data.given[operand], session.stored[operand].format
-    if take(operand, given).format == format:
-        return []
-    seconds = _times(lambda: partial(take, operand, given, format))
-    return [Timing("converting to it", seconds, "conversion")]
+def _timed(row: Timing, ready: Ready) -> Timing:
+    """The row with its times. The first call is left out, unless it is too slow to repeat."""
+    limit = measuring.LIMIT
+    try:
+        call = ready()
+        with time_limit(limit):
+            first = measuring.timed(call)[1]
+    except OutOfTime:
+        return replace(row, seconds=[limit], is_over=True)
+    if first > 5 * SLOW:
+        return replace(row, seconds=[first])
+    return replace(row, seconds=repeat(ready, _BUDGET, least=1 if first > SLOW else 5))
 
 
-def scipy_call(session: KernelSession) -> Callable[[], Any] | None:
-    """The same operation in SciPy, if it has one and can hold the operands."""
-    (plan, *others) = session.scene.compilation.plans
-    text = f"{show(plan.result)} {plan.assignment} {show(plan.expression)}"
-    tensors = list(dict.fromkeys(access.name for access in plan.expression.accesses))
-    accesses = plan.result, *plan.expression.accesses
-    indices = dict.fromkeys(index for access in accesses for index in access.indices)
-    renamed = dict(zip([plan.result.name, *tensors], "abcd")) | dict(zip(indices, "ijk"))
-    operation = _SCIPY.get(re.sub(r"\w+", lambda word: renamed.get(word[0], word[0]), text))
-    if others or not operation:
-        return None
-    stored = [session.stored[name] for name in tensors]
-    if any(each.format.fill != 0 for each in stored):
-        return None
-    operands = [export(each) for each in stored]
-    is_held = all(hasattr(operand, "T") for operand in operands)
-    return (
-        partial(operation, *operands) if is_held and any(map(sparse.issparse, operands)) else None
-    )
+def _reason(error: Exception) -> str:
+    return error.message if isinstance(error, SparseError) else "It needs too much memory."
+
+
+def _conversion(session: KernelSession, operand: str) -> Iterator[Timing]:
+    given, declared = session.data.given[operand], session.kernel.program.declaration(operand)
+    if take(operand, given).format != session.stored[operand].format:
+        convert = partial(take, operand, given, declared, session.threads)
+        yield _timed(Timing("converting to it", role="conversion"), lambda: convert)
+
+
+def _scipy(session: KernelSession, is_feasible: bool) -> Iterator[Timing]:
+    """SciPy at its fastest. It cannot be stopped, so it gets only work that a kernel finished."""
+    row, found = Timing("SciPy", role="peer"), list[Timing]()
+    try:
+        for formats, call in scipy_calls(session):
+            if not is_feasible:
+                yield replace(row, note="Not run, since it could not be stopped if it were slow.")
+                return
+            found.append(_timed(replace(row, note=f"on {formats}"), _always(call)))
+            if median(found[-1].seconds) > measuring.LIMIT:
+                break
+    except (SparseError, MemoryError) as error:
+        yield from [] if found else [replace(row, note=_reason(error))]
+    if found:
+        yield min(found, key=lambda timing: median(timing.seconds))
+
+
+def _always(call: Callable[[], object]) -> Ready:
+    return lambda: call

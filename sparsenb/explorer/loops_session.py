@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsenb.backend.processors import default_threads
 from sparsenb.driver.compilation import Compilation, Loop, Part
 from sparsenb.driver.operands.loop_arguments import overlapping, usable
 from sparsenb.driver.operands.taking import take
@@ -50,6 +51,10 @@ class LoopsSession(Session):
     @property
     def strategy(self) -> str:
         return self.cell().removeprefix("%%loops").strip() or "default"
+
+    @property
+    def threads(self) -> int:
+        return self.loops.threads or default_threads()
 
     @property
     def input_size(self) -> int:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsenb.backend.recording import Recorder
 from sparsenb.backend.stopping import OutOfTime, checkpoint, time_limit
 from sparsenb.explorer import runner
 from sparsenb.explorer.agreement import Nudge, Reference, Verdict, compare
@@ -21,15 +22,17 @@ from sparsenb.explorer.session import Session
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError
 from sparsenb.views.compare import duration
+from sparsenb.views.timeline.activity import Activity
 
 SLOW = 0.2  # seconds; a longer call is timed once, and one ten times as long is not checked unasked
 LIMIT = 2  # seconds for one run that the user did not ask for, or for one bar of a chart
 ASKED_LIMIT = 30  # seconds for one that they did
-_SECONDS_TO_COMPILE = 10
+SECONDS_TO_COMPILE = 10
 _SMALL = 100_000  # values
 _MOST_CALLS = 200
 
 First = tuple[Any, float]  # what a call returned, and its time
+Ready = Callable[[], Callable[[], Any]]  # gives a call, with all done that should not be timed
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def start_measuring(
     """
     limit = ASKED_LIMIT if asked else LIMIT
     work = outcomes(session, first, limit, asked)
-    return runner.submit(work, 3 * limit + _SECONDS_TO_COMPILE, on_update)
+    return runner.submit(work, 3 * limit + SECONDS_TO_COMPILE, on_update)
 
 
 def measure(
@@ -114,7 +117,7 @@ def compile_session(session: Session) -> None:
             getattr(part.stages, stage)
 
 
-def repeat(ready: Callable[[], Callable[[], Any]], budget: float, least: int = 1) -> list[float]:
+def repeat(ready: Ready, budget: float, least: int = 1) -> list[float]:
     """The times of as many calls as fit in `budget` seconds."""
     seconds, deadline = list[float](), time.perf_counter() + budget
     while len(seconds) < least or (len(seconds) < _MOST_CALLS and time.perf_counter() < deadline):
@@ -126,6 +129,23 @@ def repeat(ready: Callable[[], Callable[[], Any]], budget: float, least: int = 1
 def timed(call: Callable[[], Any]) -> First:
     start = time.perf_counter()
     return call(), time.perf_counter() - start
+
+
+def record_threads(session: Session, limit: float) -> Activity:
+    """What the threads do in the fastest of a few calls, which other programs disturbed least.
+
+    A call is stopped after `limit` seconds.
+    """
+    compile_session(session)
+    recorder = Recorder()
+    best = recorder.record(session.ready(), limit)  # it may also compile checks and start threads
+    deadline = time.perf_counter() + SLOW
+    for _ in range(_MOST_CALLS):
+        if best.was_stopped or time.perf_counter() > deadline:
+            break
+        checkpoint()
+        best = min(best, recorder.record(session.ready(), limit), key=lambda each: each.duration)
+    return Activity(best, session.threads)
 
 
 def _check(session: Session, returned: Any, limit: float, asked: bool) -> Verdict:

@@ -40,6 +40,11 @@ class Session(ABC):
         """Its name among the `variants`."""
 
     @property
+    @abstractmethod
+    def threads(self) -> int:
+        """How many a call asks for."""
+
+    @property
     def is_bulky(self) -> bool:
         """Is there so much code that compiling it unasked would keep the user waiting?"""
         parts = self.scene.compilation.parts

@@ -2,20 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from statistics import median
+from dataclasses import dataclass, replace
+from statistics import median, median_low
+from typing import Literal
 
 from markupsafe import Markup
 
 from sparsenb.driver.compilation import Loop
 from sparsenb.planning.plan import Conversion
-from sparsenb.views.canvas import Canvas
-from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
 from sparsenb.views.scene import Scene
 
-_ROW, _BAR, _LENGTH = 24, 14, 340
-_REACH = 440  # a whisker that would pass this is cut off, and has no end bar
+_OUTLIER = 5  # a bar is cut short if it is so many times as long as the middle one
+_WHOLE = 0.88  # of the chart's width, for the longest whole bar, so that cut ones are longer
 
 
 @dataclass(frozen=True)
@@ -30,11 +29,33 @@ class Shape:
 
 @dataclass(frozen=True)
 class Timing:
-    """`role` is "kernel", "peer" or "conversion"."""
+    """The times of a row's calls. If `is_over`, its one call was stopped after that time.
+
+    A row that has no times says why in its `note`.
+    """
 
     name: str
-    seconds: Sequence[float]
-    role: str = "kernel"
+    seconds: Sequence[float] = ()
+    role: Literal["kernel", "peer", "conversion"] = "kernel"
+    is_over: bool = False
+    note: str = ""
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.seconds) and not self.is_over
+
+
+@dataclass(frozen=True)
+class ChartRow:
+    """A timing as it is drawn. `length` and `whisker` are shares of the chart's width."""
+
+    timing: Timing
+    time: str = ""
+    length: float = 0
+    whisker: tuple[float, float] | None = None
+    is_cut: bool = False
+    is_fastest: bool = False
+    ratio: str = ""  # to the fastest
 
 
 def compare_view(variants: Mapping[str, Scene | str], baseline: str) -> Markup:
@@ -64,22 +85,36 @@ def _shape(scene: Scene, loop: Loop) -> Shape:
     return Shape(loop.kind, ", ".join(loop.indices), runs_on, children)
 
 
-def chart_figure(timings: Sequence[Timing]) -> Figure:
-    """A bar to each median, and a whisker over the middle half of the runs."""
-    canvas = Canvas()
-    scale = _LENGTH / max(median(timing.seconds) for timing in timings)
-    for number, timing in enumerate(timings):
-        y, middle = number * _ROW, median(timing.seconds)
-        low, high = (min(seconds * scale, _REACH) for seconds in _quartiles(timing.seconds))
-        style = {"kernel": "snb-t1", "peer": "snb-for"}.get(timing.role, "snb-for snb-dashed")
-        with canvas.group("snb-timing"):
-            canvas.text(-8, y, timing.name, "snb-mono snb-end")
-            canvas.box(0, y - _BAR / 2, max(middle * scale, 1), _BAR, f"snb-cell {style}", 1)
-            ends = [((x, y - 4), (x, y + 4)) for x in (low, high) if x < _REACH]
-            canvas.lines([((low, y), (high, y)), *ends], "snb-wire")
-            canvas.text(high + 8, y, duration(middle), "snb-small")
-    canvas.lines([((0, -_ROW / 2), (0, (len(timings) - 0.5) * _ROW))], "snb-wire")
-    return canvas.figure("Measured times")
+def chart_view(timings: Sequence[Timing]) -> Markup:
+    """A bar to each median, and a whisker over the middle half of the calls."""
+    return render("chart.html", rows=chart_rows(timings))
+
+
+def chart_rows(timings: Sequence[Timing]) -> list[ChartRow]:
+    """Scales the bars so that an outlier is cut short, and does not flatten the others."""
+    finished = [timing for timing in timings if timing.is_finished]
+    rivals = {median(timing.seconds) for timing in finished if timing.role != "conversion"}
+    longest = _OUTLIER * median_low(rivals) if rivals else math.inf
+    reach = max((m for t in finished if (m := median(t.seconds)) <= longest), default=0)
+    return [_chart_row(timing, reach, min(rivals, default=0)) for timing in timings]
+
+
+def _chart_row(timing: Timing, reach: float, fastest: float) -> ChartRow:
+    """`reach` is the time of the longest whole bar."""
+    if not timing.seconds:
+        return ChartRow(timing)
+    middle = median(timing.seconds)
+    if timing.is_over:
+        return ChartRow(timing, f"over {middle:g} s", 1, is_cut=True)
+    row = ChartRow(timing, duration(middle), 1, is_cut=True)
+    if middle <= reach:
+        low, high = (min(_WHOLE * seconds / reach, 1) for seconds in _quartiles(timing.seconds))
+        whisker = (low, high) if low < high else None
+        row = ChartRow(timing, row.time, _WHOLE * middle / reach, whisker)
+    if timing.role == "conversion":
+        return row
+    ratio = middle / fastest
+    return replace(row, is_fastest=ratio == 1, ratio=f"{ratio:,.{int(ratio < 9.95)}f}×")
 
 
 def _quartiles(seconds: Sequence[float]) -> tuple[float, float]:
@@ -88,6 +123,8 @@ def _quartiles(seconds: Sequence[float]) -> tuple[float, float]:
 
 
 def duration(seconds: float) -> str:
-    unit, scale = next(u for u in (("s", 1), ("ms", 1e3), ("µs", math.inf)) if seconds * u[1] >= 1)
-    amount = seconds * min(scale, 1e6)
-    return f"{amount:.{0 if amount >= 10 else 1}f} {unit}"
+    """Such as "1.2 ms", or "120 µs"."""
+    units = ("s", 1), ("ms", 1e3), ("µs", 1e6)
+    unit, scale = next((u for u in units if seconds * u[1] >= 0.9995), units[-1])
+    amount = seconds * scale
+    return f"{amount:.{int(amount < 9.95)}f} {unit}"

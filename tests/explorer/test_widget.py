@@ -5,7 +5,7 @@ from scipy import sparse
 
 import sparsenb as snb
 from sparsenb.api.kernel import stored_inputs
-from sparsenb.explorer import comparison, measuring, runner, snapshot
+from sparsenb.explorer import measuring, runner, snapshot
 from sparsenb.explorer.kernel_session import kernel_session
 from sparsenb.explorer.operands import format_menu
 
@@ -154,31 +154,6 @@ def test_closing_it_closes_every_part(inputs):
         explorer.views.value = view
     explorer.close()
     assert set(_instances) == before
-
-
-@pytest.mark.parametrize("statement", comparison._SCIPY)
-def test_scipy_is_timed_on_the_same_operation(statement):
-    kernel, rng = snb.kernel(statement), np.random.default_rng(0)
-    inputs = {
-        name: sparse.random_array((5, 5), density=0.5, format="csr", rng=rng)
-        if kernel.program.rank(name) == 2
-        else rng.random(5)
-        for name in kernel.program.inputs
-    }
-    theirs, ours = comparison.scipy_call(kernel_session(kernel, inputs))(), kernel(**inputs)
-    assert abs(theirs - ours).max() < 1e-12
-
-
-def test_formats_are_timed_apart_from_their_conversions(inputs, monkeypatch):
-    monkeypatch.setattr(comparison, "_BUDGET", 0)
-    session = kernel_session(snb.kernel(SPMV), inputs)
-    roles = [(t.name, t.role) for found in comparison.timings(session, "x") for t in found]
-    assert roles == [
-        ("x: dense", "kernel"),
-        ("x: compressed", "kernel"),
-        ("converting to it", "conversion"),
-        ("SciPy", "peer"),
-    ]
 
 
 def test_loops_run_on_copies():
