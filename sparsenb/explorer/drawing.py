@@ -79,7 +79,7 @@ def draw_lattice(session: Session) -> Markup:
 
 
 def draw_dependences(session: Session) -> Markup:
-    return dependences_view(session.scene)
+    return dependences_view(session.scene, session.arguments)
 
 
 def draw_reduce(session: Session, earlier: EarlierResults | None = None) -> Markup:

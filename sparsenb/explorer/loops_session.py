@@ -17,8 +17,6 @@ from sparsenb.storage.stored import Stored
 from sparsenb.support.caching import cached_property
 from sparsenb.views.scene import Scene
 
-_SAMPLE_SIZE = 8
-
 
 def loops_session(loops: Any, arguments: Sequence[Any] | None) -> "LoopsSession":
     if arguments is None:
@@ -119,10 +117,7 @@ class LoopsSession(Session):
         return [take("result", value) for value in (*scalars, *arrays)]
 
     def arguments(self, part: Part) -> Sequence[Any] | None:
-        if self.given:
-            return [usable(value) for value in self._fresh()] if self.can_run else None
-        rng = np.random.default_rng(0)
-        return [_sample(value.type, rng) for value in part.listed.arguments]
+        return [usable(value) for value in self._fresh()] if self.can_run else None
 
 
 def _spread(loops: Any, arguments: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
@@ -144,12 +139,3 @@ def _depth(loops: Sequence[Loop]) -> int:
 def _type_name(type: Type) -> str:
     name = type.element.name.replace("index", "int")
     return f"{name}[{', '.join(':' * type.rank)}]" if isinstance(type, MemRef) else name
-
-
-def _sample(type: Type, rng: np.random.Generator) -> Any:
-    """Integers ascend and stay in range, so that they can serve as positions or subscripts."""
-    if not isinstance(type, MemRef):
-        return _SAMPLE_SIZE if type.element.kind == "i" else 2
-    shape = (_SAMPLE_SIZE + 2 if type.rank <= 4 else 2,) * type.rank
-    values = rng.integers(1, _SAMPLE_SIZE + 1, shape).astype(type.element.dtype)
-    return np.sort(values) if type.element.kind == "i" else values

@@ -1,147 +1,141 @@
-"""The Dependences view: a nest's iterations, with an arrow where one must wait for another."""
+"""The Dependences view: a nest's iterations, with an arrow where one must wait for another.
 
-import math
-from collections.abc import Iterator
+The arrows come from a run: on the user's arguments where its start shows enough, and otherwise on
+samples. A conflict that is too far off for either is drawn from the solver's witness.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from markupsafe import Markup
 
-from sparsenb.analysis.affine.dependences import Dependence
-from sparsenb.analysis.affine.iteration_space import Arrow, IterationSpace, Point, iteration_space
-from sparsenb.driver.compilation import Loop
-from sparsenb.views import links
-from sparsenb.views.canvas import Canvas, Position
+from sparsenb.analysis.affine.witnesses import Dependence
+from sparsenb.analysis.samples import Sampler, best_sample, describe
+from sparsenb.analysis.tracer import Trace, Tracer
+from sparsenb.driver.compilation import Loop, Part
+from sparsenb.ir.interpreter.bounded import FAILURES
+from sparsenb.support.caching import cached_property
+from sparsenb.support.wording import in_words
 from sparsenb.views.figure import Figure
+from sparsenb.views.iteration_space import IterationSpace
 from sparsenb.views.markup import render
-from sparsenb.views.palette import kind_class
-from sparsenb.views.scene import Scene
+from sparsenb.views.scene import Arguments, Scene
 
-_SPACING, _RADIUS = 46, 5
-_SIZE, _MOST_VALUES, _MOST_PANELS, _MOST_ARROWS = 6, 12, 3, 240
-_TICKS = "snb-small snb-muted snb-middle"
-_LINES = {"flow": "", "anti": "snb-dashed", "output": "snb-dotted"}
-_MEANINGS = {
-    "flow": "reads what was written",
-    "anti": "overwrites what was read",
-    "output": "writes again",
-}
+_FUEL = 6_000  # operations, for one run
+
+Chain = tuple[Loop, ...]  # the loops down to an innermost one
 
 
 @dataclass(frozen=True)
 class Space:
-    """The iterations of the `loops` down to one innermost loop."""
+    """A picture of the iterations of `loops`."""
 
-    loops: tuple[Loop, ...]
+    loops: Chain
     figure: Figure | None
     caption: str
 
 
-def dependences_view(scene: Scene) -> Markup:
-    return render("dependences.html", spaces=list(spaces(scene)))
+def dependences_view(scene: Scene, arguments: Arguments) -> Markup:
+    return render("dependences.html", spaces=list(spaces(scene, arguments)))
 
 
-def spaces(scene: Scene) -> Iterator[Space]:
+def spaces(scene: Scene, arguments: Arguments) -> Iterator[Space]:
     for part in scene.compilation.parts if not scene.compilation.plans else ():
+        runs = _Runs(scene, part, arguments(part))
         for top in scene.compilation.loop_tree(part):
-            evidence = (d.evidence for loop in top.walk() for d in scene.decisions[loop.label])
-            witness = next((each for each in evidence if isinstance(each, Dependence)), None)
-            chains = list(_chains(top))
-            size = _SIZE if max(map(len, chains)) <= 2 else 4
-            # The witness's sizes show its conflict, but the smallest ones make a poor picture.
-            space = iteration_space(part.sequential, top.label, size=size)
-            if witness and not space.arrows:
-                space = iteration_space(part.sequential, top.label, witness.parameters, size)
-            yield from (_space(scene, chain, space) for chain in chains)
+            for chain in _chains(top):
+                yield from runs.spaces(chain)
 
 
-def _chains(loop: Loop) -> Iterator[tuple[Loop, ...]]:
+def _chains(loop: Loop) -> Iterator[Chain]:
     for child in loop.children:
         yield from ((loop, *chain) for chain in _chains(child))
     if not loop.children:
         yield (loop,)
 
 
-def _space(scene: Scene, loops: tuple[Loop, ...], space: IterationSpace) -> Space:
-    labels = tuple(loop.label for loop in loops)
-    points = [point for point in space.points if point.loops == labels]
-    if not points:
-        return Space(loops, None, "Its iterations depend on the data, so none can be drawn.")
-    canvas = Canvas()
-    places = _grid(canvas, loops, points)
-    arrows = [a for a in space.arrows if a.source in places and a.target in places]
-    distinct = list({(a.source, a.target): a for a in reversed(arrows)}.values())[::-1]
-    for arrow in distinct[:_MOST_ARROWS]:
-        _arrow(canvas, scene, arrow, places[arrow.source], places[arrow.target])
-    for place in places.values():
-        canvas.circle(*place, _RADIUS, "snb-solid snb-plain snb-iteration")
-    bottom = max(y for _, y in places.values()) + 36
-    for row, (array, kind) in enumerate(dict.fromkeys((a.array, a.kind) for a in distinct)):
-        y = bottom + 18 * row
-        canvas.arrow([(0, y), (30, y)], scene.palette.of(array), _LINES[kind])
-        canvas.text(38, y, f"{array}: {kind}, {_MEANINGS[kind]}", "snb-small")
-    sizes = ", ".join(f"`{name}` = {value}" for name, value in space.parameters.items())
-    sentences = {
-        f"Each dot is an iteration{f', with {sizes}' if sizes else ''}.": True,
-        "None touches an element that another writes.": not space.arrows and space.complete,
-        "Arrows to iterations of other loops are left out.": bool(space.arrows and not arrows),
-        "Accesses that depend on the data are left out.": not space.complete,
-        "Only the first iterations are drawn.": len(places) < len(points),
-        "A scalar is carried from one iteration to the next.": any(
-            each.op.results for each in loops
-        ),
-    }
-    caption = " ".join(sentence for sentence, applies in sentences.items() if applies)
-    return Space(loops, canvas.figure("The iteration space"), caption)
+class _Runs:
+    """One function's runs, and the choice among them for each picture."""
+
+    def __init__(self, scene: Scene, part: Part, given: Sequence[Any] | None) -> None:
+        self.scene, self.function = scene, part.sequential
+        self.witnesses = {
+            d.subject: d.evidence for d in part.decisions if isinstance(d.evidence, Dependence)
+        }
+        loops = [op for op in self.function.walk() if op.label]
+        self.carriers = {
+            op.attrs["label"] for op in loops if op.results or op.label in self.witnesses
+        }
+        self.real: Trace | None = None
+        self.fails = False
+        if given is not None:
+            tracer = Tracer(self.function, _FUEL)
+            try:
+                tracer.start(given)
+                self.real = tracer.trace
+            except FAILURES:
+                self.fails = True
+
+    @cached_property
+    def sample(self) -> tuple[Trace, str]:
+        """A run on sample arguments, and words for those that steer it."""
+        hints = [witness.guess for witness in self.witnesses.values()]
+        if not (sample := best_sample(self.function, self.carriers, hints, _FUEL)):
+            return Trace(), ""
+        sampler = Sampler(self.function)
+        words = describe(self.function, sampler.arguments(sample.guess), sampler.steering)
+        return sample.trace, f"on sample arguments{': ' * bool(words)}{', '.join(words)}"
+
+    def spaces(self, chain: Chain) -> Iterator[Space]:
+        space, origin, is_real = self.choose(chain)
+        missing = [loop for loop in chain if loop.label in self.witnesses.keys() - space.carriers]
+        if space.points:
+            sentences = [origin, *space.remarks()]
+            if is_real and space.is_finished and (unseen := _not_in(space.trace, missing)):
+                sentences.append(f"On these arguments, no conflict ties {unseen}.")
+                missing = []
+            yield Space(chain, space.figure(self.scene.palette), " ".join(sentences))
+        else:
+            yield Space(chain, None, origin)
+        for loop in missing:
+            yield from self.witness_alone(chain, self.witnesses[loop.label])
+
+    def choose(self, chain: Chain) -> tuple[IterationSpace, str, bool]:
+        """The iterations to draw, where they come from, and whether that is the user's data."""
+        real = self.real and IterationSpace(chain, self.real)
+        on_real = "Each dot is an iteration, on your arguments."
+        if real and real.points and (real.is_finished or real.shows(self.carriers)):
+            return real, on_real, True
+        excuse = "The function fails on your arguments. " * self.fails
+        if real and real.is_finished:
+            excuse = "On your arguments, the innermost loop has no iterations. "
+        elif real:
+            excuse = "Your arguments make the loops too long to follow. "
+        trace, words = self.sample
+        space = IterationSpace(chain, trace)
+        if space.points:
+            return space, f"{excuse}Each dot is an iteration, {words}.", False
+        if real and real.points:
+            return real, on_real, True
+        if trace.unfinished:
+            return space, "Too much runs before this loop for its iterations to be drawn.", False
+        return space, f"{excuse}No sample arguments were found on which it runs.", False
+
+    def witness_alone(self, chain: Chain, witness: Dependence) -> Iterator[Space]:
+        """The two iterations that a loop's reason names, unless they belong to another chain."""
+        arrow = witness.arrow
+        deepest = max(arrow.source, arrow.target, key=lambda point: len(point.loops))
+        loops = chain[: len(deepest.loops)]
+        is_its_chain = tuple(loop.label for loop in loops) == deepest.loops
+        if is_its_chain and chain[-1] is next(_chains(loops[-1]))[-1]:
+            space = IterationSpace(loops, Trace([arrow.source, arrow.target], {arrow: None}))
+            index = arrow.carrier.indices[0]
+            caption = f"These are only the two iterations that the reason for `{index}` names."
+            yield Space((), space.figure(self.scene.palette), caption)
 
 
-def _grid(canvas: Canvas, loops: tuple[Loop, ...], points: list[Point]) -> dict[Point, Position]:
-    """The last loop runs across and the one before it down. Outer loops have a panel a value."""
-    panels = list(dict.fromkeys(point.values[:-2] for point in points))[:_MOST_PANELS]
-    points = [point for point in points if point.values[:-2] in panels]
-    columns = sorted({point.values[-1] for point in points})[:_MOST_VALUES]
-    rows = sorted({point.values[-2:-1] for point in points})[:_MOST_VALUES]
-    width = (len(columns) + 0.5) * _SPACING
-    for number, panel in enumerate(panels):
-        names = (f"{loop.indices[0]} = {value}" for loop, value in zip(loops, panel))
-        if panel:
-            canvas.text(number * width - 4, -62, ", ".join(names), "snb-mono")
-        for column, value in enumerate(columns):
-            canvas.text(number * width + column * _SPACING, -24, str(value), _TICKS)
-        _axis(canvas, loops[-1], number * width - 4, -43, "→", "")
-    for number, row in enumerate(rows if loops[1:] else ()):
-        canvas.text(-24, number * _SPACING, str(row[0]), _TICKS)
-    if loops[1:]:
-        _axis(canvas, loops[-2], -38, 0, "↓", "snb-end")
-    return {
-        point: (
-            panels.index(point.values[:-2]) * width + columns.index(point.values[-1]) * _SPACING,
-            rows.index(point.values[-2:-1]) * _SPACING,
-        )
-        for point in points
-        if point.values[-1] in columns and point.values[-2:-1] in rows
-    }
-
-
-def _axis(canvas: Canvas, loop: Loop, x: float, y: float, direction: str, align: str) -> None:
-    classes = f"snb-mono snb-keyword snb-hue {kind_class(loop.kind)} {align}"
-    canvas.text(x, y, f"{loop.kind} {loop.indices[0]} {direction}", classes)
-
-
-def _arrow(canvas: Canvas, scene: Scene, arrow: Arrow, start: Position, end: Position) -> None:
-    """One that goes past a neighbour bends, so as not to run through the dots between."""
-    dx, dy = end[0] - start[0], end[1] - start[1]
-    distance = math.hypot(dx, dy)
-    bend = min(20, distance / 5) if distance > 1.5 * _SPACING else 0
-
-    def along(way: float, aside: float) -> Position:
-        return (
-            start[0] + (dx * way + dy * aside) / distance,
-            start[1] + (dy * way - dx * aside) / distance,
-        )
-
-    gap = _RADIUS + 2
-    points = [along(gap, bend / 8), along(distance / 3, bend), along(distance * 2 / 3, bend)]
-    element = f"{arrow.array}[{', '.join(map(str, arrow.element))}]"
-    with canvas.group(f"snb-dependence {links.follower(links.tensor(arrow.array))}", element):
-        curve = [*points, along(distance - gap, bend / 8)]
-        canvas.arrow(curve, scene.palette.of(arrow.array), _LINES[arrow.kind])
+def _not_in(trace: Trace, loops: Sequence[Loop]) -> str:
+    """Names the iterations of those loops that carry nothing in the trace."""
+    names = [f"`{loop.indices[0]}`" for loop in loops if loop.label not in trace.carriers]
+    return f"two iterations of {in_words(names, 'or')}" if names else ""

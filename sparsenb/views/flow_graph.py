@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from sparsenb.ir.core import Block, Function
-from sparsenb.ir.listing import Line
+from sparsenb.ir.listing import Line, Listing
 from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.ir.structure import successors
 from sparsenb.views.figure import Figure
@@ -17,13 +17,18 @@ Row = tuple[str, bool]  # a line's text, and whether it combines a reduction
 
 
 def flow_figure(
-    function: Function, shown: Sequence[Block], most_lines: int, longest: int = 56
+    function: Function,
+    shown: Sequence[Block],
+    most_lines: int,
+    longest: int = 56,
+    printed: Listing | None = None,
 ) -> Figure:
     """Draws the blocks in `shown`, with a dashed arrow for a jump back.
 
     A block of over `most_lines` keeps only its label, its last line and those that combine.
+    `printed` is the function's text, if its values are to have particular names.
     """
-    lines = _lines_of_blocks(function)
+    lines = _lines_of_blocks(function, printed or print_mlir([function]))
     places = {block: place for place, block in enumerate(shown)}
     names = {block: f"block{place}" for block, place in places.items()}
     nodes = {names[block]: _node(_rows(lines[block], most_lines, longest)) for block in shown}
@@ -46,9 +51,9 @@ def _node(rows: list[Row]) -> Node:
     return Node(lines, _LISTING, "snb-block", marked=marked)
 
 
-def _lines_of_blocks(function: Function) -> dict[Block, list[Line]]:
+def _lines_of_blocks(function: Function, printed: Listing) -> dict[Block, list[Line]]:
     groups = [[Line("entry:")]]
-    for line in print_mlir([function]).lines[1:]:
+    for line in printed.lines[1:]:
         if line.code.startswith("^"):
             groups.append([line])
         elif line.depth:

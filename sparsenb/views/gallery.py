@@ -18,8 +18,9 @@ from sparsenb.views.loops.boxes import Boxes
 from sparsenb.views.loops.picture import loops_figure
 from sparsenb.views.loops.view import loops_view, other_decisions, sections, verdict
 from sparsenb.views.markup import page, render
-from sparsenb.views.reduce.view import Arguments, stories
-from sparsenb.views.scene import Scene
+from sparsenb.views.reduce.trees import tree_figure
+from sparsenb.views.reduce.view import stories
+from sparsenb.views.scene import Arguments, Scene
 
 SHEETS = ("drawing", "cells", "loops", "views", "lattice", "step", "code")
 FORMS = ("live", "static", "plain")
@@ -48,7 +49,9 @@ def _figures(scene: Scene, arguments: Arguments) -> Iterator[tuple[str, Figure]]
         "loops": lambda: [("loops", loops_figure(scene))],
         "tiles": lambda: (("tiles", each.tiles) for each in sections(scene) if each.tiles),
         "graph": lambda: lattice_figures(scene),
-        "dependences": lambda: (("dependences", s.figure) for s in spaces(scene) if s.figure),
+        "dependences": lambda: (
+            ("dependences", s.figure) for s in spaces(scene, arguments) if s.figure
+        ),
         "reduction": lambda: _reduce_figures(scene, arguments),
         "cfg": lambda: (("cfg", figure) for figure in flow_figures(scene.compilation)),
     }
@@ -58,8 +61,8 @@ def _figures(scene: Scene, arguments: Arguments) -> Iterator[tuple[str, Figure]]
 
 def _reduce_figures(scene: Scene, arguments: Arguments) -> Iterator[tuple[str, Figure]]:
     for story in stories(scene, arguments):
-        yield "reduction", story.graph
-        yield from [("partial results", story.tree)] if story.tree else []
+        yield from [("reduction", story.stages.graph)] if story.stages else []
+        yield from (("partial results", tree_figure(tree)) for tree in story.trees)
 
 
 def picture(scene: Scene) -> Markup:

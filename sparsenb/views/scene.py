@@ -1,8 +1,9 @@
 """A compilation, with what every view of it needs to agree on."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from sparsenb.driver.compilation import Compilation, Part
 from sparsenb.driver.lattices import LatticePoint, lattice_of
@@ -20,6 +21,9 @@ from sparsenb.views import links
 from sparsenb.views.palette import Palette
 
 MAX_POINTS = 127
+
+# Gives the arguments of a part on the user's data, if there is any. The part may write to them.
+Arguments = Callable[[Part], Sequence[Any] | None]
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import sparsenb as snb
-from sparsenb.analysis.affine.iteration_space import iteration_space
 from sparsenb.analysis.affine.witnesses import Dependence
+from sparsenb.analysis.tracer import Tracer
 from tests.loop_nests import check, kinds, python_function
 
 
@@ -101,6 +101,12 @@ class RandomNest:
         return found
 
 
+def traced(compilation, *arguments):
+    tracer = Tracer(compilation.parts[0].sequential, fuel=10**6)
+    tracer.start(arguments)
+    return tracer.trace
+
+
 def verdicts(compilation):
     return {d.subject.indices[0]: d for d in compilation.decisions if d.topic == "parallel"}
 
@@ -128,9 +134,9 @@ def test_random_nests(seed):
             and first[1][witness.depth] != second[1][witness.depth]
         )
 
-    space = iteration_space(compilation.parts[0].sequential, compilation.loops[0].label, {"m": 3})
-    assert space.complete
-    assert {arrow.carrier.indices[0] for arrow in space.arrows} <= nest.carriers(5, 3)
+    trace = traced(compilation, np.ones(160), np.ones((160, 160)), 5, 3)
+    assert not trace.unfinished
+    assert {loop.indices[0] for loop in trace.carriers} <= nest.carriers(5, 3)
     if seed % 4 == 0:
         check(nest.source, *arguments, compiled=compiled)
 
@@ -149,6 +155,14 @@ def test_random_nests(seed):
         ("for i in range(n):\n  for j in range(m): a[i * m + j] = i", "parallel parallel"),
         ("for i in range(n):\n  for j in range(m + 1): a[i * m + j] = i", "for parallel"),
         (
+            "for i in range(1, n):\n  for j in range(m): a[i * m + j] += a[(i - 1) * m + j]",
+            "for parallel",
+        ),
+        (
+            "for j in range(m):\n  for i in range(1, n): a[m * i + j] = a[i * m - m + j]",
+            "parallel for",
+        ),
+        (
             "for i in range(0, n, m):\n  for j in range(i, min(i + m, n)): a[j] += 1",
             "parallel parallel",
         ),
@@ -163,6 +177,32 @@ def test_random_nests(seed):
 )
 def test_verdicts(body, expected):
     assert kinds(f"def f(a, b, n, m):\n {body}") == expected.split()
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_flattened_subscripts_get_true_verdicts_and_possible_witnesses(seed):
+    nest, pick = RandomNest(seed), random.Random(seed).choice
+    rows = [
+        "i * m",
+        "(i - 1) * m",
+        "m * (i + 1)",
+        "2 * i * m",
+        "i * (m + 1)",
+        "i * n",
+        "j * m",
+        "i * j",
+    ]
+    one, other = (f"a[40 + {pick(rows)} + {pick(['j', 'j', 'j + 1', 'i'])}]" for _ in "12")
+    header = f"def f(a, b, n, m):\n for i in range(1, n):\n  for j in range({pick('mmn')}):\n"
+    nest.source, nest.around = f"{header}   {one} = {pick([one, other])} + 1", {4: "ij"}
+    carriers = set().union(*(nest.carriers(n, m) for n in range(6) for m in range(-1, 6)))
+    compilation = snb.loops(nest.source).explain(np.ones(9), np.ones(9), 1, 1)
+    for index, decision in verdicts(compilation).items():
+        assert decision.outcome == "for" or index not in carriers, nest.source
+        if witness := decision.evidence:
+            touches = nest.trace(**witness.parameters)[witness.array, witness.element]
+            first, second = ((t.writes, t.iteration) for t in (witness.first, witness.second))
+            assert touches.index(first) < touches.index(second), nest.source
 
 
 def test_a_guess_is_called_one():
@@ -203,7 +243,8 @@ def test_the_iteration_space_of_a_stencil():
     )
     compilation = snb.loops(source).explain()
     outer, inner = (loop.label for loop in compilation.loops)
-    space = iteration_space(compilation.parts[0].sequential, inner, {"n": 3})
-    assert [point.values for point in space.points] == [(i, j) for i in (1, 2) for j in (3, 2, 1)]
+    space = traced(compilation, np.ones((4, 4)), 3)
+    points = [point.values for point in space.points if point.loops == (outer, inner)]
+    assert points == [(i, j) for i in (1, 2) for j in (3, 2, 1)]
     arrows = [(a.source.values, a.target.values, a.kind, a.carrier) for a in space.arrows]
     assert arrows == [((1, j), (2, j), "flow", outer) for j in (3, 2, 1)]

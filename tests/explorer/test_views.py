@@ -130,7 +130,8 @@ def test_a_sum_of_sixteen_is_summarised_and_small():
 
 def test_the_tree_of_partial_results_ends_at_the_sum():
     kernel, x = snb.kernel("t = x(i)", strategy=1), np.arange(1.0, 21.0)
-    assert texts(drawing.figures(kernel_session(kernel, {"x": x}))["partial results"])[-1] == "210"
+    tree = drawing.figures(kernel_session(kernel, {"x": x}))["partial results"]
+    assert texts(tree)[-2:] == ["210", "t"]
 
 
 def test_without_a_reduce_block_it_names_the_strategy_that_makes_one():

@@ -12,7 +12,7 @@ import re
 
 from sparsenb.analysis.affine.intervals import is_whole
 from sparsenb.analysis.affine.linear import Linear
-from sparsenb.analysis.affine.nests import Access, Nests, loop_variable
+from sparsenb.analysis.affine.nests import Access, Nests, loop_variable, varying_in
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.types import INDEX
 
@@ -42,11 +42,14 @@ class Conflict:
         self._counters = {
             op.blocks[0].arguments[0] for op, _ in first.path + second.path if op.name == "for"
         }
+        self._moving = varying_in(next(op for op, _ in first.path if op.name == "for"))
         self._expansions = self._divisions = 0
 
         self.element = [self._bind(subscript, 0) for subscript in first.subscripts]
         for name, subscript in zip(self.element, second.subscripts):
             self.facts.append(f"0 <= {name} = {self.number(subscript, 1)}")
+        for subscripts in zip(first.subscripts, second.subscripts):
+            self._delinearize(subscripts)
         self.iterations = [self._reach(access, side) for side, access in enumerate((first, second))]
         earlier, later = (self.number(self.counter, side) for side in (0, 1))
         self.facts.append(f"{earlier} + {self.number(loop.operands[2], 0)} <= {later}")
@@ -141,23 +144,58 @@ class Conflict:
             return f"(({test}) and {name} = {then}) or (not ({test}) and {name} = {otherwise})"
         if op.name in ("min", "max"):
             return f"{name} = {op.name}({', '.join(self.number(x, side) for x in op.operands)})"
-        if op.name == "mul" and (atom in self.nests.intervals.exact or atom.type == INDEX):
-            return self._product(name, op, side)
+        if factors := self._factors(atom):
+            self.unknowns[atom] = None
+            return f"{name} = {self._product(*factors, side)}"
         return None
 
-    def _product(self, name: str, op: Op, side: int) -> str | None:
-        """`i * n` is not affine, but from one iteration to a later one it moves by `n` or more."""
-        for factor, scale in (op.operands, op.operands[::-1]):
-            form = self.forms[factor]
-            if list(form.terms) == [self.counter] and scale not in self.varying:
-                self.unknowns[op.result] = None
-                n = self.number(scale, 0)
-                earlier, later = (self._fresh(self.forms[scale], s) for s in (0, 1))
-                moves = f"{later} - {earlier}"
-                self.facts.append(f"({n} >= 0 and {moves} >= {n}) or ({n} < 0 and {moves} <= {n})")
-                rest = self._sum(self.forms[scale] * form.constant, 0)
-                return f"{name} - ({rest}) = {form.terms[self.counter]} * {(earlier, later)[side]}"
-        return None
+    def _factors(self, atom: Value) -> tuple[Linear, Linear] | None:
+        """Splits a product that cannot wrap into a factor and a *scale*, fixed in the loop."""
+        op = atom.op
+        if not (
+            op and op.name == "mul" and (atom in self.nests.intervals.exact or atom.type == INDEX)
+        ):
+            return None
+        # In `i * n`, `n` is the scale even for a loop inside that of `i`.
+        factor, scale = sorted(
+            op.operands, key=lambda x: (x not in self.varying, x not in self._moving)
+        )
+        return None if scale in self.varying else (self.forms[factor], self.forms[scale])
+
+    def _product(self, factor: Linear, scale: Linear, side: int) -> str:
+        """`(2 * i - 1) * n` is `2 * (i * n) - n`, with one variable for `i * n` in all products."""
+
+        def monomial(atom: Value, side: int) -> str:
+            return self._fresh((atom, scale), side * (atom in self.varying))
+
+        if self.counter in factor.terms and ((self.counter, scale), 0) not in self.variables:
+            earlier, later = (monomial(self.counter, each) for each in (0, 1))
+            self.facts.append(_is_multiple(f"{later} - {earlier}", self._sum(scale, 0)))
+        terms = Linear(factor.terms).text(lambda atom: monomial(atom, side))
+        return f"{terms} + ({self._sum(scale * factor.constant, 0)})"
+
+    def _delinearize(self, subscripts: tuple[Value, Value]) -> None:
+        """Says how far apart flattened rows lie: exactly for neighbours, and at least for others.
+
+        For `i * n + j` and `k * n + l`, the products differ by `(k - i) * n`.
+        """
+        rows: dict[Linear, list[tuple[int, str, str]]] = {}
+        for side, subscript in enumerate(subscripts):
+            for atom, times in self.forms[subscript].terms.items():
+                if factors := self._factors(atom):
+                    term = self._sum(factors[0], side), self._atom(atom, side)
+                    rows.setdefault(factors[1], []).append((times if side else -times, *term))
+        for scale, terms in rows.items():
+            count = " + ".join(f"({times} * ({factor}))" for times, factor, _ in terms)
+            gap = " + ".join(f"({times} * {product})" for times, _, product in terms)
+            length = self._sum(scale, 0)
+            near = (f"({count} = {k} and {gap} = {k} * ({length}))" for k in (-1, 0, 1))
+            far = (
+                f"({sign} * ({count}) > 1"
+                f" and ({_is_multiple(f'{sign} * ({gap}) - ({length})', length)}))"
+                for sign in (-1, 1)
+            )
+            self.facts.append(" or ".join((*near, *far)))
 
     def condition(self, value: Value, side: int) -> str:
         if value.constant is not None:
@@ -190,6 +228,11 @@ class Conflict:
             return None
         yes, no = self.condition(then, side), self.condition(otherwise, side)
         return f"(({text}) and ({yes})) or (not ({text}) and ({no}))"
+
+
+def _is_multiple(product: str, scale: str) -> str:
+    """All that is affine about `product = k * scale`, for some `k` of at least 1."""
+    return f"({scale} >= 0 and {product} >= {scale}) or ({scale} < 0 and {product} <= {scale})"
 
 
 def _choice(value: Value) -> list[Value] | None:

@@ -12,9 +12,10 @@ from typing import Any
 
 from sparsenb.analysis.affine.constraints import Conflict
 from sparsenb.analysis.affine.nests import Access, Nests, varying_in
-from sparsenb.analysis.affine.witnesses import Dependence, solve
+from sparsenb.analysis.affine.witnesses import Dependence, Suspicion, observe, solve
 from sparsenb.ir.core import Op, Value
 from sparsenb.support.forks import IMPORTING
+from sparsenb.support.wording import in_words
 
 # Counts and not seconds, so that a verdict is the same on every machine.
 _MAX_PAIRS = 100_000
@@ -42,7 +43,7 @@ class Dependences:
         self._pairs, self._funds = 0, _FUNDS
 
     def find(self, loop: Op) -> Dependence | Undecided | None:
-        """A dependence that the loop carries, and a certain one if there is any."""
+        """A dependence that the loop really carries, or None if it is proved to carry none."""
         inside = self.nests.inside(loop)
         if not any(access.writes for access in inside):
             return None
@@ -51,6 +52,18 @@ class Dependences:
                 isl = importlib.import_module("islpy")
         except ImportError:
             return _NO_SOLVER
+        found = self._search(isl, loop, inside)
+        if not isinstance(found, Suspicion):
+            return found
+        return observe(self.nests.function, loop, found) or Undecided(
+            f"Depending on {in_words(found.quotes[:2])}, one iteration may touch an element of"
+            f" `{found.array}` that another writes. That could not be ruled out."
+        )
+
+    def _search(
+        self, isl: Any, loop: Op, inside: list[Access]
+    ) -> Dependence | Suspicion | Undecided | None:
+        """A certain dependence if there is one, and otherwise the first suspicion."""
         varying, found = varying_in(loop), None
         for first, second in self._candidates(inside):
             self._pairs += 1
@@ -62,14 +75,17 @@ class Dependences:
             if found and conflict.unknowns:
                 continue
             try:
-                found = self._try(isl, conflict, loop, first, second) or found
+                outcome = self._try(isl, conflict, loop, first, second)
             except isl.Error:
                 return found or _TOO_HARD
-            if found and not found.unknowns:
-                break
+            if isinstance(outcome, Dependence):
+                return outcome
+            found = found or outcome
         return found
 
-    def _try(self, isl: Any, conflict: Conflict, loop: Op, *pair: Access) -> Dependence | None:
+    def _try(
+        self, isl: Any, conflict: Conflict, loop: Op, *pair: Access
+    ) -> Dependence | Suspicion | None:
         """Each step of the solver gets slower as its numbers grow, so only small ones get many."""
         self._funds -= 1
         small = conflict.has_small_numbers()

@@ -43,6 +43,13 @@ def array_sizes(function: Function) -> dict[tuple[Value, int], Value]:
     return {(op.operands[0], op.attrs["axis"]): op.result for op in dims}
 
 
+def parameter_name(value: Value) -> str:
+    """How the source would spell an argument, or the size of an array."""
+    if value.op and value.op.name == "dim":
+        return f"{value.op.operands[0].name}.shape[{value.op.attrs['axis']}]"
+    return value.name
+
+
 class Nests:
     """A function from the Python front end, whose integers of type index raise and never wrap."""
 

@@ -1,94 +1,261 @@
-"""What the iterations of a parallel reduction really contribute, and a tree that combines them."""
+"""Runs a function on data, and notes how a parallel reduction's terms become a named result.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+The loop's iterations are cut into a few shares, each with a partial result. Their total is then
+followed through the operations after the loop, until it is stored, returned or handed on.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from sparsenb.ir.core import Function, LoopLabel, Op
-from sparsenb.ir.interpreter.running import Environment, Stop, interpret
+from sparsenb.analysis.affine.nests import loop_variable
+from sparsenb.driver.compilation import Part
+from sparsenb.ir.core import Op, Value
+from sparsenb.ir.interpreter.batches import can_batch, combiner, contributions
+from sparsenb.ir.interpreter.bounded import BoundedInterpreter, OutOfFuel
+from sparsenb.ir.interpreter.running import Environment, Stop
+from sparsenb.ir.opcodes import ELEMENTWISE, LOOPS
+from sparsenb.ir.structure import initial_values
 from sparsenb.support.operators import OPERATORS
-from sparsenb.views.canvas import Canvas
-from sparsenb.views.figure import Figure
-from sparsenb.views.tokens import CHARACTER_WIDTH
 
-_BUDGET = 6_000  # operations that are interpreted, at most
-_LEAVES = 8
-_RISE, _HEIGHT = 46, 22
+SHARES = 8
+_START = "the starting value"
+_SEARCH_FUEL = 3_000  # for finding a longer run of an inner loop, once there is one to draw
 
 
 @dataclass(frozen=True)
-class Partials:
-    """The contributions of one run of a loop, or of its start unless it `is_complete`."""
+class Step:
+    """An operation after the loop. `operands` has None where the total goes in.
+
+    `note` says what the other operand is.
+    """
+
+    name: str
+    operands: tuple[Any, ...]
+    note: str
+    result: Any
+
+
+@dataclass
+class Tree:
+    """One reduction in one run of its loop, which has `count` iterations.
+
+    `where` has the indices of the loops around it. `shares` has the iterations, counted from 0,
+    that each of the `partials` combines. The `steps` lead from their total to `name`, which the
+    function has `stored`, `returned`, `handed on` to an outer loop, or merely `computed`.
+    """
 
     kind: str
-    contributions: list[Any]
-    is_complete: bool
+    count: int
+    where: dict[str, int]
+    shares: list[range]
+    partials: list[Any]
+    name: str
+    fate: str = "computed"
+    steps: tuple[Step, ...] = ()
+    # The steps that lead to each value that depends on the total, while it is being followed.
+    trails: dict[Value, tuple[Step, ...]] = field(default_factory=dict, repr=False)
+
+    @property
+    def levels(self) -> list[list[Any]]:
+        """The partial results, then those of each pair of them, and so on down to the total."""
+        levels = [self.partials]
+        with np.errstate(all="ignore"):
+            while (level := levels[-1])[1:]:
+                pairs = (level[n : n + 2] for n in range(0, len(level), 2))
+                levels.append([reduce(combiner(self.kind), pair) for pair in pairs])
+        return levels
+
+    @property
+    def result(self) -> Any:
+        return self.steps[-1].result if self.steps else self.levels[-1][0]
+
+    @property
+    def is_whole(self) -> bool:
+        return self.shares[-1].stop == self.count
 
 
-def find_partials(
-    function: Function, label: LoopLabel, arguments: Sequence[Any]
-) -> Partials | None:
-    """The longest of the loop's first few runs. Arrays that the function writes must be copies."""
-    runs: list[Partials] = []
-    current: list[Any] = []
-    loop = next(op for op in function.walk() if op.label is label)
-    end, budget = loop.blocks[0].terminator, iter(range(_BUDGET))
-    kind = end.attrs["kinds"][0]
+def find_trees(
+    part: Part, loop: Op, arguments: Sequence[Any], fuel: float, most: int | None = None
+) -> list[Tree]:
+    """A tree for each of the loop's reductions, from the longest of its first runs.
 
-    def observe(op: Op, environment: Environment) -> None:
-        if op is end:
-            current.append(environment[end.operands[0]])
-        elif op is loop and environment.entered is None:
-            runs.append(Partials(kind, current.copy(), True))
-            current.clear()
-        if next(budget, None) is None or (runs and len(runs[-1].contributions) >= _LEAVES):
+    There are none if it has no iterations, and `OutOfFuel` is raised if no run ends in time. With
+    `most`, a longer run is cut to that many iterations.
+    """
+    follower = _Follower(part, loop, fuel, most)
+    try:
+        follower.start(arguments)
+    except Stop:
+        pass
+    except OutOfFuel:
+        if not follower.trees:
+            raise
+    return follower.trees
+
+
+class _Follower(BoundedInterpreter):
+    def __init__(self, part: Part, loop: Op, fuel: float, most: int | None) -> None:
+        super().__init__(part.listed, fuel, self.observe)
+        self.nest, self.loop, self.most = part.nest, loop, most
+        loops = [op for op in part.listed.walk() if op.name in LOOPS]
+        self.around = [op for op in loops if op is not loop and loop in op.walk()]
+        self.ends = {block.terminator: op for op in self.around for block in op.blocks}
+        others = (op for op in loops if op not in self.around)
+        self.unfollowed = {op for other in others for op in other.walk()}
+        self.trees: list[Tree] = []
+        self.patience = 0.0  # the fuel at which the search for a longer run ends
+
+    # Running
+
+    def run_parallel(self, op: Op) -> list[Any]:
+        if op in self.around or not (op is self.loop or can_batch(op)):
+            return super().run_parallel(op)
+        iterations = range(*self.read(op.operands[:3]))
+        kinds, starts = op.blocks[0].terminator.attrs["kinds"], self.read(initial_values(op))
+        if not iterations:
+            return starts
+        taken = iterations[: self.most] if op is self.loop else iterations
+        count = min(len(taken), SHARES)
+        bounds = (len(taken) * n // count for n in range(count + 1))
+        shares = [range(*pair) for pair in pairwise(bounds)]
+        trees = [
+            Tree(kind, len(iterations), self.where(), shares, partials, result.name or "total")
+            for kind, result, partials in zip(kinds, op.results, self.partials(op, taken, shares))
+        ]
+        totals = [combiner(t.kind)(start, t.result) for t, start in zip(trees, starts)]
+        if op is self.loop and len(iterations) > self.longest:
+            self.follow(trees, starts, totals)
+        return totals
+
+    def partials(self, loop: Op, iterations: range, shares: list[range]) -> list[list[Any]]:
+        """For each reduction, the result of each share."""
+        functions = list(map(combiner, loop.blocks[0].terminator.attrs["kinds"]))
+        pieces: list[list[list[Any]]] = [[[] for _ in shares] for _ in functions]
+        done = 0
+        for batch in self.batches(loop, iterations):
+            for function, terms, found in zip(functions, batch, pieces):
+                for share, piece in zip(shares, found):
+                    some = terms[max(share.start - done, 0) : max(share.stop - done, 0)]
+                    piece += [function.reduce(some, dtype=some.dtype)] if len(some) else []
+            done += len(batch[0]) if batch else 0
+        return [[reduce(f, piece) for piece in found] for f, found in zip(functions, pieces)]
+
+    def batches(self, loop: Op, iterations: range) -> Iterator[list[np.ndarray]]:
+        if can_batch(loop):
+            return contributions(self, loop, iterations)
+        terms = (self.run(loop.blocks[0], [np.int64(n)]) for n in iterations)
+        return ([np.array([term]) for term in each] for each in terms)
+
+    def where(self) -> dict[str, int]:
+        """The index of each loop around, or else its counter, as for a tile."""
+        found: dict[str, int] = {}
+        for loop in self.around:
+            indices = loop.label.indices if loop.label else ()
+            counters = [] if loop.name == "while" else loop.blocks[0].arguments[: len(indices)]
+            inside = [v for block in loop.blocks for op in block.ops for v in op.results]
+            values = [loop_variable(loop)] if not self.nest else [*counters, *inside]
+            named = [v for v in values if v.name in indices and v in self.environment]
+            found |= {v.name: int(self.environment[v]) for v in named or counters}
+        return found
+
+    # Following
+
+    @property
+    def longest(self) -> int:
+        return self.trees[0].count if self.trees else 0
+
+    def follow(self, trees: list[Tree], starts: list[Any], totals: list[Any]) -> None:
+        if self.longest < 2:
+            self.patience = self.fuel - _SEARCH_FUEL
+        self.trees = trees
+        if not trees[0].is_whole:
+            raise Stop
+        for tree, result, start, total in zip(trees, self.loop.results, starts, totals):
+            if not _is_neutral(tree.kind, start):
+                tree.steps = (Step(tree.kind, (start, None), _START, total),)
+            tree.trails[result] = tree.steps
+
+    def observe(self, op: Op, environment: Environment) -> None:
+        if environment.entered or op in self.unfollowed:
+            return
+        for tree in self.trees:
+            if tree.trails:
+                self.extend(tree, op)
+                self.finish(tree, op)
+        is_final = not self.around or self.longest >= SHARES or self.fuel < self.patience
+        if self.trees and is_final and not any(tree.trails for tree in self.trees):
             raise Stop
 
-    interpret([function], *arguments, observer=observe)
-    complete = max(runs, key=lambda run: len(run.contributions), default=None)
-    if complete and len(complete.contributions) >= min(max(len(current), 1), 2):
-        return complete
-    return Partials(kind, current, False) if current else None
+    def extend(self, tree: Tree, op: Op) -> None:
+        """Notes the steps to each of the operation's results that depends on the total."""
+        trails = tree.trails
+        if op.name in ("if", "select"):
+            is_true = self.environment[op.operands[0]]
+            sides = [b.terminator.operands for b in op.blocks] or [[x] for x in op.operands[1:]]
+            for result, side in zip(op.results, sides[not is_true]):
+                if side in trails:
+                    trails[result] = trails[side]
+                elif op.operands[0] in trails:
+                    step = Step("select", (None,), "", self.environment[result])
+                    trails[result] = *trails[op.operands[0]], step
+        elif op.name in ELEMENTWISE and (sources := [x for x in op.operands if x in trails]):
+            source = max(sources, key=lambda value: len(trails[value]))
+            trails[op.result] = trails[source] + self.steps(tree, op, source)
+        for result in op.results:
+            if result in trails and result.name == tree.name:
+                tree.steps = trails[result]
+
+    def steps(self, tree: Tree, op: Op, source: Value) -> tuple[Step, ...]:
+        """The operation as a step, unless it only converts, or starts from a neutral value."""
+        result, others = self.environment[op.result], [x for x in op.operands if x is not source]
+        if op.name == "cast" and np.array_equal(result, self.environment[source], equal_nan=True):
+            return ()
+        note = self.note(tree, op, others[0]) if others else ""
+        if note == _START and _is_neutral(tree.kind, self.environment[others[0]]):
+            return ()
+        operands = tuple(None if x is source else self.environment[x] for x in op.operands)
+        return (Step(op.name, operands, note, result),)
+
+    def note(self, tree: Tree, op: Op, operand: Value) -> str:
+        if "combines" in op.attrs and op.result.name == tree.name:
+            return _START
+        maker = operand.op
+        if maker and maker.name == "load":
+            return self.element(*maker.operands)
+        # The emitter accounts for what a sparse loop skips within the reduction's own term.
+        is_own = self.nest and op.name == tree.kind and op.origin.span == self.loop.origin.span
+        if is_own and maker and not maker.blocks and not self.loop.attrs["label"].dense:
+            return "the absent entries"
+        return operand.name
+
+    def finish(self, tree: Tree, op: Op) -> None:
+        """Ends the tree if the operation stores, returns or hands on a value that it leads to."""
+        if op.name not in ("store", "return") and op not in self.ends:
+            return
+        operands = op.operands[:1] if op.name == "store" else op.operands
+        reached = [value for value in operands if value in tree.trails]
+        if reached:
+            value = min(reached, key=lambda each: len(tree.trails[each]))
+            tree.steps = tree.trails[value]
+            if op.name == "store":
+                tree.name, tree.fate = self.element(*op.operands[1:]), "stored"
+            elif op.name == "return":
+                tree.name = self.nest.name if self.nest else value.name or "result"
+                tree.fate = "returned"
+            else:
+                tree.fate = "handed on"
+        if reached or op.name != "store":
+            tree.trails.clear()
+
+    def element(self, array: Value, *subscripts: Value) -> str:
+        places = ", ".join(str(self.environment[subscript]) for subscript in subscripts)
+        return f"{array.name}[{places}]" if subscripts else array.name
 
 
-def tree_figure(partials: Partials) -> Figure:
-    """Each leaf is a run of iterations, as a thread or a lane would have."""
-    operator, count = OPERATORS[partials.kind], len(partials.contributions)
-    leaves = min(count, _LEAVES)
-    runs = [range(count * n // leaves, count * (n + 1) // leaves) for n in range(leaves)]
-    canvas, spacing = Canvas(), 74.0
-    with np.errstate(all="ignore"):
-        values = [reduce(operator.function, partials.contributions[r.start : r.stop]) for r in runs]
-        spacing = max(spacing, max(len(_number(value)) for value in values) * 8 + 24)
-        level: list[tuple[float, float, Any]] = [
-            (n * spacing, 0.0, value) for n, value in enumerate(values)
-        ]
-        for (x, y, value), run in zip(level, runs):
-            _node(canvas, x, y, value, "snb-node")
-            numbers = f"{run.start + 1}–{run.stop}" if run[1:] else f"{run.stop}"
-            canvas.text(x, y - 22, f"#{numbers}", "snb-small snb-muted snb-middle")
-        while level[1:]:
-            y, combined = level[0][1] + _RISE, []
-            for left, right in zip(level[::2], level[1::2]):
-                x, value = (left[0] + right[0]) / 2, operator.function(left[2], right[2])
-                ends = [(a, b + _HEIGHT / 2) for a, b, _ in (left, right)]
-                canvas.lines([(end, (x, y - _HEIGHT / 2)) for end in ends], "snb-wire")
-                canvas.text(x, y - 24, operator.spelling, "snb-mono snb-middle snb-hue snb-reduce")
-                _node(canvas, x, y, value, "snb-cell snb-reduce")
-                combined.append((x, y, value))
-            level = combined + level[2 * len(combined) :]
-    return canvas.figure("A tree of partial results")
-
-
-def _node(canvas: Canvas, x: float, y: float, value: Any, classes: str) -> None:
-    text = _number(value)
-    width = max(40, len(text) * CHARACTER_WIDTH + 12)
-    canvas.box(x - width / 2, y - _HEIGHT / 2, width, _HEIGHT, classes)
-    canvas.text(x, y, text, "snb-mono snb-middle")
-
-
-def _number(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, np.inexact) else str(value)
+def _is_neutral(kind: str, value: Any) -> bool:
+    return bool(OPERATORS[kind].identity(value.dtype) == value)

@@ -2,43 +2,31 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 from markupsafe import Markup
 
+from sparsenb.analysis.samples import Sampler, best_sample, describe
 from sparsenb.driver.compilation import Loop, Part
-from sparsenb.ir.core import Function, LoopLabel
-from sparsenb.ir.listing import Line
-from sparsenb.ir.mlir.printer import print_mlir
-from sparsenb.ir.pseudocode.chores import without_checks
-from sparsenb.lowering.blocks import to_blocks
-from sparsenb.lowering.sequential import parallel_to_for
-from sparsenb.views.figure import Figure
-from sparsenb.views.flow_graph import flow_figure
-from sparsenb.views.listings import listing
+from sparsenb.ir.interpreter.bounded import FAILURES, OutOfFuel
 from sparsenb.views.markup import render
-from sparsenb.views.reduce.partial_results import Partials, find_partials, tree_figure
-from sparsenb.views.scene import Scene
+from sparsenb.views.reduce.partial_results import SHARES, Tree, find_trees
+from sparsenb.views.reduce.stages import FourStages, stages_of
+from sparsenb.views.reduce.trees import spelled, tree_figure
+from sparsenb.views.scene import Arguments, Scene
 
-_MOST_DRAWN = 4
-
-# The arguments that a part gets on the user's data, if there is any.
-Arguments = Callable[[Part], Sequence[Any] | None]
+_MOST_STAGED = 4
+_FUEL, _SAMPLE_FUEL = 400_000, 2_000  # operations, for all the trees and for trying one sample
 
 
 @dataclass(frozen=True)
 class Story:
-    loop: Loop
-    before: Markup
-    lifted: Markup
-    inlined: Markup
-    graph: Figure
-    partials: Partials | None
+    """`remark` says which data the `trees` show, or why there are none."""
 
-    @property
-    def tree(self) -> Figure | None:
-        return tree_figure(self.partials) if self.partials else None
+    loop: Loop
+    stages: FourStages | None
+    trees: list[Tree]
+    remark: str
 
 
 def reduce_view(scene: Scene, arguments: Arguments, others: Callable[[], Sequence[str]]) -> Markup:
@@ -48,7 +36,8 @@ def reduce_view(scene: Scene, arguments: Arguments, others: Callable[[], Sequenc
     return render(
         "reduce.html",
         stories=list(stories(scene, arguments)),
-        undrawn=max(0, count - _MOST_DRAWN),
+        tree_figure=tree_figure,
+        spelled=spelled,
         sequential=list(dict.fromkeys((loop.kind, loop.indices, loop.reason) for loop in carrying)),
         on_lanes=any(
             d.outcome == "lanes" for loop in carrying for d in scene.decisions[loop.label]
@@ -58,19 +47,40 @@ def reduce_view(scene: Scene, arguments: Arguments, others: Callable[[], Sequenc
 
 
 def stories(scene: Scene, arguments: Arguments) -> Iterator[Story]:
-    for part, loop in list(_reductions(scene))[:_MOST_DRAWN]:
-        lifted = without_checks(part.listed)
-        inlined = parallel_to_for(lifted)
-        _name_accumulators(inlined)
-        given = arguments(part)
-        yield Story(
-            loop,
-            _excerpt(without_checks(part.sequential), loop.label),
-            _excerpt(lifted, loop.label),
-            _excerpt(inlined, loop.label),
-            _graph(to_blocks(inlined), loop.label),
-            None if given is None else find_partials(part.listed, loop.label, given),
-        )
+    reductions = list(_reductions(scene))
+    fuel = _FUEL / max(len(reductions) / 2, 1)
+    for number, (part, loop) in enumerate(reductions):
+        stages = stages_of(part, loop.label) if number < _MOST_STAGED else None
+        yield Story(loop, stages, *_trees(part, loop, arguments, fuel))
+
+
+def _trees(part: Part, loop: Loop, arguments: Arguments, fuel: float) -> tuple[list[Tree], str]:
+    """The loop's trees on the data, or for a user's loops without any, on a sample."""
+    given, data, remark = arguments(part), "this data", ""
+    if given is None:
+        if part.nest:
+            return [], ""
+        if not (sample := best_sample(part.sequential, (), (), _SAMPLE_FUEL)):
+            return [], "No sample arguments were found on which this loop runs."
+        sampler = Sampler(part.sequential)
+        given, data = sampler.arguments(sample.guess), "the sample arguments"
+        words = describe(part.sequential, given, {*part.sequential.arguments, *sampler.numbers})
+        remark = f"Sample arguments: {', '.join(words)}." if words else ""
+
+        def arguments(part: Part) -> Sequence[Any]:
+            return sampler.arguments(sample.guess)
+
+    try:
+        try:
+            trees = find_trees(part, loop.op, given, fuel)
+        except OutOfFuel:
+            trees = find_trees(part, loop.op, arguments(part) or (), fuel / 4, most=SHARES)
+    except OutOfFuel:
+        return [], f"On {data}, too much runs before a tree of partial results is complete."
+    except FAILURES as error:
+        cause = str(error).partition("\n")[0]
+        return [], f"There is no tree of partial results, since the run fails on {data}. {cause}"
+    return trees, remark if trees else f"On {data}, the loop has no iterations."
 
 
 def _reductions(scene: Scene) -> Iterator[tuple[Part, Loop]]:
@@ -83,33 +93,3 @@ def _may_reduce(loop: Loop) -> bool:
     """Does it carry anything but positions and counts?"""
     carried = (result.type.element.name for result in loop.op.results)
     return not loop.kind.startswith("parallel") and any(name != "index" for name in carried)
-
-
-def _excerpt(function: Function, label: LoopLabel) -> Markup:
-    """The loop's lines, with the operations that combine marked."""
-    lines = print_mlir([function]).lines
-    start = next(n for n, line in enumerate(lines) if line.op and line.op.label is label)
-    depth = lines[start].depth
-    body = list(takewhile(lambda line: line.depth > depth, lines[start + 1 :]))
-    return listing(
-        (line.text[2 * depth :].partition("  //")[0], "snb-reduce" * _combines(line))
-        for line in lines[start : start + len(body) + 2]
-    )
-
-
-def _combines(line: Line) -> bool:
-    return line.op is not None and "combines" in line.op.attrs
-
-
-def _name_accumulators(function: Function) -> None:
-    for loop in (op for op in function.walk() if op.name == "for"):
-        for carried in loop.blocks[0].arguments[1:]:
-            carried.name = carried.name or "total"
-
-
-def _graph(function: Function, label: LoopLabel) -> Figure:
-    """The loop's blocks, with the one before and the one after."""
-    test = next(block for block in function.blocks if block.terminator.label is label)
-    _, after = test.terminator.attrs["targets"]
-    first, last = function.blocks.index(test), function.blocks.index(after)
-    return flow_figure(function, function.blocks[first - 1 : last + 1], most_lines=4)
