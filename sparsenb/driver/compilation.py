@@ -61,6 +61,11 @@ class Compilation:
     first_stages: Mapping[str, Callable[[], Listing]]
     plans: Sequence[StatementPlan] = ()
     options: Options = Options()
+    extents: Sequence[Mapping[str, int]] = ()
+
+    def extents_of(self, part: Part) -> Mapping[str, int]:
+        """The size of each of the part's indices. It is empty if there were no inputs."""
+        return next((sizes for each, sizes in zip(self.parts, self.extents) if each is part), {})
 
     @cached_property
     def decisions(self) -> list[Decision]:

@@ -21,7 +21,7 @@ from sparsenb.storage.stored import Stored
 def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
     program = compiler.program
     variables = bind(program, inputs) if inputs else _declared(program)
-    plans, parts = [], list[Part]()
+    plans, parts, extents = [], list[Part](), []
     for number, statement in enumerate(program.statements):
         prepared = prepare(compiler, number, variables, sized=bool(inputs))
         stored, result = dict(variables.stored), prepared.plan.result
@@ -32,6 +32,7 @@ def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
                 stored[step.name] = _stand_in(step.format, source.values.dtype, source.shape)
                 continue
             parts.append(compiler.compile(number, step, layouts_of(step, stored)).part)
+            extents.append(prepared.extents)
             stored[step.name] = _stand_in(step.target.format, step.target.dtype, shape)
         variables.stored[statement.target.name] = _stand_in(result.format, result.dtype, shape)
         variables.weak.discard(statement.target.name)
@@ -40,7 +41,7 @@ def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
         "linalg": lambda: print_linalg(program, plans),
         "scf": lambda: print_mlir([part.sequential for part in parts]),
     }
-    return Compilation(program.source, parts, first_stages, plans, compiler.options)
+    return Compilation(program.source, parts, first_stages, plans, compiler.options, extents)
 
 
 def _declared(program: Program) -> Variables:

@@ -69,9 +69,8 @@ class KernelSession(Session):
 
     @cached_property
     def scene(self) -> Scene:
-        shapes = {name: stored.shape for name, stored in self.stored.items()}
         compilation = self.kernel.explain(**self.inputs)
-        return Scene(_on_one_thread(compilation) if self.threads == 1 else compilation, shapes)
+        return Scene(_on_one_thread(compilation) if self.threads == 1 else compilation)
 
     @property
     def strategy(self) -> str:

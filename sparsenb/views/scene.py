@@ -1,8 +1,8 @@
 """A compilation, with what every view of it needs to agree on."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sparsenb.driver.compilation import Compilation, Part
@@ -46,10 +46,7 @@ class Lattice:
 
 @dataclass(eq=False)
 class Scene:
-    """`shapes` has those of the inputs, where they are known."""
-
     compilation: Compilation
-    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
     @cached_property
     def originals(self) -> dict[str, str]:

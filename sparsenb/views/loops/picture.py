@@ -104,8 +104,7 @@ def _note(canvas: Canvas, x: float, y: float, note: Note, number: int, columns: 
     y = _paragraph(canvas, x, y, title, columns - 6, f"snb-keyword snb-hue {colour}")
     y = _paragraph(canvas, x, y, note.reason, columns)
     for remark in note.remarks:
-        classes = "snb-hue snb-bad" if remark.topic == "mlir" else "snb-muted"
-        y = _paragraph(canvas, x, y, remark.reason, columns, classes)
+        y = _paragraph(canvas, x, y, remark.reason, columns, "snb-muted")
     return y
 
 

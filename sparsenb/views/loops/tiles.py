@@ -1,103 +1,134 @@
 """The tiles of a nest, numbered and coloured by which may run together."""
 
 import itertools
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sparsenb.driver.compilation import Part
+from sparsenb.notation.printing import show_index
 from sparsenb.views.canvas import Canvas
 from sparsenb.views.figure import Figure
 from sparsenb.views.palette import HUES
 from sparsenb.views.scene import Scene
+from sparsenb.views.tokens import CHARACTER_WIDTH
 
-_TILE, _MOST_TILES, _MOST_PANELS = 30, 5, 4
+_TILE, _LINE = 30, 16
+_MOST_TILES, _MOST_PANELS = 5, 16  # along an axis of a panel, and in all
+_PANELS_AN_AXIS = {1: 4, 2: 3}  # by the number of indices that have panels; otherwise 2
+_EXAMPLE_TILES = 3  # along an axis whose size is not known
 
 
 @dataclass(frozen=True)
 class _Axis:
-    """`spans` are the first few tiles' ranges."""
+    """A tiled index. `starts` has the first value of each tile."""
 
     index: str
     is_parallel: bool
-    spans: list[range]
-    size: int
-    has_more: bool
+    starts: range
+
+    def span(self, tile: int) -> range:
+        start = self.starts[tile]
+        return range(start, min(start + self.starts.step, self.starts.stop))
 
 
-_NO_AXIS = _Axis("", True, [range(1)], 1, False)
+_NO_AXIS = _Axis("", True, range(1))
 
 
 def tile_figure(scene: Scene, part: Part) -> Figure | None:
-    """A grid over the result's tiled indices, repeated for the tiles of one more index."""
-    axes = _axes(scene, part)
-    if not axes or not part.nest:
+    """A grid over two tiled indices, the result's first, with a panel for each tile of the rest."""
+    extents = scene.compilation.extents_of(part)
+    axes = _axes(scene, part, extents)
+    if not (axes and part.nest and all(axis.starts for axis in axes)):
         return None
-    free = [axis for index in part.nest.target.indices for axis in axes if axis.index == index]
-    ranked = [*free, *(axis for axis in axes if axis not in free)]
-    rows, columns, panels = [*ranked, _NO_AXIS, _NO_AXIS][:3]
-    if columns is _NO_AXIS:
-        rows, columns = columns, rows
-    ordered = [axis for axis in axes if not axis.is_parallel and axis in (rows, columns, panels)]
-    canvas, left = Canvas(), 0.0
-    for panel, span in enumerate(panels.spans[:_MOST_PANELS]):
-        xs, ys = _edges(columns, left), _edges(rows, 0)
-        for row, column in itertools.product(range(len(rows.spans)), range(len(columns.spans))):
-            place = {panels.index: panel, rows.index: row, columns.index: column}
-            turn = 0
-            for axis in ordered:
-                turn = turn * len(axis.spans) + place[axis.index]
-            x, y, width, height = xs[column], ys[row], xs[column + 1], ys[row + 1]
-            canvas.box(
-                x + 1, y + 1, width - x - 2, height - y - 2, f"snb-cell snb-t{turn % HUES}", 2
-            )
-            canvas.text((x + width) / 2, (y + height) / 2, str(turn + 1), "snb-small snb-middle")
-        _label(canvas, columns, rows, xs, ys, first=panel == 0)
-        if panels.index:
-            caption = f"{panels.index} in {span.start} .. {span.stop}"
-            canvas.text((xs[0] + xs[-1]) / 2, ys[-1] + 28, caption, "snb-mono snb-middle")
-        left = max(xs[-1], left + 90) + 40
-    if panels.has_more or panels.spans[_MOST_PANELS:]:
-        canvas.text(left - 10, _TILE, "…", "snb-muted")
-    bottom = _edges(rows, 0)[-1] + (52 if panels.index else 30)
-    sentence = "Tiles with the same number may run together; the numbers give their order."
-    canvas.text(0, bottom, sentence, "snb-muted snb-small")
-    return canvas.figure("The tiles")
+    free = [a for index in part.nest.target.indices for a in axes if a.index == show_index(index)]
+    ranked = list(dict.fromkeys([*free, *axes]))
+    rows, columns, *others = ranked if ranked[1:] else [_NO_AXIS, *ranked]
+    grid = _Grid(axes, rows, columns)
+    bottom = grid.draw_panels(others)
+    counts = " × ".join(str(len(axis.starts)) for axis in axes)
+    indices = ", ".join(axis.index for axis in axes)
+    sentence = (
+        "Tiles with the same number may run together; the numbers give their order. "
+        f"{'The data has' if extents else 'This example has'} {counts} tiles over {indices}."
+    )
+    for number, line in enumerate(textwrap.wrap(sentence, 48)):
+        grid.canvas.text(0, bottom + number * _LINE, line, "snb-muted snb-small")
+    return grid.canvas.figure("The tiles")
 
 
-def _axes(scene: Scene, part: Part) -> list[_Axis]:
+def _axes(scene: Scene, part: Part, extents: Mapping[str, int]) -> list[_Axis]:
     """In the order of the tile loops."""
     loops = (loop for top in scene.compilation.loop_tree(part) for loop in top.walk())
-    axes = {}
-    for loop in (loop for loop in loops if loop.label.tile):
-        for index, size in zip(loop.indices, loop.steps):
-            extent = _extent(scene, part, index) or 3 * size
-            starts = range(0, extent, size)
-            spans = [range(start, min(start + size, extent)) for start in starts[:_MOST_TILES]]
-            is_parallel = loop.kind == "parallel"
-            axes[index] = _Axis(index, is_parallel, spans, size, len(starts) > _MOST_TILES)
-    return list(axes.values())
+    kinds = {index: loop.kind for loop in loops if loop.label.tile for index in loop.indices}
+    return [
+        _Axis(name, kinds[name] != "for", range(0, extents.get(index, _EXAMPLE_TILES * size), size))
+        for index, size in (part.nest.tiles if part.nest else ())
+        if (name := show_index(index)) in kinds
+    ]
 
 
-def _extent(scene: Scene, part: Part, index: str) -> int:
-    for access in part.nest.operands.values() if part.nest else ():
-        for subscript, size in zip(access.subscripts, scene.shapes.get(access.name, ())):
-            if subscript.plain == index:
-                return size
-    return 0
+class _Grid:
+    def __init__(self, axes: Sequence[_Axis], rows: _Axis, columns: _Axis) -> None:
+        self.canvas, self.rows, self.columns = Canvas(), rows, columns
+        self.ordered = [axis for axis in axes if not axis.is_parallel]
+        last = math.prod(len(axis.starts) for axis in self.ordered)
+        room = len(str(last)) * CHARACTER_WIDTH + 8  # for a tile's number
+        self.xs, self.ys = _edges(columns, max(_TILE, room), room), _edges(rows, _TILE, _LINE)
+
+    def turn(self, tiles: Mapping[_Axis, int]) -> int:
+        """How many iterations of the sequential tile loops come before this tile's."""
+        turn = 0
+        for axis in self.ordered:
+            turn = turn * len(axis.starts) + tiles[axis]
+        return turn
+
+    def draw_panels(self, others: Sequence[_Axis]) -> float:
+        """The last of the other indices runs across. Returns how far down the panels reach."""
+        most = _PANELS_AN_AXIS.get(len(others), 2)
+        counts = [min(len(axis.starts), most) for axis in others]
+        places = itertools.islice(itertools.product(*map(range, counts)), _MOST_PANELS)
+        panels = [dict(zip(others, place)) for place in places]
+        labels = [_heading(self.columns, "→"), *(c for each in panels for c in _captions(each))]
+        width = max(self.xs[-1] + 16, max(map(len, labels)) * CHARACTER_WIDTH) + 20
+        height = self.ys[-1] + 46 + _LINE * len(others)
+        for number, panel in enumerate(panels):
+            down, across = divmod(number, counts[-1] if counts else 1)
+            self.draw_panel(panel, across * width, down * height)
+        return down * height + height - 18
+
+    def draw_panel(self, panel: Mapping[_Axis, int], left: float, top: float) -> None:
+        canvas, rows, columns = self.canvas, self.rows, self.columns
+        xs, ys = [left + x for x in self.xs], [top + y for y in self.ys]
+        for row, (y, below) in enumerate(itertools.pairwise(ys)):
+            for column, (x, right) in enumerate(itertools.pairwise(xs)):
+                turn = self.turn({**panel, rows: row, columns: column})
+                colour = f"snb-cell snb-t{turn % HUES}"
+                canvas.box(x + 1, y + 1, right - x - 2, below - y - 2, colour, 2)
+                canvas.text((x + right) / 2, (y + below) / 2, str(turn + 1), "snb-small snb-middle")
+        canvas.text(left, top - 12, _heading(columns, "→"), "snb-mono snb-muted")
+        if rows.index and not left:
+            canvas.text(-6, top + _TILE / 2, _heading(rows, "↓"), "snb-mono snb-muted snb-end")
+        if columns.starts[_MOST_TILES:]:
+            canvas.text(xs[-1] + 4, top + _TILE / 2, "…", "snb-muted")
+        if rows.starts[_MOST_TILES:]:
+            canvas.text(left + _TILE / 2, ys[-1] + 7, "⋮", "snb-muted snb-middle")
+        for number, caption in enumerate(_captions(panel)):
+            canvas.text(left, ys[-1] + 22 + number * _LINE, caption, "snb-mono")
 
 
-def _edges(axis: _Axis, start: float) -> list[float]:
-    """A ragged last tile is drawn smaller, but with room for its number."""
-    lengths = (max(16, _TILE * len(span) / axis.size) for span in axis.spans)
-    return list(itertools.accumulate(lengths, initial=start))
+def _edges(axis: _Axis, whole: float, least: float) -> list[float]:
+    """A ragged last tile is drawn smaller than a `whole` one, but with room for its number."""
+    spans = map(axis.span, range(min(len(axis.starts), _MOST_TILES)))
+    lengths = (max(least, whole * len(span) / axis.starts.step) for span in spans)
+    return list(itertools.accumulate(lengths, initial=0))
 
 
-def _label(
-    canvas: Canvas, columns: _Axis, rows: _Axis, xs: list[float], ys: list[float], first: bool
-) -> None:
-    canvas.text(xs[0], -12, f"{columns.index} by {columns.size} →", "snb-mono snb-muted")
-    if first and rows.index:
-        canvas.text(-6, _TILE / 2, f"{rows.index} by {rows.size} ↓", "snb-mono snb-muted snb-end")
-    if columns.has_more:
-        canvas.text(xs[-1] + 4, _TILE / 2, "…", "snb-muted")
-    if rows.has_more:
-        canvas.text(xs[0] + _TILE / 2, ys[-1] + 9, "⋮", "snb-muted snb-middle")
+def _heading(axis: _Axis, direction: str) -> str:
+    return f"{axis.index} by {axis.starts.step} {direction}"
+
+
+def _captions(panel: Mapping[_Axis, int]) -> list[str]:
+    spans = ((axis.index, axis.span(tile)) for axis, tile in panel.items())
+    return [f"{index} in {span.start} .. {span.stop}" for index, span in spans]
