@@ -25,7 +25,7 @@ from sparsenb.views.header import describe
 from sparsenb.views.scene import Scene
 
 SAMPLE_REMARK = "This uses sample data, and assigns nothing."
-_IN_ORDER = "There is only one thread, so its iterations run one after another."
+_IN_ORDER = "There is no other thread to share it with."
 
 
 def kernel_session(

@@ -20,6 +20,7 @@ class StatusBar:
         self.run_button = controls.button("Run", partial(self.start, asked=True))
         self.cancel_button = controls.button("Cancel", self.cancel)
         self.job: Job[Outcome] | None = None
+        self._cancelled: Job[Outcome] | None = None  # by the button, rather than by a cell
         self._on_end = on_end
         self._lock = threading.RLock()  # the runner reports from its own thread
         self.reset(session)
@@ -43,6 +44,7 @@ class StatusBar:
 
     def cancel(self) -> None:
         if job := self.job:
+            self._cancelled = job
             job.cancel()
 
     def _follow(self, job: Job[Outcome]) -> None:
@@ -57,7 +59,7 @@ class StatusBar:
     def _draw(self) -> None:
         job, outcome, session = self.job, self.outcome, self.session
         is_active = bool(job and job.is_active)
-        self.text.value = drawing.draw_status(outcome, _activity(job))
+        self.text.value = drawing.draw_status(outcome, self._activity())
         is_complete = (
             outcome is not None
             and not outcome.is_over
@@ -67,14 +69,13 @@ class StatusBar:
         controls.set_visible(self.cancel_button, is_active)
         controls.set_visible(self.run_button, session.can_run and not is_active and not is_complete)
 
-
-def _activity(job: Job[Outcome] | None) -> str:
-    """What a job is doing, or why it stopped short."""
-    match job and job.state:
-        case "waiting" | "running":
-            return "Checking…" if job and job.results else "Timing…"
-        case "cancelled":
-            return "Cancelled"
-        case "out of time":
-            return "Out of time"
-    return ""
+    def _activity(self) -> str:
+        """What the job is doing, or why it stopped short."""
+        match job := self.job:
+            case Job(is_active=True):
+                return "Checking…" if job.results else "Timing…"
+            case Job(state="cancelled"):
+                return "Cancelled" if job is self._cancelled else "Stopped for another cell"
+            case Job(state="out of time"):
+                return "Out of time"
+        return ""

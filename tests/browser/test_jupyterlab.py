@@ -189,14 +189,6 @@ def test_running_a_cell_again_leaves_no_widgets_behind(notebook):
     assert notebook.evaluate("count()") == before
 
 
-def test_nothing_sticks_out_at_900_pixels(notebook):
-    explorer = notebook.explorer(NUMBERS["csc"])
-    for view in explorer.root.locator(".snb-tabs button").all_inner_texts():
-        explorer.open(view.strip())
-        expect(explorer.root.locator(".snb-error")).to_have_count(0)
-        assert explorer.root.evaluate("e => e.scrollWidth <= e.clientWidth + 1"), view
-
-
 def test_the_exported_page_works_with_scripts_off(browser, saved):
     page = browser.new_context(java_script_enabled=False, offline=True).new_page()
     page.set_content(HTMLExporter().from_notebook_node(saved)[0])

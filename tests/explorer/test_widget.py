@@ -5,9 +5,10 @@ from scipy import sparse
 
 import sparsenb as snb
 from sparsenb.api.kernel import stored_inputs
-from sparsenb.explorer import measuring, runner, snapshot
+from sparsenb.explorer import drawing, measuring, runner, snapshot
 from sparsenb.explorer.kernel_session import kernel_session
 from sparsenb.explorer.operands import format_menu
+from sparsenb.explorer.pages import Page
 
 SPMV = "y(i) = A(i,j) * x(j)"
 ENDLESS = "w(i) = sum[j](sin(u(i) * u(j)))"  # on a million elements, it takes hours
@@ -125,6 +126,23 @@ def test_no_format_in_the_menu_changes_the_fill(declared, formats, graph):
 def test_the_menu_offers_blocks_that_suit_the_matrix(matrix, blocks):
     menu = format_menu(snb.Tensor(matrix, "csr").stored)
     assert [name[4:-1] for name in menu if name.startswith("bsr")] == blocks
+
+
+@pytest.mark.parametrize("broken", ["loops_view", "lattice_view", "storage_view", "header"])
+def test_a_view_that_fails_costs_one_line(inputs, broken, monkeypatch):
+    def fail(*_):
+        raise OSError("no <font>\nand a second line")
+
+    monkeypatch.setattr(drawing, broken, fail)
+    explorer = snb.kernel(SPMV).explore(**inputs)
+    shown = [explorer.header.value]
+    for view in explorer.views.options:
+        explorer.views.value = view
+        shown.append(explorer.body.value)
+    line = "could not be drawn. OSError: no &lt;font&gt;</div>"
+    assert sum(line in html for html in shown) == 1
+    page = Page(explorer.session, None).html
+    assert line in page and "scf.parallel" in page
 
 
 def test_one_thread_is_not_called_threads(inputs):
