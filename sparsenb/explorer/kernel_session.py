@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from sparsenb.backend.processors import default_threads
-from sparsenb.driver.compilation import Compilation, Part
+from sparsenb.driver.compilation import Part
 from sparsenb.driver.compiler import CompiledNest
 from sparsenb.driver.operands.taking import canonical, take
 from sparsenb.driver.running.binding import bind
@@ -14,18 +14,16 @@ from sparsenb.driver.running.execution import natively, run
 from sparsenb.driver.samples.inputs import sample_inputs
 from sparsenb.explorer.cell_text import cell_text
 from sparsenb.explorer.operands import Operands, format_menu, layout_name
-from sparsenb.explorer.session import Choice, Session
+from sparsenb.explorer.session import Choice, Session, on_one_thread
 from sparsenb.explorer.snapshot import snapshot
 from sparsenb.planning.options import STRATEGIES, VECTORIZATIONS
 from sparsenb.storage.spelling import fill_name
 from sparsenb.storage.stored import Stored
 from sparsenb.support.caching import cached_property
-from sparsenb.support.decisions import Decision
 from sparsenb.views.header import describe
 from sparsenb.views.scene import Scene
 
 SAMPLE_REMARK = "This uses sample data, and assigns nothing."
-_IN_ORDER = "There is no other thread to share it with."
 
 
 def kernel_session(
@@ -70,7 +68,7 @@ class KernelSession(Session):
     @cached_property
     def scene(self) -> Scene:
         compilation = self.kernel.explain(**self.inputs)
-        return Scene(_on_one_thread(compilation) if self.threads == 1 else compilation)
+        return Scene(on_one_thread(compilation) if self.threads == 1 else compilation)
 
     @property
     def strategy(self) -> str:
@@ -144,19 +142,6 @@ class KernelSession(Session):
         except _Reached as reached:
             return reached.args[0]
         return None
-
-
-def _on_one_thread(compilation: Compilation) -> Compilation:
-    """The same compilation, with decisions that share out no loop.
-
-    Machine code takes the number of threads as an argument, so the compiler's own suppose many.
-    """
-    alone = replace(compilation)
-    alone.decisions = [
-        Decision("threads", d.subject, "one thread", _IN_ORDER) if d.topic == "threads" else d
-        for d in compilation.decisions
-    ]
-    return alone
 
 
 class _Reached(Exception):

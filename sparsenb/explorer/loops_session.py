@@ -10,7 +10,7 @@ from sparsenb.backend.processors import default_threads
 from sparsenb.driver.compilation import Compilation, Loop, Part
 from sparsenb.driver.operands.loop_arguments import overlapping, usable
 from sparsenb.driver.operands.taking import take
-from sparsenb.explorer.session import Choice, Session
+from sparsenb.explorer.session import Choice, Session, on_one_thread
 from sparsenb.explorer.snapshot import snapshot
 from sparsenb.ir.types import MemRef, Type
 from sparsenb.storage.stored import Stored
@@ -44,7 +44,8 @@ class LoopsSession(Session):
 
     @cached_property
     def scene(self) -> Scene:
-        return Scene(_explain(self.loops, self.given))
+        compilation = _explain(self.loops, self.given)
+        return Scene(on_one_thread(compilation) if self.threads == 1 else compilation)
 
     @property
     def strategy(self) -> str:

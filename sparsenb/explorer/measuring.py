@@ -149,7 +149,7 @@ def record_threads(session: Session, limit: float) -> Activity:
 
 
 def _check(session: Session, returned: Any, limit: float, asked: bool) -> Verdict:
-    reference, name = session.reference(), f"`{session.baseline}`"
+    reference, name = session.reference(), "a sequential run"
     try:
         if reference.is_bulky and not asked:
             return Verdict(None, f"Not checked: {name} is slow to compile.")

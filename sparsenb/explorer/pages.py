@@ -115,7 +115,7 @@ class Page:
                 continue
             key = view, _what_matters(view, variants[name], variants.get(self.session.baseline))
             html = self.drawings.get(key) or before.get(key)
-            if html is None:
+            if html is None or (html is _LEFT_OUT and name == chosen):
                 has_time = time.thread_time() < deadline
                 html = _drawn(view, variants[name], earlier) if has_time else _LEFT_OUT
             self.drawings[key] = html

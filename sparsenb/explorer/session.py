@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from sparsenb.driver.compilation import Part
+from sparsenb.driver.compilation import Compilation, Part
 from sparsenb.storage.stored import Stored
+from sparsenb.support.decisions import Decision
 from sparsenb.views.scene import Scene
 
 _BULKY = 1500  # operations
+_UNSHARED = "There is no other thread to share it with."
 
 
 @dataclass(frozen=True)
@@ -92,3 +94,16 @@ class Session(ABC):
     @abstractmethod
     def arguments(self, part: Part) -> Sequence[Any] | None:
         """What the interpreter needs to run one compiled function on the inputs."""
+
+
+def on_one_thread(compilation: Compilation) -> Compilation:
+    """The same compilation, with decisions that share out no loop.
+
+    Machine code takes the number of threads as an argument, so the compiler's own suppose many.
+    """
+    alone = replace(compilation)
+    alone.decisions = [
+        Decision("threads", d.subject, "one thread", _UNSHARED) if d.topic == "threads" else d
+        for d in compilation.decisions
+    ]
+    return alone

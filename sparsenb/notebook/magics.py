@@ -15,7 +15,7 @@ from sparsenb.backend.processors import default_threads
 from sparsenb.driver.samples.inputs import sample_inputs
 from sparsenb.notebook.options import LOOPS_OPTIONS, SPARSE_OPTIONS, read_line
 from sparsenb.notebook.progress import Progress
-from sparsenb.notebook.python_lines import naming_python
+from sparsenb.notebook.python_lines import naming_python, refuse_python
 from sparsenb.notebook.variables import SAMPLE_REMARK, check_alias, inputs_of, update_remarks
 from sparsenb.support.forks import IMPORTING
 
@@ -46,6 +46,8 @@ class SparseMagics(Magics):
         with Progress(self.shell) as progress, naming_python(source, variables):
             kernel = _kernel_for(line, source, default_threads())
             inputs = None if options.sample else inputs_of(kernel.program, namespace)
+            if inputs is None:  # `n = len(x)` parses, with an undefined tensor `len`
+                refuse_python(source, variables)
             perform = _quietly if options.quiet else _explored
             returned = perform(kernel, inputs, options, progress)
         # This comes last, so that a cell which fails or is interrupted assigns nothing.
@@ -79,7 +81,7 @@ class SparseMagics(Magics):
             )
             if not options.quiet:
                 progress.phase = "drawing"
-                _show(compiled.explore())
+                _show(compiled.explore(), progress)
         self.shell.user_ns[compiled.__name__] = compiled
 
 
@@ -140,11 +142,12 @@ def _explored(
         progress.phase = "running"
         first = timed(session.ready())
     progress.phase = "drawing"
-    _show(explorer_for(session, first, runs))
+    _show(explorer_for(session, first, runs), progress)
     return first[0] if first else None
 
 
-def _show(explorer: Any) -> None:
+def _show(explorer: Any, progress: Progress) -> None:
+    progress.may_display = False  # a widget's output must come right after its saved page
     try:
         display(explorer)
     except KeyboardInterrupt:

@@ -22,6 +22,7 @@ class Progress:
 
     def __init__(self, shell: Any) -> None:
         self.phase = "compiling"
+        self.may_display = True  # a report that is already displayed is kept up to date regardless
         self._can_update = hasattr(shell, "kernel")  # a terminal would print every report
         self._ended = threading.Event()
         # The context tells the kernel which cell a thread's output belongs to.
@@ -47,7 +48,10 @@ class Progress:
             if self._ended.wait(_SECONDS_BETWEEN_REPORTS):
                 break
             line = f"{self.phase.capitalize()}… {seconds} s. Interrupt the kernel to stop."
-            (output.update if has_reported else output.display)({"text/plain": line}, raw=True)
-            has_reported = True
+            if has_reported:
+                output.update({"text/plain": line}, raw=True)
+            elif self.may_display:
+                output.display({"text/plain": line}, raw=True)
+                has_reported = True
         if has_reported:
             output.update({"text/plain": ""}, raw=True)

@@ -1,4 +1,4 @@
-"""Recognises Python in a `%%sparse` cell that has failed, and says what to write instead."""
+"""Recognises Python in a `%%sparse` cell, and says what to write instead."""
 
 import ast
 import builtins
@@ -50,12 +50,17 @@ def naming_python(source: str, namespace: Mapping[str, Any]) -> Iterator[None]:
     try:
         yield
     except SparseError:
-        ranks = {name: _rank(namespace[name]) for name in _words(source) & namespace.keys()}
-        for line in logical_lines(source):
-            if advice := _advice(line.text, ranks, namespace):
-                raise SparseError(_MESSAGE, line, advice) from None
-            ranks |= _ranks_given_by(line)
+        refuse_python(source, namespace)
         raise
+
+
+def refuse_python(source: str, namespace: Mapping[str, Any]) -> None:
+    """Raises an error about the first line of Python, if `source` has any."""
+    ranks = {name: _rank(namespace[name]) for name in _words(source) & namespace.keys()}
+    for line in logical_lines(source):
+        if advice := _advice(line.text, ranks, namespace):
+            raise SparseError(_MESSAGE, line, advice) from None
+        ranks |= _ranks_given_by(line)
 
 
 def _advice(text: str, ranks: Mapping[str, int], namespace: Mapping[str, Any]) -> str:
@@ -74,7 +79,8 @@ def _advice(text: str, ranks: Mapping[str, int], namespace: Mapping[str, Any]) -
         return _ELSEWHERE
     has_arrays = any(ranks.get(name) for name in _bare_names(statement))
     if has_arrays or any(isinstance(node, _ONLY_IN_PYTHON) for node in nodes):
-        return _advice_on_arrays(statement, ranks)
+        is_assignment = not isinstance(statement, ast.Expr)
+        return _advice_on_arrays(statement, ranks) if is_assignment else _ELSEWHERE
     return ""
 
 
@@ -129,12 +135,11 @@ class _NotSimple(Exception):
     """The statement has no simple spelling in index notation."""
 
 
-def _advice_on_arrays(
-    statement: ast.Assign | ast.AugAssign | ast.Expr, ranks: Mapping[str, int]
-) -> str:
+def _advice_on_arrays(statement: ast.stmt, ranks: Mapping[str, int]) -> str:
     """The statement in index notation if it is simple enough, and otherwise an example."""
-    target = statement.targets[0] if isinstance(statement, ast.Assign) else ast.Name("result")
-    if isinstance(statement, ast.AugAssign) or not isinstance(target, ast.Name):
+    if not isinstance(statement, ast.Assign):
+        return _IN_GENERAL
+    if not isinstance(target := statement.targets[0], ast.Name):
         return _IN_GENERAL
     spell, value = _Speller(target.id, ranks), statement.value
     try:

@@ -6,6 +6,7 @@ has already compiled every strategy's IR for the saved page, but a new format st
 
 import argparse
 import time
+from functools import partial
 from statistics import median
 
 import numpy as np
@@ -31,6 +32,10 @@ def milliseconds(action):
     return 1e3 * (time.perf_counter() - start)
 
 
+def saved_page(explorer):
+    return explorer._page().html
+
+
 def redraw(explorer, control, value):
     drawn = []
     explorer.body.observe(note := lambda _: drawn.append(time.perf_counter()), "value")
@@ -41,11 +46,11 @@ def redraw(explorer, control, value):
 
 
 def toggles():
-    snb.kernel("t = x(i)").explore()._repr_mimebundle_()  # imports and templates
+    saved_page(snb.kernel("t = x(i)").explore())  # imports and templates
     print(f"{'ms':16}{'show':>8}{'toggle':>8}{'worst':>8}{'format':>8}")
     for name, source in KERNELS.items():
         explorer = snb.kernel(source).explore()
-        show = milliseconds(explorer._repr_mimebundle_)
+        show = milliseconds(partial(saved_page, explorer))
         times = [redraw(explorer, explorer.controls["strategy"], s) for s in STRATEGIES[1:]]
         format = redraw(explorer, explorer.controls["format A"], "coo")
         print(f"{name:16}{show:8.0f}{median(times):8.1f}{max(times):8.1f}{format:8.1f}")
@@ -58,8 +63,8 @@ def large():
     for kind, strategy in ((sparse.csr_array, 4), (sparse.csc_array, 1)):
         A = kind(arrays, shape=(rows, rows))
         explorer = snb.kernel(SPMV, strategy=strategy).explore(A=A, x=rng.random(rows))
-        show = milliseconds(explorer._repr_mimebundle_)
-        size = sum(len(str(part).encode()) for part in explorer._repr_mimebundle_().values())
+        show = milliseconds(partial(saved_page, explorer))
+        size = len(saved_page(explorer).encode())
         views = [*explorer.views.options[1:], "Loops"]
         opened = ", ".join(f"{view} {redraw(explorer, explorer.views, view):.0f}" for view in views)
         print(f"\n10⁷ entries in {A.format}: {size / 1e3:.0f} KB of output in {show:.0f} ms")

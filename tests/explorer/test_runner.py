@@ -101,7 +101,7 @@ def test_a_slow_reference_leaves_the_time_and_says_why(monkeypatch):
     session = kernel_session(snb.kernel("t = u(i) * v(j)"), {"u": u, "v": u})
     job = measuring.start_measuring(session, lambda job: None, measuring.first_call(session))
     assert job.wait(60) and job.state == "done"
-    assert job.latest.agrees is None and "`none` takes over 0.3 s" in job.latest.note
+    assert job.latest.agrees is None and "sequential run takes over 0.3 s" in job.latest.note
 
 
 def test_a_slow_call_is_stopped(monkeypatch):

@@ -149,6 +149,8 @@ def test_one_thread_is_not_called_threads(inputs):
     explorer = snb.kernel(SPMV, strategy=4, threads=1).explore(**inputs)
     assert "one thread" in explorer.body.value and ">threads<" not in explorer.body.value
     assert "threads take" not in repr(explorer)
+    fill = snb.loops("def f(a):\n  for i in range(len(a)):\n    a[i] = i", threads=1)
+    assert "no other thread" in fill.explore().body.value
 
 
 def test_bulky_strategies_are_compiled_only_on_request(inputs, monkeypatch):
