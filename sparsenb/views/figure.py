@@ -114,6 +114,8 @@ def _without_variables(name: str) -> str:
     light = {f"--{name}": value for name, value in light_theme().items()}
     rules = []
     for selector, block in re.findall(r"([^{}]+)\{([^{}]*)\}", sheet(name)):
+        if re.search(r"[(\[]", selector):
+            continue  # it asks about the page, such as its theme, and cannot be split at commas
         block = re.sub(r"--[\w-]+: [^;]+;", "", block).strip()
         if block:
             rules.append(f"{selector.strip()}{{{_resolved(block, light | _hue('plain'))}}}")

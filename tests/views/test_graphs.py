@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import struct
 from functools import partial
 from xml.etree import ElementTree
@@ -122,6 +123,14 @@ def test_a_png_is_a_png_of_twice_the_size(figures, tmp_path, name):
     assert data.startswith(b"\x89PNG")
     size = 2 * round(figures[name].width), 2 * round(figures[name].height)
     assert struct.unpack(">II", data[16:24]) == size
+
+
+def test_a_files_style_sheet_has_only_rules_that_any_viewer_reads(figures):
+    """A browser drops all that follows a broken rule, and then paints each shape black."""
+    for figure in figures.values():
+        css = ElementTree.fromstring(figure.svg()).findtext("{*}style")
+        assert re.fullmatch(r"([-\w.,>+*: ]+\{[^{}]+\})+", css) and "var(" not in css
+    assert ".snb-node{fill: #fff;" in figures["graph"].svg()
 
 
 def test_a_png_that_would_have_no_text_is_refused(figures, tmp_path, monkeypatch):
