@@ -77,7 +77,7 @@ def _code(session: Session) -> Hashable:
 
 
 def _timed(row: Timing, ready: Ready) -> Timing:
-    """The row with its times. The first call is left out, unless it is too slow to repeat."""
+    """The row with its times. The first call, which may compile checks, is left out if it can be."""
     limit = measuring.LIMIT
     try:
         call = ready()
@@ -85,7 +85,7 @@ def _timed(row: Timing, ready: Ready) -> Timing:
             first = measuring.timed(call)[1]
     except OutOfTime:
         return replace(row, seconds=[limit], is_over=True)
-    if first > 5 * SLOW:
+    if first > limit:  # Python code cannot be stopped
         return replace(row, seconds=[first])
     return replace(row, seconds=repeat(ready, _BUDGET, least=1 if first > SLOW else 5))
 

@@ -113,7 +113,7 @@ def sentences(activity: Activity, compilation: Compilation) -> Iterator[str]:
         return
     launches = [op for ops in activity.recording.launches.values() for op in ops if op.label]
     if not launches:
-        yield "No loop is shared among threads, so only thread 0 works."
+        yield "None of the listed loops is shared among the threads."
     said = (_about(op, activity, compilation) for op in launches)
     yield from dict.fromkeys(said)
 
@@ -126,6 +126,8 @@ def _summary(activity: Activity) -> str:
         sentence += (
             f" This shows its first {nanoseconds(recording.recorded)}, which filled the log."
         )
+    if activity.runs:
+        sentence += " The number on a chunk counts its iterations."
     return sentence
 
 

@@ -35,7 +35,7 @@ _NARROW = 0.06  # of the width; regions that are narrower are also shown magnifi
 _TASKS: dict[Task, tuple[str, str]] = {
     "parallel": ("snb-parallel", "chunk"),
     "parallel+reduce": ("snb-reduce", "chunk of a reduction"),
-    "housekeeping": ("snb-plain", "chunk of housekeeping"),
+    "housekeeping": ("snb-t5", "chunk of housekeeping"),
     "alone": ("snb-for snb-pale", "sequential code"),
     "waiting": ("snb-t2 snb-pale", "forking, or waiting to join"),
     "python": ("snb-t0 snb-pale", "Python"),
@@ -101,10 +101,11 @@ def _draw(canvas: Canvas, activity: Activity) -> float:
 
 
 def _magnified(activity: Activity) -> tuple[int, int] | None:
-    """A few regions in a row of the loop that took longest, if they are too short to be seen."""
-    if not activity.runs:
+    """A few regions in a row of the listed loop that took longest, if they are too short to be seen."""
+    listed = [regions for launch, regions in activity.runs.items() if launch.label]
+    if not listed:
         return None
-    regions = max(activity.runs.values(), key=lambda each: sum(r.end - r.start for r in each))
+    regions = max(listed, key=lambda each: sum(r.end - r.start for r in each))
     size = min(_MAGNIFIED_REGIONS, len(regions))
     windows = [(first.start, last.end) for first, last in zip(regions, regions[size - 1 :])]
     start, end = sorted(windows, key=lambda w: w[1] - w[0])[len(windows) // 2]  # a typical one
