@@ -77,7 +77,7 @@ def _code(session: Session) -> Hashable:
 
 
 def _timed(row: Timing, ready: Ready) -> Timing:
-    """The row with its times. The first call, which may compile checks, is left out if it can be."""
+    """The row with its times, without the first call's if possible: that may compile checks."""
     limit = measuring.LIMIT
     try:
         call = ready()

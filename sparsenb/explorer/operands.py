@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparsenb.driver.operands.taking import canonical, take
-from sparsenb.notation.program import Declaration, Program
+from sparsenb.notation.program import Program
 from sparsenb.storage.results import export
 from sparsenb.storage.spelling import format_name
 from sparsenb.storage.stored import Stored
@@ -38,10 +38,12 @@ class Operands:
 
     def declared(self, program: Program) -> dict[str, Any]:
         """Each input in the format and type that the program declares."""
-        return {name: self._converted(name, program.declaration(name)) for name in self.given}
+        return {name: self._converted(name, program) for name in self.given}
 
-    def _converted(self, name: str, declared: Declaration) -> Any:
-        if declared.format is None or not declared.format.rank:
+    def _converted(self, name: str, program: Program) -> Any:
+        declared = program.declaration(name)
+        is_declared = declared.format is not None or declared.dtype is not None
+        if not is_declared or not program.rank(name):
             return self.given[name]
         key = declared.format, declared.dtype, declared.names_fill
         latest = self._latest.get(name)  # read once, since a job's thread may replace it

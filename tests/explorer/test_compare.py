@@ -58,6 +58,13 @@ def test_scipy_does_not_follow_the_format_menu(given):
         assert all(type(x) is np.ndarray for _, x in operands)
 
 
+def test_neither_side_is_timed_on_casting_to_a_declared_type():
+    kernel = snb.kernel("A: f32\n" + SPMV)
+    session = kernel_session(kernel, random_inputs(kernel))
+    _, theirs = next(scipy_rival.scipy_calls(session))
+    assert session.ready().keywords["A"].dtype == theirs.args[0].dtype == np.float32
+
+
 def test_formats_are_timed_apart_from_their_conversions():
     kernel = snb.kernel(SPMV)
     found = comparison.timings(kernel_session(kernel, random_inputs(kernel)), "x")

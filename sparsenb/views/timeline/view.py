@@ -90,18 +90,19 @@ def _draw(canvas: Canvas, activity: Activity) -> float:
         share = f"{activity.busy_share(thread):.0%} busy"
         canvas.text(_WIDTH + 8, whole.y(thread) + whole.height / 2, share, "snb-small")
     if window := _magnified(activity):
-        part = _Lanes(activity.threads, *window, y + 22)
+        part = _Lanes(activity.threads, *window, y + 34)
         left, right, bottom = whole.x(part.start), whole.x(part.end), whole.y(whole.threads)
         canvas.box(left - 1, -3, right - left + 2, bottom + 2, "snb-outline snb-plain", 0)
-        ends = ((left, y - 6), (0, part.top - 2)), ((right, y - 6), (_WIDTH, part.top - 2))
+        ends = ((left, y - 6), (0, y + 14)), ((right, y - 6), (_WIDTH, y + 14))
         canvas.lines(ends, "snb-wire snb-dotted")
         canvas.text(_WIDTH + 8, part.top + part.height / 2, "magnified", "snb-small snb-muted")
         y = _draw_lanes(canvas, part, activity.stretches)
+        _draw_forks(canvas, part, activity)
     return _draw_legend(canvas, y + 8, {stretch.task for stretch in activity.stretches})
 
 
 def _magnified(activity: Activity) -> tuple[int, int] | None:
-    """A few regions in a row of the listed loop that took longest, if they are too short to be seen."""
+    """A few successive regions of the longest listed loop, if they are too short to be seen."""
     listed = [regions for launch, regions in activity.runs.items() if launch.label]
     if not listed:
         return None
@@ -113,6 +114,17 @@ def _magnified(activity: Activity) -> tuple[int, int] | None:
         return None
     margin = (end - start) // 40 + 1
     return max(start - margin, 0), min(end + margin, activity.recording.recorded)
+
+
+def _draw_forks(canvas: Canvas, lanes: _Lanes, activity: Activity) -> None:
+    """A line across the lanes where each region starts, as far as there is room for labels."""
+    starts = sorted(region.start for regions in activity.runs.values() for region in regions)
+    free = 0
+    for x in (lanes.x(start) for start in starts if lanes.start <= start < lanes.end):
+        if x >= free:
+            canvas.lines([((x, lanes.top - 14), (x, lanes.y(lanes.threads)))], "snb-arrow snb-t2")
+            canvas.text(x + 4, lanes.top - 9, "fork", "snb-small snb-hue snb-t2")
+            free = x + 36
 
 
 def _draw_lanes(canvas: Canvas, lanes: _Lanes, stretches: Sequence[Stretch]) -> float:
