@@ -50,7 +50,10 @@ def assert_last_state_with_switches(saved):
     expect(saved.locator("[data-view=Lattice]")).to_be_visible()
     saved.locator("label", has_text="Loops").click()
     expect(saved.locator(".snb-box.snb-reduce:visible")).to_have_count(1)
+    expect(saved.locator(".snb-verdict:visible code").first).to_have_css("padding-left", "0px")
+    expect(saved.locator(".snb-cell-line")).to_be_visible()
     saved.locator("label", has_text="none").click()
+    expect(saved.locator(".snb-cell-line")).to_be_hidden()
     expect(saved.locator(".snb-verdict:visible")).to_contain_text("No loop is parallel")
 
 
