@@ -11,6 +11,8 @@ from sparsenb.explorer.measuring import First, Outcome, start_measuring
 from sparsenb.explorer.runner import Job
 from sparsenb.explorer.session import Session
 
+_FIRST_CALL = "First call only."  # it may also have compiled the checks of its operands
+
 
 class StatusBar:
     """Calls `on_end` with a job's error, or None, when the job ends in something new to show."""
@@ -36,7 +38,7 @@ class StatusBar:
 
     def start(self, first: First | None = None, asked: bool = False) -> None:
         """Times and checks the session in the background, going on from a `first` call."""
-        known = Outcome(first[1], note="Only the first call was timed.") if first else self.outcome
+        known = Outcome(first[1], note=_FIRST_CALL) if first else self.outcome
         self.reset(self.session, known)
         with self._lock:
             self.job = start_measuring(self.session, self._follow, first, asked)

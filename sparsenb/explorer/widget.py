@@ -23,9 +23,9 @@ from sparsenb.views.markup import linked, style
 
 # The next cell cancels all jobs. So that Run All still times and checks a small kernel, its cell
 # waits for a moment.
-_MOMENT = 0.3  # seconds
+_MOMENT = 0.5  # seconds
 _QUICK = 0.02  # seconds for the first call
-_SMALL = 100_000  # values, if there was no call
+_SMALL = 100_000  # values
 
 
 class Explorer(widgets.VBox):
@@ -39,7 +39,7 @@ class Explorer(widgets.VBox):
         super().__init__(_dom_classes=["snb", "snb-live"])
         self.session = session
         self._runs = runs and session.can_run
-        self._is_small = first[1] < _QUICK if first else session.input_size < _SMALL
+        self._is_small = session.input_size < _SMALL or bool(first and first[1] < _QUICK)
         self._is_restoring = False
         self._lock = threading.RLock()  # clicks and jobs redraw from different threads
         self._panels: dict[str, Panel] = {}
