@@ -132,7 +132,10 @@ class Sampler:
         self.signs[value].add(sign)
         if not (op := value.op) or op.name == "dim":
             return
-        operands = {"select": op.operands[1:], "load": op.operands[:1]}.get(op.name, op.operands)
+        operands = op.operands[:1] if op.name == "load" else op.operands
+        if op.name == "select":  # a choice by the sign of a step takes its first side
+            test = op.operands[0].op
+            operands = operands[1:2] if test and self.steps & {*test.operands[:1]} else operands[1:]
         for operand in operands:
             is_opposed = op.name in ("sub", "neg", "div") and operand is op.operands[-1]
             self.note_sign(operand, -sign if is_opposed else sign)

@@ -51,11 +51,11 @@ class Tree:
 
     kind: str
     count: int
-    where: dict[str, int]
     shares: list[range]
     partials: list[Any]
     name: str
     fate: str = "computed"
+    where: dict[str, int] = field(default_factory=dict)
     steps: tuple[Step, ...] = ()
     # The steps that lead to each value that depends on the total, while it is being followed.
     trails: dict[Value, tuple[Step, ...]] = field(default_factory=dict, repr=False)
@@ -124,7 +124,7 @@ class _Follower(BoundedInterpreter):
         bounds = (len(taken) * n // count for n in range(count + 1))
         shares = [range(*pair) for pair in pairwise(bounds)]
         trees = [
-            Tree(kind, len(iterations), self.where(), shares, partials, result.name or "total")
+            Tree(kind, len(iterations), shares, partials, result.name or "total")
             for kind, result, partials in zip(kinds, op.results, self.partials(op, taken, shares))
         ]
         totals = [combiner(t.kind)(start, t.result) for t, start in zip(trees, starts)]
@@ -173,12 +173,12 @@ class _Follower(BoundedInterpreter):
         if self.longest < 2:
             self.patience = self.fuel - _SEARCH_FUEL
         self.trees = trees
-        if not trees[0].is_whole:
-            raise Stop
         for tree, result, start, total in zip(trees, self.loop.results, starts, totals):
             if not _is_neutral(tree.kind, start):
                 tree.steps = (Step(tree.kind, (start, None), _START, total),)
-            tree.trails[result] = tree.steps
+            tree.where, tree.trails[result] = self.where(), tree.steps
+        if not trees[0].is_whole:
+            raise Stop
 
     def observe(self, op: Op, environment: Environment) -> None:
         if environment.entered or op in self.unfollowed:
