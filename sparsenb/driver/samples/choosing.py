@@ -11,12 +11,14 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 import numpy as np
 
 from sparsenb.driver.samples.cutting import Labels
+from sparsenb.driver.samples.meeting import meetings
 from sparsenb.driver.samples.shapes import ShapeSolver
 from sparsenb.notation.sizes import Use, span_of
 from sparsenb.storage.stored import Stored
 from sparsenb.storage.walking import path_to, run_of, walk, whole_coordinates
 
 _MOST_TRIED = 64  # coordinates of an axis, or entries of a tensor
+_MEETINGS = 3
 _SEARCHED = 2**16  # entries among which to look for two that share a coordinate
 
 Root = Hashable  # stands for a set of equally long axes and indices
@@ -132,16 +134,34 @@ class Chooser:
 
     def _choose(self, sparse: Mapping[str, Stored]) -> None:
         """First gives each row an entry, then more while there is room, then fills up with any."""
-        for name, stored in sparse.items():
-            for place in self._anchors(name, stored):
-                for root, at in zip(self._roots(name), place):
-                    self._add(root, [at])
+        met = list(self._meetings(sparse))
+        anchors = [
+            list(zip(self._roots(name), place))
+            for name, stored in sparse.items()
+            for place in self._anchors(name, stored)
+        ]
+        for root, at in itertools.chain(*met[:1], *anchors[:2], *met[1:], *anchors[2:]):
+            self._add(root, [at])
         leading = {name: _leading_keys(stored) for name, stored in sparse.items()}
         for is_greedy in [False] * 8 + [True] * 3:
             for name, stored in sparse.items():
                 self._grow(name, stored, leading[name], is_greedy)
         for root, size in self.sizes.items():
             self._add(root, itertools.count(step=self.blocks[root]), size)
+
+    def _meetings(self, sparse: Mapping[str, Stored]) -> Iterator[list[tuple[Root, int]]]:
+        """For each statement, a few coordinates at which its sparse operands have entries."""
+        for number, sizer in enumerate(self.solver.sizers):
+            accesses = [
+                (sparse[access.name], [subscript.indices[0] for subscript in access.subscripts])
+                for access in sizer.statement.expression.accesses
+                if access.name in sparse and all(s.plain for s in access.subscripts)
+            ]
+            if len(accesses) > 1 or any(len(set(each)) < len(each) for _, each in accesses):
+                roots = {i: self.solver.sets[number, i] for _, each in accesses for i in each}
+                table = meetings(accesses, {i: self.blocks[root] for i, root in roots.items()})
+                for row in zip(*(column[:_MEETINGS].tolist() for column in table.values())):
+                    yield [(roots[i], at * self.blocks[roots[i]]) for i, at in zip(table, row)]
 
     def _anchors(self, name: str, stored: Stored) -> list[tuple[int, ...]]:
         """The entries to start from. There are none if a range decides which entries are read."""

@@ -40,7 +40,7 @@ def _descend(stored: Stored, labels: Sequence[Labels]) -> tuple[list[np.ndarray]
             children = parents[owners] * level.size(stored.shape) + own
         else:
             bounds = np.array([parents, parents + 1])
-            owners, children = _segments(*(bounds if starts is None else starts[bounds]))
+            owners, children = segments(*(bounds if starts is None else starts[bounds]))
             is_wanted = _is_among(listed[children], wanted)
             owners, children = owners[is_wanted], children[is_wanted]
             own = listed[children]
@@ -56,7 +56,7 @@ def _keys_of(level: Level, kept: Labels) -> Labels:
     return [at // level.divisor for at in kept[:: level.divisor]]
 
 
-def _segments(firsts: np.ndarray, lasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def segments(firsts: np.ndarray, lasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For every position in these segments, the number of its segment and the position itself."""
     lengths = (lasts - firsts).astype(np.int64)
     owners = np.repeat(np.arange(len(lengths)), lengths)

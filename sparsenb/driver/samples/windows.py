@@ -38,6 +38,10 @@ class Window:
     unsorted: Sequence[str] = ()
     moves_values: bool = False
 
+    @property
+    def is_cut(self) -> bool:
+        return bool(self.kept or self.shrunk)
+
 
 def window_of(compiler: Compiler, inputs: Mapping[str, Any]) -> Window:
     """The inputs themselves if they are small, and otherwise a part of them that has entries."""
