@@ -10,6 +10,7 @@ from sparsenb.views.step import trace as tracing
 from sparsenb.views.step.trace import Trace
 from tests.kernels import dense
 from tests.views.pictures import staged, words
+from tests.views.reading import pictures
 
 A = sparse.csr_array([[2.0, 0, 3], [0, 0, 0], [0, 5, 0]])
 X = np.array([1.0, 10, 100])
@@ -25,7 +26,7 @@ def test_matvec_is_told_line_by_line(strategy):
     told = narrations(Trace(*staged("y(i) = A(i,j) * x(j)", {"A": A, "x": X}, strategy=strategy)))
     expected = [
         "Reads A.crd1[1] = 2, then sets j = 2.",
-        "Reads A.values[1] = 3 and x[2] = 100, then sets sum = 302.",
+        "Reads A.values[1] = 3 and x[2] = 100, then sets sum = 302 (was 2).",
         "Writes y[0] = 302.",
         "Reads A.pos1[1] = 2 and A.pos1[2] = 2, then skips the loop, whose range is empty.",
         "Writes y[2] = 50.",
@@ -101,3 +102,50 @@ def test_a_merge_of_blocks_finds_its_points(strategy):
     source = "A, B: bsr(1,1)\nC: dense\nC(i,j) = A(i,j) + B(i,j)"
     trace = Trace(*staged(source, {"A": A, "B": sparse.eye_array(3)}, strategy=strategy))
     assert "{A, B} ×1 {A} ×2 {B} ×2" in words(trace.frame(-1))
+
+
+def scattered(block, seed, side=400):
+    blocks = sparse.random_array((side, side), density=1.5 / side, rng=seed)
+    return sparse.kron(blocks, np.ones(block)).tobsr(block)
+
+
+@pytest.mark.parametrize("block", [(2, 2), (3, 5), (16, 16)])
+def test_a_window_has_whole_blocks_with_entries(block):
+    big = scattered(block, 0)
+    x = np.arange(1.0, big.shape[1] + 1)
+    trace = Trace(*staged("y(i) = A(i,j) * x(j)", {"A": big, "x": x}))
+    rows, columns = trace.window.kept["A"]
+    expected = big.tocsr()[rows][:, columns] @ x[columns]
+    assert np.allclose(to_dense(trace.results["y"]), expected) and expected.all()
+
+
+@pytest.mark.parametrize(
+    ("source", "block"),
+    [
+        ("C(i,j) = A(i,k) * B(k,j)", (4, 4)),
+        ("A, B: csr\nC(i,j) = A(i,j) * B(j,i)", (1, 1)),
+        ("A: dcsc\nB: coo\nt = A(i,j) * B(j,k) * A(i,k)", (1, 1)),
+        ("A, B: csr\nd(i) = A(i,i) * B(i,j)", (1, 1)),
+    ],
+)
+def test_the_operands_of_a_window_meet(source, block):
+    inputs = {"A": scattered(block, 2), "B": scattered(block, 3)}
+    assert dense(snb.kernel(source)(**inputs)).any()
+    (result,) = Trace(*staged(source, inputs)).results.values()
+    assert result.values.any()
+
+
+def test_numbers_add_up_as_they_are_told():
+    trace = Trace(*staged("t = x(i)", {"x": np.array([100.4, 0.3, 1 / 3])}, strategy="none"))
+    sums = re.findall(
+        r"x\[\d\] = (\S+), then sets \w+ = (\S+) \(was (\S+)\)", str(narrations(trace))
+    )
+    assert len(sums) == 3 and all(float(old) + float(x) == float(new) for x, new, old in sums)
+    assert pictures(trace.frame(-1))[0].arrays == {"": {(0, 0): "≈101"}}
+
+
+def test_a_narrow_card_still_says_that_it_is_transposed():
+    inputs = dict.fromkeys("ABCDE", A) | {"F": np.asfortranarray(np.ones((3, 3), np.float32))}
+    trace = Trace(*staged(f"R(i,j) = {' + '.join(f'{n}(i,j)' for n in inputs)}", inputs))
+    (card,) = (card for card in pictures(trace.frame(-2)) if card.name == "F")
+    assert "held transposed" in card.words

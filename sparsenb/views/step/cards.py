@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from sparsenb.storage.conversion import coordinates_of
+from sparsenb.storage.formats import Format
 from sparsenb.storage.stored import Stored
 from sparsenb.views.canvas import Canvas
 from sparsenb.views.cells import (
@@ -35,6 +36,8 @@ from sparsenb.views.tokens import CHARACTER_WIDTH
 _TOP = 29  # of the cells, below the title and the positions
 _BETWEEN = 16  # an array and the next
 _CUT = 14  # the room for the mark at the side on which an array goes on
+_MARGINS = 10  # that a canvas leaves around its shapes
+_TITLE_CHARACTER = 6.7
 _DOT = 11  # the side of a cell in a pattern without values
 _MEASURED = 1024  # elements of an operand's array, which set the width of its cells
 
@@ -63,28 +66,37 @@ class Array:
 
     @property
     def holds_values(self) -> bool:
-        return self.label in ("", "values", "copies")
+        return not self.label or self.label.startswith(("values", "copies"))
 
 
 @dataclass(frozen=True)
 class Card:
-    """A small sparse operand also has its `shape`, and the position of the entry at each place."""
+    """`words` describe the tensor where there is room. A `caveat` is shown in any case.
+
+    A small sparse operand also has its `shape`, and the position of the entry at each place.
+    """
 
     name: str
     words: str
     colour: str
     arrays: Sequence[Array]
+    caveat: str = ""
     shape: Place = ()
     places: Mapping[Place, int] = field(default_factory=dict)
 
     def figure(self, contents: Contents, detail: Detail) -> Figure:
         canvas = Canvas()
         with canvas.group(self.colour):
-            has_room = len(f"{self.name} {self.words}") * 6.7 <= detail.width
             with canvas.group("", self.words):
-                draw_title(canvas, self.name, self.words * has_room)
+                draw_title(canvas, self.name, self._title(detail.width))
             _Drawing(canvas, self, contents, detail).draw()
         return finished(canvas, self.name)
+
+    def _title(self, width: int) -> str:
+        choices = self.words, self.words.rpartition(", ")[0]
+        titles = (", ".join(filter(None, [words, self.caveat])) for words in choices)
+        room = width / _TITLE_CHARACTER - len(self.name) - 1
+        return next((title for title in titles if len(title) <= room), self.caveat)
 
 
 def arrays_of(name: str, stored: Stored) -> dict[str, Any]:
@@ -102,17 +114,18 @@ def card_of(
         Array(label, a.shape, cell_width(a.flat[:_MEASURED]), (cursors or {}).get(label, ()))
         for label, a in arrays_of(name, stored).items()
     ]
-    words = describe(stored) + ", held transposed" * _is_transposed(stored)
+    card = Card(name, describe(stored), colour, arrays, transposition(stored.format))
     if not (stored.format.is_sparse and stored.shape[1:] and fits(stored.shape)):
-        return Card(name, words, colour, arrays)
+        return card
     coordinates, _ = coordinates_of(stored)
     places = {place: n for n, place in enumerate(zip(*(axis.tolist() for axis in coordinates)))}
-    return Card(name, words, colour, arrays, stored.shape, places)
+    return replace(card, shape=stored.shape, places=places)
 
 
-def _is_transposed(stored: Stored) -> bool:
-    order = stored.format.dimension_order
-    return not stored.format.is_sparse and list(order) != sorted(order)
+def transposition(format: Format) -> str:
+    """The caveat for a dense tensor that the code indexes, and a card draws, in another order."""
+    order = format.dimension_order
+    return "held transposed" if not format.is_sparse and list(order) != sorted(order) else ""
 
 
 class _Drawing:
@@ -125,9 +138,9 @@ class _Drawing:
     def draw(self) -> None:
         arrays, (left, y) = self.card.arrays, self._pattern()
         longest = max(len(array.label) for array in arrays)
-        x = left + (longest * CHARACTER_WIDTH + 8) * bool(longest)
+        x = round(left + (longest * CHARACTER_WIDTH + _CUT) * bool(longest))
         for array in arrays:
-            self.canvas.text(x - 8, y + SIDE / 2, array.label, "snb-mono snb-hue snb-end")
+            self.canvas.text(x - _CUT, y + SIDE / 2, array.label, "snb-mono snb-hue snb-end")
             is_flat = len(array.shape) == 1 or not all(array.shape)
             y = (self._strip(array, x, y) if is_flat else self._grid(array, x, y)) + _BETWEEN
 
@@ -168,25 +181,30 @@ class _Drawing:
         rows = _page(shape[-2], self.detail.rows, focus[-2])
         columns = _page(shape[-1], int(room // array.width), focus[-1])
         cells = {(i, j): self._cell(array, (*focus[:-2], i, j)) for i in rows for j in columns}
-        x += len(str(shape[-2] - 1)) * TICK_CHARACTER + 8  # room for the rows' numbers
+        x += round(len(str(shape[-2] - 1)) * TICK_CHARACTER) + 8  # room for the rows' numbers
         width = _fitting(array, list(cells.values()))
         draw_grid(self.canvas, x, y, rows, columns, lambda *place: cells[place], width)
         bottom = y + len(rows) * SIDE
         if len(cells) == math.prod(shape):
             return bottom
         words = f"part of [{', '.join([*map(str, focus[:-2]), ':', ':'])}]"
-        draw_aside(self.canvas, x, bottom - 2, words if shape[2:] else "a part")
+        draw_aside(
+            self.canvas,
+            x,
+            bottom - 2,
+            words if shape[2:] else f"{len(rows)}×{len(columns)} of its cells",
+        )
         return bottom + 12
 
     def _strip(self, array: Array, x: float, y: float) -> float:
         """Draws a vector, or else the part of it around the element that was touched last."""
-        length, room = math.prod(array.shape), self.detail.width - x
-        if not length:
+        if not (length := math.prod(array.shape)):
             draw_aside(self.canvas, x, y, "empty")
             return y + SIDE
-        is_cut = length * array.width > room
-        count = int((room - 2 * _CUT) // array.width) if is_cut else length
-        part, x = _page(length, count, self._focus(array)[0]), x + _CUT * is_cut
+        # A cursor may point just past the end, and the card must not grow when it does.
+        x, margin = max(x, _CUT), max(_name_width(array.cursors) + 10, _CUT)
+        room = self.detail.width - x - margin - _MARGINS
+        part = _page(length, int(room // array.width), self._focus(array)[0])
         cells = [self._cell(array, (at,)) for at in part]
         width = _fitting(array, cells)
         draw_row(self.canvas, x, y, cells, width)
@@ -196,9 +214,7 @@ class _Drawing:
             if more:
                 with self.canvas.group("", f"{more:,} more"):
                     draw_aside(self.canvas, at, y, "⋯", "snb-middle")
-        # A cursor may point just past the end, and the card must not grow when it does.
-        reach = _name_width(array.cursors) + 10 if array.cursors else 0
-        self.canvas.corners.append((right + max(reach, 2 * _CUT * is_cut), y))
+        self.canvas.corners.append((right + margin, y))
         return y + SIDE
 
     def _draw_positions(self, array: Array, x: float, y: float, part: range, width: int) -> None:

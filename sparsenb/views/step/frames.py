@@ -18,8 +18,8 @@ from sparsenb.views.cells import width_for
 from sparsenb.views.figure import Figure
 from sparsenb.views.numerals import exact, number
 from sparsenb.views.scene import Scene
-from sparsenb.views.step.cards import Array, Card, Detail, arrays_of, card_of
-from sparsenb.views.step.layout import GAP, WIDTH, detail_for
+from sparsenb.views.step.cards import Array, Card, arrays_of, card_of, transposition
+from sparsenb.views.step.layout import BESIDE_CODE, Column, arrange, draw_columns
 from sparsenb.views.step.narration import narrate
 from sparsenb.views.step.points import Point
 from sparsenb.views.step.recorder import Recorder
@@ -41,14 +41,14 @@ class Count:
 
 @dataclass
 class Frame:
-    """`figures` stand beside a column that is `width` wide, and has the code or the `results`.
+    """The `columns` of cards stand beside the code or the `results`, which are `width` wide.
 
     `code` has each line's text, its indentation, and whether it is the current one. `variables`
     has each one's name, its short and its full spelling, and whether it has just been set.
     """
 
     narration: str
-    figures: list[Figure]
+    columns: list[list[Figure]]
     width: int = 0
     code: list[tuple[Markup, int, bool]] = field(default_factory=list)
     rows: int = 0
@@ -81,8 +81,8 @@ class NestFrames:
         current = self.script.place[step.line]
         lines = [(n, self.texts[n]) for n in self._around(current)]
         return Frame(
-            narrate(step, self.script.shown[current]),
-            [card.figure(state, self.detail) for card in self.cards],
+            narrate(step, self.script.shown[current], state.replaced),
+            draw_columns(self.columns, state),
             self.width,
             [self._line(text, n == current) for n, text in lines],
             min(sum(map(_rows, self.texts[1:])), _MOST_LINES),
@@ -121,9 +121,9 @@ class NestFrames:
         return max(round(columns * _CHARACTER) + _GUTTER, _LEAST_WIDTH)
 
     @cached_property
-    def detail(self) -> Detail:
+    def columns(self) -> list[Column]:
         state = State(self.script, self.inputs, self.steps[:1])
-        return detail_for(self.cards, state, WIDTH - self.width - GAP)
+        return arrange(self.cards, state, BESIDE_CODE)
 
     @cached_property
     def mentioned(self) -> set[str]:
@@ -172,7 +172,12 @@ class NestFrames:
         kind = "temporary" if self.nest.is_temporary else "result"
         for name, arrays in groups.items():
             arrays.sort(key=lambda array: array.holds_values)
-            cards.append(Card(name, kind * (name == self.nest.name), colour(name), arrays))
+            words, caveat = "", ""
+            if name == self.nest.name:
+                words, caveat = kind, transposition(self.nest.target.format)
+            # An update's new array has a name of its own in the code.
+            title = arrays[-1].name.partition(".")[0] if name in self.tensors else name
+            cards.append(Card(title, words, colour(name), arrays, caveat))
         return cards
 
     def _array(self, name: str) -> Array:

@@ -1,6 +1,7 @@
 """One sentence on what a line has just done."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from sparsenb.ir.listing import Line
 from sparsenb.ir.pseudocode.chores import Fold
@@ -11,11 +12,13 @@ from sparsenb.views.step.recorder import Event, Touch
 _MOST_NAMED = 4
 
 
-def narrate(step: Event, line: Line | Fold) -> str:
+def narrate(step: Event, line: Line | Fold, replaced: Mapping[str, Any]) -> str:
+    """It has every digit, and the values that were `replaced`, so that a reader can check it."""
     if isinstance(line, Fold):
         return f"Housekeeping ({line.summary})."
     reads = f"reads {_listed(map(_element, step.reads))}" if step.reads else ""
-    effects = [f"`{name} = {exact(value)}`" for name, (value, _) in step.sets.items()]
+    was = {name: f" (was `{exact(value)}`)" for name, value in replaced.items()}
+    effects = [f"`{n} = {exact(value)}`{was.get(n, '')}" for n, (value, _) in step.sets.items()]
     is_loop = bool(line.op and line.op.name in ("for", "parallel"))
     verb = "starts the iteration" if is_loop else "sets"
     parts = [

@@ -54,7 +54,10 @@ class Contents:
 
 
 class State(Contents):
-    """The contents after some steps, and how often the loops have been at each lattice point."""
+    """The contents after some steps, and how often the loops have been at each lattice point.
+
+    `replaced` has the earlier values of the variables that the last step has set.
+    """
 
     def __init__(self, script: Script, inputs: Mapping[str, Any], steps: Sequence[Event]) -> None:
         super().__init__({name: value for name, value in inputs.items() if np.ndim(value)})
@@ -79,6 +82,7 @@ class State(Contents):
         self.variables = {name: v for name, v in self.variables.items() if v[1] <= line.depth}
         self.held = {name: held for name, held in self.held.items() if held[1] <= line.depth}
         self.active = {index: at for index, at in self.active.items() if at[1] <= line.depth}
+        self.replaced = {n: self.variables[n][0] for n in step.sets if n in self.variables}
         for name, (value, depth) in step.sets.items():
             self.variables[name] = value, min(depth, self.variables.get(name, (0, depth))[1])
         self.start |= step.arrays

@@ -1,8 +1,9 @@
 """A whole run of a kernel, as numbered frames."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,7 @@ from sparsenb.views.markup import render
 from sparsenb.views.scene import Scene
 from sparsenb.views.step.cards import arrays_of, card_of
 from sparsenb.views.step.frames import Frame, NestFrames
-from sparsenb.views.step.layout import GAP, WIDTH, detail_for
+from sparsenb.views.step.layout import GAP, WIDTH, arrange, draw_columns
 from sparsenb.views.step.recorder import Recorder
 from sparsenb.views.step.script import Script
 from sparsenb.views.step.state import Contents
@@ -62,8 +63,14 @@ class Trace:
 
     def frame(self, number: int) -> Markup:
         number = range(len(self))[number]
-        frame, remark = self._frames[number](), window_remark(self.window)
-        return render("step.html", frame=frame, number=number, count=len(self), remark=remark)
+        return render(
+            "step.html",
+            frame=self._frames[number](),
+            number=number,
+            count=len(self),
+            is_window=self.window.is_cut,
+            remark=window_remark(self.window),
+        )
 
     def _execute(self, compiled: CompiledNest, threads: int, arguments: list[Any]) -> Sequence[Any]:
         """Records a nest while the budget lasts, and has machine code finish a short one."""
@@ -114,8 +121,7 @@ class Trace:
             sentence = "The trace stops here, with no result: the rest is too long to run."
             return Frame(sentence, self._cards(self._inputs, WIDTH))
         names = in_words(f"`{name}`" for name in self.results)
-        is_cut = self.window.kept or self.window.shrunk
-        sentence = f"Done. This is the result {names}{' for the window' * bool(is_cut)}."
+        sentence = f"Done. This is the result {names}{' for the window' * self.window.is_cut}."
         if self._budget < 0:
             sentence += " The trace stopped early, and machine code ran the rest."
         results = [
@@ -123,7 +129,7 @@ class Trace:
             for name, stored in self.results.items()
         ]
         width = round(min(max(240, *(figure.width for figure in results)), _RESULT_WIDTH + 40))
-        frame = Frame(sentence, self._cards(self._inputs, WIDTH - width - GAP), width)
+        frame = Frame(sentence, self._cards(self._inputs, WIDTH - width - GAP, self.results), width)
         frame.results = results
         frame.points = self._counts().points if self._counts and self._budget >= 0 else {}
         for points in frame.points.values():
@@ -131,11 +137,16 @@ class Trace:
                 point.is_active = False
         return frame
 
-    def _cards(self, tensors: Mapping[str, Stored], width: int) -> list[Figure]:
+    def _cards(
+        self, tensors: Mapping[str, Stored], width: int, old: Container[str] = ()
+    ) -> list[list[Figure]]:
+        """Cards with nothing marked. Those of `old` say that the kernel has changed them since."""
         cards = [card_of(name, s, self.scene.palette.of(name)) for name, s in tensors.items()]
+        cards = [
+            replace(c, caveat=f"{c.caveat} before".strip()) if c.name in old else c for c in cards
+        ]
         contents = Contents({n: a for item in tensors.items() for n, a in arrays_of(*item).items()})
-        detail = detail_for(cards, contents, width)
-        return [card.figure(contents, detail) for card in cards]
+        return draw_columns(arrange(cards, contents, width), contents)
 
 
 class _TooLong(Exception):

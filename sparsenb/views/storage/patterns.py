@@ -40,7 +40,7 @@ def draw_cells(
     """
     rows, columns = (1, *shape)[-2:]
     slices = list(itertools.product(*map(range, shape[:-2])))
-    label_width = len(_slice_label(slices[-1])) * TICK_CHARACTER * bool(shape[2:])
+    label_width = round(len(_slice_label(slices[-1])) * TICK_CHARACTER) * bool(shape[2:])
     across, down = max(columns * width, label_width) + _BETWEEN, rows * SIDE + _UNDER
     count = min(max(int((room + _BETWEEN) // across), 1), len(slices))
     for number, slice_ in enumerate(slices):

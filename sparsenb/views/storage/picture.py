@@ -16,7 +16,7 @@ from sparsenb.storage.stored import Stored
 from sparsenb.storage.walking import path_to, whole_coordinates
 from sparsenb.views import links
 from sparsenb.views.canvas import Canvas
-from sparsenb.views.cells import SIDE, VOID, Cell, cell_of, finished, width_for
+from sparsenb.views.cells import SIDE, VOID, Cell, cell_of, draw_cell, finished, width_for
 from sparsenb.views.figure import Figure
 from sparsenb.views.header import describe
 from sparsenb.views.numerals import exact
@@ -56,7 +56,11 @@ def tensor_figure(
     canvas = Canvas()
     with canvas.group(colour):
         draw_title(canvas, name, describe(stored))
-        _Picture(canvas, stored, name, width).draw(cuts)
+        if stored.shape:
+            _Picture(canvas, stored, name, width).draw(cuts)
+        else:
+            cell = cell_of(stored.values.flat[0], "snb-entry")
+            draw_cell(canvas, 0, 20, width_for([cell.text]), cell)
     return finished(canvas, f"{name} {describe(stored)}".strip())
 
 
