@@ -10,6 +10,7 @@ from sparsenb.driver.running.binding import bind
 from sparsenb.views.storage.picture import tensor_figure
 from sparsenb.views.storage.view import storage_view
 from tests.views.pictures import staged, words
+from tests.views.reading import pictures, spells
 
 MATRIX = np.array([[11.0, 0, 0, 12], [0, 0, 0, 0], [0, 13, 0, 0], [0, 0, 14, 15]])
 
@@ -21,9 +22,13 @@ def lit_by(figure, text):
     return [said for classes, said in groups if key in classes]
 
 
-def storage(source, inputs, threads=2):
+def view(source, inputs, threads=2):
     scene, compiler, inputs = staged(source, inputs)
-    return words(storage_view(scene, bind(compiler.program, inputs).stored, threads, inputs))
+    return storage_view(scene, bind(compiler.program, inputs).stored, threads, inputs)
+
+
+def storage(source, inputs, threads=2):
+    return words(view(source, inputs, threads))
 
 
 def test_an_entry_lights_its_segment_its_coordinate_and_its_value():
@@ -64,3 +69,40 @@ def test_threads_get_chunks_with_equal_entries():
     assert "16 chunks of 100 entries" in storage("y(i) = A(i,j) * x(j)", inputs)
     assert "2 chunks of 800 entries, one for each" in storage("y(j) = A(i,j) * x(i)", inputs)
     assert "chunks" not in storage("y(i) = A(i,j) * x(j)", inputs, threads=1)
+
+
+def test_unsorted_entries_are_drawn_as_they_are():
+    matrix = sparse.csr_array(([100.4, 2, 0.3, 7], [2, 0, 2, 1], [0, 3, 4]), (2, 3))
+    html = view("y(i) = max[j](A(i,j))", {"A": matrix})
+    (drawn,) = (picture.arrays for picture in pictures(html))
+    assert [drawn["crd1"][0, n] for n in range(4)] == ["2", "0", "2", "1"]
+    assert [drawn["values"][0, n] for n in range(4)] == ["100.4", "2", "0.3", "7"]
+    assert drawn[""][0, 2] == "100.7" and "The loops read a sorted, merged copy" in words(html)
+    assert "read them as they are" in storage("y(i) = A(i,j)", {"A": matrix})
+    assert matrix.indices.tolist() == [2, 0, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("source", "matrix", "own"),
+    [
+        ("A: csc\ny(i) = A(i,j)", sparse.csr_array(MATRIX), "csr"),
+        ("A: csr f32\ny(i) = A(i,j)", sparse.csr_array(MATRIX), "float64"),
+        ("y(i) = A(i,j)", sparse.lil_array(MATRIX), "SciPy's lil"),
+    ],
+)
+def test_a_copy_is_called_one(source, matrix, own):
+    assert f"a converted copy: your A is {own}." in storage(source, {"A": matrix})
+
+
+@pytest.mark.parametrize(("side", "count"), [(8, 19), (12, 144), (1000, 128)])
+def test_every_value_of_a_small_matrix_is_shown(side, count):
+    matrix = sparse.random_array((side, side), density=count / side**2, format="csr", rng=0)
+    (picture,) = pictures(view("y(i) = A(i,j)", {"A": matrix}))
+    assert all(spells(picture.arrays["values"][0, n], matrix.data[n]) for n in range(count))
+
+
+def test_a_gap_in_a_long_array_is_counted_and_has_no_cell():
+    html = view("t = x(i)", {"x": np.arange(1000.0)})
+    cells = pictures(html)[0].arrays["values"]
+    assert all(text == str(at) for (_, at), text in cells.items()) and (0, 999) in cells
+    assert f"⋯ {1000 - len(cells)} more ⋯" in words(html)
