@@ -61,12 +61,14 @@ class _Runs:
     def __init__(self, scene: Scene, part: Part, given: Sequence[Any] | None) -> None:
         self.scene, self.function = scene, part.sequential
         self.witnesses = {
-            d.subject: d.evidence for d in part.decisions if isinstance(d.evidence, Dependence)
+            d.evidence.arrow.carrier: d.evidence
+            for d in part.decisions
+            if isinstance(d.evidence, Dependence)
         }
-        loops = [op for op in self.function.walk() if op.label]
-        self.carriers = {
-            op.attrs["label"] for op in loops if op.results or op.label in self.witnesses
-        }
+        # Whether these loops carry a dependence is up to the data. The other carriers always do.
+        self.doubtful = {label for label, witness in self.witnesses.items() if witness.unknowns}
+        scalars = (op.attrs["label"] for op in self.function.walk() if op.label and op.results)
+        self.carriers = {*scalars, *self.witnesses}
         self.real: Trace | None = None
         self.fails = False
         if given is not None:
@@ -80,7 +82,7 @@ class _Runs:
     @cached_property
     def sample(self) -> tuple[Trace, str]:
         """A run on sample arguments, and words for those that steer it."""
-        hints = [witness.guess for witness in self.witnesses.values()]
+        hints = [witness.guess for witness in self.witnesses.values() if not witness.unknowns]
         if not (sample := best_sample(self.function, self.carriers, hints, _FUEL)):
             return Trace(), ""
         sampler = Sampler(self.function)
@@ -92,8 +94,9 @@ class _Runs:
         missing = [loop for loop in chain if loop.label in self.witnesses.keys() - space.carriers]
         if space.points:
             sentences = [origin, *space.remarks()]
-            if is_real and space.is_finished and (unseen := _not_in(space.trace, missing)):
-                sentences.append(f"On these arguments, no conflict ties {unseen}.")
+            if is_real and (unseen := _not_in(space.trace, missing)):
+                extent = "On these arguments" if space.is_finished else "In the start of this run"
+                sentences.append(f"{extent}, no conflict ties {unseen}.")
                 missing = []
             yield Space(chain, space.figure(self.scene.palette), " ".join(sentences))
         else:
@@ -105,7 +108,7 @@ class _Runs:
         """The iterations to draw, where they come from, and whether that is the user's data."""
         real = self.real and IterationSpace(chain, self.real)
         on_real = "Each dot is an iteration, on your arguments."
-        if real and real.points and (real.is_finished or real.shows(self.carriers)):
+        if real and real.points and (real.is_finished or real.shows(self.carriers - self.doubtful)):
             return real, on_real, True
         excuse = "The function fails on your arguments. " * self.fails
         if real and real.is_finished:
@@ -132,6 +135,7 @@ class _Runs:
             space = IterationSpace(loops, Trace([arrow.source, arrow.target], {arrow: None}))
             index = arrow.carrier.indices[0]
             caption = f"These are only the two iterations that the reason for `{index}` names."
+            caption += " They conflict on some data." * bool(witness.unknowns)
             yield Space((), space.figure(self.scene.palette), caption)
 
 

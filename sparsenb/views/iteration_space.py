@@ -21,9 +21,11 @@ from sparsenb.views.palette import Palette, kind_class
 from sparsenb.views.tokens import CHARACTER_WIDTH
 
 Values = tuple[int, ...]  # of the loops' variables; a square has fewer than a dot
+Ends = tuple[Values, Values, str]  # of an arrow, with its variable
 
 _SPACING, _RADIUS = 40, 5
 _MOST_PANELS, _MOST_ROWS, _MOST_COLUMNS = 3, 8, 8
+_MOST_ARROWS = 120  # more would hide each other, so a third as many are drawn
 _EXAMPLES = 3  # arrows of each sort for which the grid grows, if it would show none
 _LINES = {"flow": "", "anti": "snb-dashed", "output": "snb-dotted"}
 _MEANINGS = {
@@ -45,7 +47,8 @@ class IterationSpace:
         self.all_arrows = self._arrows()
         self.shown = self._first_keys()
         self._show_each_sort_of_arrow()
-        self.arrows = {ends: a for ends, a in self.all_arrows.items() if self._is_in_sight(ends)}
+        self.in_sight = list(filter(self._is_in_sight, self.all_arrows))
+        self.arrows = {ends: self.all_arrows[ends] for ends in self._uncrowded(self.in_sight)}
         self.carriers = {arrow.carrier for arrow in self.arrows.values()}
 
     def shows(self, carriers: Collection[LoopLabel]) -> bool:
@@ -56,6 +59,8 @@ class IterationSpace:
     def remarks(self) -> Iterator[str]:
         if not self.arrows:
             yield "None of those drawn must wait for another."
+        if len(self.arrows) < len(self.in_sight):
+            yield "Only the first arrows of each loop and kind are drawn."
         if self.starts:
             yield f"Columns count from each row's first `{self.labels[-1].indices[0]}`."
         if not (self.is_finished and all(map(self.has_place, self.points))):
@@ -73,9 +78,9 @@ class IterationSpace:
         is_wide = any(row[1:] for row in rows.values())
         return {key: row[0] for key, row in rows.items()} if follow_on and is_wide else {}
 
-    def _arrows(self) -> dict[tuple[Values, Values, str], Arrow]:
+    def _arrows(self) -> dict[Ends, Arrow]:
         """By their ends and variable. Of several such, a flow says the most."""
-        found: dict[tuple[Values, Values, str], Arrow] = {}
+        found: dict[Ends, Arrow] = {}
         for arrow in sorted(self.trace.arrows, key=lambda arrow: arrow.kind != "flow"):
             if arrow.carrier in self.labels:
                 ends = self._project(arrow.source), self._project(arrow.target)
@@ -120,19 +125,30 @@ class IterationSpace:
     def has_place(self, values: Values) -> bool:
         return all(key in shown for key, shown in zip(self.keys(values), self.shown))
 
-    def _is_in_sight(self, ends: tuple[Values, Values, str]) -> bool:
+    def _is_in_sight(self, ends: Ends) -> bool:
         return self.has_place(ends[0]) and self.has_place(ends[1])
 
-    def _show_each_sort_of_arrow(self) -> None:
+    def _by_sort(self, arrows: Iterable[Ends]) -> Iterable[list[Ends]]:
+        """Groups arrows by their loop, variable and kind."""
         sorts = defaultdict(list)
-        for ends, arrow in self.all_arrows.items():
-            sorts[arrow.carrier, arrow.variable].append(ends)
-        for arrows in sorts.values():
+        for ends in arrows:
+            arrow = self.all_arrows[ends]
+            sorts[arrow.carrier, arrow.variable, arrow.kind].append(ends)
+        return sorts.values()
+
+    def _show_each_sort_of_arrow(self) -> None:
+        for arrows in self._by_sort(self.all_arrows):
             if not any(map(self._is_in_sight, arrows)):
                 for source, target, _ in arrows[:_EXAMPLES]:
                     for keys in map(self.keys, (source, target)):
                         for key, shown in zip(keys, self.shown):
                             shown.add(key)
+
+    def _uncrowded(self, arrows: list[Ends]) -> list[Ends]:
+        if len(arrows) <= _MOST_ARROWS:
+            return arrows
+        sorts = list(self._by_sort(arrows))
+        return [ends for sort in sorts for ends in sort[: max(_MOST_ARROWS // 3 // len(sorts), 1)]]
 
     def figure(self, palette: Palette) -> Figure:
         return _Drawing(self, palette).draw()

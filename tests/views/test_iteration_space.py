@@ -90,6 +90,16 @@ def test_csr_loops_are_drawn_on_the_real_matrix(rows):
     assert ("more iterations" in markup) == (rows > 5)
 
 
+def test_a_scatter_is_drawn_on_the_real_matrix():
+    matrix = sparse.random_array((300, 300), density=0.02, format="csr", rng=1)
+    arguments = [np.zeros(300), np.ones(300), matrix.indptr, matrix.indices, 0]
+    markup = drawn(SPMV.format("to[p]"), arguments)
+    found = list(arrows(markup))
+    assert found and "sample" not in markup
+    for _, (column,), _, (_, (_, p)), (_, (_, later)) in found:
+        assert matrix.indices[p] == matrix.indices[later] == column
+
+
 def test_captions_say_whose_arguments_are_drawn():
     histogram, ones = "for i in range(n): a[at[i]] += 1", np.ones(4)
 

@@ -57,8 +57,8 @@ ROWS = sparse.random_array((3000, 3000), density=0.003, format="csr", rng=0)
     [
         ("t = a(i) * a(i)", {"a": np.ones(1000)}, "t", 1000, "1,000 iterations"),
         ("t = a(i) * a(i)", {"a": LONG}, "t", LONG @ LONG, "300,000 iterations"),
-        ("t += a(i)", {"t": 100.0, "a": np.ones(9)}, "t", 109, "100 + □"),
-        ("t = -3 * sum[i](a(i))", {"a": np.ones(9)}, "t", -27, "□"),
+        ("t += a(i)", {"t": 100.0, "a": np.ones(9)}, "t", 109, "100 + 9"),
+        ("t = -3 * sum[i](a(i))", {"a": np.ones(9)}, "t", -27, "(-3) * 9"),
         ("t = max[i](a(i))", {"a": NEGATIVE}, "t", 0, "the absent entries"),
         ("t = sum[i](exp(a(i)))", {"a": NEGATIVE}, "t", np.exp(NEGATIVE.toarray()).sum(), "absent"),
         ("y(i) = b(i) - A(i,j)", {"A": np.ones((2, 9)), "b": np.ones(2)}, "y[0]", -8, "i = 0"),
@@ -84,7 +84,7 @@ def test_a_run_that_is_too_long_says_so(monkeypatch):
     monkeypatch.setattr(view, "_FUEL", 400)
     markup = kernel_view("t = a(i)", {"a": LONG})
     ((name, _, numbers),) = trees(markup)
-    assert name.endswith("so far") and "The first 8 of the loop's 300,000" in words(markup)
+    assert name.endswith("so far") and "the first 8 of the loop's 300,000" in words(markup)
     assert_close(numbers[-1], LONG[:8].sum())
 
 

@@ -29,10 +29,7 @@ _SEARCH_FUEL = 3_000  # for finding a longer run of an inner loop, once there is
 
 @dataclass(frozen=True)
 class Step:
-    """An operation after the loop. `operands` has None where the total goes in.
-
-    `note` says what the other operand is.
-    """
+    """An operation after the loop. `note` says what the total meets in it."""
 
     name: str
     operands: tuple[Any, ...]
@@ -175,7 +172,7 @@ class _Follower(BoundedInterpreter):
         self.trees = trees
         for tree, result, start, total in zip(trees, self.loop.results, starts, totals):
             if not _is_neutral(tree.kind, start):
-                tree.steps = (Step(tree.kind, (start, None), _START, total),)
+                tree.steps = (Step(tree.kind, (start, tree.result), _START, total),)
             tree.where, tree.trails[result] = self.where(), tree.steps
         if not trees[0].is_whole:
             raise Stop
@@ -201,7 +198,7 @@ class _Follower(BoundedInterpreter):
                 if side in trails:
                     trails[result] = trails[side]
                 elif op.operands[0] in trails:
-                    step = Step("select", (None,), "", self.environment[result])
+                    step = Step("select", (is_true,), "", self.environment[result])
                     trails[result] = *trails[op.operands[0]], step
         elif op.name in ELEMENTWISE and (sources := [x for x in op.operands if x in trails]):
             source = max(sources, key=lambda value: len(trails[value]))
@@ -218,8 +215,7 @@ class _Follower(BoundedInterpreter):
         note = self.note(tree, op, others[0]) if others else ""
         if note == _START and _is_neutral(tree.kind, self.environment[others[0]]):
             return ()
-        operands = tuple(None if x is source else self.environment[x] for x in op.operands)
-        return (Step(op.name, operands, note, result),)
+        return (Step(op.name, tuple(self.read(op.operands)), note, result),)
 
     def note(self, tree: Tree, op: Op, operand: Value) -> str:
         if "combines" in op.attrs and op.result.name == tree.name:

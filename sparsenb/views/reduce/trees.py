@@ -54,17 +54,17 @@ def _actions(steps: Sequence[Step]) -> list[tuple[str, str, Any]]:
 
 
 def _action(step: Step) -> str:
-    """Such as "□ * 3" or "max(□, 0)", where the box is the value above."""
-    operands = ["□" if operand is None else spelled(operand) for operand in step.operands]
-    operands = [f"({text})" if text.endswith("j") else text for text in operands]
+    """Such as "3 * (-2)" or "max(-1, 0)"."""
+    operands = list(map(spelled, step.operands))
     operator = OPERATORS.get(step.name)
     if step.name == "select":
-        return "chosen by □"
+        return f"chosen by {operands[0]}"
     if step.name == "cast":
-        return f"{step.result.dtype}(□)"
+        return f"{step.result.dtype}({operands[0]})"
     if operator is None or operator.spelling.isidentifier():
         return f"{operator.spelling if operator else step.name}({', '.join(operands)})"
-    return f" {operator.spelling} ".join(operands) if operands[1:] else f"{operator.spelling}□"
+    terms = [f"({text})" if text[0] == "-" or text[-1] == "j" else text for text in operands]
+    return f" {operator.spelling} ".join(terms) if terms[1:] else operator.spelling + terms[0]
 
 
 def _wires(canvas: Canvas, sources: Sequence[float], x: float, y: float) -> None:
