@@ -84,7 +84,8 @@ def test_a_toggle_makes_a_reduce_block(notebook):
     )
     explorer.open("Reduce")
     expect(explorer.body).to_contain_text("scf.reduce(")
-    expect(explorer.body.locator(".snb-partials text").last).to_have_text("5043")
+    expect(explorer.body.locator(".snb-partial").last).to_have_text("5043")
+    expect(explorer.body.locator(".snb-partials text").last).to_have_text("y[2]")
     assert notebook.evaluate("y") == "'untouched'"
     expect(notebook.explorer(NUMBERS["sum"]).body.locator("[data-strategy=none]")).to_be_visible()
     assert notebook.page.evaluate("window.hacked") is None
@@ -168,7 +169,9 @@ def test_loops_toggles_and_arrows(notebook):
     explorer.press("on")
     expect(explorer.body).to_contain_text("1 of 2 loops is parallel")
     explorer.open("Dependences")
-    expect(explorer.body.locator(".snb-dependence")).to_have_count(4)
+    arrows = explorer.body.locator(".snb-dependence")  # on a sample of six elements
+    expect(arrows.filter(has_text="a[")).to_have_count(4)
+    expect(arrows.filter(has_text="s: flow")).to_have_count(5)
     explorer.press("0")
     expect(explorer.root.locator(".snb-cell-line")).to_contain_text("--max-nested 0")
     assert notebook.evaluate("float(sweep(np.zeros(4)))") == "6.0"
