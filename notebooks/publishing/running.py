@@ -15,6 +15,7 @@ METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python", "pygments_lexer": "ipython3"},
 }
+_SPENT_PROGRESS = {"text/plain": ""}  # what a cell leaves if it took over a second this time
 
 
 def tutorials() -> list[Path]:
@@ -37,4 +38,6 @@ def executed(notebook: NotebookNode, form: str) -> NotebookNode:
     notebook.metadata = nbformat.from_dict(METADATA)
     for cell in notebook.cells:
         cell.metadata.clear()
+        if cell.cell_type == "code":
+            cell.outputs = [o for o in cell.outputs if o.get("data") != _SPENT_PROGRESS]
     return notebook
