@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from markupsafe import Markup
@@ -51,36 +52,45 @@ def stories(scene: Scene, arguments: Arguments) -> Iterator[Story]:
     fuel = _FUEL / max(len(reductions) / 2, 1)
     for number, (part, loop) in enumerate(reductions):
         stages = stages_of(part, loop.label) if number < _MOST_STAGED else None
-        yield Story(loop, stages, *_trees(part, loop, arguments, fuel))
+        yield Story(loop, stages, *_trees_and_remark(part, loop, arguments, fuel))
 
 
-def _trees(part: Part, loop: Loop, arguments: Arguments, fuel: float) -> tuple[list[Tree], str]:
+def _trees_and_remark(
+    part: Part, loop: Loop, arguments: Arguments, fuel: float
+) -> tuple[list[Tree], str]:
     """The loop's trees on the data, or for a user's loops without any, on a sample."""
-    given, data, remark = arguments(part), "this data", ""
-    if given is None:
-        if part.nest:
-            return [], ""
-        if not (sample := best_sample(part.sequential, (), (), _SAMPLE_FUEL)):
-            return [], "No sample arguments were found on which this loop runs."
-        sampler = Sampler(part.sequential)
-        given, data = sampler.arguments(sample.guess), "the sample arguments"
-        words = describe(part.sequential, given, {*part.sequential.arguments, *sampler.numbers})
-        remark = f"Sample arguments: {', '.join(words)}." if words else ""
+    if (given := arguments(part)) is not None:
+        trees, problem = _trees(part, loop, given, fuel, lambda: arguments(part) or ())
+        return trees, problem and f"On this data, {problem}"
+    if part.nest:
+        return [], ""
+    function = part.sequential
+    sample = best_sample(function, (), (), _SAMPLE_FUEL)
+    if not (sample and any(loop.label in point.loops for point in sample.trace.points)):
+        return [], "No sample arguments were found on which this loop runs."
+    sampler = Sampler(function)
+    fresh = partial(sampler.arguments, sample.guess)
+    trees, problem = _trees(part, loop, fresh(), fuel, fresh)
+    words = describe(function, fresh(), {*function.arguments, *sampler.numbers})
+    remark = f"Sample arguments: {', '.join(words)}." if words else ""
+    return trees, f"{remark} On these, {problem}" if problem else remark
 
-        def arguments(part: Part) -> Sequence[Any]:
-            return sampler.arguments(sample.guess)
 
+def _trees(
+    part: Part, loop: Loop, given: Sequence[Any], fuel: float, fresh: Callable[[], Sequence[Any]]
+) -> tuple[list[Tree], str]:
+    """The trees, or a clause that says why there are none. A second try needs `fresh` arguments."""
     try:
         try:
             trees = find_trees(part, loop.op, given, fuel)
         except OutOfFuel:
-            trees = find_trees(part, loop.op, arguments(part) or (), fuel / 4, most=SHARES)
+            trees = find_trees(part, loop.op, fresh(), fuel / 4, most=SHARES)
     except OutOfFuel:
-        return [], f"On {data}, too much runs before a tree of partial results is complete."
+        return [], "the run is too long to follow as far as a tree of partial results."
     except FAILURES as error:
         cause = str(error).partition("\n")[0]
-        return [], f"There is no tree of partial results, since the run fails on {data}. {cause}"
-    return trees, remark if trees else f"On {data}, the loop has no iterations."
+        return [], f"the run fails before there is a tree of partial results. {cause}"
+    return trees, "" if trees else "the loop has no iterations."
 
 
 def _reductions(scene: Scene) -> Iterator[tuple[Part, Loop]]:
