@@ -61,6 +61,8 @@ class Kernel:
         for replay in self._caller.replays:
             if (result := replay(inputs)) is not NotImplemented:
                 return result
+        if (meant := self.given(inputs)) is not self:
+            return meant(**inputs)
         if "out" not in inputs:
             return self._caller.run(inputs)
         if (out := inputs.pop("out")) is None:
@@ -70,7 +72,7 @@ class Kernel:
 
     def explain(self, /, **inputs: Any) -> Compilation:
         """What the compiler makes of these inputs, or of the declared formats. Nothing runs."""
-        return Compilation.of(explain(self.compiler, stored_inputs(inputs)))
+        return Compilation.of(explain(self.given(inputs).compiler, stored_inputs(inputs)))
 
     def explore(self, /, **inputs: Any) -> Any:
         """The explorer widget, on these inputs or else on sample data."""
@@ -78,14 +80,20 @@ class Kernel:
             from sparsenb.explorer.opening import explore_kernel  # views load only when wanted
 
         is_sample = self.program.inputs and not inputs
-        return explore_kernel(self, None if is_sample else stored_inputs(inputs))
+        return explore_kernel(self.given(inputs), None if is_sample else stored_inputs(inputs))
 
     def timeline(self, /, **inputs: Any) -> "Figure":
         """Runs the kernel a few times, and draws what each thread did in the fastest call."""
         with IMPORTING:
             from sparsenb.explorer.timelines import kernel_timeline
 
-        return kernel_timeline(self, stored_inputs(inputs))
+        return kernel_timeline(self.given(inputs), stored_inputs(inputs))
+
+    def given(self, variables: Mapping[str, Any]) -> "Kernel":
+        """This kernel, with `u8(i)` read as an access and not a cast if there is an array `u8`."""
+        doubtful = self.program.doubtful_casts - self.formats.keys()
+        names = [name for name in doubtful if name in variables and not callable(variables[name])]
+        return self.replace(formats=dict.fromkeys(names, "") | self.formats) if names else self
 
     def replace(self, **changes: Any) -> "Kernel":
         """The same source with some options changed."""

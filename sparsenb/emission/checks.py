@@ -1,11 +1,16 @@
-"""Checks on index arrays that nobody has validated, made just as the kernel reads them."""
+"""Checks that a kernel makes as it runs: on unvalidated index arrays, and on regrouped products."""
+
+from math import inf
 
 from sparsenb.emission.parameters import Parameters
-from sparsenb.ir.builder import Builder
+from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Value
+from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import INDEX
 from sparsenb.notation.tree import Access
-from sparsenb.support.errors import CorruptOperand
+from sparsenb.support.errors import CorruptOperand, OutOfRange
+
+_MODEST, _NEARLY_UNDERFLOWS = 2.0**64, 2.0**-960
 
 
 def check_lengths(b: Builder, parameters: Parameters, access: Access) -> None:
@@ -39,6 +44,30 @@ def check_segment(b: Builder, tensor: str, first: Value, last: Value, coordinate
 def check_coordinate(b: Builder, tensor: str, coordinate: Value, extent: Value) -> None:
     with b.at(housekeeping="check", tensor=tensor):
         _require(b, tensor, b.op("below", coordinate, extent), "a coordinate is in range")
+
+
+def check_range(
+    b: Builder, operator: str, operands: Values, product: Value, present: Value, has_nan: bool
+) -> None:
+    """Stops the kernel if moving a factor out of a sum may have cost more than rounding.
+
+    That is so if the product is not finite, or if the factor magnifies a sum that has underflowed.
+    """
+    with b.at(housekeeping="check"):
+        first, second, size = (_magnitude(b, value) for value in (*operands, product))
+        if operator == "mul":
+            total, is_modest = second, b.negate(b.op("gt", first, _MODEST))
+        else:
+            total, is_modest = first, b.negate(b.op("lt", second, 1 / _MODEST))
+        is_precise = b.op("or", is_modest, b.negate(b.op("lt", total, _NEARLY_UNDERFLOWS)))
+        in_range = b.op("and", b.op("ne" if has_nan else "lt", size, inf), is_precise)
+        b.require(b.op("or", b.negate(present), in_range), "the product is in range", OutOfRange)
+
+
+def _magnitude(b: Builder, value: Value) -> Value:
+    if value.type.element.kind != "c":
+        return b.op("abs", value)
+    return b.add(*(b.op("abs", arithmetic.apply(b, part, [value])) for part in ("real", "imag")))
 
 
 def _require(b: Builder, tensor: str, condition: Value, message: str) -> None:

@@ -13,6 +13,7 @@ from sparsenb.ir.builder import Values
 from sparsenb.notation.expression import Expr
 from sparsenb.planning.absence import leaves, may_be_present, structure
 from sparsenb.planning.lattice import LatticeTooLarge, iterators, points
+from sparsenb.support.stack import recursive
 
 Body = Callable[[Scope, Values], Values]
 
@@ -54,6 +55,7 @@ class Loops:
         present = self.evaluator.holds(structure(expression), scope)
         return self.builder.if_(present, then, lambda: carried)
 
+    @recursive
     def nest(
         self, indices: Sequence[str], expression: Expr, scope: Scope, carried: Values, body: Body
     ) -> Values:

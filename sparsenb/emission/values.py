@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from sparsenb.emission.checks import check_range
 from sparsenb.emission.levels import Levels
 from sparsenb.emission.scope import Scope
-from sparsenb.ir.builder import Values, named
+from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
-from sparsenb.ir.types import scalar_type
+from sparsenb.ir.types import Scalar, scalar_type
 from sparsenb.notation.expression import Expr
 from sparsenb.notation.tree import (
     Access,
@@ -32,7 +33,8 @@ from sparsenb.planning.absence import (
 from sparsenb.planning.lattice import without_absent_term
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import OPERATORS
-from sparsenb.support.promotion import dtype_name
+from sparsenb.support.promotion import accumulator, dtype_name
+from sparsenb.support.stack import recursive
 
 RunLoops = Callable[[Sequence[str], Expr, Scope, Values, Callable[[Scope, Values], Values]], Values]
 
@@ -45,6 +47,7 @@ class Evaluator:
         self.builder = levels.builder
         self.run_loops = run_loops
 
+    @recursive
     def hoist(self, node: Expr, scope: Scope) -> None:
         """Computes the largest parts that no deeper loop can change."""
         if all(index in scope.coordinates for index in node.indices):
@@ -81,6 +84,7 @@ class Evaluator:
     def _fill(self, node: Expr) -> Value:
         return self.builder.constant(absence(node).fill, scalar_type(node.dtype))
 
+    @recursive
     def _compute(self, node: Expr, scope: Scope) -> Value:
         b, type = self.builder, scalar_type(node.dtype)
         match node:
@@ -122,9 +126,13 @@ class Evaluator:
         if node.operator not in OPERATORS:
             return arithmetic.convert(self.builder, arguments[0], scalar_type(node.dtype))
         result = arithmetic.apply(self.builder, node.operator, arguments)
+        present = self.builder.truth(True)
         if node.dtype.kind in "fc" and annihilators(node):  # 0 * inf would be NaN
             present = self.holds(absence(node).support, scope)
-            return self.builder.select(present, result, self._fill(node))
+            result = self.builder.select(present, result, self._fill(node))
+        if node.regrouped:
+            has_nan = self.levels.nest.sizes.has_nan
+            check_range(self.builder, node.operator, arguments, result, present, has_nan)
         return result
 
     def _changes_a_zero(self, node: Apply, kept: Expr) -> bool:
@@ -149,13 +157,23 @@ class Evaluator:
         def accumulate(scope: Scope, carried: Values) -> Values:
             total, any_term = map(named, carried, names)
             with b.at(span=node.span):
-                total = arithmetic.apply(b, node.operator, [total, self.value(node.body, scope)])
+                total = combined(b, node.operator, total, self.value(node.body, scope))
             # Left unfolded even if it is `or True`, so that it still reads as a reduction.
             flags = [any_term, self.is_present(node.body, scope)]
             return [total, b.emit("or", flags, [any_term.type], unfolded=True).result]
 
         names = operator.reduction, "has_term"
-        initial = [b.identity(node.operator, scalar_type(node.dtype)), b.truth(False)]
+        initial = [b.identity(node.operator, total_type(node.operator, node.dtype)), b.truth(False)]
         total, any_term = self.run_loops(node.over, node.body, scope, initial, accumulate)
         scope.computed[Present(node)] = named(any_term, names[1])
-        return named(total, names[0])
+        return arithmetic.convert(b, named(total, names[0]), scalar_type(node.dtype))
+
+
+def total_type(operator: str | None, dtype: np.dtype) -> Scalar:
+    """The type of a reduction's running total."""
+    return scalar_type(accumulator(dtype) if operator == "add" else dtype)
+
+
+def combined(b: Builder, operator: str, total: Value, term: Value) -> Value:
+    """A running total with one more term, which may be of a narrower type."""
+    return arithmetic.apply(b, operator, [total, arithmetic.convert(b, term, total.type.element)])

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Block, Function, Op, Value, block_like
 from sparsenb.support.decisions import Decision
+from sparsenb.support.stack import recursive
 
 
 class Rewriter:
@@ -38,6 +39,7 @@ class Rewriter:
             self.mapping[old] = named(new, old.name)
         self.builder.origin = outer
 
+    @recursive
     def inline(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
         """Rewrites a block at the builder's place, and returns its terminator's operands."""
         self.mapping.update(zip(block.arguments, arguments))
@@ -54,6 +56,7 @@ class Rewriter:
         copied.attrs.update(op.attrs)
         return copied
 
+    @recursive
     def copy_block(self, block: Block) -> Block:
         fresh = block_like(block.arguments)
         self.mapping.update(zip(block.arguments, fresh.arguments))

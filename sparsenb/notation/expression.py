@@ -11,6 +11,7 @@ import numpy as np
 
 from sparsenb.support.caching import cached_property
 from sparsenb.support.source import Span
+from sparsenb.support.stack import recursive
 
 if TYPE_CHECKING:
     from sparsenb.notation.tree import Access
@@ -32,7 +33,7 @@ class Expr:
 
     dtype: np.dtype = field(default=np.dtype(float), kw_only=True)
     weak: bool = field(default=False, kw_only=True)
-    span: Span = field(default=_NOWHERE, kw_only=True, repr=False)
+    span: Span = field(default=_NOWHERE, kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.height > _TALL:
@@ -45,6 +46,7 @@ class Expr:
     def with_children(self, *children: Expr) -> Expr:
         return self
 
+    @recursive
     def map(self, change: Callable[[Expr], Expr]) -> Expr:
         changed = [change(child) for child in self.children]
         same = all(new is old for new, old in zip(changed, self.children))
@@ -75,7 +77,7 @@ class Expr:
     @cached_property
     def _key(self) -> tuple[Any, ...]:
         # The repr of a number tells -0.0 from 0.0, and lets NaN equal itself.
-        parts = (getattr(self, part.name) for part in fields(self) if part.name != "span")
+        parts = (getattr(self, part.name) for part in fields(self) if part.compare)
         return type(self), *(repr(p) if isinstance(p, np.inexact | float) else p for p in parts)
 
     @cached_property

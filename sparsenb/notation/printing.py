@@ -15,6 +15,8 @@ from sparsenb.notation.tree import (
     Reduce,
 )
 from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS, POWER, SUM, UNARY
+from sparsenb.support.promotion import dtype_name
+from sparsenb.support.stack import recursive
 
 # A run of text, and the access that it spells, so that views can colour and link the terms.
 Piece = tuple[str, Access | None]
@@ -24,11 +26,10 @@ def show(node: Expr) -> str:
     return "".join(text for text, _ in pieces(node))
 
 
+@recursive
 def pieces(node: Expr, weakest: int = COMPARISON) -> list[Piece]:
-    """Parenthesised if it binds less tightly than `weakest`. Casts are left out."""
-    while isinstance(node, Apply) and node.operator not in OPERATORS:
-        (node,) = node.arguments
-    shown, precedence = _spell(node)
+    """Parenthesised if it binds less tightly than `weakest`. Implicit casts are left out."""
+    shown, precedence = _spell(_written(node))
     return shown if precedence >= weakest else [("(", None), *shown, (")", None)]
 
 
@@ -52,6 +53,16 @@ def _is_whole(subscript: Subscript, name: str, coefficient: int) -> bool:
     return coefficient == 1 or f"{name}/{coefficient}" in map(show_index, subscript.indices)
 
 
+def _written(node: Expr) -> Expr:
+    """The node without the casts and guards that the compiler has put around it."""
+    match node:
+        case Apply("cast" | "fit" | "group" | "truth", (inner,), explicit=False):
+            return _written(inner)
+        case Guard(_, value, only_drops=True):
+            return _written(value)
+    return node
+
+
 def _spell(node: Expr) -> tuple[list[Piece], int]:
     match node:
         case Literal(value):
@@ -72,6 +83,8 @@ def _spell(node: Expr) -> tuple[list[Piece], int]:
         case Reduce(operator, over, body):
             indices = ",".join(dict.fromkeys(map(written, over)))
             return _call(f"{OPERATORS[operator].reduction}[{indices}]", body), ATOM
+        case Apply("cast" | "fit", (operand,)):
+            return _call(dtype_name(node.dtype), operand), ATOM
     assert isinstance(node, Apply)
     return _spell_operator(node), OPERATORS[node.operator].precedence
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.tree import Access
+from sparsenb.notation.tree import Access, is_apply
 from sparsenb.storage.formats import Format
 from sparsenb.support.caching import cached_property
+from sparsenb.support.promotion import dtype_name
 from sparsenb.support.source import Span
 
 
@@ -30,7 +31,8 @@ class Declaration:
         if by.format and self.format and self.names_fill and not by.names_fill:
             by = replace(by, format=replace(by.format, fill=self.format.fill))
         parts = {part: value for part, value in vars(by).items() if value is not None}
-        return replace(self, **parts | {"names_fill": self.names_fill or by.names_fill})
+        parts["names_fill"] = self.names_fill or by.names_fill
+        return replace(self, **parts)
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,17 @@ class Program:
     @cached_property
     def results(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(statement.target.name for statement in self.statements))
+
+    @cached_property
+    def doubtful_casts(self) -> frozenset[str]:
+        """The types whose casts could also be read as accesses to a tensor, like `u8(i)`."""
+        nodes = (node for statement in self.statements for node in statement.expression.walk())
+        casts = (node for node in nodes if is_apply(node, "cast"))
+        return frozenset(
+            dtype_name(cast.dtype)
+            for cast in casts
+            if not any(access.subscripts for access in cast.accesses)
+        )
 
     def declaration(self, name: str) -> Declaration:
         return self.declarations.get(name, UNDECLARED)

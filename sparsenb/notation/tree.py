@@ -82,10 +82,15 @@ class Apply(Expr):
     group   parentheses, until implicit sums have been placed
     cast    conversion to `dtype`
     fit     a cast between integers that must not change the value
+
+    `explicit` marks what the user spelled out: a cast, or arithmetic in parentheses.
+    `regrouped` marks a product that the planner made by moving a factor out of a sum.
     """
 
     operator: str
     arguments: tuple[Expr, ...]
+    explicit: bool = field(default=False, kw_only=True, compare=False)
+    regrouped: bool = field(default=False, kw_only=True)
 
     @property
     def children(self) -> tuple[Expr, ...]:
@@ -112,11 +117,15 @@ class Present(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Guard(Expr):
-    """`value` where `condition` holds. Elsewhere it is absent, and reads as `otherwise`."""
+    """`value` where `condition` holds. Elsewhere it is absent, and reads as `otherwise`.
+
+    A guard that `only_drops` is false just where `value` equals `otherwise` anyway.
+    """
 
     condition: Expr
     value: Expr
     otherwise: Literal
+    only_drops: bool = field(default=False, kw_only=True)
 
     @property
     def children(self) -> tuple[Expr, ...]:
@@ -152,6 +161,11 @@ class Reduce(Expr):
 
 def is_apply(node: Expr, *operators: str) -> bool:
     return isinstance(node, Apply) and node.operator in operators
+
+
+def is_implicit_cast(node: Expr) -> bool:
+    """Whether this is a conversion that typing put in, and not one that the user wrote."""
+    return isinstance(node, Apply) and node.operator == "cast" and not node.explicit
 
 
 def reduced_indices(node: Expr) -> list[str]:

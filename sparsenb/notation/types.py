@@ -8,14 +8,26 @@ from typing import Any
 import numpy as np
 
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.tree import Access, Apply, Coordinate, Guard, Literal, Reduce, is_apply
+from sparsenb.notation.tree import (
+    Access,
+    Apply,
+    Coordinate,
+    Guard,
+    Literal,
+    Reduce,
+    is_apply,
+    is_implicit_cast,
+)
 from sparsenb.storage.formats import Format
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS
 from sparsenb.support.promotion import DTYPES, ValueType, dtype_name, resolve, widened
+from sparsenb.support.stack import recursive
 
 _WEAK_TYPES: dict[str, ValueType] = {"i": int, "u": int, "f": float, "c": complex}
 _PYTHON_NAMES = {"div": "truediv", "not": "invert"}
+_BITWISE = ("and", "or", "xor", "not")
+_POLYNOMIAL = ("add", "sub", "mul", "div", "pow", "neg", "abs", "select")
 
 
 @dataclass(frozen=True)
@@ -27,8 +39,19 @@ class TensorType:
     weak: bool = False
 
 
-def with_types(node: Expr, types: Mapping[str, TensorType]) -> Expr:
-    node = node.map(lambda child: with_types(child, types))
+@recursive
+def with_types(node: Expr, types: Mapping[str, TensorType], least: np.dtype | None = None) -> Expr:
+    """The typed expression. Its arithmetic is at least as wide as `least`."""
+    numbers = _arithmetic_operands(node)
+    children = [
+        with_types(child, types, least if any(child is n for n in numbers) else None)
+        for child in node.children
+    ]
+    return _widened_to(least, _typed(node.with_children(*children), types))
+
+
+def _typed(node: Expr, types: Mapping[str, TensorType]) -> Expr:
+    """Types a node whose children have their types."""
     match node:
         case Literal():
             return _python_number(node.value, node)
@@ -39,13 +62,72 @@ def with_types(node: Expr, types: Mapping[str, TensorType]) -> Expr:
             return replace(node, dtype=DTYPES["i64"])
         case Apply("truth", (operand,)):
             return cast(operand, DTYPES["bool"])
+        case Apply("cast", (operand,)):
+            converted = cast(operand, node.dtype)
+            return node if converted is operand else _standing_for(node, converted)
         case Apply():
-            return replace(apply(node.operator, *node.arguments, at=node), span=node.span)
+            return _standing_for(node, apply(node.operator, *node.arguments, at=node))
         case Reduce(operator, _, body):
             dtype = widened(body.dtype) if operator in ("add", "mul") else body.dtype
             apply(operator, body, body, at=node)  # raises where NumPy would
-            return replace(node, body=cast(body, dtype), dtype=dtype)
+            body = cast(body, dtype)
+            if operator in ("add", "mul") and _has_product(body):
+                body = _without_wrapping(body)
+            return replace(node, body=body, dtype=dtype)
     return node
+
+
+def _standing_for(written: Apply, typed: Expr) -> Expr:
+    typed = replace(typed, span=written.span)
+    return replace(typed, explicit=written.explicit) if isinstance(typed, Apply) else typed
+
+
+def _arithmetic_operands(node: Expr) -> tuple[Expr, ...]:
+    """The children whose width passes on to the node: not conditions, bits, or a cast's operand."""
+    if not isinstance(node, Apply | Reduce) or node.operator not in OPERATORS:
+        return ()
+    if node.operator in _BITWISE or OPERATORS[node.operator].precedence == COMPARISON:
+        return ()
+    return node.children[1:] if node.operator == "select" else node.children
+
+
+def _widened_to(least: np.dtype | None, node: Expr) -> Expr:
+    """The node as `least`, if that is wider and holds its values. A real number stays real."""
+    if least is None or node.weak:
+        return node
+    if least.kind == "c" and node.dtype.kind != "c":
+        least = np.finfo(least).dtype
+    is_wider = node.dtype.kind == "b" or least.itemsize > node.dtype.itemsize
+    return cast(node, least) if is_wider and np.can_cast(node.dtype, least) else node
+
+
+def _polynomial_operands(node: Expr) -> tuple[Expr, ...]:
+    if is_implicit_cast(node):
+        return node.children
+    return _arithmetic_operands(node) if is_apply(node, *_POLYNOMIAL) else ()
+
+
+@recursive
+def _has_product(node: Expr) -> bool:
+    return is_apply(node, "mul", "pow") or any(map(_has_product, _polynomial_operands(node)))
+
+
+def _without_wrapping(node: Expr, wide: np.dtype | None = None) -> Expr:
+    """Computes a polynomial's narrow integers in 64 bits, so that 200 * 200 is not 64 as a u8.
+
+    Each narrow part lies under a cast to a wider type, which decides `wide`.
+    """
+    operands = _polynomial_operands(node)
+    if wide is not None and (not operands or node.dtype.kind == "b"):
+        return cast(node, wide)
+    if wide is not None and is_implicit_cast(node):
+        return _without_wrapping(operands[0], wide)
+    if is_implicit_cast(node) and operands[0].dtype.kind in "iu" and operands[0].dtype.itemsize < 8:
+        wide = DTYPES["i64" if node.dtype.kind in "iu" else "f64"]
+        is_leaf = not _polynomial_operands(operands[0])
+        return node if is_leaf else cast(_without_wrapping(operands[0], wide), node.dtype)
+    node = node.map(lambda child: _without_wrapping(child, wide) if child in operands else child)
+    return node if wide is None else replace(node, dtype=wide)
 
 
 def apply(name: str, *arguments: Expr, at: Expr | None = None) -> Expr:
@@ -69,7 +151,7 @@ def apply(name: str, *arguments: Expr, at: Expr | None = None) -> Expr:
     return Apply(name, converted, dtype=dtype, weak=weak, span=span)
 
 
-def alike(name: str, *arguments: Expr) -> Expr:
+def alike(name: str, *arguments: Expr) -> Apply:
     """An application whose arguments and result already have one type."""
     return Apply(name, arguments, dtype=arguments[0].dtype, span=arguments[0].span)
 
@@ -107,8 +189,9 @@ def true_where(condition: Expr) -> Guard:
 
 
 def astype(value: Any, dtype: np.dtype) -> Any:
+    """NumPy's `astype`, without its warnings."""
     with np.errstate(all="ignore"):
-        return np.asarray(value).astype(dtype)[()]
+        return np.asarray(value if dtype.kind in "bc" else value.real).astype(dtype)[()]
 
 
 def _converted(node: Literal, dtype: np.dtype, checked: bool) -> np.generic:

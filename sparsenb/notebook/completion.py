@@ -51,7 +51,7 @@ def candidates(
         return [*FORMAT_NAMES, *DTYPES, "int", "singleton"]
     arrays = (name for name, value in namespace.items() if _is_operand(name, value))
     named = re.findall(r"([^\W\d]\w*)[(\[:]", cell.partition("\n")[2])
-    return [*arrays, *named, *sorted(RESERVED)]
+    return [*arrays, *named, *sorted(RESERVED), *DTYPES]
 
 
 def _is_operand(name: str, value: Any) -> bool:

@@ -44,7 +44,7 @@ class SparseMagics(Magics):
         source = _numbered_as_cell(cell)
         variables = {} if options.sample else namespace
         with Progress(self.shell) as progress, naming_python(source, variables):
-            kernel = _kernel_for(line, source, default_threads())
+            kernel = _kernel_for(line, source, default_threads()).given(variables)
             inputs = None if options.sample else inputs_of(kernel.program, namespace)
             if inputs is None:  # `n = len(x)` parses, with an undefined tensor `len`
                 refuse_python(source, variables)

@@ -20,6 +20,7 @@ from sparsenb.notation.expression import Expr, remembered
 from sparsenb.notation.tree import Access, Apply, Guard, Literal, Present, Reduce
 from sparsenb.notation.types import astype
 from sparsenb.support.operators import OPERATORS
+from sparsenb.support.stack import recursive
 
 T = TypeVar("T")
 
@@ -122,7 +123,7 @@ def _fold(node: Apply, values: list[Any]) -> Any:
     if node.operator == "fit" and int(astype(values[0], node.dtype)) != int(values[0]):
         return None  # the kernel will raise when it gets there
     if node.operator not in OPERATORS:
-        return astype(values[0] if node.dtype.kind in "bc" else values[0].real, node.dtype)
+        return astype(values[0], node.dtype)
     if node.operator == "pow" and node.dtype.kind == "i" and values[1] < 0:
         return None  # NumPy raises, and so will the kernel when it gets there
     return astype(OPERATORS[node.operator].fold(*values), node.dtype)
@@ -199,6 +200,7 @@ def _holds(support: Support, absent: frozenset[Access]) -> bool:
     return support is not False and support not in absent
 
 
+@recursive
 def live_accesses(node: Expr, absent: frozenset[Access]) -> dict[Access, None]:
     """The accesses that can still affect the value, in order: in `A*B + C` with no A, only C."""
     if not absent:

@@ -29,12 +29,14 @@ class Split:
 
 @dataclass(frozen=True)
 class Sizes:
-    """The few facts about a statement's extents that a plan depends on."""
+    """The few facts about a statement's extents and data that a plan depends on."""
 
     empty: frozenset[str] = frozenset()  # reductions over these have no terms
     vast: frozenset[str] = frozenset()  # far longer than the data, so never to be made dense
     wide: bool = False  # coordinates need 64 bits
     partial: frozenset[str] = frozenset()  # may stop short of a dimension that they subscript
+    has_nan: bool = False  # so a NaN in a regrouped product does not show that it overflowed
+    extreme: bool = False  # a regrouped product left the range of floats, so none may be
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ def explain_nest(nest: Nest) -> Iterator[Decision]:
 
 
 def _hoisted(nest: Nest) -> Iterator[Decision]:
-    """Products of a sum and a factor that does not take part in it."""
+    """Explains each product of a sum and a factor that does not take part in it."""
     for node in nest.expression.walk():
         if isinstance(node, Apply) and node.operator == "mul":
             factor, total = node.arguments

@@ -6,10 +6,11 @@ import numpy as np
 
 from sparsenb.notation.expression import Expr
 from sparsenb.notation.program import Declaration
-from sparsenb.notation.tree import Access, Apply, Coordinate, Guard, Reduce
+from sparsenb.notation.tree import Access, Apply, Coordinate, Reduce
 from sparsenb.notation.types import TensorType, apply, astype, cast, literal
 from sparsenb.planning.absence import absence, covered, same
 from sparsenb.planning.rewrites.padding import pad_reductions
+from sparsenb.planning.rewrites.selections import differs, only_where, without_unchosen
 from sparsenb.storage.formats import Format, dense_format, sparse_format
 from sparsenb.support.errors import SparseError
 from sparsenb.support.promotion import dtype_name
@@ -85,17 +86,19 @@ def _holds(dtype: np.dtype, fill: complex) -> bool:
 
 
 def keeping_what_differs(value: Expr, format: Format, within: Expr | None = None) -> Expr:
-    """A sparse result whose fill is not the value's own has to test every value against it.
+    """The value, absent wherever a result of this format stores nothing.
 
-    Where `within` is false, they are known to be equal.
+    A fill that is not the value's own is tested against every value. Where `within` is false, they
+    are known to be equal.
     """
     fill = literal(format.fill, value.dtype)
     has_pattern = same(absence(value).fill, fill.value) and not selects_by_coordinates(value)
-    if not format.is_sparse or has_pattern:
+    if not format.is_sparse:
         return value
-    differs = differs_from_fill(value, format)
-    is_kept = apply("and", within, differs) if within else differs
-    return Guard(is_kept, value, fill, dtype=fill.dtype)
+    if has_pattern:
+        return without_unchosen(value, fill.value)
+    is_kept = differs(value, fill.value)
+    return only_where(apply("and", within, is_kept) if within else is_kept, value, fill.value)
 
 
 def selects_by_coordinates(value: Expr) -> bool:
@@ -107,8 +110,3 @@ def selects_by_coordinates(value: Expr) -> bool:
         for test in tests
         for part in test.walk()
     )
-
-
-def differs_from_fill(value: Expr, format: Format) -> Expr:
-    fill = literal(format.fill, value.dtype)
-    return apply("eq", value, value) if fill.value != fill.value else apply("ne", value, fill)

@@ -32,6 +32,8 @@ from sparsenb.storage.spelling import format_name
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import dtype_name
 
+_WORTH_REGROUPING = 4  # how many times cheaper a plan must be to undo the user's sums of floats
+
 
 @dataclass(frozen=True)
 class StatementPlan:
@@ -62,7 +64,7 @@ def plan_statement(
     taken: Collection[str],
 ) -> StatementPlan:
     """`types` has the target's too, if an update continues from it. New names avoid `taken`."""
-    written = settle_annihilation(with_types(statement.expression, types))
+    written = settle_annihilation(_typed(statement, types, declared))
     check_empty_reductions(statement, sizes)
     value = _new_value(statement, written, types)
     value = with_declared_type(value, declared, statement.target)
@@ -78,6 +80,15 @@ def plan_statement(
     old = types.get(result.name) if statement.update else None
     supplied = replace(result, format=old.format, dtype=old.dtype, weak=old.weak) if old else None
     return StatementPlan(statement, result, share_sums(written), steps, supplied)
+
+
+def _typed(statement: Statement, types: Mapping[str, TensorType], declared: Declaration) -> Expr:
+    """The typed right side. It is computed in the result's declared type, if that is wider."""
+    if declared.dtype is not None and statement.update not in ("and", "or"):
+        wide = with_types(statement.expression, types, declared.dtype)
+        if declared.dtype.kind in "fc" or wide.dtype.kind in "iu":  # i64 and u64 make a float
+            return wide
+    return with_types(statement.expression, types)
 
 
 def _new_value(statement: Statement, written: Expr, types: Mapping[str, TensorType]) -> Expr:
@@ -129,26 +140,37 @@ def _cheapest(search: Search, statement: Statement) -> Steps:
         before = {step: 0.0 for goal in screen.before for step in search.best([goal])}
         goal = _goal(screen.goal, statement, lambda node: node, screen.within)
         return before | search.best([goal], screen.innermost)
-    steps = search.best(_goals(template, statement, search.is_free))
+    steps = _best_grouping(search, template, statement)
     if not search.is_free:
         return steps
     may_turn_result = template.target.format.plain and not statement.update
     other, first = transposed(template, copies, may_turn_result)
     if other == template:
         return steps
-    plans = [*([goal] for goal in first), _goals(other, statement, True)]
-    turned = {step: cost for goals in plans for step, cost in search.best(goals).items()}
-    return min(steps, turned, key=lambda steps: sum(steps.values()))
+    turned = {step: cost for goal in first for step, cost in search.best([goal]).items()}
+    return min(steps, turned | _best_grouping(search, other, statement), key=_total)
 
 
-def _goals(template: Nest, statement: Statement, is_free: bool) -> list[Nest]:
+def _total(steps: Steps) -> float:
+    return sum(steps.values())
+
+
+def _best_grouping(search: Search, template: Nest, statement: Statement) -> Steps:
     """`auto` also tries the sums grouped in other ways, and an update as a plain assignment."""
-    if not is_free:
-        return [_goal(template, statement, share_sums)]
-    rewrites = share_sums, lambda node: node, merge_nested_sums
+    if not search.is_free:
+        return search.best([_goal(template, statement, share_sums)])
     spellings = statement, replace(statement, update=None)
-    goals = (_goal(template, spelling, rewrite) for spelling in spellings for rewrite in rewrites)
-    return list(dict.fromkeys(goals))
+
+    def best(*rewrites: Callable[[Expr], Expr]) -> Steps:
+        goals = (_goal(template, spelling, how) for spelling in spellings for how in rewrites)
+        return search.best(dict.fromkeys(goals))
+
+    steps = best(share_sums, lambda node: node)
+    if not search.may_regroup or merge_nested_sums(template.expression) == template.expression:
+        return steps
+    merged = best(merge_nested_sums)
+    margin = _WORTH_REGROUPING if template.expression.dtype.kind in "fc" else 1
+    return merged if margin * _total(merged) < _total(steps) else steps
 
 
 def _without_blocks(node: Expr, copies: Copies, conversions: dict[Conversion, None]) -> Expr:

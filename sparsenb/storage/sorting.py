@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sparsenb.support.promotion import accumulator
+
 Keys = Sequence[np.ndarray]
 
 _GLANCE = 2000  # most unsorted data shows it within this many entries
@@ -49,10 +51,11 @@ def sorted_entries(
     if not len(repeats):
         return keys, values
     (firsts,) = is_first.nonzero()
-    combined = values.take(firsts)
+    wide = accumulator(values.dtype)
+    combined, others = values.take(firsts).astype(wide), values.take(repeats).astype(wide)
     with np.errstate(all="ignore"):  # unlike reduceat, which adds pairwise, `at` keeps the order
-        combine.at(combined, repeats - np.arange(1, len(repeats) + 1), values.take(repeats))
-    return [key.take(firsts) for key in keys], combined
+        combine.at(combined, repeats - np.arange(1, len(repeats) + 1), others)
+        return [key.take(firsts) for key in keys], combined.astype(values.dtype, copy=False)
 
 
 def stable_order(keys: Keys, sizes: Sequence[int]) -> np.ndarray:

@@ -36,6 +36,10 @@ class CorruptOperand(Exception):
     """Compiled code met a bad position or coordinate. The driver then finds out which."""
 
 
+class OutOfRange(Exception):
+    """A regrouped product overflowed or underflowed. The driver then computes it as written."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A hint that offers close spellings, or nothing if there are none."""
     choices = list(choices)

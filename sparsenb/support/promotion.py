@@ -44,3 +44,8 @@ def _compares_integers(operator: Operator, types: list[ValueType]) -> bool:
 def widened(dtype: np.dtype) -> np.dtype:
     """The type in which `np.sum` and `np.prod` accumulate."""
     return {"b": DTYPES["i64"], "i": DTYPES["i64"], "u": DTYPES["u64"]}.get(dtype.kind, dtype)
+
+
+def accumulator(dtype: np.dtype) -> np.dtype:
+    """The type that holds a running sum. In f32, adding 1 to 16,777,216 would change nothing."""
+    return np.promote_types(dtype, np.float64) if dtype.kind in "fc" else dtype

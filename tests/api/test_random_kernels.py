@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
 import sparsenb as snb
+from tests.random_kernels import hard_data
 from tests.random_kernels.checks import check, sharing_every_loop
 from tests.random_kernels.generator import kernel_cases
 
@@ -63,3 +64,18 @@ def test_tiny_loops_can_be_made_to_run_in_chunks():
     with sharing_every_loop():
         assert total() > 1e16
     assert total() == 1e16
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(
+    "check",
+    [
+        hard_data.check_long_sum,
+        hard_data.check_extreme_product,
+        hard_data.check_exact_extremum,
+        hard_data.check_selection,
+        hard_data.check_conversions,
+    ],
+)
+def test_hard_data(check, seed):
+    check(seed)

@@ -1,6 +1,7 @@
 """Machine code puts a matrix's entries in order. NumPy and SciPy say what should come of it."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -55,7 +56,9 @@ def test_every_pair_of_formats_agrees_with_the_general_sort(source, count):
     if tensor.fill == 0:
         assert_array_equal(tensor.to_scipy().toarray(), summed(coordinates, values, shape))
     for target in FORMATS:
-        expected = from_coordinates(*tensor.to_coordinates(), shape, parse_format(target, 2))
+        format = parse_format(target, 2)
+        format = format if "fill" in target else replace(format, fill=tensor.fill)
+        expected = from_coordinates(*tensor.to_coordinates(), shape, format)
         assert_same(snb.Tensor(tensor, target).stored, expected)
 
 

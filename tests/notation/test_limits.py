@@ -19,6 +19,7 @@ def pythons_own_recursion_limit():
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(1000)
     yield
+    assert sys.getrecursionlimit() == 1000
     sys.setrecursionlimit(limit)
 
 

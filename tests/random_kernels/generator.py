@@ -200,7 +200,10 @@ class _Generator:
             return Node(self.random.choice(REDUCTIONS), (self.pinned(body, over),), over=over)
         first = self.expression(scope, depth - 1)
         if kind == "function":
-            return Node(self.random.choice(FUNCTIONS + ["not"] * 6 * self.bitwise), (first,))
+            casts = ["f32", "f64", "bool"] + ["i16"] * (self.dtypes in (["?"], ["i8"]))
+            return Node(
+                self.random.choice(FUNCTIONS + casts + ["not"] * 6 * self.bitwise), (first,)
+            )
         operator = self.random.choice(BINARY + [*"&&||^"] * 2 * self.bitwise)
         others = [self.argument(scope, depth) for _ in range(2 if kind == "where" else 1)]
         arguments = self.random.sample([first, *others], len(others) + 1)

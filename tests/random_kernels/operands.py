@@ -43,7 +43,7 @@ def draw_layout(random, shape, fills=()):
         spelling = random.choice([*named, *["csr", "csr", "csc"] * (rank == 2)])
         keys = named[spelling]
     fill = random.choice(fills) if fills and keys else 0
-    spelling += f" fill={fill}" * (fill != 0)
+    spelling += f" fill={fill}" * bool(fill != 0 or (fills and keys))
     if keys and random.random() < 0.15:
         widths = [8, 16, 32, 64]
         spelling += f" pos={random.choice(widths[math.prod(shape) > 255 :])}"
@@ -81,6 +81,8 @@ def draw_values(rng, shape, dtype, specials):
     """Small whole numbers and halves, so that most sums and products are exact."""
     kind = np.dtype(dtype).kind
     values = rng.integers(0 if kind in "ub" else -3, 2 if kind == "b" else 4, shape)
+    if kind in "iu" and np.dtype(dtype).itemsize == 1:
+        values = values * rng.choice([1, 40])  # so that products leave eight bits
     if kind in "fc":
         values = values / rng.choice([1, 2])
         values = np.where(rng.random(shape) < 0.15, rng.choice(specials or [1], shape), values)

@@ -35,7 +35,13 @@ FUNCTIONS = {
     "neg": np.negative,
     "not": np.invert,
     "truth": lambda x: np.asarray(x) != 0,
+    "f32": lambda x: _real(x, "f4"),
+    "f64": lambda x: _real(x, "f8"),
+    "i16": lambda x: _real(x, "i2"),
 }
+DECLARED = {"f32": np.float32, "f64": np.float64, "c128": np.complex128}
+CASTS = ("f32", "f64", "i16", "bool")
+POLYNOMIAL = ("+", "-", "*", "/", "**", "neg", "abs", "where", "group")
 COMBINERS = {"sum": "+", "prod": "*", "min": "min", "max": "max", "any": "|", "all": "&"}
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "truth")
 ROUNDED = ("/", "**", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh")
@@ -77,8 +83,10 @@ def expected(case, statement, known):
     """The result and its error bound. `known` maps names to (array, mask of stored entries)."""
     with np.errstate(all="ignore"):
         try:
-            value = _Oracle(case.sizes, known).statement(statement)
-            value = _as_declared(value, case, statement.target.value)
+            name = statement.target.value
+            least = DECLARED.get(case.results.get(name, ("", ""))[1])
+            value = _Oracle(case.sizes, known).statement(statement, least)
+            value = _as_declared(value, case, name)
         except (TypeError, OverflowError) as error:
             raise Refused(error) from error
     axes = [INDICES.index(s.terms[0][0]) for s in statement.target.subscripts]
@@ -95,8 +103,7 @@ def _as_declared(value, case, name):
     layout, spelled = (operand.declaration, "") if operand else case.results[name]
     array = np.asarray(value.array)
     if spelled:
-        dtype = {"f32": np.float32, "f64": np.float64, "c128": np.complex128}[spelled]
-        rounded = array.astype(dtype, casting="same_kind")
+        rounded = array.astype(DECLARED[spelled], casting="same_kind")
         return _finished(replace(value, array=rounded), exact=False)
     if array.dtype.kind in "biu" and any(f"fill={word}" in layout for word in ("inf", "-", "nan")):
         return replace(value, array=array.astype(float))
@@ -108,8 +115,11 @@ class _Oracle:
         self.sizes, self.known = sizes, known
         self.grid = dict(zip(INDICES, np.ix_(*(np.arange(sizes[index]) for index in INDICES))))
 
-    def statement(self, statement):
-        value, update = self.value(statement.expression), statement.assignment[:-1]
+    def statement(self, statement, least):
+        update = statement.assignment[:-1]
+        least = None if update in ("|", "&") else least
+        is_summed = statement.over and update == "*"
+        value = (self.term if is_summed else self.value)(statement.expression, least)
         if statement.over:
             value = self.reduce(update, statement.over, value, may_be_empty=True)
         if update and statement.target.value in self.known:
@@ -118,18 +128,53 @@ class _Oracle:
             FUNCTIONS[update](value.array, value.array)
         return apply("neg", value) if update == "-" else value
 
-    def value(self, node: Node):
+    def value(self, node: Node, least=None):
+        """`least` is the result's declared type, in which narrower numbers are computed."""
+        return _at_least(self.plain_value(node, least), least)
+
+    def plain_value(self, node, least):
         if node.kind == "number":
             return Value(node.value, is_literal=True, met_infinity=node.value == np.inf)
         if node.kind == "index":
             return Value(self.grid[node.value])
         if node.kind in ("read", "stored"):
             return self.read(node)
-        arguments = [self.value(child) for child in node.children]
+        if node.kind in ("sum", "prod"):
+            return self.reduce(COMBINERS[node.kind], node.over, self.term(*node.children, least))
+        arguments = [
+            self.value(child, least if _is_number(node, place) else None)
+            for place, child in enumerate(node.children)
+        ]
         if node.over:
             body = apply("truth", *arguments) if node.kind in ("any", "all") else arguments[0]
             return self.reduce(COMBINERS[node.kind], node.over, body)
-        return arguments[0] if node.kind == "group" else apply(node.kind, *arguments)
+        return _operation(node.kind, arguments)
+
+    def term(self, node, least):
+        """The term of a sum. If it multiplies narrow integers, they do not wrap."""
+        if not _multiplies(node):
+            return self.value(node, least)
+        usual, wide = self.polynomial(node, least)
+        dtype = np.add.reduce(np.ravel(usual.array)[:0]).dtype
+        return _converted(wide, dtype) if _is_narrow(usual) else wide
+
+    def polynomial(self, node, least):
+        """The value as NumPy has it, and with 64 bits for each narrow integer."""
+        if node.kind not in POLYNOMIAL:
+            return (self.value(node, least),) * 2
+        pairs = [
+            self.polynomial(child, least) if _is_number(node, place) else (self.value(child),) * 2
+            for place, child in enumerate(node.children)
+        ]
+        usual = _operation(node.kind, [pair[0] for pair in pairs])
+        if node.kind == "group" or usual.array.dtype == bool:
+            return pairs[0] if node.kind == "group" else (_at_least(usual, least),) * 2
+        dtype = np.int64 if _is_narrow(usual) else usual.array.dtype
+        arguments = [
+            _converted(wide, dtype) if _is_narrow(plain) and _is_number(node, place) else wide
+            for place, (plain, wide) in enumerate(pairs)
+        ]
+        return _at_least(usual, least), _at_least(_operation(node.kind, arguments), least)
 
     def read(self, node):
         array, stored = self.known[node.value]
@@ -184,6 +229,43 @@ class _Oracle:
         perhaps = perhaps.all(axes, keepdims=True) | (fixes & perhaps).any(axes, keepdims=True)
         result = Value(array, error, False, perhaps, False, True, body.met_infinity)
         return _finished(result, exact=True)
+
+
+def _operation(kind, arguments):
+    return arguments[0] if kind == "group" else apply({"bool": "truth"}.get(kind, kind), *arguments)
+
+
+def _is_number(node, place):
+    """Is this operand arithmetic's, and not a condition, a string of bits or what a cast takes?"""
+    others = (*COMPARISONS, *CASTS, "&", "|", "^", "not", "any", "all")
+    return node.kind not in others and (node.kind, place) != ("where", 0)
+
+
+def _multiplies(node):
+    operands = (child for n, child in enumerate(node.children) if _is_number(node, n))
+    return node.kind in ("*", "**") or (node.kind in POLYNOMIAL and any(map(_multiplies, operands)))
+
+
+def _is_narrow(value):
+    dtype = getattr(value.array, "dtype", np.dtype(float))
+    return dtype.kind in "iu" and dtype.itemsize < 8
+
+
+def _at_least(value, least):
+    if least is None or not hasattr(value.array, "dtype"):
+        return value
+    dtype = value.array.dtype
+    least = np.dtype(least if dtype.kind == "c" else np.finfo(least).dtype)
+    is_wider = least.itemsize > dtype.itemsize and np.can_cast(dtype, least)
+    return _converted(value, least) if is_wider else value
+
+
+def _converted(value, dtype):
+    return replace(value, array=value.array.astype(dtype))
+
+
+def _real(array, dtype):
+    return np.asarray(np.real(array)).astype(dtype)
 
 
 def apply(name, *arguments):

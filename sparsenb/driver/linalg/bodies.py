@@ -12,6 +12,7 @@ from sparsenb.notation.subscript import Subscript
 from sparsenb.notation.tree import Access, Apply, Coordinate, Literal, Present
 from sparsenb.planning.absence import absence, evaluate
 from sparsenb.support.operators import OPERATORS
+from sparsenb.support.stack import recursive
 
 
 class Body:
@@ -49,6 +50,7 @@ class Body:
                 self.known[node] = self._compute(node)
         return self.known[node]
 
+    @recursive
     def _compute(self, node: Expr) -> Value:
         b, type = self.builder, scalar_type(node.dtype)
         match node:

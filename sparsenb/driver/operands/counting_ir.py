@@ -17,8 +17,10 @@ import numpy as np
 
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Value
+from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import BOOL, INDEX, MemRef, Scalar, scalar_type
 from sparsenb.storage.memory import size_text
+from sparsenb.support.promotion import accumulator
 
 MIN_SHARE = 2**14  # fewer entries are sorted before another thread could help
 AHEAD = 64  # entries between a prefetch and the store that it is for
@@ -85,26 +87,28 @@ def duplicate_adder(index_type: np.dtype, value_type: np.dtype) -> Function:
     """`(positions, keys, values) -> count`. Adds up each row's runs of equal keys, in place."""
     b = Builder("add_duplicates")
     positions, keys, values = _arguments(b, starts=index_type, keys=index_type, values=value_type)
-    add = "or" if values.type.element == BOOL else "add"
+    wide = scalar_type(accumulator(value_type))
 
     def shorten_row(row: Value, first: Value, kept: Value) -> list[Value]:
-        def take(entry: Value, kept: Value, previous: Value) -> list[Value]:
+        def take(entry: Value, kept: Value, total: Value, previous: Value) -> list[Value]:
             key, value = b.load(keys, entry), b.load(values, entry)
+            term = arithmetic.convert(b, value, wide)
 
             def join() -> list[Value]:
-                place = b.sub(kept, 1)
-                b.store(b.op(add, b.load(values, place), value), values, place)
-                return [kept]
+                more = arithmetic.apply(b, "add", [total, term])
+                b.store(arithmetic.convert(b, more, value.type.element), values, b.sub(kept, 1))
+                return [kept, more]
 
             def keep() -> list[Value]:
                 b.store(key, keys, kept)
                 b.store(value, values, kept)
-                return [b.add(kept, 1)]
+                return [b.add(kept, 1), term]
 
             return [*b.if_(b.op("eq", key, previous), join, keep), key]
 
         last = _index(b, positions, row)
-        kept, _ = b.for_(first, last, take, [kept, b.constant(-1, keys.type.element)])
+        start = [kept, b.constant(0, wide), b.constant(-1, keys.type.element)]
+        kept, _, _ = b.for_(first, last, take, start)
         b.store(b.cast(kept, positions.type.element), positions, row)
         return [last, kept]
 

@@ -1,7 +1,7 @@
 """Runs a program on data: each statement's conversions and nests, in order."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +14,10 @@ from sparsenb.driver.running.binding import Variables
 from sparsenb.driver.running.preparation import Prepared, layouts_of, prepare
 from sparsenb.emission.parameters import Parameter
 from sparsenb.notation.tree import Access
-from sparsenb.planning.plan import Conversion, Nest
+from sparsenb.planning.plan import Conversion, Nest, Step
 from sparsenb.storage.memory import memory_limit
 from sparsenb.storage.stored import Stored
-from sparsenb.support.errors import CorruptOperand, SparseError
+from sparsenb.support.errors import CorruptOperand, OutOfRange, SparseError
 
 # Runs one nest on a number of threads and its arguments, and returns the function's results.
 Execute = Callable[[CompiledNest, int, list[Any]], Sequence[Any]]
@@ -49,13 +49,12 @@ def run(
 ) -> dict[str, Stored]:
     """Each result's final value. The interpreter can `execute` in place of machine code."""
     for number, statement in enumerate(compiler.program.statements):
-        prepared = prepare(compiler, number, variables)
-        steps = _Steps(compiler, number, variables, prepared.extents, threads, execute)
-        for step in prepared.plan.steps:
-            result = steps.convert(step) if isinstance(step, Conversion) else steps.compute(step)
-            if watch:
-                watch(step, steps.stored, result)
-            steps.stored[step.name] = result
+        prepared, result = None, None
+        while prepared is None or result is None:
+            prepared = prepare(compiler, number, variables, failed=prepared)
+            steps = _Steps(compiler, number, variables, prepared.extents, threads, execute)
+            with suppress(OutOfRange):
+                result = steps.run(prepared.plan.steps, watch)
         with _storing(statement.target):
             result = converted(result, prepared.plan.result.format, threads)
         variables.stored[statement.target.name] = result
@@ -95,6 +94,14 @@ class _Steps:
         self.nests: list[CompiledNest] = []
         self.threads = threads
         self.execute = execute
+
+    def run(self, steps: Sequence[Step], watch: Watch | None) -> Stored:
+        for step in steps:
+            result = self.convert(step) if isinstance(step, Conversion) else self.compute(step)
+            if watch:
+                watch(step, self.stored, result)
+            self.stored[step.name] = result
+        return result
 
     def convert(self, conversion: Conversion) -> Stored:
         return converted(self.validated(conversion.source), conversion.format, self.threads)

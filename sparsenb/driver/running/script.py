@@ -4,7 +4,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from sparsenb.support.errors import CorruptOperand, SparseError
+from sparsenb.support.errors import CorruptOperand, OutOfRange, SparseError
+
+_OURS = SparseError, CorruptOperand, OutOfRange, MemoryError
 
 
 class Script:
@@ -64,4 +66,4 @@ def _is_mismatch(error: Exception) -> bool:
     it calls raises errors of our own. Anything else, such as a signal handler's, is the caller's.
     """
     is_own_line = error.__traceback__ is not None and error.__traceback__.tb_next is None
-    return is_own_line or isinstance(error, SparseError | CorruptOperand | MemoryError)
+    return is_own_line or isinstance(error, _OURS)

@@ -1,17 +1,19 @@
 """Results that are stored in place: dense arrays, and the values for an operand's own pattern."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from sparsenb.emission.loops import Loops
 from sparsenb.emission.results.entries import refusal
 from sparsenb.emission.scope import Scope
 from sparsenb.emission.tiles import in_tiles
+from sparsenb.emission.values import combined, total_type
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.sweeps import sweep
-from sparsenb.ir.types import scalar_type
+from sparsenb.ir.types import MemRef, scalar_type
 from sparsenb.notation.printing import show
 from sparsenb.notation.tree import Access
 from sparsenb.planning.absence import absence, leaves, structure
@@ -24,7 +26,7 @@ def emit_in_place(loops: Loops, nest: Nest) -> Values:
     if not nest.target.subscripts and not nest.tiles:
         return [_scalar(loops, nest, scope)]
     with b.at(tensor=nest.name, housekeeping="fill"):
-        result = _allocate(loops, nest)
+        result = _allocate(loops, _with_wide_totals(nest))
     pattern = _pattern(loops, nest)  # now, while validation has left it in the cache
     distinct = _distinct_indices(loops, nest)
     element = show(nest.target).replace("(", "[").replace(")", "]")
@@ -34,7 +36,7 @@ def emit_in_place(loops: Loops, nest: Nest) -> Values:
         with b.at(tensor=nest.name, span=nest.target.span):
             place = _place(loops, nest, scope)
             if nest.combine:
-                value = arithmetic.apply(b, nest.combine, [b.load(result, *place), value])
+                value = combined(b, nest.combine, b.load(result, *place), value)
             b.store(value, result, *place, indices=distinct, combine=nest.combine, element=element)
         return []
 
@@ -42,7 +44,29 @@ def emit_in_place(loops: Loops, nest: Nest) -> Values:
         loops.run(nest.loops, nest.expression, scope, [], assign)
 
     in_tiles(loops.levels, nest, scope, run_loops)
+    result = _rounded(b, result, nest)
     return [*pattern, result if nest.target.subscripts else b.load(result, 0)]
+
+
+def _with_wide_totals(nest: Nest) -> Nest:
+    """The nest with its result in the type of a running total, if the loops sum into it."""
+    if set(nest.target.indices).issuperset([*nest.loops, *dict(nest.tiles)]):
+        return nest
+    dtype = total_type(nest.combine, nest.target.dtype).dtype
+    return replace(nest, target=replace(nest.target, dtype=dtype))
+
+
+def _rounded(b: Builder, totals: Value, nest: Nest) -> Value:
+    """The totals in the result's own type."""
+    type = scalar_type(nest.target.dtype)
+    if totals.type.element == type:
+        return totals
+    assert isinstance(totals.type, MemRef)
+    with b.at(tensor=nest.name, housekeeping="round the sums"):
+        sizes = [b.dim(totals, axis) for axis in range(totals.type.rank)]
+        result = b.alloc(type, sizes, f"{nest.name}.rounded", error=refusal(nest))
+        sweep(b, result, sizes, lambda place: arithmetic.convert(b, b.load(totals, *place), type))
+    return result
 
 
 def _pattern(loops: Loops, nest: Nest) -> Values:

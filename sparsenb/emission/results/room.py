@@ -1,15 +1,19 @@
 """Stops counting a sparse result's entries once they cannot fit, as a full count may take hours."""
 
+from collections.abc import Collection
 from functools import partial
 
-from sparsenb.emission.parameters import Parameters
+from sparsenb.emission.loops import Loops
 from sparsenb.emission.results.entries import entry_bytes
-from sparsenb.ir.builder import named
+from sparsenb.ir.builder import Values, named
 from sparsenb.ir.core import Value
-from sparsenb.ir.types import I64, INDEX
-from sparsenb.notation.tree import Access
-from sparsenb.planning.absence import Support, evaluate, structure
+from sparsenb.ir.types import F64, I64, INDEX
+from sparsenb.notation.expression import Expr
+from sparsenb.notation.tree import Access, Guard, reduced_indices
+from sparsenb.planning.absence import Support, absence, evaluate, same, structure
 from sparsenb.planning.plan import Nest
+from sparsenb.planning.rewrites.selections import differs
+from sparsenb.planning.rewrites.variation import as_absent
 from sparsenb.storage.memory import too_many_entries
 
 _GAP = 16  # elements between two workers' tallies, so that they share no cache line
@@ -30,10 +34,13 @@ def may_outgrow_operands(nest: Nest) -> bool:
 
 
 class Room:
-    def __init__(self, parameters: Parameters, nest: Nest) -> None:
-        self.builder = b = parameters.builder
+    def __init__(self, loops: Loops, nest: Nest) -> None:
+        self.builder = b = loops.builder
+        self.loops = loops
         self.nest = nest
-        self.most = named(b.op("div", parameters.memory(), entry_bytes(nest)), "room")
+        self.parameters = loops.levels.parameters
+        self.most = named(b.op("div", self.parameters.memory(), entry_bytes(nest)), "room")
+        self._check_background()
         size = b.mul(b.threads(), _GAP)
         self.tallies = b.alloc(I64, [size], f"{nest.name}.tallies", zeroed=True)
 
@@ -41,6 +48,49 @@ class Room:
         error = partial(too_many_entries, self.nest.name, entry_bytes(self.nest))
         fits = self.builder.op("le", count, self.most)
         self.builder.require(fits, "the result fits in memory", error, count)
+
+    def _check_background(self) -> None:
+        """Refuses at once a result like `exp(A(i,j))`, which has an entry wherever A has none."""
+        b, nest = self.builder, self.nest
+        if not isinstance(nest.expression, Guard) or not nest.expression.only_drops:
+            return
+        value, fill = nest.expression.value, nest.expression.otherwise.value
+        sparse = [access for access in value.accesses if access.is_sparse]
+        if nest.combine or reduced_indices(value) or same(absence(value).fill, fill):
+            return
+        is_entry = differs(as_absent(value, sparse), fill)
+        if len(is_entry.indices) > 1 or nest.sizes.vast.intersection(is_entry.indices):
+            return
+
+        def check() -> None:
+            count = self._count(is_entry)
+            least = self._spread(count, is_entry.indices)
+            for access in sparse:
+                stored = b.dim(self.parameters.arrays[access.name].values)
+                least = b.sub(least, self._spread(stored, [s.plain for s in access.subscripts]))
+            self.check(b.cast(b.op("max", b.op("min", least, 2.0**62), 0.0), INDEX))
+
+        b.if_(b.op("gt", self._spread(b.constant(1), ()), b.cast(self.most, F64)), check)
+
+    def _count(self, condition: Expr) -> Value:
+        """For how many values of its one index a condition holds: 0 or 1 if it has none."""
+        b, scope, evaluator = self.builder, self.loops.levels.roots(), self.loops.evaluator
+        if not condition.indices:
+            return b.cast(evaluator.value(condition, scope), INDEX)
+        (index,) = condition.indices
+
+        def add(coordinate: Value, count: Value) -> Values:
+            holds = evaluator.value(condition, scope.bound(index, coordinate, {}))
+            return [b.add(count, b.cast(holds, INDEX))]
+
+        return b.for_(0, self.parameters.extent(index), add, [b.constant(0)], name="n")[0]
+
+    def _spread(self, count: Value, fixed: Collection[str | None]) -> Value:
+        """How many elements lie at `count` values of the indices `fixed`. It may pass 2⁶⁴."""
+        b, others = self.builder, (i for i in self.nest.target.indices if i not in fixed)
+        return b.combine(
+            "mul", [b.cast(n, F64) for n in (count, *map(self.parameters.extent, others))]
+        )
 
     def tally(self, count: Value) -> None:
         """Adds one slot's entries to those that this worker has counted, and checks the sum."""

@@ -45,7 +45,7 @@ class _Assembler:
                 name, size = f"{nest.name}.starts", b.add(slots, 1)
                 starts = b.alloc(I64, [size], name, zeroed=True, error=refusal(nest))
             if may_outgrow_operands(nest):
-                self.room = Room(self.loops.levels.parameters, nest)
+                self.room = Room(self.loops, nest)
             total = self._pass(starts, None)
             if starts and slots:
                 total = self._accumulate(starts, slots)

@@ -11,10 +11,11 @@ from sparsenb.emission.loops import Loops
 from sparsenb.emission.results.entries import Entries, coordinate_type
 from sparsenb.emission.results.sorting import RowSorter
 from sparsenb.emission.scope import Scope
+from sparsenb.emission.values import combined, total_type
 from sparsenb.ir.builder import Values, named
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
-from sparsenb.ir.types import I64, INDEX, Scalar, scalar_type
+from sparsenb.ir.types import I64, INDEX, Scalar
 from sparsenb.planning.plan import Nest
 from sparsenb.support.operators import OPERATORS
 
@@ -44,7 +45,9 @@ class Workspace:
             extent = loops.levels.parameters.extent(self.index)
             self.stride = b.add(extent, _GAP)
             self.workers = b.threads() if rows else b.constant(1)
-            self.values = self._allocate(scalar_type(nest.target.dtype), "values", zeroed=True)
+            self.values = self._allocate(
+                total_type(nest.combine, nest.target.dtype), "values", zeroed=True
+            )
             self.seen = self._allocate(stamps, "seen", zeroed=True)
             self.added = self._allocate(coordinate_type(nest), "added", zeroed=False)
             self.sorter = RowSorter(b, self.added, extent, self.workers, self.own)
@@ -84,7 +87,7 @@ class Workspace:
             place = b.add(row.base, coordinate)
             is_new = named(b.op("ne", b.load(self.seen, place), row.stamp), "is_new")
             if value:
-                total = arithmetic.apply(b, self.combine, [b.load(self.values, place), value])
+                total = combined(b, self.combine, b.load(self.values, place), value)
                 if not self.starts_at_zero:
                     total = b.select(is_new, value, total)
                 b.store(total, self.values, place, indices=self.own)
@@ -99,7 +102,8 @@ class Workspace:
         b = self.builder
         position, place = b.add(start, rank), b.add(row.base, coordinate)
         coordinates = {**row.scope.coordinates, self.index: coordinate}
-        entries.write(position, coordinates, b.load(self.values, place))
+        total = arithmetic.convert(b, b.load(self.values, place), entries.values.type.element)
+        entries.write(position, coordinates, total)
         if self.starts_at_zero:
             b.store(0, self.values, place, indices=self.own)
 

@@ -38,6 +38,8 @@ class Spelled:
             raise SparseError(message, self.span, error.hint) from None
 
     def _read(self, rank: int) -> Declaration:
+        if not self.text and not self.span:  # from `formats`, it only says that this is a tensor
+            return Declaration()
         if self.is_integer:
             if rank:
                 hint = "For a tensor of integers, write a type such as `i64`."

@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.parsing.depth import MAX_INDICES, make_room
 from sparsenb.notation.program import Statement
 from sparsenb.notation.subscript import Subscript
 from sparsenb.notation.tree import Access, Coordinate, Reduce
 from sparsenb.support.errors import SparseError
+
+MAX_INDICES = 128
 
 
 def bind_indices(statement: Statement) -> Statement:
@@ -25,7 +26,6 @@ def bind_indices(statement: Statement) -> Statement:
     if len(taken) > MAX_INDICES:
         message = f"This statement has {len(taken)} indices; the limit is {MAX_INDICES}."
         raise SparseError(message, statement.span, "Split it into several statements.")
-    make_room(expression.height + 2 * len(taken))
     return replace(statement, expression=expression)
 
 

@@ -5,16 +5,19 @@ from dataclasses import replace
 from typing import TypeVar
 
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.parsing.depth import MAX_HEIGHT, make_room
 from sparsenb.notation.parsing.subscripts import to_subscript
 from sparsenb.notation.parsing.tokens import Token, tokenize
 from sparsenb.notation.program import Statement
 from sparsenb.notation.tree import Access, Apply, Literal, Present, Reduce
 from sparsenb.support.errors import SparseError, did_you_mean
 from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS, POWER, UNARY
+from sparsenb.support.promotion import DTYPES
 from sparsenb.support.source import MAX_NESTING, MAX_RANK, Span
+from sparsenb.support.stack import recursive
 
 T = TypeVar("T")
+
+MAX_HEIGHT = 400  # `a + b + c + ...` is as tall as it is long
 
 _BINARY = {op.spelling: op for op in OPERATORS.values() if op.arity == 2 and op.precedence < ATOM}
 _PREFIX = {op.spelling: op for op in OPERATORS.values() if op.precedence == UNARY}
@@ -36,15 +39,20 @@ _AFTER_AN_OPERAND = {
 _CLOSER = {"(": ")", "[": "]"}
 
 
-def parse_statement(line: Span, integers: Collection[str]) -> Statement:
-    """`integers` are the names declared as integer inputs, which subscripts may use."""
-    return _Parser(line, integers).statement()
+def parse_statement(line: Span, integers: Collection[str], tensors: Collection[str]) -> Statement:
+    """Parses one statement.
+
+    `integers` are the integer inputs, which subscripts may use. `tensors` are names that are known
+    to be tensors, so that `u8(i)` is an access and not a cast.
+    """
+    return _Parser(line, integers, tensors).statement()
 
 
 class _Parser:
-    def __init__(self, line: Span, integers: Collection[str]) -> None:
+    def __init__(self, line: Span, integers: Collection[str], tensors: Collection[str]) -> None:
         self.line = line
         self.integers = integers
+        self.tensors = tensors
         self.tokens = tokenize(line)
         self.place = 0
         self.depth = 0
@@ -96,16 +104,15 @@ class _Parser:
             if left.height > MAX_HEIGHT:
                 message = f"This expression chains more than {MAX_HEIGHT} operators."
                 raise SparseError(message, right.span, "Split it into several statements.")
-            make_room(left.height + self.depth)
             following = _BINARY.get(self.next.text)
             if following and following.precedence == operator.precedence == COMPARISON:
                 hint = "Parenthesise each one, as in `(a < b) & (b < c)`."
                 raise SparseError("Comparisons do not chain.", self.next.span, hint)
         return left
 
+    @recursive
     def nested(self, parse: Callable[[], T], limit: int = MAX_NESTING) -> T:
         self.depth += 1
-        make_room(self.depth)
         if self.depth > limit:
             message = f"This expression is nested more than {MAX_NESTING} deep."
             raise SparseError(message, self.next.span, "Split it into several statements.")
@@ -143,7 +150,16 @@ class _Parser:
                 message = "`stored` takes one access, as in `stored(A(i,j))`."
                 raise SparseError(message, operand.span)
             return Present(operand)
+        if name.text in DTYPES and self.next.text == "(":
+            return self.cast_or_access(name)
         return self.access(name)
+
+    def cast_or_access(self, name: Token) -> Expr:
+        """A type's name casts, unless it is also a tensor's and what follows can subscript it."""
+        items = self.bracketed()
+        if len(items) != 1 or (name.text in self.tensors and not _reads_a_tensor(items)):
+            return self.subscripted(name, items)
+        return Apply("cast", tuple(items), dtype=DTYPES[name.text], explicit=True)
 
     def call(self, name: Token) -> Expr:
         function, arguments = FUNCTIONS[name.text], self.bracketed()
@@ -172,8 +188,11 @@ class _Parser:
     def access(self, name: Token) -> Access:
         # An access is a leaf, so its subscripts are not one more level of nesting.
         items = self.bracketed(MAX_NESTING + 1) if self.next.text in _CLOSER else []
+        return self.subscripted(name, items)
+
+    def subscripted(self, name: Token, items: list[Expr]) -> Access:
         span = self.since(name.span)
-        if any(access.subscripts for item in items for access in item.accesses):
+        if _reads_a_tensor(items):
             raise _unknown_function(name, span)
         if len(items) > MAX_RANK:
             raise SparseError(f"{name} has {len(items)} subscripts; the limit is {MAX_RANK}.", span)
@@ -199,6 +218,10 @@ class _Parser:
         return items
 
 
+def _reads_a_tensor(items: list[Expr]) -> bool:
+    return any(access.subscripts for item in items for access in item.accesses)
+
+
 def _number(token: Token) -> int | float | complex:
     if token.text.endswith("j"):
         return complex(token.text)
@@ -210,10 +233,13 @@ def _number(token: Token) -> int | float | complex:
 
 
 def _unknown_function(name: Token, span: Span) -> SparseError:
+    if name.text in DTYPES:
+        return SparseError(f"{name} casts one value, as in `{name.text}(x(i))`.", span)
     if name.text in REDUCTIONS:
         return SparseError(f"{name} needs its indices.", span, f"Write `{name.text}[j](…)`.")
     return SparseError(
         f"{name} is not a function, and a tensor's subscripts cannot read other tensors.",
         span,
-        did_you_mean(name.text, FUNCTIONS) or f"The functions are {', '.join(FUNCTIONS)}.",
+        did_you_mean(name.text, [*FUNCTIONS, *DTYPES])
+        or f"The functions are {', '.join(FUNCTIONS)}.",
     )

@@ -1,6 +1,7 @@
 """From a kernel's text to a `Program`: lines, declarations, and what each name refers to."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from sparsenb.notation.expression import Expr
 from sparsenb.notation.parsing.declarations import Spelled, parse_declaration
@@ -8,9 +9,11 @@ from sparsenb.notation.parsing.indices import bind_indices
 from sparsenb.notation.parsing.lines import logical_lines
 from sparsenb.notation.parsing.parser import RESERVED, parse_statement
 from sparsenb.notation.parsing.scoping import write_out_sums
+from sparsenb.notation.parsing.tokens import tokenize
 from sparsenb.notation.program import UNDECLARED, Declaration, Program, Statement
 from sparsenb.notation.tree import Access
 from sparsenb.support.errors import SparseError, did_you_mean
+from sparsenb.support.promotion import DTYPES
 from sparsenb.support.source import MAX_SOURCE_BYTES, Span
 
 MAX_ACCESSES = 64
@@ -25,7 +28,7 @@ def read_program(source: str, formats: Mapping[str, str] | None = None) -> Progr
     in_source, lines = _separate(source)
     given = {name: Spelled(text) for name, text in (formats or {}).items()}
     integers = {name for name, spelled in (in_source | given).items() if spelled.is_integer}
-    statements = tuple(_statement(line, integers) for line in lines)
+    statements = _statements(lines, integers, {*in_source, *given})
     mentions, inputs, updated = _names(statements)
 
     declarations: dict[str, Declaration] = {}
@@ -55,8 +58,19 @@ def _separate(source: str) -> tuple[dict[str, Spelled], list[Span]]:
     return declared, statements
 
 
-def _statement(line: Span, integers: set[str]) -> Statement:
-    statement = bind_indices(parse_statement(line, integers))
+def _statements(lines: list[Span], integers: set[str], declared: set[str]) -> tuple[Statement, ...]:
+    """Parses the lines. `u8(i)` is a cast, unless `u8` is declared or assigned, or must be read."""
+    tensors = declared | {tokenize(line)[0].text for line in lines}
+    try:
+        return tuple(_statement(line, integers, tensors) for line in lines)
+    except SparseError:
+        with suppress(SparseError):
+            return tuple(_statement(line, integers, set(DTYPES)) for line in lines)
+        raise
+
+
+def _statement(line: Span, integers: set[str], tensors: set[str]) -> Statement:
+    statement = bind_indices(parse_statement(line, integers, tensors))
     if (count := _count_accesses(statement.expression)) > MAX_ACCESSES:
         message = f"This statement has {count} tensor accesses; the limit is {MAX_ACCESSES}."
         raise SparseError(message, line, "Split it into several statements.")

@@ -99,6 +99,8 @@ def _opaque(factor: Expr) -> str:
     """The kind of construct that a sum cannot be moved through, if the factor is one."""
     if isinstance(factor, Reduce) and factor.operator != "add":
         return "reduction"
+    if is_apply(factor, "cast"):
+        return "cast"
     if isinstance(factor, Apply) and factor.operator in OPERATORS:
         names = {ATOM: "function call", POWER: "power", COMPARISON: "comparison"}
         return names.get(OPERATORS[factor.operator].precedence, "")
@@ -154,4 +156,8 @@ def _is_plain_product(node: Expr, summed: Indices) -> bool:
 
 
 def _ungrouped(node: Expr) -> Expr:
-    return _ungrouped(node.children[0]) if is_apply(node, "group") else node.map(_ungrouped)
+    """Removes parentheses, and marks the arithmetic that they held as `explicit`."""
+    if not is_apply(node, "group"):
+        return node.map(_ungrouped)
+    inner = _ungrouped(node.children[0])
+    return replace(inner, explicit=True) if isinstance(inner, Apply) else inner

@@ -7,6 +7,7 @@ from sparsenb.notation.subscript import Subscript
 from sparsenb.notation.tree import Access, Reduce, substitute
 from sparsenb.planning.absence import absence, covered, same
 from sparsenb.planning.plan import Conversion, Nest, Sizes, Split, Step
+from sparsenb.planning.rewrites.selections import without_unchosen
 from sparsenb.storage.formats import bsr_format
 
 
@@ -46,6 +47,7 @@ def _keeps_blocks(target: Access, value: Expr) -> bool:
         and covered(value) == set(target.indices)
         and all(access.levels == target.levels for access in sparse)
         and not any(isinstance(node, Reduce) for node in value.walk())
+        and without_unchosen(value, format.fill) is value
     )
 
 

@@ -1,6 +1,11 @@
-"""Other ways to group a sum of products: hoisting factors out of it, and merging inner sums in."""
+"""Other ways to group a sum of products: moving factors out of it, and merging inner sums in.
 
-from collections.abc import Iterator
+Integers give one answer in any grouping. Floats do not, so they are regrouped only where that
+saves a loop. Such a product is marked `regrouped`, and checks its factors when it runs: if they
+are so large that the grouping could matter, the statement is computed as written instead.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +15,7 @@ from sparsenb.notation.expression import Expr
 from sparsenb.notation.tree import Apply, Reduce, is_apply
 from sparsenb.notation.types import alike, cast, literal
 from sparsenb.planning.absence import absence, has_other_fill, same
+from sparsenb.support.promotion import accumulator
 
 # The product that distributes over each reduction, and the kinds of type on which it does.
 _SEMIRINGS = {
@@ -30,26 +36,51 @@ class Factor(NamedTuple):
 def factorings(node: Expr) -> Iterator[Expr]:
     """The expression, and each way to sum its indices one after another.
 
-    sum[k,l](T(i,k,l) * C(k,j) * D(l,j))  ->  sum[k](C(k,j) * sum[l](T(i,k,l) * D(l,j)))
+    sum[j,k](A(i,j) * B(j,k) * x(k))  ->  sum[j](A(i,j) * sum[k](B(j,k) * x(k)))
     """
+    if isinstance(node, Reduce) and _product_for(node) == "add" and len(node.over) == 1:
+        return iter((node, _with_offsets_outside(node)))
+    return _factorings(node)
+
+
+def _with_offsets_outside(node: Reduce) -> Expr:
+    """max[i](e(j) + v(i))  ->  e(j) + max[i](v(i))
+
+    Rounding keeps order, so this is exactly one of the terms, as long as no `+` is regrouped.
+    """
+    if not is_apply(node.body, "add"):
+        return node
+    varying = [part for part in node.body.children if node.over[0] in part.indices]
+    if len(varying) != 1 or set(varying[0].indices) == set(node.body.indices):
+        return node
+    inner = replace(node, body=varying[0], annihilates=True)
+    if has_other_fill(inner):
+        return node
+    return node.body.map(lambda part: _with_offsets_outside(inner) if part in varying else part)
+
+
+def _factorings(node: Expr) -> Iterator[Expr]:
     if not isinstance(node, Reduce) or not (times := _product_for(node)):
         yield node
         return
-    factors = list(_factors(node.body, times))
-    if times == "mul" and any(_fills_with_infinity(factor.value) for factor in factors):
+    if times == "mul" and any(_fills_with_infinity(f.value) for f in _factors(node.body, times)):
         yield node  # regrouped, 1 / inf could become an absent 0 that was not there before
         return
-    options = dict.fromkeys(_summed_first(node, factors, times, index) for index in node.over)
+    options = dict.fromkeys(_summed_first(node, times, index) for index in node.over)
     useful = [option for option in options if option]
     if len(node.over) <= _EXHAUSTIVE or not useful:
         yield node
         for factored, _ in useful:
-            yield from factorings(factored)
+            yield from _factorings(factored)
         return
     # The search may run out of effort, so the form with the fewest nested loops comes first.
-    yield from factorings(min(useful, key=lambda option: len(option[1].indices))[0])
+    yield from _factorings(min(useful, key=lambda option: _depth(option[1]))[0])
     if len(node.over) <= _WORTH_WEIGHING:
         yield node
+
+
+def _depth(inner: Reduce) -> tuple[int, int]:
+    return len(inner.indices), len(inner.over)
 
 
 def merge_nested_sums(node: Expr) -> Expr:
@@ -72,9 +103,13 @@ def merge_nested_sums(node: Expr) -> Expr:
 
 
 def _can_merge(inner: Reduce, outer: Reduce) -> bool:
-    """Merged, absent terms annihilate the other factors, so the inner sum must already do so."""
+    """Whether a nested reduction may join the outer one. A float minimum keeps its own terms.
+
+    Merged, absent terms annihilate the other factors, so the inner sum must already do so.
+    """
     keeps_meaning = absence(inner.body).fill is None or absence(inner).annihilates
-    return inner.operator == outer.operator and len(inner.indices) > 1 and keeps_meaning
+    is_alike = inner.operator == outer.operator and _product_for(outer) != "add"
+    return is_alike and len(inner.indices) > 1 and keeps_meaning
 
 
 def _product_for(node: Reduce) -> str | None:
@@ -82,20 +117,27 @@ def _product_for(node: Reduce) -> str | None:
     return times if node.dtype.kind in kinds else None
 
 
-def _factors(node: Expr, times: str) -> Iterator[Factor]:
+def _factors(
+    node: Expr, times: str, is_whole: Callable[[Expr], bool] = lambda _: False
+) -> Iterator[Factor]:
+    """The factors of a product. A part that `is_whole` counts as one."""
     match node:
+        case Apply("cast", (Apply(regrouped=True) as wide,)):
+            yield from _factors(wide, times, is_whole)
+        case _ if is_whole(node):
+            yield Factor(node)
         case Apply(operator, arguments) if operator == times:
             for argument in arguments:
-                yield from _factors(argument, times)
+                yield from _factors(argument, times, is_whole)
         case Apply("neg", (inner,)) if times == "mul" and node.dtype.kind != "c":
             yield Factor(literal(-1, node.dtype))
-            yield from _factors(inner, times)
+            yield from _factors(inner, times, is_whole)
         case Apply("div", (above, below)) if times == "mul" and _fills_with_zero_if_at_all(above):
-            yield from _factors(above, times)
+            yield from _factors(above, times, is_whole)
             yield Factor(below, divides=True)
         case Apply("cast", (inner,)) if times == "mul" and _is_product_of_truths(inner):
             for part in inner.children:
-                yield from _factors(cast(part, node.dtype), times)
+                yield from _factors(cast(part, node.dtype), times, is_whole)
         case _:
             yield Factor(node)
 
@@ -109,30 +151,56 @@ def _fills_with_zero_if_at_all(node: Expr) -> bool:
 
 
 def _is_product_of_truths(node: Expr) -> bool:
-    """Unlike a product of integers, it cannot wrap, so it is the same in any type."""
+    """Whether it is a product of truths, which cannot wrap as one of integers can."""
     return is_apply(node, "mul", "and") and node.dtype.kind == "b"
 
 
-def _summed_first(
-    node: Reduce, factors: list[Factor], times: str, index: str
-) -> tuple[Expr, Reduce] | None:
-    """The whole expression with `index` summed over only the factors that use it, and that sum."""
-    inside = [factor for factor in factors if index in factor.value.indices]
-    outside = [factor for factor in factors if index not in factor.value.indices]
+def _summed_first(node: Reduce, times: str, index: str) -> tuple[Expr, Reduce] | None:
+    """The whole expression with `index` summed over only the factors that need it, and that sum."""
+    inside, outside = _partition(node, times, index)
     if all(factor.divides for factor in inside) or not outside:
         return None
     needed_outside = {i for factor in outside for i in factor.value.indices}
     later = tuple(i for i in node.over if i in needed_outside)
     first = tuple(i for i in node.over if i not in needed_outside)
-    inner = replace(node, over=first, body=_product(inside, times), annihilates=True)
+    # In f64, products of f32 numbers neither overflow nor vanish.
+    dtype = accumulator(node.dtype) if times == "mul" else node.dtype
+    terms = _product([f._replace(value=cast(f.value, dtype)) for f in inside], times)
+    inner = replace(node, over=first, body=terms, dtype=dtype, annihilates=True)
     if has_other_fill(inner):
         return None
-    body = _product([*outside, Factor(inner)], times)
+    body: Expr = inner
+    for factor in reversed(outside):
+        body = _multiplied(body, factor, times)
+    body = cast(body, node.dtype)
     return replace(node, over=later, body=body) if later else body, inner
 
 
+def _partition(node: Reduce, times: str, index: str) -> tuple[list[Factor], list[Factor]]:
+    """The factors that stay in the sum over `index`, and those that move out.
+
+    A float moves only if it has an index that the sum lacks, which is what saves a loop.
+    """
+    factors = list(_factors(node.body, times))
+    own = {i for factor in factors if index in factor.value.indices for i in factor.value.indices}
+
+    def stays(part: Expr) -> bool:
+        return own.issuperset(part.indices) if node.dtype.kind in "fc" else index in part.indices
+
+    if node.dtype.kind in "fc":
+        factors = list(_factors(node.body, times, stays))
+    return [f for f in factors if stays(f.value)], [f for f in factors if not stays(f.value)]
+
+
+def _multiplied(total: Expr, factor: Factor, times: str) -> Expr:
+    """A sum times a factor that has been moved out of it."""
+    value = cast(factor.value, total.dtype)
+    product = alike("div", total, value) if factor.divides else alike(times, value, total)
+    return replace(product, regrouped=times == "mul" and total.dtype.kind in "fc")
+
+
 def _product(factors: list[Factor], times: str) -> Expr:
-    """In the user's order as far as may be, since that may be what avoids an overflow."""
+    """Multiplies in the user's order where it can, since that may be what avoids an overflow."""
     others = list(factors)
     total = others.pop([factor.divides for factor in factors].index(False)).value
     for factor in others:

@@ -18,9 +18,10 @@ from sparsenb.notation.types import true_where
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.copies import Copies
 from sparsenb.planning.plan import Nest
-from sparsenb.planning.results import differs_from_fill, selects_by_coordinates
+from sparsenb.planning.results import selects_by_coordinates
 from sparsenb.planning.rewrites.diagonals import origin_value, with_diagonals
 from sparsenb.planning.rewrites.padding import pad_reductions
+from sparsenb.planning.rewrites.selections import differs
 from sparsenb.planning.rewrites.variation import any_present, as_absent, sparse_parts
 
 
@@ -52,7 +53,7 @@ def _by_rows(goal: Nest, value: Expr, order: list[str], copies: Copies) -> Scree
         parts = sparse_parts(value, set(goal.target.indices) - {index})
         if parts and index not in goal.sizes.vast:
             full = copies.listing("full", index)
-            is_full = differs_from_fill(as_absent(value, parts), goal.target.format)
+            is_full = differs(as_absent(value, parts), goal.target.format.fill)
             rows = replace(goal, target=full, expression=true_where(is_full), is_temporary=True)
             return Screen([rows], any_present([*parts, full]), goal)
     return None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.tree import Reduce, is_apply
+from sparsenb.notation.tree import Apply, Reduce, is_apply, is_implicit_cast
 from sparsenb.notation.types import alike, cast
 from sparsenb.planning.absence import has_other_fill
 
@@ -29,7 +29,11 @@ def share_sums(node: Expr) -> Expr:
 
 
 def _terms(node: Expr, whole: Expr, minus: bool = False) -> Iterator[Term]:
-    if is_apply(node, "add", "sub", "neg") and node.dtype == whole.dtype:
+    """The terms of a chain of `+` and `-`. Floats that the user put in parentheses are one term."""
+    is_bracketed = isinstance(node, Apply) and node.explicit and node.dtype.kind in "fc"
+    if is_bracketed and node is not whole:
+        yield minus, node
+    elif is_apply(node, "add", "sub", "neg") and node.dtype == whole.dtype:
         *first, last = node.children
         for term in first:
             yield from _terms(term, whole, minus)
@@ -39,7 +43,7 @@ def _terms(node: Expr, whole: Expr, minus: bool = False) -> Iterator[Term]:
 
 
 def _sum_in(term: Expr) -> Reduce | None:
-    inner = term.children[0] if is_apply(term, "cast") and term.dtype.kind != "b" else term
+    inner = term.children[0] if is_implicit_cast(term) and term.dtype.kind != "b" else term
     if not isinstance(inner, Reduce) or inner.operator != "add":
         return None
     # Integers wrap where floats do not, and other fills than 0 would meet term by term.

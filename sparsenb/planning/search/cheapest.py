@@ -21,6 +21,7 @@ from sparsenb.planning.search.assembly import choose_assembly, has_split_blocks
 from sparsenb.planning.search.costs import Costs
 from sparsenb.planning.search.linearity import read_unordered
 from sparsenb.planning.search.orders import Order, candidate_orders, obeys, rearranged
+from sparsenb.support.stack import recursive
 
 T = TypeVar("T")
 Steps = dict[Step, float]  # in running order, each with its cost
@@ -48,9 +49,11 @@ class Search:
         self.template = template
         self.tiles = {index: size for index, size in options.tile if size}
         self.is_free = options.is_auto and not options.order and not self.tiles
+        self.may_regroup = self.is_free and not template.sizes.extreme
         self.effort = 0
         self.temporaries: dict[Nest, Steps] = {}
 
+    @recursive
     def best(self, goals: Iterable[Nest], innermost: str | None = None) -> Steps:
         """A goal is a nest with no loops yet, whose expression is the target's whole value."""
         plans = (
@@ -68,7 +71,7 @@ class Search:
                 return
 
     def _forms(self, node: Expr) -> Iterable[Expr]:
-        return dict.fromkeys(factorings(node)) if self.is_free else [node]
+        return dict.fromkeys(factorings(node)) if self.may_regroup else [node]
 
     def _orders(self, goal: Nest, form: Expr) -> list[Order]:
         if has_split_blocks(goal.target):

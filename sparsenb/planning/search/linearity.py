@@ -10,6 +10,7 @@ from sparsenb.notation.expression import Expr
 from sparsenb.notation.tree import Access, Apply, Reduce
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.plan import Nest
+from sparsenb.support.stack import recursive
 
 
 def read_unordered(nest: Nest, may_scatter: bool) -> Nest:
@@ -51,6 +52,7 @@ def _sums(node: Expr, indices: set[str]) -> bool:
     return isinstance(node, Reduce) and indices.issubset(node.over)
 
 
+@recursive
 def _only_through(node: Expr, owner: Expr, access: Access) -> bool:
     if node == owner or access not in node.accesses:
         return True
@@ -64,6 +66,7 @@ def _adds_up(nest: Nest, may_scatter: bool, sparse: set[str]) -> bool:
     return may_scatter and nest.combine in (None, "add")
 
 
+@recursive
 def _is_linear(node: Expr, access: Access, sparse: set[str]) -> bool:
     """Is the node the access times something that no loop over `sparse` has to merge with?"""
     if node == access:

@@ -1,0 +1,103 @@
+"""Keeps out of a sparse result the entries that a selection turns into its fill.
+
+    A(i,j) > 0.9                stores the true entries only
+    where(i > j, A(i,j), 0)     stores what A holds below the diagonal, explicit zeros included
+    A(i,j) - A(i,j)             selects nothing, so its zeros stay
+
+An element that differs from the fill is always stored. One that equals it is stored if it is
+*chosen*: if some stored entry reached it through every condition on the way.
+"""
+
+from dataclasses import replace
+from functools import reduce
+from itertools import islice
+from typing import Any
+
+from sparsenb.notation.expression import Expr
+from sparsenb.notation.tree import Access, Apply, Guard, Literal, Present, Reduce
+from sparsenb.notation.types import apply, literal
+from sparsenb.planning.absence import absence, same
+from sparsenb.planning.rewrites.factoring import factorings
+from sparsenb.support.operators import OPERATORS
+from sparsenb.support.promotion import DTYPES
+from sparsenb.support.stack import recursive
+
+_NEVER, _ALWAYS = (literal(truth, DTYPES["bool"]) for truth in (False, True))
+
+
+def without_unchosen(value: Expr, fill: Any) -> Expr:
+    """The value, made absent wherever a selection gives `fill`."""
+    chosen = None if isinstance(value, Access) else _chosen(value, fill)
+    if chosen is None:
+        return value
+    # Dropping the terms leaves one loop nest, but no product to take factors from.
+    if isinstance(value, Reduce) and len(set(islice(factorings(value), 2))) == 1:
+        return replace(value, body=without_unchosen(value.body, fill))
+    is_kept = differs(value, fill) if value.dtype.kind == "b" else _or_differs(chosen, value, fill)
+    return only_where(apply("and", Present(value), is_kept), value, fill)
+
+
+def only_where(condition: Expr, value: Expr, fill: Any) -> Guard:
+    """The value, absent where the condition is false. There it must equal `fill`."""
+    return Guard(condition, value, literal(fill, value.dtype), dtype=value.dtype, only_drops=True)
+
+
+def differs(value: Expr, fill: Any) -> Expr:
+    """The test that a value is not the fill, which may be NaN."""
+    constant = literal(fill, value.dtype)
+    if value.dtype.kind == "b" and not fill:
+        return value
+    return apply("eq", value, value) if fill != fill else apply("ne", value, constant)
+
+
+@recursive
+def _chosen(node: Expr, fill: Any) -> Expr | None:
+    """The condition under which the node is chosen, or None if it holds no selection."""
+    if node.dtype.kind == "b" and not isinstance(node, Literal):
+        return node
+    match node:
+        case Reduce(_, over, body):
+            chosen = _chosen(body, fill)
+            if chosen is None:
+                return None
+            return Reduce("or", over, apply("and", Present(body), chosen), dtype=chosen.dtype)
+        case Guard(_, value, _):
+            return _chosen(value, fill)
+        case Apply("select", (condition, then, otherwise)):
+            sides = (_chosen(side, fill) or _is_entry(side, fill) for side in (then, otherwise))
+            return apply("select", condition, *sides)
+        case Apply("min" | "max") if not same(OPERATORS[node.operator].identity(node.dtype), fill):
+            sides = (_chosen(side, fill) or _is_entry(side, fill) for side in node.arguments)
+            return _or_differs(_all(list(sides)), node, fill)
+        case Apply():
+            return _chosen_by_operands(node, fill)
+    return None
+
+
+def _chosen_by_operands(node: Apply, fill: Any) -> Expr | None:
+    """A product is chosen if all its factors are, and a sum if any of its terms is."""
+    found = [_chosen(argument, fill) for argument in node.arguments]
+    if not any(found) or len(found) == 1:
+        return found[0]
+    operator, constant = OPERATORS[node.operator], literal(fill, node.dtype).value
+    deciding = [c for n, c in enumerate(found) if c and operator.annihilates(n, constant)]
+    if deciding:
+        return _all(deciding)
+    terms = (c or _is_entry(argument, fill) for c, argument in zip(found, node.arguments))
+    return apply("or", *terms)
+
+
+def _is_entry(node: Expr, fill: Any) -> Expr:
+    """The test that a value is neither absent, nor a constant that equals the fill."""
+    if isinstance(node, Literal):
+        return _NEVER if same(node.value, fill) else _ALWAYS
+    return Present(node) if same(absence(node).fill, fill) else _ALWAYS
+
+
+def _all(conditions: list[Expr]) -> Expr:
+    return _NEVER if _NEVER in conditions else reduce(lambda a, b: apply("and", a, b), conditions)
+
+
+def _or_differs(chosen: Expr, value: Expr, fill: Any) -> Expr:
+    test = differs(value, fill)
+    return test if chosen in (_NEVER, test) else apply("or", chosen, test)

@@ -1,0 +1,158 @@
+"""Defaults that keep an answer as good as the statement as written: grouping, types and casts."""
+
+from math import fsum
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import sparsenb as snb
+from tests.kernels import dense
+
+
+def run(source, **inputs):
+    kernel = snb.kernel(source)
+    results = [kernel(**inputs) for _ in range(3)]  # the last is a replay
+    assert_array_equal(dense(results[0]), dense(results[-1]))
+    return results[-1]
+
+
+@pytest.mark.parametrize(
+    "term, written",
+    [
+        ("(e(j) + v(i)) + T(i,j)", lambda e, v, T: (e + v[:, None]) + T),
+        ("e(j) + v(i) + T(i,0)", lambda e, v, T: e + v[:, None] + T[:, :1]),
+        ("T(0,j) + (e(j) + v(i))", lambda e, v, T: T[0] + (e + v[:, None])),
+    ],
+)
+def test_a_maximum_is_one_of_its_terms(term, written):
+    e, v, T = (np.log(np.random.default_rng(0).random(n)) for n in (200, 200, (200, 200)))
+    best = run(f"best(j) = max[i]({term})", e=e, v=v, T=T)
+    assert_array_equal(best, written(e, v, T).max(axis=0))
+
+
+@pytest.mark.parametrize("scale", [1e20, 1e-25])
+def test_a_scaled_norm_stays_in_range(scale):
+    x, s = np.float32([3 * scale, 4 * scale]), np.float32(4 * scale)
+    norm = run("t = s * sqrt(sum[i]((x(i)/s) * (x(i)/s)))", x=x, s=s)
+    assert_allclose(norm, 5 * scale, rtol=1e-6)
+
+
+def test_a_mean_of_huge_values():
+    assert_allclose(run("t = sum[i](x(i) / n)", x=np.full(1000, 1e306), n=1000), 1e306)
+
+
+def test_brackets_keep_their_terms_together():
+    A, b, x = np.array([[1e20]]), np.array([-1e20]), np.ones(1)
+    assert run("y(i) = (A(i,j) * x(j) + b(i)) + x(j) * x(j)", A=A, b=b, x=x) == 1
+
+
+@pytest.mark.parametrize(
+    "scales, dtype",
+    [
+        ((1e-300, 1e200, 1e200), "f8"),
+        ((1e200, 1e-200, 1e-200), "f8"),
+        ((1e-300, 1e200, 1e200), "c16"),
+        ((1e-30, 1e25, 1e25), "f4"),
+        ((1e30, 1e-25, 1e-25), "f4"),
+    ],
+)
+@pytest.mark.parametrize("has_nan", [False, True])
+def test_a_regrouped_chain_is_as_good_as_the_written_one(scales, dtype, has_nan):
+    rng = np.random.default_rng(0)
+    A, B = (sparse.random_array((40, 40), density=0.1, rng=rng, format="csr") for _ in "AB")
+    A, B, x = ((u * s).astype(dtype) for u, s in zip((A, B, rng.normal(size=40)), scales))
+    A.data[0] = np.nan if has_nan else A.data[0]
+    y = run("y(i) = A(i,j) * B(j,k) * x(k)", A=A, B=B, x=x)
+    assert_allclose(y, (A @ B) @ x, rtol=1e-4)
+    assert np.count_nonzero(y) > 30
+
+
+def test_a_regrouped_product_with_infinity_is_the_written_one():
+    assert np.isnan(run("y(i) = u(i) * v(j)", u=[np.inf, 1], v=[2.0, -1.0])).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("first", [1.0, 1e150, np.nan])
+def test_regrouping_still_saves_a_loop(first):
+    """As written, this has 10¹² terms."""
+    u = np.ones(10**6)
+    u[0] = first
+    assert_allclose(run("t = u(i) * v(j)", u=u, v=np.ones(10**6)), fsum(u) * 10**6)
+
+
+def test_a_later_call_may_leave_the_range():
+    kernel = snb.kernel("y(i) = u(i) * v(j)")
+    for _ in range(4):
+        kernel(u=np.ones(1), v=np.ones(4))
+    assert_allclose(kernel(u=np.array([1e-10]), v=np.full(4, 1e308)), [4e298])
+
+
+LONG = 2**24 + 2**20
+
+
+@pytest.mark.parametrize("strategy", ["auto", "none"])
+def test_a_sum_of_ones_passes_sixteen_million(strategy):
+    zeros, ones = np.zeros(LONG, np.int32), np.ones(LONG, np.float32)
+    A = sparse.coo_array((ones, (np.arange(LONG, dtype=np.int32), zeros)), (LONG, 1))
+    total = snb.kernel("t = sum[i,j](A(i,j)**2)", strategy=strategy, threads=1)(A=A)
+    assert (total, total.dtype) == (LONG, np.float32)
+
+
+def test_a_result_is_computed_in_its_declared_type():
+    x = np.float32([1 + 2**-20, 3e-9, 0.1])
+    wide = x.astype(float)
+    assert run("s: f64\ns = x(i) * x(i)", x=x) == pytest.approx(wide @ wide, rel=1e-15)
+    assert_array_equal(run("y: f64\ny(i) = x(i) * 0.1", x=x), wide * 0.1)
+    assert run("y: i32\ny(i) = a(i) - b(i)", a=np.uint8([1]), b=np.uint8([3])) == -2
+    assert run("y: f64\ny(i) = x(i) == 0.1", x=x).tolist() == [0, 0, 1]  # a test is not arithmetic
+
+
+@pytest.mark.parametrize(
+    "source, expected",
+    [
+        ("G(i,j) = X(k,i) * X(k,j)", np.uint64([[50_000]])),
+        ("t = sum[k,i](X(k,i) ** 2)", np.uint64(50_000)),
+        ("t = sum[k](abs(X(k,0) - X(0,0)) * X(k,0))", np.uint64(10_000)),
+        ("t = X(k,0) * X(k,0) * 0.5", np.float64(25_000)),
+        ("t = sum[k](u8(X(k,0) * X(k,0)))", np.uint64(80)),
+        ("y(k) = X(k,0) * X(k,0)", np.uint8([64, 16])),
+    ],
+)
+def test_narrow_integers_are_widened_before_they_multiply_in_a_sum(source, expected):
+    assert_array_equal(run(source, X=np.uint8([[200], [100]])), expected, strict=True)
+
+
+def test_einsum_keeps_numpys_types():
+    X = np.uint8([[200], [100]])
+    assert_array_equal(snb.einsum("ki,kj->ij", X, X), np.einsum("ki,kj->ij", X, X), strict=True)
+
+
+@pytest.mark.parametrize("name", ["bool", "i8", "u16", "i64", "f32", "f64", "c64"])
+def test_a_types_name_casts(name):
+    A = sparse.csr_array([[0, 2.7, 0], [0.2, 0, 100.5]])
+    dtype = name if name == "bool" else f"{name[0]}{int(name[1:]) // 8}"
+    Z = run(f"Z(i,j) = {name}(A(i,j))", A=A)
+    assert_array_equal(Z.toarray(), A.toarray().astype(dtype), strict=True)
+
+
+def test_a_cast_stays_where_it_is_written():
+    kernel = snb.kernel("y(i) = -i64(sum[j](A(i,j))) + f32(i)")
+    assert kernel(A=np.full((2, 2), 0.75)).tolist() == [-1, 0]
+    assert "-i64(sum[j](A(i,j))) + f32(i)" in kernel.explain().statements[0]
+    with pytest.raises(snb.SparseError, match="inside one cast"):
+        snb.kernel("t = i64(x(i) * x(i))")
+
+
+@pytest.mark.parametrize(
+    "source, expected",
+    [
+        ("y(i) = u8(i) + 1", [3, 4]),
+        ("y = u8(i) * u8(i)", 13),
+        ("y = max[i](u8(i))", 3),
+        ("y(i) = u8(i) * u8(u8(i) - 1)", [2, 6]),
+        ("u8(i) = 2 * u8(i)", [4, 6]),
+    ],
+)
+def test_a_tensor_may_have_a_types_name(source, expected):
+    assert run(source, u8=np.array([2.0, 3.0])).tolist() == expected
