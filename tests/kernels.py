@@ -8,8 +8,8 @@ from scipy import sparse
 
 import sparsenb as snb
 from sparsenb.api.calls import public, stored_inputs
-from sparsenb.driver.running.binding import bind
-from sparsenb.driver.running.execution import run
+from sparsenb.execution.binding import bind
+from sparsenb.execution.execution import run
 from sparsenb.ir.interpreter.running import interpret
 from sparsenb.ir.verifier import verify
 

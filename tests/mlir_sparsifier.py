@@ -6,8 +6,8 @@ import subprocess
 from dataclasses import replace
 
 import sparsenb as snb
-from sparsenb.driver.linalg.generics import steps_of
-from sparsenb.driver.linalg.printer import print_linalg
+from sparsenb.compiler.linalg.generics import steps_of
+from sparsenb.compiler.linalg.printer import print_linalg
 from sparsenb.notation.tree import Guard
 from tests.helpers import require_program
 

@@ -7,11 +7,11 @@ from typing import Any
 from sparsenb.api.results import named_results
 from sparsenb.api.tensor import Tensor
 from sparsenb.backend.records import MAX_THREADS
-from sparsenb.driver.compiler import KEPT_KERNELS, Compiler
-from sparsenb.driver.running.binding import bind
-from sparsenb.driver.running.execution import Done, run
-from sparsenb.driver.running.replay import Replay, can_replay, write_replay
-from sparsenb.driver.running.replay_inputs import Inputs
+from sparsenb.compiler.kernels import KEPT_KERNELS, Compiler
+from sparsenb.execution.binding import bind
+from sparsenb.execution.execution import Done, run
+from sparsenb.execution.replay import Replay, can_replay, write_replay
+from sparsenb.execution.replay_inputs import Inputs
 from sparsenb.planning.options import whole_number
 from sparsenb.storage.memory import explaining_memory_errors
 from sparsenb.storage.results import export

@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
-from sparsenb.driver import compilation
+from sparsenb.compiler import compilation
 from sparsenb.support.forks import IMPORTING
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from sparsenb.api.out import check_out, fill_out
 from sparsenb.api.tensor import Tensor
 from sparsenb.backend.processors import default_threads
 from sparsenb.backend.records import MAX_THREADS
-from sparsenb.driver.operands.taking import about
+from sparsenb.execution.operands.taking import about
 from sparsenb.notation.parsing.reader import MAX_ACCESSES
 from sparsenb.storage.borrowing import as_array
 from sparsenb.storage.values import value_type

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from sparsenb.api.tensor import Tensor
-from sparsenb.driver.operands.taking import take, take_spelled
+from sparsenb.execution.operands.taking import take, take_spelled
 from sparsenb.storage.files.disk import WRITERS, File, name_of, read_file, write_file
 from sparsenb.storage.formats import default_format
 from sparsenb.support.errors import SparseError

@@ -7,8 +7,8 @@ from sparsenb.api.calls import caller_for, checked_threads, stored_inputs
 from sparsenb.api.compilation import Compilation
 from sparsenb.api.out import check_out, fill_out
 from sparsenb.backend.processors import default_threads
-from sparsenb.driver.compiler import compiler_for
-from sparsenb.driver.explaining import explain
+from sparsenb.compiler.kernels import compiler_for
+from sparsenb.execution.explaining import explain
 from sparsenb.notation.program import Program
 from sparsenb.planning.options import read_options
 from sparsenb.support.errors import SparseError

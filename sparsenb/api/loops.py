@@ -10,17 +10,17 @@ import numpy as np
 from sparsenb.api.calls import checked_threads
 from sparsenb.api.compilation import Compilation
 from sparsenb.backend.processors import default_threads
-from sparsenb.driver.loop_nests import Signature, compile_loops
-from sparsenb.driver.operands.loop_arguments import (
+from sparsenb.compiler.loop_nests import Signature, compile_loops
+from sparsenb.execution.operands.loop_arguments import (
     call_on_copies,
     describe,
     fingerprint,
     needs_copy,
     overlapping,
 )
-from sparsenb.notation.python.definition import Definition, define
-from sparsenb.notation.python.signature import guess_parameters
 from sparsenb.planning.options import whole_number
+from sparsenb.pyloops.definition import Definition, define
+from sparsenb.pyloops.signature import guess_parameters
 from sparsenb.support.errors import SparseError
 from sparsenb.support.forks import IMPORTING
 from sparsenb.transforms.parallel.affine import LoopOptions

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sparsenb.backend.processors import default_threads
-from sparsenb.driver.operands.converting import converted
-from sparsenb.driver.operands.taking import about, canonical, take, take_spelled
+from sparsenb.execution.operands.converting import converted
+from sparsenb.execution.operands.taking import about, canonical, take, take_spelled
 from sparsenb.storage import conversion
 from sparsenb.storage.borrowing import listed
 from sparsenb.storage.faults import check_canonical

@@ -7,7 +7,7 @@ from functools import partial
 from statistics import median
 
 from sparsenb.backend.stopping import OutOfTime, checkpoint, time_limit
-from sparsenb.driver.operands.taking import take
+from sparsenb.execution.operands.taking import take
 from sparsenb.explorer import measuring
 from sparsenb.explorer.kernel_session import KernelSession
 from sparsenb.explorer.measuring import SLOW, Ready, compile_session, repeat

@@ -7,7 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from sparsenb.driver.compilation import Part
+from sparsenb.compiler.compilation import Part
 from sparsenb.explorer import comparison, runner
 from sparsenb.explorer.kernel_session import KernelSession
 from sparsenb.explorer.measuring import LIMIT, Outcome

@@ -6,12 +6,11 @@ from functools import partial
 from typing import Any
 
 from sparsenb.backend.processors import default_threads
-from sparsenb.driver.compilation import Part
-from sparsenb.driver.compiler import CompiledNest
-from sparsenb.driver.operands.taking import canonical, take
-from sparsenb.driver.running.binding import bind
-from sparsenb.driver.running.execution import natively, run
-from sparsenb.driver.samples.inputs import sample_inputs
+from sparsenb.compiler.compilation import Part
+from sparsenb.compiler.kernels import CompiledNest
+from sparsenb.execution.binding import bind
+from sparsenb.execution.execution import natively, run
+from sparsenb.execution.operands.taking import canonical, take
 from sparsenb.explorer.cell_text import cell_text
 from sparsenb.explorer.operands import Operands, format_menu, layout_name
 from sparsenb.explorer.session import Choice, Session, on_one_thread
@@ -21,6 +20,7 @@ from sparsenb.storage.spelling import fill_name
 from sparsenb.storage.stored import Stored
 from sparsenb.support.caching import cached_property
 from sparsenb.views.header import describe
+from sparsenb.views.samples.inputs import sample_inputs
 from sparsenb.views.scene import Scene
 
 SAMPLE_REMARK = "This uses sample data, and assigns nothing."

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from sparsenb.backend.processors import default_threads
-from sparsenb.driver.compilation import Compilation, Loop, Part
-from sparsenb.driver.operands.loop_arguments import overlapping, usable
-from sparsenb.driver.operands.taking import take
+from sparsenb.compiler.compilation import Compilation, Loop, Part
+from sparsenb.execution.operands.loop_arguments import overlapping, usable
+from sparsenb.execution.operands.taking import take
 from sparsenb.explorer.session import Choice, Session, on_one_thread
 from sparsenb.explorer.snapshot import snapshot
 from sparsenb.ir.types import MemRef, Type

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.driver.operands.taking import canonical, take
+from sparsenb.execution.operands.taking import canonical, take
 from sparsenb.notation.program import Program
 from sparsenb.storage.results import export
 from sparsenb.storage.spelling import format_name

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sparsenb.driver.operands.taking import canonical, take
+from sparsenb.execution.operands.taking import canonical, take
 from sparsenb.explorer.kernel_session import KernelSession
 from sparsenb.explorer.session import Session
 from sparsenb.notation.printing import show

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sparsenb.driver.compilation import Compilation, Part
+from sparsenb.compiler.compilation import Compilation, Part
 from sparsenb.storage.stored import Stored
 from sparsenb.support.decisions import Decision
 from sparsenb.views.scene import Scene

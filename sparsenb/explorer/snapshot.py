@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.driver.operands.taking import take
+from sparsenb.execution.operands.taking import take
 from sparsenb.storage.stored import Stored
 
 MOST_COPIED = 256 * 2**20  # bytes, for each explorer

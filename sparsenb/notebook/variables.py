@@ -4,7 +4,7 @@ import keyword
 from collections.abc import Mapping
 from typing import Any
 
-from sparsenb.driver.running.binding import missing_inputs
+from sparsenb.execution.binding import missing_inputs
 from sparsenb.notation.program import Program
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import OPERATORS

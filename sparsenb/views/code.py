@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from markupsafe import Markup
 
-from sparsenb.driver.compilation import Compilation
+from sparsenb.compiler.compilation import Compilation
 from sparsenb.views.figure import Figure
 from sparsenb.views.flow_graph import flow_figure
 from sparsenb.views.listings import REMOVED, listing

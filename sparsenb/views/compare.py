@@ -8,7 +8,7 @@ from typing import Literal
 
 from markupsafe import Markup
 
-from sparsenb.driver.compilation import Loop
+from sparsenb.compiler.compilation import Loop
 from sparsenb.planning.plan import Conversion
 from sparsenb.views.markup import render
 from sparsenb.views.scene import Scene

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from sparsenb.analysis.affine.witnesses import Dependence
 from sparsenb.analysis.samples import Sampler, best_sample, describe
 from sparsenb.analysis.tracer import Trace, Tracer
-from sparsenb.driver.compilation import Loop, Part
+from sparsenb.compiler.compilation import Loop, Part
 from sparsenb.ir.interpreter.bounded import FAILURES
 from sparsenb.support.caching import cached_property
 from sparsenb.support.wording import in_words

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import pairwise, takewhile
 
 from sparsenb.analysis.tracer import Arrow, Point, Trace
-from sparsenb.driver.compilation import Loop
+from sparsenb.compiler.compilation import Loop
 from sparsenb.ir.core import LoopLabel
 from sparsenb.support.caching import cached_property
 from sparsenb.views import links

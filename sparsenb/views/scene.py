@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sparsenb.driver.compilation import Compilation, Part
-from sparsenb.driver.lattices import LatticePoint, lattice_of
+from sparsenb.compiler.compilation import Compilation, Part
+from sparsenb.compiler.lattices import LatticePoint, lattice_of
 from sparsenb.ir.core import LoopLabel
 from sparsenb.ir.types import MemRef
 from sparsenb.notation.expression import Expr

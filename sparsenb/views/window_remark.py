@@ -1,8 +1,8 @@
 """Says which part of the inputs a picture shows."""
 
-from sparsenb.driver.samples.cutting import Labels
-from sparsenb.driver.samples.windows import Window
 from sparsenb.support.wording import in_words
+from sparsenb.views.samples.cutting import Labels
+from sparsenb.views.samples.windows import Window
 
 
 def window_remark(window: Window) -> str:

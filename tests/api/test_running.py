@@ -191,7 +191,7 @@ def test_calls_and_compiles_give_their_memory_back():
     script = """
     import gc, sys
     from sparsenb.api.calls import caller_for
-    from sparsenb.driver.compiler import compiler_for
+    from sparsenb.compiler.kernels import compiler_for
 
     def growth(work, count):
         '''Python's objects and resident bytes that each further call leaves behind.'''

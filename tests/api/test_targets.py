@@ -6,7 +6,7 @@ from scipy import sparse
 
 import sparsenb as snb
 from sparsenb.backend.target import TARGETS, host_target
-from sparsenb.driver.operands import converting, validation
+from sparsenb.execution.operands import converting, validation
 from tests.kernels import dense
 
 KERNELS = {

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 import sparsenb as snb
-from sparsenb.driver.operands.taking import canonical, take
+from sparsenb.execution.operands.taking import canonical, take
 from sparsenb.explorer.agreement import Reference, compare
 from sparsenb.explorer.kernel_session import kernel_session
 from sparsenb.explorer.loops_session import loops_session

@@ -11,7 +11,7 @@ from scipy import sparse
 
 import sparsenb as snb
 from sparsenb.analysis import work
-from sparsenb.driver.compiler import compiler_for
+from sparsenb.compiler.kernels import compiler_for
 from tests.kernels import assert_canonical, dense, stored_mask
 from tests.random_kernels import oracle
 from tests.random_kernels.generator import draw_options

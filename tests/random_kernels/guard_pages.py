@@ -13,8 +13,8 @@ from scipy import sparse
 import sparsenb as snb
 from sparsenb.api.calls import public, stored_inputs
 from sparsenb.backend.allocation import using_allocator
-from sparsenb.driver.running.binding import bind
-from sparsenb.driver.running.execution import natively, run
+from sparsenb.execution.binding import bind
+from sparsenb.execution.execution import natively, run
 from tests.random_kernels.checks import check, sharing_every_loop
 
 _POISON = 0xA5

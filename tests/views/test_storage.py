@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import sparsenb as snb
-from sparsenb.driver.running.binding import bind
+from sparsenb.execution.binding import bind
 from sparsenb.views.storage.picture import tensor_figure
 from sparsenb.views.storage.view import storage_view
 from tests.views.pictures import staged, words

@@ -15,8 +15,8 @@ from sparsenb.ir.numerics.formula import Term
 from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.structure import initial_values
 from sparsenb.ir.types import F64, INDEX
-from sparsenb.notation.python.errors import RangeError
-from sparsenb.notation.python.python_arithmetic import TOO_BIG, TOO_BIG_HINT, has_not_wrapped
+from sparsenb.pyloops.errors import RangeError
+from sparsenb.pyloops.python_arithmetic import TOO_BIG, TOO_BIG_HINT, has_not_wrapped
 from sparsenb.transforms.cleanup.placement import PlacingRewriter
 
 _MAX_BOUND = 2**62  # leaves room for later passes to add steps and lanes to a bound

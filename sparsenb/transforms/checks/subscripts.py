@@ -19,8 +19,8 @@ from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Block, Function, Op, Value, defined_inside
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import INDEX
-from sparsenb.notation.python.errors import subscript_error
-from sparsenb.notation.python.loops import last_iteration
+from sparsenb.pyloops.errors import subscript_error
+from sparsenb.pyloops.loops import last_iteration
 
 
 @dataclass(frozen=True)

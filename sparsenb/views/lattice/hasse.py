@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 
-from sparsenb.driver.lattices import LatticePoint
+from sparsenb.compiler.lattices import LatticePoint
 from sparsenb.notation.tree import Access
 from sparsenb.views import links
 from sparsenb.views.figure import Figure

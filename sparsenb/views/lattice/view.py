@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from sparsenb.driver.compilation import Part
+from sparsenb.compiler.compilation import Part
 from sparsenb.notation.printing import show_index
 from sparsenb.planning.graph import edges
 from sparsenb.planning.lattice import iterators

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from markupsafe import Markup
 
-from sparsenb.driver.compilation import Loop, Part
+from sparsenb.compiler.compilation import Loop, Part
 from sparsenb.ir.core import Op
 from sparsenb.ir.listing import Line
 from sparsenb.ir.pseudocode.chores import Fold

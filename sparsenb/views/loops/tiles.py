@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from sparsenb.driver.compilation import Part
+from sparsenb.compiler.compilation import Part
 from sparsenb.notation.printing import show_index
 from sparsenb.views.canvas import Canvas
 from sparsenb.views.figure import Figure

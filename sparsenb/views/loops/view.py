@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from sparsenb.driver.compilation import Part
+from sparsenb.compiler.compilation import Part
 from sparsenb.ir.core import LoopLabel
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.support.decisions import Decision

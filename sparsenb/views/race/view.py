@@ -8,10 +8,9 @@ from typing import Any
 from markupsafe import Markup
 
 from sparsenb.analysis.independence import Collision
-from sparsenb.driver.compilation import Compilation
-from sparsenb.driver.compiler import Compiler, compiler_for
-from sparsenb.driver.explaining import explain
-from sparsenb.driver.samples.windows import window_of
+from sparsenb.compiler.compilation import Compilation
+from sparsenb.compiler.kernels import Compiler, compiler_for
+from sparsenb.execution.explaining import explain
 from sparsenb.planning.plan import Conversion
 from sparsenb.support.operators import OPERATORS
 from sparsenb.views.canvas import Canvas
@@ -29,6 +28,7 @@ from sparsenb.views.race.writes import (
     lose_an_update,
     refused_race,
 )
+from sparsenb.views.samples.windows import window_of
 from sparsenb.views.scene import Scene
 from sparsenb.views.window_remark import window_remark
 

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from sparsenb.analysis.independence import Collision
-from sparsenb.driver.compilation import Part
-from sparsenb.driver.compiler import CompiledNest
-from sparsenb.driver.running.execution import natively, run
-from sparsenb.driver.samples.windows import Window
+from sparsenb.compiler.compilation import Part
+from sparsenb.compiler.kernels import CompiledNest
+from sparsenb.execution.execution import natively, run
 from sparsenb.ir.core import Op
 from sparsenb.ir.interpreter.running import Environment, Stop, interpret
 from sparsenb.notation.printing import show_index
 from sparsenb.support.decisions import Decision
 from sparsenb.support.operators import OPERATORS
+from sparsenb.views.samples.windows import Window
 
 Place = tuple[int, ...]
 _BUDGET = 40_000  # operations that are interpreted, at most

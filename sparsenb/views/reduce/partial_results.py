@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from sparsenb.analysis.affine.nests import loop_variable
-from sparsenb.driver.compilation import Part
+from sparsenb.compiler.compilation import Part
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.interpreter.batches import can_batch, combiner, contributions
 from sparsenb.ir.interpreter.bounded import BoundedInterpreter, OutOfFuel

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from markupsafe import Markup
 
-from sparsenb.driver.compilation import Part
+from sparsenb.compiler.compilation import Part
 from sparsenb.ir.core import Function, LoopLabel, Op, Value
 from sparsenb.ir.listing import Line, Listing
 from sparsenb.ir.mlir.printer import MlirPrinter

@@ -8,7 +8,7 @@ from typing import Any
 from markupsafe import Markup
 
 from sparsenb.analysis.samples import Sampler, best_sample, describe
-from sparsenb.driver.compilation import Loop, Part
+from sparsenb.compiler.compilation import Loop, Part
 from sparsenb.ir.interpreter.bounded import FAILURES, OutOfFuel
 from sparsenb.views.markup import render
 from sparsenb.views.reduce.partial_results import SHARES, Tree, find_trees

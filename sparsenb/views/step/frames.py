@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from sparsenb.driver.lattices import lattice_of
+from sparsenb.compiler.lattices import lattice_of
 from sparsenb.ir.pseudocode.chores import Fold
 from sparsenb.notation.printing import show, show_index
 from sparsenb.planning.plan import Nest

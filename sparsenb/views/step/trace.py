@@ -9,16 +9,16 @@ from typing import Any
 
 from markupsafe import Markup
 
-from sparsenb.driver.compiler import CompiledNest, Compiler
-from sparsenb.driver.running.execution import Done, natively, run
-from sparsenb.driver.running.preparation import prepare
-from sparsenb.driver.samples.windows import window_of
+from sparsenb.compiler.kernels import CompiledNest, Compiler
+from sparsenb.execution.execution import Done, natively, run
+from sparsenb.execution.preparation import prepare
 from sparsenb.ir.interpreter.running import interpret
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.storage.stored import Stored
 from sparsenb.support.wording import in_words
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
+from sparsenb.views.samples.windows import window_of
 from sparsenb.views.scene import Scene
 from sparsenb.views.step.cards import arrays_of, card_of
 from sparsenb.views.step.frames import Frame, NestFrames

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.driver.operands.taking import diagnose
-from sparsenb.driver.operands.validation import validate
-from sparsenb.driver.operands.validation_ir import Verdict
+from sparsenb.execution.operands.taking import diagnose
+from sparsenb.execution.operands.validation import validate
+from sparsenb.execution.operands.validation_ir import Verdict
 from sparsenb.planning.plan import Conversion
 from sparsenb.storage.borrowing import borrow
 from sparsenb.storage.faults import trimmed

@@ -8,7 +8,7 @@ import numpy as np
 from markupsafe import Markup
 
 from sparsenb.backend.pool import chunk_bounds
-from sparsenb.driver.compilation import Loop
+from sparsenb.compiler.compilation import Loop
 from sparsenb.notation.tree import Access
 from sparsenb.storage.level_maps import level_map_text
 from sparsenb.storage.memory import size_text

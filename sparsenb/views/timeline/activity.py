@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from sparsenb.backend.processors import processors
 from sparsenb.backend.recording import Recording
 from sparsenb.backend.records import CALL, CHUNK, MIN_SHARED_WORK, REGION
-from sparsenb.driver.compilation import Compilation, Loop
+from sparsenb.compiler.compilation import Compilation, Loop
 from sparsenb.ir.core import LoopLabel, Op
 from sparsenb.views.compare import duration
 

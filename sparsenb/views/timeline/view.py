@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from markupsafe import Markup
 
-from sparsenb.driver.compilation import Compilation
+from sparsenb.compiler.compilation import Compilation
 from sparsenb.views.canvas import Canvas
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render

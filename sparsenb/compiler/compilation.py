@@ -1,0 +1,165 @@
+"""Everything that the compiler made and decided for one kernel or loop nest."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sparsenb.compiler.lattices import LatticePoint, lattice_of
+from sparsenb.compiler.stages import Stages
+from sparsenb.ir.core import Block, Function, LoopLabel, Op
+from sparsenb.ir.listing import Line, Listing
+from sparsenb.ir.mlir.printer import print_mlir
+from sparsenb.ir.pseudocode.printer import print_pseudocode
+from sparsenb.notation.subscript import written
+from sparsenb.planning.options import Options
+from sparsenb.planning.plan import Nest
+from sparsenb.planning.statement import StatementPlan
+from sparsenb.support.caching import cached_property
+from sparsenb.support.decisions import Decision
+from sparsenb.support.errors import SparseError, did_you_mean
+
+
+@dataclass(frozen=True)
+class Loop:
+    indices: tuple[str, ...]
+    steps: tuple[int, ...]
+    kind: str  # for, while, parallel or parallel+reduce
+    reason: str
+    op: Op = field(repr=False, compare=False)
+    children: tuple["Loop", ...] = field(repr=False, compare=False)
+
+    @property
+    def label(self) -> LoopLabel:
+        return self.op.attrs["label"]
+
+    def walk(self) -> Iterator["Loop"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+@dataclass(frozen=True)
+class Part:
+    """One compiled function: a planned `nest`, or a user's loops.
+
+    `sequential` is the IR before any loop was made parallel, and `listed` the IR after, with the
+    loops that users see.
+    """
+
+    sequential: Function
+    listed: Function
+    stages: Stages
+    decisions: Sequence[Decision]
+    nest: Nest | None = None
+
+
+@dataclass(eq=False)
+class Compilation:
+    """`first_stages` print the stages that belong to the source language, in order."""
+
+    source: str
+    parts: Sequence[Part]
+    first_stages: Mapping[str, Callable[[], Listing]]
+    plans: Sequence[StatementPlan] = ()
+    options: Options = Options()
+    extents: Sequence[Mapping[str, int]] = ()
+
+    def extents_of(self, part: Part) -> Mapping[str, int]:
+        """The size of each of the part's indices. It is empty if there were no inputs."""
+        return next((sizes for each, sizes in zip(self.parts, self.extents) if each is part), {})
+
+    @cached_property
+    def decisions(self) -> list[Decision]:
+        return [d for part in self.parts for d in (*part.decisions, *part.stages.decisions)]
+
+    def loop_tree(self, part: Part) -> tuple[Loop, ...]:
+        reasons = {d.subject: d.reason for d in part.decisions if d.topic == "parallel"}
+        return tuple(_loops_in(part.listed.entry, reasons))
+
+    @cached_property
+    def loops(self) -> list[Loop]:
+        """Every loop in program order."""
+        return [loop for part in self.parts for top in self.loop_tree(part) for loop in top.walk()]
+
+    @property
+    def skeleton(self) -> str:
+        """The loop tree as a string, such as `parallel(while for for)`."""
+        return _skeleton([loop for part in self.parts for loop in self.loop_tree(part)])
+
+    @property
+    def loop_order(self) -> tuple[str, ...]:
+        """The indices, outermost first."""
+        nests = [part.nest for part in self.parts if part.nest]
+        tiled = [index for nest in nests for index, _ in nest.tiles if not self.options.order]
+        planned = [path[-1] for nest in nests for path, _ in nest.loop_paths()]
+        indices = [*tiled, *planned] if nests else [i for loop in self.loops for i in loop.indices]
+        return tuple(dict.fromkeys(map(written, indices)))
+
+    @property
+    def statements(self) -> list[str]:
+        """Each statement with its sums written out, and its result's format and type."""
+        return [str(plan) for plan in self.plans]
+
+    def lattice(self, index: str) -> list[LatticePoint]:
+        """The points of the first merge lattice for this index, from the top down."""
+        for nest in (part.nest for part in self.parts if part.nest):
+            for path, body in nest.loop_paths():
+                if index in (path[-1], written(path[-1])):
+                    return lattice_of(body, path)
+        choices = ", ".join(self.loop_order) if self.plans else "none"
+        raise SparseError(f"There is no lattice for {index!r}.", hint=f"The indices are {choices}.")
+
+    @property
+    def stages(self) -> tuple[str, ...]:
+        """The names that `text` takes."""
+        return tuple(self._printers())
+
+    def text(self, stage: str = "pseudocode") -> str:
+        return self.listing(stage).text
+
+    def listing(self, stage: str) -> Listing:
+        """A stage's text, in which each line knows its operation."""
+        printers = self._printers()
+        if stage not in printers:
+            hint = f"{did_you_mean(str(stage), printers)} The stages are {', '.join(printers)}."
+            raise SparseError(f"There is no stage {stage!r}.", hint=hint.strip())
+        return printers[stage]()
+
+    def _printers(self) -> dict[str, Callable[[], Listing]]:
+        stages = [part.stages for part in self.parts]
+        return {
+            "pseudocode": lambda: print_pseudocode([p.listed for p in self.parts], brief=True),
+            **self.first_stages,
+            "parallel": lambda: print_mlir([s.parallel for s in stages]),
+            "lowered": lambda: print_mlir([f for s in stages for f in s.lowered]),
+            "vectorized": lambda: print_mlir([f for s in stages for f in s.vectorized]),
+            "cfg": lambda: print_mlir([f for s in stages for f in s.cfg]),
+            "llvm": lambda: _plain([s.machine.llvm for s in stages]),
+            "assembly": lambda: _plain([s.machine.assembly() for s in stages]),
+        }
+
+    def __str__(self) -> str:
+        loops = [f"{loop.kind} {', '.join(loop.indices)}: {loop.reason}" for loop in self.loops]
+        return "\n".join([*self.statements, "", self.text("pseudocode"), *loops]).strip()
+
+    def __repr__(self) -> str:
+        return f"<Compilation {self.skeleton or 'with no loops'}>"
+
+
+def _loops_in(block: Block, reasons: Mapping[object, str]) -> Iterator[Loop]:
+    for op in block.ops:
+        inner = tuple(loop for nested in op.blocks for loop in _loops_in(nested, reasons))
+        if op.label:
+            kind = "parallel+reduce" if op.name == "parallel" and op.results else op.name
+            yield Loop(op.label.indices, op.label.steps, kind, reasons[op.label], op, inner)
+        else:
+            yield from inner
+
+
+def _skeleton(loops: Sequence[Loop]) -> str:
+    return " ".join(
+        f"{loop.kind}({_skeleton(loop.children)})" if loop.children else loop.kind for loop in loops
+    )
+
+
+def _plain(texts: list[str]) -> Listing:
+    return Listing(tuple(Line(line) for text in texts for line in text.splitlines()))

@@ -1,1 +1,0 @@
-"""The pipeline that joins the stages, and the code that runs its product on data."""

@@ -1,1 +1,0 @@
-"""One call of a kernel: bind its inputs, prepare plans, execute them, and replay that."""

@@ -1,0 +1,1 @@
+"""Runs compiled programs: takes and checks operands, calls machine code, and builds results."""

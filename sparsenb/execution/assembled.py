@@ -1,0 +1,93 @@
+"""Makes a tensor of the arrays that a nest returns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sparsenb.execution.operands.converting import converted
+from sparsenb.planning.plan import Nest
+from sparsenb.storage.borrowing import listed
+from sparsenb.storage.conversion import from_coordinates
+from sparsenb.storage.formats import Format, coordinate_format
+from sparsenb.storage.index_types import index_type
+from sparsenb.storage.packing import Shape
+from sparsenb.storage.stored import Stored
+from sparsenb.support.operators import OPERATORS
+
+# Takes a nest's outputs, its target's shape, and the operand whose pattern that has, if any.
+Assembler = Callable[[Sequence[Any], Shape, Any], Stored]
+
+
+def assembler(nest: Nest, threads: int) -> Assembler:
+    """Gives tensors in the format of the nest's target. A replay keeps it for all its calls."""
+    format, assembly = nest.target.format, nest.assembly
+    if assembly.mode == "dense":
+        return lambda outputs, shape, _: Stored.dense(format, shape, np.asarray(outputs[0]))
+    if assembly.like:
+        build = _with_pattern(format)
+    elif assembly.block:
+        build = _in_blocks(format)
+    else:
+        build = _unordered(nest) if assembly.mode == "unordered" else _in_order(nest)
+
+    def assemble(outputs: Sequence[Any], shape: Shape, like: Stored | None) -> Stored:
+        stored = build(outputs, shape, like)
+        is_done = stored.format is format and stored.canonical
+        return stored if is_done else converted(stored, format, threads)
+
+    return assemble
+
+
+def _with_pattern(format: Format) -> Assembler:
+    if format.declares_widths:  # converting then narrows the arrays
+        format = replace(format, position_bits=None, coordinate_bits=None)
+
+    def build(arrays: Sequence[np.ndarray], shape: Shape, like: Stored) -> Stored:
+        if not like.values.size:  # it lent the kernel an element for each empty array
+            arrays = [array[: own.size] for array, own in zip(arrays, like.arrays)]
+        return Stored.from_arrays(format, shape, arrays)
+
+    return build
+
+
+def _in_blocks(format: Format) -> Assembler:
+    def build(outputs: Sequence[np.ndarray], shape: Shape, _: None) -> Stored:
+        starts, columns, values = outputs
+        positions = None, np.asarray(starts, index_type(len(columns))), None, None
+        return Stored(format, shape, positions, (None, columns, None, None), values)
+
+    return build
+
+
+def _unordered(nest: Nest) -> Assembler:
+    """Entries that add up are an unsorted `coo`. Others are sorted and combined here."""
+    target, combine = nest.target, OPERATORS[nest.combine or "add"].function
+    places = [nest.assembly.indices.index(index) for index in target.indices]
+    assert isinstance(combine, np.ufunc)
+
+    def build(outputs: Sequence[np.ndarray], shape: Shape, _: None) -> Stored:
+        coordinates, values = [outputs[place] for place in places], outputs[-1]
+        if combine is np.add and target.format.is_sparse:
+            return listed(coordinates, values, shape)
+        return from_coordinates(coordinates, values, shape, target.format, combine=combine)
+
+    return build
+
+
+def _in_order(nest: Nest) -> Assembler:
+    """Sorted coordinates are already a tensor: COO, or with positions for the first level."""
+    wanted, dense_first = nest.target.format, nest.assembly.dense_first
+    order = [nest.target.indices.index(index) for index in nest.assembly.indices]
+    format = coordinate_format(order, dense_first, wanted.fill)
+    format = wanted if format == wanted else format
+    above, below = (None,) * dense_first, (None,) * (len(order) - dense_first - 1)
+
+    def build(outputs: Sequence[np.ndarray], shape: Shape, _: None) -> Stored:
+        *indices, values = outputs
+        count = len(values)
+        starts = np.asarray(indices.pop(0) if dense_first else (0, count), index_type(count))
+        return Stored(format, shape, (*above, starts, *below), (*above, *indices), values)
+
+    return build

@@ -1,0 +1,98 @@
+"""Matches a call's inputs to a program's names."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sparsenb.execution.operands.taking import take
+from sparsenb.notation.program import Program
+from sparsenb.storage.stored import Stored
+from sparsenb.support.errors import SparseError, did_you_mean
+
+_PYTHON_NUMBERS = (int, float, complex)
+
+
+@dataclass
+class Variables:
+    """The tensors and scalars that a running kernel can name."""
+
+    stored: dict[str, Stored] = field(default_factory=dict)
+    weak: set[str] = field(default_factory=set)  # the Python numbers among them
+    integers: dict[str, int] = field(default_factory=dict)  # those that subscripts may use
+
+
+def bind(program: Program, inputs: Mapping[str, Any], threads: int = 1) -> Variables:
+    if not all(name in inputs for name in program.inputs):
+        raise missing_inputs(program, inputs)
+    variables = Variables()
+    for name, value in inputs.items():
+        if name not in program.inputs and name not in program.updated:
+            raise _unexpected(program, name)
+        declared = program.declaration(name)
+        if declared.is_integer:
+            value = variables.integers[name] = _integer(program, name, value)
+        if type(value) in _PYTHON_NUMBERS and declared.dtype is None:
+            variables.weak.add(name)
+            value = _as_number(name, value)
+        stored = take(name, value, declared, threads)
+        variables.stored[name] = stored
+        _check_shape(program, name, stored.shape)
+    return variables
+
+
+def missing_inputs(program: Program, defined: Mapping[str, Any], hint: str = "") -> SparseError:
+    missing = [name for name in program.inputs if name not in defined]
+    unused = [name for name in defined if name not in program.mentions]
+    listed = ", ".join(f"`{name}`" for name in missing)
+    subject = f"inputs {listed} are" if len(missing) > 1 else f"input {listed} is"
+    message = f"The {subject} not defined."
+    guesses = [did_you_mean(name, unused) for name in missing]
+    hints = " ".join(filter(None, [*guesses, hint]))
+    return SparseError(message, program.mentions[missing[0]].span, hints)
+
+
+def _unexpected(program: Program, name: str) -> SparseError:
+    if name in program.results:
+        hint = "To receive a dense result in an array of your own, pass it as `out=`."
+        return SparseError(f"`{name}` is a result of this kernel, not an input.", hint=hint)
+    inputs = ", ".join(program.inputs + program.updated) or "none"
+    hint = did_you_mean(name, program.inputs + program.updated) or f"Its inputs are {inputs}."
+    return SparseError(f"The kernel has no input `{name}`.", hint=hint)
+
+
+def _integer(program: Program, name: str, value: Any) -> int:
+    try:
+        if abs(operator.index(value)) < 2**62:
+            return operator.index(value)
+    except TypeError:
+        pass
+    message = f"`{name}` is declared `int`, but it is {value!r:.40}."
+    raise SparseError(message, program.declaration(name).span)
+
+
+def _as_number(name: str, value: int | float | complex) -> np.ndarray:
+    """An integer past 64 bits can only take part as a float."""
+    try:
+        is_huge = type(value) is int and not -(2**63) <= value < 2**64
+        return np.array(float(value.real) if is_huge else value)
+    except OverflowError:
+        raise SparseError(f"`{name}` is too large for any type.") from None
+
+
+def _check_shape(program: Program, name: str, shape: tuple[int, ...]) -> None:
+    mention, declared = program.mentions[name], program.declaration(name)
+    if len(shape) != len(mention.subscripts):
+        actual = f"has shape {shape}" if shape else "is a scalar"
+        is_column = len(mention.subscripts) == 1 and len(shape) == 2 and 1 in shape
+        raise SparseError(
+            f"`{name}` {actual}, but `{mention.span.text}` needs rank {len(mention.subscripts)}.",
+            mention.span,
+            f"Pass `np.ravel({name})`." if is_column else "",
+        )
+    if declared.shape is not None and declared.shape != shape:
+        wanted = "x".join(map(str, declared.shape))
+        message = f"`{name}` has shape {shape}, but it is declared {wanted}."
+        raise SparseError(message, declared.span)

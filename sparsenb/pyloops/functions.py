@@ -1,0 +1,146 @@
+"""The functions that a loop nest may call, known by identity and not by their names."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsenb.ir.numerics import arithmetic
+from sparsenb.ir.numerics.formula import Term
+from sparsenb.ir.types import F64, INDEX, scalar_type
+from sparsenb.pyloops.builder import NestBuilder
+from sparsenb.pyloops.conversions import convert, converted, truth
+from sparsenb.pyloops.errors import RangeError
+from sparsenb.pyloops.number_types import FLOAT, INT, PYTHON_TYPES, TRUTH, NumberType
+from sparsenb.pyloops.numbers import Case, Number, by_cases, choose, single
+from sparsenb.pyloops.operators import numpy_function, operate
+from sparsenb.pyloops.python_arithmetic import power
+from sparsenb.support.errors import SparseError
+from sparsenb.support.operators import ATOM, OPERATORS
+from sparsenb.support.promotion import DTYPES
+
+
+class Function(NamedTuple):
+    """`build(builder, *numbers)` takes `arity` numbers, or more if it is `variadic`."""
+
+    build: Callable[..., Number]
+    arity: int = 1
+    variadic: bool = False
+
+
+def function_for(callee: Any) -> Function | None:
+    return _FUNCTIONS.get(id(callee))
+
+
+def _extremum(beats: str, builder: NestBuilder, best: Number, *others: Number) -> Number:
+    """Python keeps the first unless a later one beats it, so a NaN stays only in first place."""
+    for other in others:
+        best = choose(builder, truth(builder, operate(builder, beats, other, best)), other, best)
+    return best
+
+
+def _operator(name: str, builder: NestBuilder, *numbers: Number) -> Number:
+    return operate(builder, name, *numbers)
+
+
+def _numpy(name: str, builder: NestBuilder, *numbers: Number) -> Number:
+    return numpy_function(builder, name, *numbers)
+
+
+def _construct(type: NumberType, builder: NestBuilder, number: Number) -> Number:
+    def rule(_: NestBuilder, case: Case) -> Number:
+        wraps = not type.python and not case.type.python and case.type.kind in "iu"
+        value = case.to(builder, type.scalar) if wraps else convert(builder, case, type.scalar)
+        return single(builder, type, value)
+
+    return by_cases(builder, rule, number)
+
+
+def _floats(builder: NestBuilder, *numbers: Number) -> list[Term]:
+    return [Term(builder, converted(builder, number, F64)) for number in numbers]
+
+
+_DOMAINS: dict[str, Callable[[Term], Term]] = {
+    "sqrt": lambda x: ~(x < 0),
+    "log": lambda x: ~(x <= 0),
+    "log1p": lambda x: ~(x <= -1),
+    **dict.fromkeys(("sin", "cos", "tan"), lambda x: ~x.is_infinite()),
+}
+
+
+def _math(name: str, builder: NestBuilder, *numbers: Number) -> Number:
+    x, *others = _floats(builder, *numbers)
+    if name in _DOMAINS:
+        message = f"This number is outside the domain of `math.{name}` (math domain error)."
+        builder.check(_DOMAINS[name](x).value, SparseError, message, f"`np.{name}` allows it.")
+    result = x.op(name, *others)
+    if name in ("exp", "expm1", "sinh", "cosh"):
+        fits = ~(result.is_infinite() & x.is_finite())
+        builder.check(fits.value, RangeError, f"`math.{name}` of this is too large for a float.")
+    return single(builder, FLOAT, result.value)
+
+
+def _math_power(builder: NestBuilder, base: Number, exponent: Number) -> Number:
+    return single(builder, FLOAT, power(builder, *_floats(builder, base, exponent)))
+
+
+def _round(name: str, builder: NestBuilder, number: Number) -> Number:
+    def rule(_: NestBuilder, case: Case) -> Number:
+        if case.type != INT:
+            rounded = builder.op(name, convert(builder, case, F64))
+            case = Case(FLOAT, case.holds, rounded, rounded)
+        return single(builder, INT, convert(builder, case, INDEX))
+
+    return by_cases(builder, rule, number)
+
+
+def _classify(
+    test: Callable[[Term], Term], type: NumberType, builder: NestBuilder, number: Number
+) -> Number:
+    return single(builder, type, test(*_floats(builder, number)).value)
+
+
+def part(name: str, builder: NestBuilder, number: Number) -> Number:
+    """`.real` or `.imag`, which `np.real` and `np.imag` merely look up."""
+
+    def rule(_: NestBuilder, case: Case) -> Number:
+        if case.type.python:
+            return operate(builder, name, single(builder, case.type, case.value))
+        value = arithmetic.apply(builder, name, [case.value])
+        return single(builder, NumberType(value.type.element), value)
+
+    return by_cases(builder, rule, number)
+
+
+def _table() -> dict[Any, Function]:
+    table = {o.function: Function(partial(_numpy, o.name), o.arity) for o in OPERATORS.values()}
+    table[abs] = Function(partial(_operator, "abs"))
+    table[pow] = Function(partial(_operator, "pow"), 2)
+    table[min] = Function(partial(_extremum, "lt"), 2, variadic=True)
+    table[max] = Function(partial(_extremum, "gt"), 2, variadic=True)
+    for name in ("real", "imag"):
+        table[getattr(np, name)] = Function(partial(part, name))
+    for type in (*PYTHON_TYPES.values(), *(NumberType(scalar_type(d)) for d in DTYPES.values())):
+        table[type.python or type.scalar.dtype.type] = Function(partial(_construct, type))
+
+    for name in (*_DOMAINS, "exp", "expm1", "sinh", "cosh", "tanh"):
+        table[getattr(math, name)] = Function(partial(_math, name))
+    for name in ("atan2", "copysign"):
+        table[getattr(math, name)] = Function(partial(_math, name), 2)
+    for name in ("floor", "ceil"):
+        table[getattr(math, name)] = Function(partial(_round, name))
+    table[math.fabs] = Function(partial(_math, "abs"))
+    table[math.pow] = Function(_math_power, 2)
+    tests = {"isnan": Term.is_nan, "isinf": Term.is_infinite, "isfinite": Term.is_finite}
+    for name, test in tests.items():
+        table[getattr(math, name)] = Function(partial(_classify, test, TRUTH))
+        table[getattr(np, name)] = Function(partial(_classify, test, NumberType(TRUTH.scalar)))
+    return table
+
+
+_FUNCTIONS = {id(callee): function for callee, function in _table().items()}
+
+# What the names of index notation mean where nothing else defines them.
+NOTATION = {o.spelling: o.function for o in OPERATORS.values() if o.precedence == ATOM}
