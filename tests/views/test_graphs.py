@@ -51,6 +51,22 @@ def test_a_graph_on_its_own_says_what_its_figure_does(figures, name):
     assert texts(on_its_own(figures[name])) == texts(figures[name].svg())
 
 
+def test_a_block_that_is_read_row_by_row_breaks_no_order():
+    compilation = snb.kernel("A: bsr(2,2)\nt = A(i,j) * x(j)").explain()
+    source = compilation.figures["graph"].graph.source
+    (backward,) = (line for line in source.splitlines() if '"j/2" -> "i%2"' in line)
+    assert "dashed" in backward and "✗" not in source
+
+
+def test_sums_in_different_orders_have_a_graph_each():
+    compilation = snb.kernel("A, B: dcsr\nt = A(j,i) - B(i,j) * B(i,j)").explain()
+    graphs = [f for name, f in lattice_figures(Scene(compilation)) if name == "graph"]
+    assert [re.findall(r"(\w) -> (\w)", f.graph.source) for f in graphs] == [
+        [("j", "i")],
+        [("i", "j")],
+    ]
+
+
 def test_indices_stand_in_loop_order_in_random_kernels():
     rng = random.Random(0)
     for source, formats in (random_kernel(rng) for _ in range(12)):

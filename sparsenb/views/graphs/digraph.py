@@ -48,7 +48,7 @@ def _node_attributes(node: Node) -> dict[str, str | None]:
         "fontsize": str(node.style.font_size),
         "width": width,
         "height": height,
-        "fixedsize": "shape",  # Graphviz can only guess how wide a browser's font is
+        "fixedsize": "true",  # Graphviz can only guess how wide a browser's font is
     }
 
 

@@ -20,9 +20,11 @@ _COLUMN = Style(font_size=11, line_height=12, padding=4)
 
 def hasse_figure(scene: Scene, lattice: Lattice) -> Figure:
     """Past a few points, each is a narrow column that only names the operands that are present."""
-    points = sorted(lattice.points, key=lambda point: -len(point.present))
+    operands = list(dict.fromkeys(access for point in lattice.points for access in point.present))
+    points = sorted(
+        lattice.points, key=lambda p: (-len(p.present), [*map(operands.index, p.present)])
+    )
     names = {point: f"point{number}" for number, point in enumerate(points)}
-    operands = list(dict.fromkeys(access for point in points for access in point.present))
     rows = {size: list(row) for size, row in groupby(points, lambda point: len(point.present))}
     is_small = len(points) <= _MOST_WRITTEN_OUT
 
@@ -46,7 +48,7 @@ def hasse_figure(scene: Scene, lattice: Lattice) -> Figure:
             f"The merge lattice of {lattice.index}",
             {names[point]: node(point) for point in points},
             edges,
-            {"nodesep": "0.14", "ranksep": "0.5", "splines": "polyline"},
+            {"nodesep": "0.14", "ranksep": "0.5", "splines": "polyline", "ordering": "out"},
             directed=False,
             huddles=[[names[point] for point in row] for row in rows.values() if is_graded],
         )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from sparsenb.notation.printing import show_index
-from sparsenb.planning.graph import Edge, topological_order
+from sparsenb.planning.graph import Edge, follows, topological_order
 from sparsenb.views import links
 from sparsenb.views.figure import Figure
 from sparsenb.views.graphs import diagram
@@ -18,13 +18,18 @@ _ROUND = diagram.Style(line_height=22, is_round=True)
 _MOST_ARROWS = 3  # between two indices; more tensors than that share one
 
 
-def binds(edge: Edge) -> bool:
-    """A plain dense array can be read in any order, so its edge is only a preference."""
-    return not edge.access.format.plain
+def binds(edge: Edge, order: Sequence[str]) -> bool:
+    """Dense levels can be read in any order. An edge that only they ask for is a preference."""
+    is_harmless = _is_backward(edge, order) and follows(edge.access, order)
+    return not edge.access.format.plain and not is_harmless
+
+
+def _is_backward(edge: Edge, order: Sequence[str]) -> bool:
+    return order.index(edge.outer) > order.index(edge.inner)
 
 
 def has_cycle(order: Sequence[str], graph: Sequence[Edge]) -> bool:
-    return topological_order((), order, filter(binds, graph)) is None
+    return topological_order((), order, (edge for edge in graph if binds(edge, order))) is None
 
 
 def graph_figure(scene: Scene, order: Sequence[str], graph: Sequence[Edge], title: str) -> Figure:
@@ -38,8 +43,7 @@ def graph_figure(scene: Scene, order: Sequence[str], graph: Sequence[Edge], titl
     for outer, inner in dict.fromkeys([*neighbours, *between]):
         edges = list(between[outer, inner].values())
         groups = [edges] if len(edges) > _MOST_ARROWS else [[edge] for edge in edges]
-        is_backward = order.index(outer) > order.index(inner)
-        own = [_arrow(scene, group, is_backward) for group in groups]
+        own = [_arrow(scene, group, order) for group in groups]
         arrows += _straightened(outer, inner, own) if (outer, inner) in neighbours else own
     hints = {"rankdir": "LR", "nodesep": "0.24", "ranksep": "0.75"}
     return diagram_figure(diagram.Diagram(title, nodes, arrows, hints))
@@ -58,10 +62,11 @@ def _index_node(index: str) -> diagram.Node:
     return diagram.Node([[(index, "snb-keyword")]], _ROUND, classes)
 
 
-def _arrow(scene: Scene, edges: list[Edge], is_backward: bool) -> diagram.Edge:
+def _arrow(scene: Scene, edges: list[Edge], order: Sequence[str]) -> diagram.Edge:
     """One arrow for all of `edges`. A cross marks one that the loop order breaks."""
     names = [edge.access.name for edge in edges]
-    is_binding = any(map(binds, edges))
+    is_binding = any(binds(edge, order) for edge in edges)
+    is_backward = _is_backward(edges[0], order)
     label: list[Token] = [
         (f"{' ' * (number > 0)}{name}", f"snb-hue {scene.palette.of(name)}")
         for number, name in enumerate(names)

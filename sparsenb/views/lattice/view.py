@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from sparsenb.compiler.compilation import Part
+from sparsenb.notation.expression import Expr
 from sparsenb.notation.printing import show_index
-from sparsenb.planning.graph import edges
+from sparsenb.planning.graph import edges, follows
 from sparsenb.planning.lattice import iterators
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.planning.statement import StatementPlan
@@ -57,7 +58,7 @@ def _sections(scene: Scene) -> Iterator[Section]:
                     (lattice.index, _lattice(scene, part, lattice, boxes))
                     for lattice in scene.lattices[nest]
                 ]
-                yield Section(title, [*graphs, _chosen(scene, nest)], lattices, boxes)
+                yield Section(title, [*graphs, *_chosen(scene, nest)], lattices, boxes)
                 graphs = []
 
 
@@ -77,16 +78,28 @@ def _as_written(scene: Scene, plan: StatementPlan) -> Iterator[Captioned]:
     yield Captioned(graph_figure(scene, order, graph, "The iteration graph as written"), caption)
 
 
-def _chosen(scene: Scene, nest: Nest) -> Captioned:
-    order = list(dict.fromkeys(path[-1] for path, _ in nest.loop_paths()))
-    graph = edges(nest.expression.accesses, order)
-    # A result that is sorted afterwards asks nothing of the loops.
-    graph += edges([nest.target], order) if nest.assembly.mode != "unordered" else []
+def _chosen(scene: Scene, nest: Nest) -> Iterator[Captioned]:
+    """One graph, unless two sums visit the same indices in different orders."""
+    paths = [path for path, _ in nest.loop_paths()]
+    order = list(dict.fromkeys(path[-1] for path in paths))
+    if all(list(path) == sorted(path, key=order.index) for path in paths):
+        yield _ordered(scene, nest, order, nest.expression)
+        return
+    for path, body in nest.loop_paths():
+        if not any(path == longer[:-1] for longer in paths):
+            yield _ordered(scene, nest, path, body)
+
+
+def _ordered(scene: Scene, nest: Nest, order: Sequence[str], body: Expr) -> Captioned:
+    graph = edges(body.accesses, order)
+    # A result that is sorted or transposed afterwards asks nothing of the loops.
+    if nest.assembly.mode != "unordered" and follows(nest.target, order):
+        graph += edges([nest.target], order)
     caption = f"The loop order is {', '.join(f'`{show_index(index)}`' for index in order)}."
     if graph:
         caption += " An arrow says that a tensor stores one index above the other."
-    if not all(map(binds, graph)):
-        caption += " A dashed one is only a dense array's preference."
+    if not all(binds(edge, order) for edge in graph):
+        caption += " A dashed one is only a preference of dense storage."
     return Captioned(graph_figure(scene, order, graph, "The iteration graph"), caption)
 
 
