@@ -152,7 +152,7 @@ def with_races(compilation):
 
 
 def _notes(compilation):
-    return [d for part in compilation.parts for d in part.decisions if d.topic == "mlir"]
+    return [d for d in compilation.decisions if d.topic == "mlir"]
 
 
 def disagreements(kernels, strategy):

@@ -19,7 +19,7 @@ class Compilation(compilation.Compilation):
 
     @property
     def figures(self) -> dict[str, "Figure"]:
-        """Each drawing by name, such as "loops" or "lattice j". `save(path)` writes one as SVG."""
+        """Each drawing by name, such as "loops" or "lattice j". `save(path)` writes one out."""
         with IMPORTING:
             from sparsenb.views import gallery  # views load only when something is drawn
 

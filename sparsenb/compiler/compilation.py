@@ -54,7 +54,10 @@ class Part:
 
 @dataclass(eq=False)
 class Compilation:
-    """`first_stages` print the stages that belong to the source language, in order."""
+    """`first_stages` print the stages that belong to the source language, in order.
+
+    `mlir_notes` works out where MLIR would treat the loops differently.
+    """
 
     source: str
     parts: Sequence[Part]
@@ -62,6 +65,7 @@ class Compilation:
     plans: Sequence[StatementPlan] = ()
     options: Options = Options()
     extents: Sequence[Mapping[str, int]] = ()
+    mlir_notes: Callable[[], list[Decision]] = list
 
     def extents_of(self, part: Part) -> Mapping[str, int]:
         """The size of each of the part's indices. It is empty if there were no inputs."""
@@ -69,7 +73,8 @@ class Compilation:
 
     @cached_property
     def decisions(self) -> list[Decision]:
-        return [d for part in self.parts for d in (*part.decisions, *part.stages.decisions)]
+        made = (d for part in self.parts for d in (*part.decisions, *part.stages.decisions))
+        return [*made, *self.mlir_notes()]
 
     def loop_tree(self, part: Part) -> tuple[Loop, ...]:
         reasons = {d.subject: d.reason for d in part.decisions if d.topic == "parallel"}

@@ -10,6 +10,7 @@ From there on it takes the same stages as a sparse kernel.
 from dataclasses import dataclass
 
 from sparsenb.analysis.affine.nests import Nests
+from sparsenb.compiler.affine_differences import affine_notes
 from sparsenb.compiler.affine_printer import print_affine
 from sparsenb.compiler.compilation import Compilation, Part
 from sparsenb.compiler.stages import Stages
@@ -54,4 +55,10 @@ def compile_loops(
         "affine-parallel": lambda: print_affine(listed, large),
     }
     part = Part(sequential, listed, stages, [*decisions, *bands])
-    return Compilation(scope.source.text, [part], printers), returns
+    compilation = Compilation(
+        scope.source.text,
+        [part],
+        printers,
+        mlir_notes=lambda: affine_notes(part, printers["affine"]()),
+    )
+    return compilation, returns

@@ -7,6 +7,7 @@ import numpy as np
 
 from sparsenb.compiler.compilation import Compilation, Part
 from sparsenb.compiler.kernels import Compiler
+from sparsenb.compiler.linalg.differences import sparsifier_notes
 from sparsenb.compiler.linalg.printer import print_linalg
 from sparsenb.execution.binding import Variables, bind
 from sparsenb.execution.preparation import layouts_of, prepare
@@ -21,11 +22,12 @@ from sparsenb.storage.stored import Stored
 def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
     program = compiler.program
     variables = bind(program, inputs) if inputs else _declared(program)
-    plans, parts, extents = [], list[Part](), []
+    plans, parts, extents, notes = [], list[Part](), [], []
     for number, statement in enumerate(program.statements):
         prepared = prepare(compiler, number, variables, sized=bool(inputs))
         stored, result = dict(variables.stored), prepared.plan.result
         shape = tuple(prepared.extents.get(index, 0) for index in result.indices)
+        first_part = len(parts)
         for step in prepared.plan.steps:
             if isinstance(step, Conversion):
                 source = stored[step.source]
@@ -37,11 +39,14 @@ def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
         variables.stored[statement.target.name] = _stand_in(result.format, result.dtype, shape)
         variables.weak.discard(statement.target.name)
         plans.append(prepared.plan)
+        notes += sparsifier_notes(prepared.plan, parts[first_part:], compiler.options)
     first_stages = {
         "linalg": lambda: print_linalg(program, plans),
         "scf": lambda: print_mlir([part.sequential for part in parts]),
     }
-    return Compilation(program.source, parts, first_stages, plans, compiler.options, extents)
+    return Compilation(
+        program.source, parts, first_stages, plans, compiler.options, extents, lambda: notes
+    )
 
 
 def _declared(program: Program) -> Variables:

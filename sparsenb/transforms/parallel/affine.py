@@ -45,7 +45,7 @@ def parallelize(
 class _Parallelizer(DecidingRewriter):
     def __init__(self, nests: Nests, options: LoopOptions, overlapping: Sequence[str]) -> None:
         super().__init__(Builder(nests.function.name))
-        self.nests, self.options, self.overlapping = nests, options, overlapping
+        self.options, self.overlapping = options, overlapping
         self.dependences = Dependences(nests)
         self.parallel_depth = 0
 
@@ -84,8 +84,6 @@ class _Parallelizer(DecidingRewriter):
         kind = "parallel+reduce" if reductions else "parallel"
         reason = reasons.parallel(loop, reductions)
         self.decisions.append(Decision("parallel", loop.label, kind, reason, reductions or None))
-        if difference := reasons.mlir(self.nests, loop, reductions):
-            self.decisions.append(Decision("mlir", loop.label, "differs", difference))
         self.parallel_depth += 1
         results = to_parallel(self, loop, reductions, fold_initial_after=True)
         self.parallel_depth -= 1

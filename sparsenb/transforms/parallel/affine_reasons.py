@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-from sparsenb.analysis.affine.nests import Nests
 from sparsenb.analysis.affine.witnesses import Dependence, Touch
 from sparsenb.analysis.reductions import Reduction, Spoiled
-from sparsenb.ir.core import Op, Value, defined_inside
-from sparsenb.ir.opcodes import LOOPS
+from sparsenb.ir.core import Op
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.wording import in_words
 
@@ -72,37 +70,3 @@ def _reductions(loop: Op, reductions: Sequence[Reduction]) -> str:
     shown = [r for r in reductions if _name(loop, r) not in loop.attrs["extra_slots"]] or reductions
     each = [f"`{_name(loop, r)}` (by `{OPERATORS[r.kind].spelling}`)" for r in shown]
     return f"the reduction{'s' * (len(each) > 1)} {in_words(each)}"
-
-
-def mlir(nests: Nests, loop: Op, reductions: Sequence[Reduction]) -> str:
-    """How MLIR 22's `affine-parallelize` differs on a loop that is parallel here, if it does."""
-    sequential = "MLIR 22 leaves this loop sequential, because"
-    body = loop.blocks[0]
-    nested = {op for inner in body.walk() if inner.name in LOOPS for op in inner.walk()}
-    for reduction in reductions:
-        first, *others = reduction.steps
-        if nested.intersection(reduction.steps):
-            return f"{sequential} it does not follow a reduction into an inner loop."
-        if others:
-            return f"{sequential} it does not see through a chain of combining steps."
-        if first.name == "sub":
-            return f"{sequential} it does not take a subtraction for a reduction."
-        yielded = body.terminator.operands[reduction.position]
-        if first not in body.ops or first.result is not yielded:
-            return f"{sequential} it does not see a reduction through a condition."
-    inside = defined_inside(loop)
-    for access in nests.inside(loop):
-        atoms = [atom for subscript in access.subscripts for atom in nests.forms[subscript].terms]
-        if any(_is_loaded(atom) and atom in inside for atom in atoms):
-            return f"{sequential} it gives up on a subscript that is loaded from an array."
-    for reduction in reductions:
-        is_integer = loop.results[reduction.position].type.element.kind in "iu"
-        if is_integer and (kind := reduction.kind) in ("min", "max", "xor"):
-            return f"For an integer {kind}, MLIR 22 emits IR that its own verifier rejects."
-    return ""
-
-
-def _is_loaded(value: Value) -> bool:
-    while value.op and value.op.name == "cast":
-        value = value.op.operands[0]
-    return value.op is not None and value.op.name == "load"

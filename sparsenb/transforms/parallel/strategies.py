@@ -73,8 +73,6 @@ class _Strategy(DecidingRewriter):
             return reasons.SPARSE_RESULT
         if facts.holds or (is_auto and not self.around and can_privatize(loop)):
             return ""
-        if facts.collisions and not is_auto and not _is_tile(loop):
-            self.note(loop, reasons.MLIR_RACES, facts.collisions[0])
         return reasons.unsafe(loop, facts)
 
     def passed_over(self, loop: Op) -> str:
@@ -110,12 +108,7 @@ class _Strategy(DecidingRewriter):
             self.decide("parallel", loop, "parallel", reasons.own_writes(loop, self.sparse_result))
             return to_parallel(self, loop, [])
         self.decide("parallel", loop, "parallel+reduce", reasons.reduces(facts), facts.reductions)
-        if self.strategy != "auto" and (mistake := reasons.mlir_on_reduction(loop, facts)):
-            self.note(loop, mistake)
         return to_parallel(self, loop, facts.reductions)
-
-    def note(self, loop: Op, mistake: str, evidence: object = None) -> None:
-        self.decisions.append(Decision("mlir", loop.label, "differs", mistake, evidence))
 
 
 def _is_tile(loop: Op) -> bool:

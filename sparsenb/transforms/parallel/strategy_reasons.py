@@ -2,10 +2,11 @@
 
 from sparsenb.analysis.independence import Collision, Independence
 from sparsenb.ir.core import LoopLabel, Op
+from sparsenb.support.decisions import Decision
 from sparsenb.support.operators import OPERATORS
 
 SPARSE_RESULT = "MLIR's strategies build a sparse result on one thread, entry after entry."
-MLIR_RACES = "MLIR 22 makes this loop parallel all the same, and its threads lose updates."
+_WOULD_RACE = "In parallel it would race"
 
 
 def merging(loop: Op) -> str:
@@ -26,8 +27,13 @@ def unsafe(loop: Op, facts: Independence) -> str:
     if _writes_in_order(facts):
         return "Each entry of the result goes after the last one, so the iterations run in order."
     if facts.collisions:
-        return f"In parallel it would race: {_collision(loop, facts.collisions[0])}."
+        return f"{_WOULD_RACE}: {_collision(loop, facts.collisions[0])}."
     return facts.spoiled[0].reason
+
+
+def is_refused_race(decision: Decision) -> bool:
+    """Is it about a loop that the strategy wanted in parallel, but whose iterations collide?"""
+    return decision.reason.startswith(_WOULD_RACE)
 
 
 def private(loop: Op, facts: Independence) -> str:
@@ -58,17 +64,6 @@ def reduces(facts: Independence) -> str:
 def tiles(band: LoopLabel) -> str:
     indices = " or ".join(f"`{index}`" for index in band.indices)
     return f"Tiles that differ in {indices} write different elements."
-
-
-def mlir_on_reduction(loop: Op, facts: Independence) -> str:
-    """What MLIR gets wrong about this parallel reduction, if anything."""
-    steps = [step for reduction in facts.reductions for step in reduction.steps]
-    if any(op.label and op.results and op is not loop for op in loop.walk()):
-        return "MLIR 22 crashes on a parallel reduction that has another loop inside it."
-    terms = (operand.op for step in steps for operand in step.operands)
-    if any(term and term.name == "neg" for term in terms):
-        return "For `-=`, MLIR 22 puts the subtraction in the reduce block; it must be an addition."
-    return ""
 
 
 def _writes_in_order(facts: Independence) -> bool:

@@ -19,6 +19,7 @@ from sparsenb.ir.interpreter.running import Environment, Stop, interpret
 from sparsenb.notation.printing import show_index
 from sparsenb.support.decisions import Decision
 from sparsenb.support.operators import OPERATORS
+from sparsenb.transforms.parallel.strategy_reasons import is_refused_race
 from sparsenb.views.samples.windows import Window
 
 Place = tuple[int, ...]
@@ -59,9 +60,9 @@ def refused_race(part: Part) -> Decision | None:
     """The first loop that the strategy wanted in parallel, whose iterations share an element."""
     for decision in part.decisions:
         collision = decision.evidence
-        is_wanted = decision.topic == "mlir" or decision.outcome == "parallel"
+        is_wanted = is_refused_race(decision) or decision.outcome == "parallel"
         is_update = isinstance(collision, Collision) and collision.store.attrs.get("combine")
-        if is_update and (is_wanted or decision.reason.startswith("In parallel")):
+        if is_update and is_wanted:
             return decision
     return None
 
