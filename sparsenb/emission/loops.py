@@ -4,9 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from sparsenb.emission.levels import Levels
-from sparsenb.emission.merges.guarded_loop import guarded_loop
-from sparsenb.emission.merges.lattice_loops import lattice_loops
-from sparsenb.emission.merges.merge import Merge
+from sparsenb.emission.merges import Merge, guarded_loop, lattice_loops
 from sparsenb.emission.scope import Scope
 from sparsenb.emission.values import Evaluator
 from sparsenb.ir.builder import Values
