@@ -1,88 +1,14 @@
-"""Every operation of the IR, as `name(operands) {attributes}`.
+"""Every operation of the IR: its operands, its meaning, and the attributes that it may have.
 
-Elementwise, on scalars or on vectors, with all operands of one type:
-
-    constant() {value}             lives in the entry block; a vector constant has equal lanes
-    add sub mul neg                integers wrap; not on bool; the only arithmetic on complex
-    div rem                        floats as in C; integers truncate, and need a safe divisor
-    min max                        NaN wins, as in NumPy; not on bool
-    and or xor shl shr             bool (no shifts) and integers; shr follows the sign
-    eq ne lt le gt ge              give bool; only ne is true on NaN; lt to ge not on bool
-    below(a, b)                    a < b as unsigned numbers: 0 <= a < b in one comparison
-    select(condition, a, b)        a scalar condition also picks between vectors or memrefs
-    cast(a)                        NumPy's astype between real types; to bool it is `!= 0`
-    abs sqrt exp ... fma           MATH, on floats
-    trailing_zeros popcount        on integers
-    complex(re, im) real imag      make and take apart complex numbers
-
-Memory. Subscripts are of type index, one for each dimension:
-
-    alloc(sizes...) {zeroed, error}   a new NumPy array, outside all loops; error(bytes) makes the
-                                      exception to raise if it does not fit
-    dim(memref) {axis}
-    load(memref, subscripts...) {role}    role: "positions" or "coordinates" for a level array
-    store(value, memref, subscripts...) {indices}   indices: the loop indices whose different
-                                                    values are sure to give different elements
-    copy(source, target)              whole contiguous arrays of one shape and type
-    prefetch(memref, subscripts...)   harmless out of bounds
-    assert(condition, details...) {message, error}   stops the whole call and raises
-                                                     error(*details); at most 3 index details
-
-Vectors. A mask is a vector of bool; masked-off lanes touch no memory and load as zero:
-
-    broadcast(scalar)    iota()    extract(vector) {lane}    shuffle(a, b) {lanes}
-    masked_load(memref, mask, subscripts...)    masked_store(value, memref, mask, subscripts...)
-    gather(memref, mask, offsets, subscripts...)    offsets count elements from the subscripts
-    scatter(value, memref, mask, offsets, subscripts...)
-    horizontal(vector) {kind}      combines the lanes with add, mul, min, max, and, or or xor
-    mask_bits(mask)                the lanes as the low bits of a u64
-    bits_mask(bits)                the reverse
-    assemble(scalars...)           one for each lane
-    compress(vector, mask)         the active lanes moved to the front, and zeros after them
-    permute(table, places)         for each u32 place, that one of the table's 16 lanes
-    among(keys, table)             for each of 16 u32 keys, whether the table has it
-
-A masked_load with {packed: true} gives its active lanes consecutive elements.
-
-Structured control flow. Steps are positive. A loop that users see has {label}, and one
-that ends within a few iterations may have {brief: true}:
-
-    for(lower, upper, step, initial...)    block(iv, carried...) ends in yield(carried...)
-    while(initial...)                      block(carried...) ends in condition(go, passed...)
-                                           block(passed...) ends in yield(carried...)
-    if(condition)                          two blocks, each ending in yield(results...)
-    parallel(lowers..., uppers..., steps..., initial...)
-                                           block(ivs...) ends in reduce(contributions...)
-    reduce(contributions...) {kinds}       a block(a, b) for each, ending in yield(combined);
-                                           kinds names each block's operator
-    return(values...)
-
-Threads:
-
-    threads()    the most threads that this call may use
-    worker()     in [0, threads): no two iterations that run at once see the same number
-
-A `parallel` with {shares: true} has one more operand, last: a count of at most `threads`. Its
-iterations are cut into exactly that many runs, and worker() is the run's number, so what each
-worker sees does not depend on timing.
-
-A `parallel` with {threads: false} stays on the thread that reaches it.
-
-Lowering adds calls to outlined loop bodies, and branches between blocks:
-
-    launch(iterations, work, shares, captured...) {body, combine, balanced, label}
-
-`body` and `combine` are names of other functions. [0, iterations) is cut into chunks, and each
-runs as body(first, last, captured...), which returns the chunk's reductions. Those are merged in
-order by combine(totals..., partials...), which is None if there are none, to give the results.
-`shares` is the exact number of chunks, or 0 to choose it from the estimate `work`. Cuts may fall
-anywhere, so one plain call body(0, iterations, captured...) is a valid way to run it. With
-{balanced: true} three operands follow the captured ones, and only guide the cuts: a positions
-array, and the lower bound and step at which the loop reads it.
-
-    jump(arguments...) {target}
-    branch(condition, arguments...) {targets}    the first target's arguments, then the second's
+The verifier refuses an operation or an attribute that `OPCODES` does not declare.
 """
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsenb.ir.core import Block, LoopLabel
 
 COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "below"})
 MATH = frozenset(
@@ -106,3 +32,209 @@ READS = frozenset({"load", "masked_load", "gather"})
 WRITES = frozenset({"store", "masked_store", "scatter", "copy"})
 LOOPS = frozenset({"for", "while", "parallel"})
 TERMINATORS = frozenset({"yield", "condition", "reduce", "return", "jump", "branch"})
+
+
+class Attribute(NamedTuple):
+    type: Any
+    meaning: str
+    required: bool = False
+
+
+class Opcode(NamedTuple):
+    operands: str
+    meaning: str
+    attributes: dict[str, Attribute]
+
+
+OPCODES: dict[str, Opcode] = {}
+
+
+def declare(names: str | Iterable[str], operands: str, meaning: str, **attrs: Attribute) -> None:
+    for name in names.split() if isinstance(names, str) else names:
+        OPCODES[name] = Opcode(operands, meaning, attrs)
+
+
+def required(type: Any, meaning: str) -> Attribute:
+    return Attribute(type, meaning, required=True)
+
+
+# Elementwise operations, on scalars or on vectors. All operands have one type.
+
+_MARKS = {
+    "combines": Attribute(int, "It is a step of the reduction at this position. Views mark it."),
+    "loop_variable": Attribute(bool, "It computes a Python loop's variable from the counter."),
+    "unfolded": Attribute(bool, "It is never folded, so `s or True` still reads as a reduction."),
+}
+declare(
+    "constant",
+    "",
+    "It stands in the entry block. A vector constant has equal lanes.",
+    value=required(np.generic, "The number."),
+)
+declare("add sub mul", "a, b", "Integers wrap. Also on complex numbers; not on bool.", **_MARKS)
+declare("neg", "a", "Integers wrap. Also on complex numbers; not on bool.", **_MARKS)
+declare("div rem", "a, b", "Floats as in C. Integers truncate, and need a safe divisor.", **_MARKS)
+declare("min max", "a, b", "NaN wins, as in NumPy. Not on bool.", **_MARKS)
+declare("and or xor", "a, b", "On bool and integers.", **_MARKS)
+declare("shl shr", "a, b", "On integers. `shr` follows the sign.", **_MARKS)
+declare("eq ne", "a, b", "Gives bool. Of all comparisons, only `ne` is true on NaN.")
+declare("lt le gt ge", "a, b", "Gives bool. Not on bool.")
+declare("below", "a, b", "a < b as unsigned numbers, which tests 0 <= a < b in one comparison.")
+declare("select", "condition, a, b", "A scalar condition also picks vectors or memrefs.", **_MARKS)
+declare("cast", "a", "NumPy's `astype` between real types. To bool, it is `a != 0`.", **_MARKS)
+declare(MATH - {"pow", "atan2", "copysign", "fma"}, "a", "C's function, on floats.")
+declare("pow atan2 copysign", "a, b", "C's function, on floats.")
+declare("fma", "a, b, c", "a * b + c on floats, rounded once.")
+declare("trailing_zeros popcount", "a", "Counts an integer's bits.")
+declare("complex", "real, imag", "Makes a complex number.")
+declare("real imag", "a", "A part of a complex number.")
+
+# Memory. Subscripts are of type index, one for each dimension.
+
+declare(
+    "alloc",
+    "sizes...",
+    "A new NumPy array. It must stand outside all loops.",
+    zeroed=Attribute(bool, "The array starts as zeros."),
+    error=Attribute(Callable, "Makes the exception from the bytes, if they do not fit."),
+)
+declare("dim", "memref", "An array's size along an axis.", axis=required(int, "The axis."))
+declare(
+    "load",
+    "memref, subscripts...",
+    "Reads an element.",
+    role=Attribute(str, "For a level's array, 'positions' or 'coordinates'."),
+)
+declare(
+    "store",
+    "value, memref, subscripts...",
+    "Writes an element.",
+    indices=Attribute(tuple[Hashable, ...], "Indices whose different values never collide here."),
+    combine=Attribute(str | None, "The operator by which the value includes the old element."),
+    element=Attribute(str, "The element as reasons name it, such as `y[i]`."),
+)
+declare("copy", "source, target", "Copies between contiguous arrays of one shape and type.")
+declare("prefetch", "memref, subscripts...", "Asks for a cache line. Harmless out of bounds.")
+declare(
+    "assert",
+    "condition, details...",
+    "Stops the whole call unless the condition holds. It has at most 3 details, of type index.",
+    message=required(str, "What printers show."),
+    error=required(Callable, "Makes the exception from the details."),
+)
+
+# Vectors. A mask is a vector of bool. Masked-off lanes touch no memory, and load as zero.
+
+declare("broadcast", "scalar", "The scalar in every lane.")
+declare("iota", "", "Each lane's number.")
+declare("assemble", "scalars...", "A vector of the scalars.")
+declare("extract", "vector", "One lane, as a scalar.", lane=required(int, "Its number."))
+declare(
+    "shuffle",
+    "a, b",
+    "A vector of chosen lanes.",
+    lanes=required(tuple[int, ...], "Their numbers, in `a` and `b` laid end to end."),
+)
+declare(
+    "horizontal",
+    "vector",
+    "Combines the lanes into a scalar.",
+    kind=required(str, "The operator, one of REDUCTION_KINDS."),
+)
+declare("mask_bits", "mask", "The lanes as the low bits of a u64.")
+declare("bits_mask", "bits", "The low bits of a u64 as a mask.")
+declare("compress", "vector, mask", "The active lanes moved to the front, and zeros after them.")
+declare("permute", "table, places", "For each u32 place, that one of the table's 16 lanes.")
+declare("among", "keys, table", "For each of 16 u32 keys, whether the table has it.")
+declare(
+    "masked_load",
+    "memref, mask, subscripts...",
+    "Reads consecutive elements, one for each lane.",
+    packed=Attribute(bool, "Only the active lanes take elements: an expanding load."),
+)
+declare("masked_store", "value, memref, mask, subscripts...", "Writes consecutive elements.")
+declare("gather", "memref, mask, offsets, subscripts...", "Reads at offsets from the subscripts.")
+declare("scatter", "value, memref, mask, offsets, subscripts...", "Writes at such offsets.")
+
+# Structured control flow. Steps are positive.
+
+_LABEL = Attribute(LoopLabel | None, "The identity of a loop that users see.")
+_BRIEF = Attribute(bool, "The loop ends within a few iterations, so it need not poll for Ctrl-C.")
+_LOOP = {
+    "label": _LABEL,
+    "brief": _BRIEF,
+    "index": Attribute(Hashable, "The index that it runs over, to be found in stores' `indices`."),
+    "dense": Attribute(bool, "False if a sparse level drives it. The default is true."),
+    "independent": Attribute(bool, "Its iterations may run side by side on vector lanes."),
+    "extra_slots": Attribute(dict, "Why it carries each value that is not a Python variable."),
+}
+declare(
+    "for",
+    "lower, upper, step, initial...",
+    "Its block(iv, carried...) ends in yield(carried...).",
+    **_LOOP,
+)
+declare(
+    "while",
+    "initial...",
+    """Its first block(carried...) ends in condition(go, passed...),
+    and its second block(passed...) in yield(carried...).""",
+    **_LOOP,
+    guarded=Attribute(bool, "It is one loop for all the points of a merge lattice."),
+    iterators=Attribute(int, "How many iterators it merges."),
+    needs=Attribute(tuple[int, ...], "The iterators that end it when they run out."),
+)
+declare("if", "condition", "Each of its two blocks ends in yield(results...).")
+declare("yield", "values...", "Ends a block, and hands values to the operation around it.")
+declare("condition", "go, passed...", "Ends the first block of a `while`.")
+declare("return", "values...", "Ends the function.")
+
+# Threads.
+
+declare(
+    "parallel",
+    "lowers..., uppers..., steps..., initial...",
+    "Its block(ivs...) ends in reduce(contributions...). Iterations run in any order.",
+    **_LOOP,
+    threads=Attribute(bool, "If false, it stays on the thread that reaches it."),
+    shares=Attribute(
+        bool,
+        """A last operand, at most `threads`, says into how many runs it is cut. Then `worker` is
+        the run's number, so what each worker sees does not depend on timing.""",
+    ),
+)
+declare(
+    "reduce",
+    "contributions...",
+    "It has a block(a, b) for each contribution, which ends in yield(combined).",
+    kinds=Attribute(tuple[str, ...], "Each block's operator."),
+)
+declare("threads", "", "The most threads that this call may use.")
+declare("worker", "", "Below `threads`. No two iterations that run at once see the same number.")
+
+# What lowering adds: calls to outlined loop bodies, and branches between blocks.
+
+declare(
+    "launch",
+    "iterations, work, shares, captured...",
+    """Cuts [0, iterations) into chunks for threads: exactly `shares` of them, or if that is 0, as
+    many as suit the estimate `work`. Cuts may fall anywhere, and one chunk is always valid.""",
+    body=required(str, "The function(first, last, captured...) that gives a chunk's reductions."),
+    combine=Attribute(str | None, "The function(totals..., partials...) that joins them in order."),
+    balanced=Attribute(
+        bool,
+        """Three last operands guide the cuts: a positions array, and the lower bound and step at
+        which the loop reads it.""",
+    ),
+    label=_LABEL,
+)
+declare("jump", "arguments...", "Goes to a block.", target=required(Block, "That block."))
+declare(
+    "branch",
+    "condition, arguments...",
+    "Goes to one of two blocks. The first one's arguments come first.",
+    targets=required(tuple[Block, ...], "The blocks for true and for false."),
+    counted=Attribute(bool, "It is the test of a `for`."),
+    label=_LABEL,
+    brief=_BRIEF,
+)

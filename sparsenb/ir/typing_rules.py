@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparsenb.ir.core import Op, Value
-from sparsenb.ir.opcodes import COMPARISONS, ELEMENTWISE, LANE_OPS, MATH, REDUCTION_KINDS
+from sparsenb.ir.opcodes import COMPARISONS, ELEMENTWISE, LANE_OPS, MATH, OPCODES, REDUCTION_KINDS
 from sparsenb.ir.types import (
     BOOL,
     INDEX,
@@ -28,12 +28,6 @@ _KINDS = {
     **dict.fromkeys(("shl", "shr", "below", "trailing_zeros", "popcount"), "iu"),
     **dict.fromkeys(("eq", "ne", "cast"), "biuf"),
     **dict.fromkeys(("real", "imag"), "c"),
-}
-_ARITY = {
-    **dict.fromkeys(ELEMENTWISE, 2),
-    **dict.fromkeys(MATH - {"pow", "atan2", "copysign"}, 1),
-    **dict.fromkeys(("neg", "cast", "trailing_zeros", "popcount", "real", "imag"), 1),
-    **dict.fromkeys(("fma", "select"), 3),
 }
 
 
@@ -68,11 +62,6 @@ def expect_types(what: str, values: Sequence[Value], wanted: Sequence[Type]) -> 
         raise Mistake(f"{what} should be {describe(wanted)}, not {describe(types_of(values))}")
 
 
-def attribute(op: Op, name: str) -> object:
-    expect(name in op.attrs, f"it lacks the attribute `{name}`")
-    return op.attrs[name]
-
-
 def check_types(op: Op) -> None:
     if op.name in ELEMENTWISE:
         operands, results = _elementwise_signature(op)
@@ -93,7 +82,7 @@ def _result(op: Op) -> Type:
 
 
 def _elementwise_signature(op: Op) -> Signature:
-    arity = _ARITY[op.name]
+    arity = len(OPCODES[op.name].operands.split(","))
     expect(len(op.operands) == arity, f"it takes {arity} operands, not {len(op.operands)}")
     first, type = op.operands[0].type, op.operands[-1].type
     if op.name == "select":
@@ -142,13 +131,13 @@ def _lane_signature(op: Op) -> Signature:
         expect(vector.lanes <= 64, "a u64 holds only 64 lanes")
         return [Vector(BOOL, vector.lanes)], [U64]
     if op.name == "shuffle":
-        lanes = np.array(attribute(op, "lanes"))
+        lanes = op.attrs["lanes"]
         expect(all(0 <= lane < 2 * vector.lanes for lane in lanes), "a lane is out of range")
         return [vector, vector], [Vector(vector.element, len(lanes))]
     if op.name == "extract":
-        expect(attribute(op, "lane") in range(vector.lanes), "its lane is out of range")
+        expect(op.attrs["lane"] in range(vector.lanes), "its lane is out of range")
     else:
-        kind = str(attribute(op, "kind"))
+        kind = op.attrs["kind"]
         combines = kind in REDUCTION_KINDS and vector.element.kind in _KINDS[kind]
         expect(combines, f"`{kind}` cannot combine the lanes of {_describe(vector)}")
     return [vector], [vector.element]
@@ -158,14 +147,12 @@ def _other_signature(op: Op) -> Signature:
     match op.name:
         case "constant":
             type = _result(op)
-            fits = isinstance(attribute(op, "value"), type.element.dtype.type)
+            fits = isinstance(op.attrs["value"], type.element.dtype.type)
             expect(fits and not isinstance(type, MemRef), "its value is not of its type")
             return [], [type]
         case "threads" | "worker":
             return [], [INDEX]
         case "assert":
-            attribute(op, "message")
-            attribute(op, "error")
             expect(len(op.operands) <= 4, "it may have at most 3 details")
             return [BOOL, *[INDEX] * len(op.operands[1:])], []
         case "alloc":
@@ -174,17 +161,14 @@ def _other_signature(op: Op) -> Signature:
 
 
 def _memory_signature(op: Op) -> Signature:
-    first = ("dim", "load", "copy", "prefetch", "masked_load", "gather")
-    second = ("store", "masked_store", "scatter")
-    expect(op.name in first + second, "there is no such opcode")
-    place = int(op.name in second)
+    place = int(op.name in ("store", "masked_store", "scatter"))
     memref = op.operands[place].type if place < len(op.operands) else None
     if not isinstance(memref, MemRef):
         raise Mistake(f"operand {place} should be a memref")
     subscripts: list[Scalar] = [INDEX] * memref.rank
     match op.name:
         case "dim":
-            expect(attribute(op, "axis") in range(memref.rank), "its axis is out of range")
+            expect(op.attrs["axis"] in range(memref.rank), "its axis is out of range")
             return [memref], [INDEX]
         case "copy":
             return [MemRef(memref.element, memref.rank)] * 2, []

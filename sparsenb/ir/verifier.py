@@ -1,12 +1,13 @@
-"""Checks that a function keeps the contract in `opcodes`: scopes, types and terminators."""
+"""Checks that a function keeps the contract in `opcodes`: attributes, scopes and types."""
 
 from collections.abc import Sequence
+from typing import Any, get_args, get_origin
 
 from sparsenb.ir.core import Block, Function, Op, Value
-from sparsenb.ir.opcodes import LOOPS, TERMINATORS
+from sparsenb.ir.opcodes import LOOPS, OPCODES, TERMINATORS
 from sparsenb.ir.structure import captured_values, loop_ranges, successors
 from sparsenb.ir.types import BOOL, INDEX, Type
-from sparsenb.ir.typing_rules import Mistake, attribute, check_types, expect, expect_types, types_of
+from sparsenb.ir.typing_rules import Mistake, check_types, expect, expect_types, types_of
 
 _BLOCK_COUNTS = {"for": 1, "parallel": 1, "while": 2, "if": 2}
 
@@ -75,6 +76,7 @@ class _Verifier:
             self.visible.add(value)
 
     def check_op(self, op: Op) -> None:
+        _check_attributes(op)
         for number, operand in enumerate(op.operands):
             if operand not in self.visible:
                 source = _mention(operand.op) if operand.op else f"block argument `{operand.name}`"
@@ -128,7 +130,7 @@ class _Verifier:
         expect_types("its first operands", op.operands[:3], [INDEX] * 3)
         if op.attrs.get("balanced"):
             expect_types("its last operands", op.operands[4:][-2:], [INDEX] * 2)
-        body, combine = attribute(op, "body"), op.attrs.get("combine")
+        body, combine = op.attrs["body"], op.attrs.get("combine")
         results = types_of(op.results)
         expect(bool(combine) == bool(results), "it needs `combine` exactly when it has results")
         if self.others:
@@ -161,6 +163,26 @@ class _Verifier:
     def check_branch(self, op: Op) -> None:
         expect_types("its condition", op.operands[:1], [BOOL])
         self.check_jump(op)
+
+
+def _check_attributes(op: Op) -> None:
+    expect(op.name in OPCODES, "there is no such opcode")
+    declared = OPCODES[op.name].attributes
+    for name, value in op.attrs.items():
+        if name not in declared:
+            raise Mistake(f"it has the undeclared attribute `{name}`")
+        if not _has_type(value, declared[name].type):
+            raise Mistake(f"its attribute `{name}` cannot be {value!r}")
+    for name, attribute in declared.items():
+        if attribute.required and name not in op.attrs:
+            raise Mistake(f"it lacks the attribute `{name}`")
+
+
+def _has_type(value: object, type: Any) -> bool:
+    """Like `isinstance`, but it also takes a type such as `tuple[int, ...]`."""
+    if get_origin(type) is tuple:
+        return isinstance(value, tuple) and all(_has_type(v, get_args(type)[0]) for v in value)
+    return isinstance(value, type)
 
 
 def _check_steps(loop: Op) -> None:

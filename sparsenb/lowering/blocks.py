@@ -24,6 +24,11 @@ def to_blocks(function: Function) -> Function:
     return _ToBlocks(Builder(function.name)).run(function)
 
 
+def _kept(loop: Op) -> dict[str, Any]:
+    """The attributes that a loop hands on to its branch."""
+    return {name: loop.attrs[name] for name in ("label", "brief") if name in loop.attrs}
+
+
 class _ToBlocks(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if not op.blocks:
@@ -42,7 +47,7 @@ class _ToBlocks(Rewriter):
         self.jump(test, [lower, *initial])
         self.start(test)
         go = self.builder.op("lt", iv, upper)
-        self.branch(go, body, after, carried, **op.attrs, counted=True)
+        self.branch(go, body, after, carried, **_kept(op), counted=True)
         self.start(body)
         yielded = self.inline(op.blocks[0], test.arguments)
         self.jump(test, [self.builder.add(iv, step), *yielded])
@@ -52,7 +57,7 @@ class _ToBlocks(Rewriter):
         self.jump(test, self.all_new(op.operands))
         self.start(test)
         go, *passed = self.inline(op.blocks[0], test.arguments)
-        self.branch(go, body, after, [*passed, *passed], **op.attrs)
+        self.branch(go, body, after, [*passed, *passed], **_kept(op))
         self.start(body)
         self.jump(test, self.inline(op.blocks[1], body.arguments))
 

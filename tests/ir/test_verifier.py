@@ -48,6 +48,13 @@ MISTAKES = {
     "not (index, memref<?xf64>, index)": lambda b, x, n: b.store(n, x, n),
     "axis is out of range": lambda b, x, n: b.dim(x, 1),
     "no such opcode": lambda b, x, n: b.emit("frobnicate"),
+    "the undeclared attribute `indepedent`": lambda b, x, n: b.for_(
+        0, n, lambda i: None, indepedent=True
+    ),
+    "the undeclared attribute `zeroed`": lambda b, x, n: b.load(x, n, zeroed=True),
+    "`dense` cannot be 'no'": lambda b, x, n: b.for_(0, n, lambda i: None, dense="no"),
+    "`indices` cannot be 'ij'": lambda b, x, n: b.store(0, x, n, indices="ij"),
+    "lacks the attribute `axis`": lambda b, x, n: b.emit("dim", [x], [INDEX]),
     "must end its block": lambda b, x, n: b.emit("yield"),
     "a step is below 1": lambda b, x, n: b.for_(0, n, lambda i: None, step=0),
     "`yield` should be (index), not ()": lambda b, x, n: b.for_(0, n, lambda i, s: [], [n]),

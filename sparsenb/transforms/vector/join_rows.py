@@ -37,7 +37,9 @@ class _Joiner(DecidingRewriter):
             # Only its own position tells an entry from those of other rows.
             is_apart = all(store.operands[2:] == row.blocks[0].arguments for store in stores)
             with b.at(**vars(row.origin)):
-                self.copy(row).attrs["independent"] = is_apart and row.attrs.get("independent")
+                self.copy(row).attrs["independent"] = is_apart and row.attrs.get(
+                    "independent", False
+                )
 
         return b.if_(b.op("lt", lower, upper), joined)
 
