@@ -3,6 +3,7 @@
 Its stores say which loop indices tell their elements apart, so no dependence test is needed.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from sparsenb.analysis.reductions import Reduction, Spoiled, recognize
@@ -13,7 +14,7 @@ from sparsenb.ir.core import Op
 class Collision:
     """Different values of `index` can make `store` write the same element of `tensor`."""
 
-    index: str
+    index: Hashable
     tensor: str
     store: Op
 

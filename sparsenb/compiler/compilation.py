@@ -9,7 +9,7 @@ from sparsenb.ir.core import Block, Function, LoopLabel, Op
 from sparsenb.ir.listing import Line, Listing
 from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.ir.pseudocode.printer import print_pseudocode
-from sparsenb.notation.subscript import written
+from sparsenb.notation.subscript import Index
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Nest
 from sparsenb.planning.statement import StatementPlan
@@ -64,10 +64,10 @@ class Compilation:
     first_stages: Mapping[str, Callable[[], Listing]]
     plans: Sequence[StatementPlan] = ()
     options: Options = Options()
-    extents: Sequence[Mapping[str, int]] = ()
+    extents: Sequence[Mapping[Index, int]] = ()
     mlir_notes: Callable[[], list[Decision]] = list
 
-    def extents_of(self, part: Part) -> Mapping[str, int]:
+    def extents_of(self, part: Part) -> Mapping[Index, int]:
         """The size of each of the part's indices. It is empty if there were no inputs."""
         return next((sizes for each, sizes in zip(self.parts, self.extents) if each is part), {})
 
@@ -96,8 +96,8 @@ class Compilation:
         nests = [part.nest for part in self.parts if part.nest]
         tiled = [index for nest in nests for index, _ in nest.tiles if not self.options.order]
         planned = [path[-1] for nest in nests for path, _ in nest.loop_paths()]
-        indices = [*tiled, *planned] if nests else [i for loop in self.loops for i in loop.indices]
-        return tuple(dict.fromkeys(map(written, indices)))
+        listed = (index for loop in self.loops for index in loop.indices)
+        return tuple(dict.fromkeys([i.name for i in (*tiled, *planned)] if nests else listed))
 
     @property
     def statements(self) -> list[str]:
@@ -108,7 +108,7 @@ class Compilation:
         """The points of the first merge lattice for this index, from the top down."""
         for nest in (part.nest for part in self.parts if part.nest):
             for path, body in nest.loop_paths():
-                if index in (path[-1], written(path[-1])):
+                if index in (path[-1].symbol, path[-1].name):
                     return lattice_of(body, path)
         choices = ", ".join(self.loop_order) if self.plans else "none"
         raise SparseError(f"There is no lattice for {index!r}.", hint=f"The indices are {choices}.")

@@ -13,7 +13,6 @@ from sparsenb.emission.nest import emit_nest
 from sparsenb.emission.parameters import Layout, Parameter
 from sparsenb.notation.parsing.reader import read_program
 from sparsenb.notation.sizes import Sizer
-from sparsenb.notation.subscript import written
 from sparsenb.notation.types import TensorType
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Nest, Sizes
@@ -69,7 +68,7 @@ class Compiler:
         return CompiledNest(nest, part, emitted.parameters)
 
     def _check_indices(self) -> None:
-        known = dict.fromkeys(written(index) for sizer in self.sizers for index in sizer.indices)
+        known = dict.fromkeys(index.name for sizer in self.sizers for index in sizer.indices)
         for option, indices in (("order", self.options.order), ("tile", dict(self.options.tile))):
             for index in indices:
                 if index not in known:

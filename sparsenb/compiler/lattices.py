@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.printing import show, show_index
+from sparsenb.notation.printing import show
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.lattice import LatticeTooLarge, iterators, points, restrict
 from sparsenb.support.caching import cached_property
@@ -37,14 +38,14 @@ class LatticePoint:
         return f"LatticePoint(tensors={self.tensors}, expression={self.expression!r})"
 
 
-def lattice_of(body: Expr, path: tuple[str, ...], limit: int = MAX_LISTED) -> list[LatticePoint]:
+def lattice_of(body: Expr, path: tuple[Index, ...], limit: int = MAX_LISTED) -> list[LatticePoint]:
     """The lattice of the last index of `path`, where every operand reaches that loop."""
     drivers = iterators(body, path[-1], path[:-1])
     try:
         found = points(body, drivers, frozenset(), limit)
     except LatticeTooLarge:
         raise SparseError(
-            f"The lattice of `{show_index(path[-1])}` has more than {limit:,} points.",
+            f"The lattice of `{path[-1]}` has more than {limit:,} points.",
             hint=f"It merges {len(drivers)} operands, in one guarded loop.",
         ) from None
     return [

@@ -16,7 +16,7 @@ from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Value
 from sparsenb.ir.types import INDEX
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.subscript import Subscript
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access
 from sparsenb.planning.absence import live_accesses
 from sparsenb.planning.plan import Nest
@@ -65,16 +65,16 @@ class Levels:
         root = Cursor(0, self.builder.constant(0), self.builder.truth(True))
         return Scope({access: root for access in self.nest.expression.accesses if access.is_sparse})
 
-    def subscript(self, subscript: Subscript, scope: Scope, without: str = "") -> Value:
+    def subscript(self, subscript: Subscript, scope: Scope, without: Index | None = None) -> Value:
         b = self.builder
         terms = [(scope.coordinates[index], n) for index, n in subscript.terms if index != without]
         terms += [(self.parameters.integer(name), n) for name, n in subscript.inputs]
         return b.combine("add", [*(b.mul(v, n) for v, n in terms), b.constant(subscript.offset)])
 
-    def bounds(self, index: str, scope: Scope) -> tuple[Value, Value]:
+    def bounds(self, index: Index, scope: Scope) -> tuple[Value, Value]:
         return scope.tiles.get(index) or (self.builder.constant(0), self.parameters.extent(index))
 
-    def iterator(self, access: Access, index: str, scope: Scope) -> Iterator:
+    def iterator(self, access: Access, index: Index, scope: Scope) -> Iterator:
         depth = scope.cursors[access].depth
         level, subscript = access.levels[depth]
         segment = self._segment(access, scope.cursors[access])
@@ -91,7 +91,7 @@ class Levels:
         last = segment.seek(first, self.builder.add(whole.stored(self.builder.sub(upper, 1)), 1))
         return replace(whole, segment=replace(segment, first=first, last=last))
 
-    def read(self, iterator: Iterator, position: Value, index: str) -> Value:
+    def read(self, iterator: Iterator, position: Value, index: Index) -> Value:
         """The loop index at a position that is known to be in the segment."""
         coordinate = iterator.index(iterator.segment.at(position))
         if self.parameters.arrays[iterator.access.name].checked:

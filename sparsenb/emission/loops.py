@@ -9,6 +9,7 @@ from sparsenb.emission.scope import Scope
 from sparsenb.emission.values import Evaluator
 from sparsenb.ir.builder import Values
 from sparsenb.notation.expression import Expr
+from sparsenb.notation.subscript import Index
 from sparsenb.planning.absence import leaves, may_be_present, structure
 from sparsenb.planning.lattice import LatticeTooLarge, iterators, points
 from sparsenb.support.stack import recursive
@@ -30,7 +31,7 @@ class Loops:
         self.cases = 0
 
     def run(
-        self, indices: Sequence[str], expression: Expr, scope: Scope, carried: Values, body: Body
+        self, indices: Sequence[Index], expression: Expr, scope: Scope, carried: Values, body: Body
     ) -> Values:
         def nested(scope: Scope, carried: Values) -> Values:
             return self.nest(indices, expression, scope, carried, body)
@@ -55,7 +56,7 @@ class Loops:
 
     @recursive
     def nest(
-        self, indices: Sequence[str], expression: Expr, scope: Scope, carried: Values, body: Body
+        self, indices: Sequence[Index], expression: Expr, scope: Scope, carried: Values, body: Body
     ) -> Values:
         """The loops themselves, in a scope that has been entered."""
         if not indices:

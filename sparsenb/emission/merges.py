@@ -21,7 +21,8 @@ from sparsenb.emission.scope import Cursor, Scope
 from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import LoopLabel, Value
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.printing import show, show_index
+from sparsenb.notation.printing import show
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.absence import Support, evaluate, may_be_present, structure
 from sparsenb.planning.lattice import Point
@@ -35,7 +36,7 @@ Inside = Callable[[Scope, Values, bool], Values]
 @dataclass(frozen=True)
 class Merge:
     levels: Levels
-    index: str
+    index: Index
     expression: Expr
     iterators: dict[Access, Iterator]
     scope: Scope
@@ -47,7 +48,7 @@ class Merge:
 
     @property
     def name(self) -> str:
-        return show_index(self.index)
+        return str(self.index)
 
     @property
     def is_universal(self) -> bool:

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Value
 from sparsenb.ir.types import INDEX, MemRef, Type, scalar_type
-from sparsenb.notation.printing import show_index
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.plan import Nest
 
@@ -27,7 +27,7 @@ class Parameter:
     """An operand's `number`th array, its size in dimension `number`, or a single number."""
 
     kind: Literal["array", "size", "extent", "scalar", "integer", "memory"]
-    name: str
+    name: Any  # a tensor's or an input's name, or an index
     number: int = 0
 
 
@@ -64,14 +64,14 @@ class Parameters:
         """The most bytes that the process may use."""
         return self._get(Parameter("memory", ""), INDEX, "memory")
 
-    def extent(self, index: str) -> Value:
+    def extent(self, index: Index) -> Value:
         for split in self.splits:
             if index == split.within:
                 return self.builder.constant(split.size)
             if index == split.block:
                 blocks = self.builder.op("div", self.extent(split.index), split.size)
-                return named(blocks, f"blocks_{show_index(split.index)}")
-        return self._get(Parameter("extent", index), INDEX, f"size_{show_index(index)}")
+                return named(blocks, f"blocks_{split.index}")
+        return self._get(Parameter("extent", index), INDEX, f"size_{index}")
 
     def level_size(self, access: Access, depth: int) -> Value:
         level, subscript = access.levels[depth]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from sparsenb.ir.core import Value
 from sparsenb.notation.expression import Expr
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.support.caching import cached_property
 
@@ -28,8 +29,8 @@ class Cursor:
 @dataclass(frozen=True)
 class Scope:
     cursors: Mapping[Access, Cursor]
-    coordinates: Mapping[str, Value] = field(default_factory=dict)
-    tiles: Mapping[str, tuple[Value, Value]] = field(default_factory=dict)
+    coordinates: Mapping[Index, Value] = field(default_factory=dict)
+    tiles: Mapping[Index, tuple[Value, Value]] = field(default_factory=dict)
     computed: dict[Expr, Value] = field(default_factory=dict)
     iteration: Value | None = None  # the innermost `for` loop's own variable
 
@@ -41,5 +42,5 @@ class Scope:
     def moved(self, cursors: Mapping[Access, Cursor]) -> Scope:
         return replace(self, cursors={**self.cursors, **cursors}, computed=dict(self.computed))
 
-    def bound(self, index: str, coordinate: Value, cursors: Mapping[Access, Cursor]) -> Scope:
+    def bound(self, index: Index, coordinate: Value, cursors: Mapping[Access, Cursor]) -> Scope:
         return replace(self.moved(cursors), coordinates={**self.coordinates, index: coordinate})

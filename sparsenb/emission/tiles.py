@@ -7,7 +7,6 @@ from sparsenb.emission.levels import Levels
 from sparsenb.emission.scope import Scope
 from sparsenb.ir.builder import named
 from sparsenb.ir.core import LoopLabel, Value
-from sparsenb.notation.printing import show_index
 from sparsenb.planning.plan import Nest
 
 
@@ -16,7 +15,7 @@ def in_tiles(levels: Levels, nest: Nest, scope: Scope, body: Callable[[Scope], o
         body(scope)
         return
     index, size = nest.tiles[len(scope.tiles)]
-    b, name, extent = levels.builder, show_index(index), levels.parameters.extent(index)
+    b, name, extent = levels.builder, str(index), levels.parameters.extent(index)
 
     def tile(start: Value) -> None:
         stop = named(b.op("min", b.add(start, size), extent), f"{name}_stop")  # the edge is ragged

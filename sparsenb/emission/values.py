@@ -12,6 +12,7 @@ from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import Scalar, scalar_type
 from sparsenb.notation.expression import Expr
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import (
     Access,
     Apply,
@@ -36,7 +37,9 @@ from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import accumulator, dtype_name
 from sparsenb.support.stack import recursive
 
-RunLoops = Callable[[Sequence[str], Expr, Scope, Values, Callable[[Scope, Values], Values]], Values]
+RunLoops = Callable[
+    [Sequence[Index], Expr, Scope, Values, Callable[[Scope, Values], Values]], Values
+]
 
 
 class Evaluator:

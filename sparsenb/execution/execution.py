@@ -13,6 +13,7 @@ from sparsenb.execution.binding import Variables
 from sparsenb.execution.operands.converting import converted
 from sparsenb.execution.operands.taking import canonical, diagnose
 from sparsenb.execution.preparation import Prepared, layouts_of, prepare
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.plan import Conversion, Nest, Step
 from sparsenb.storage.memory import memory_limit
@@ -82,7 +83,7 @@ class _Steps:
         compiler: Compiler,
         number: int,
         variables: Variables,
-        extents: dict[str, int],
+        extents: dict[Index, int],
         threads: int,
         execute: Execute,
     ) -> None:

@@ -9,6 +9,7 @@ from sparsenb.compiler.kernels import Compiler
 from sparsenb.emission.parameters import Layout
 from sparsenb.execution.binding import Variables
 from sparsenb.notation.sizes import Sizer
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.types import TensorType
 from sparsenb.planning.plan import Nest, Sizes
 from sparsenb.planning.statement import StatementPlan
@@ -23,7 +24,7 @@ HUGE = 2.0**100  # ten smaller numbers can be multiplied without overflow
 @dataclass(frozen=True)
 class Prepared:
     plan: StatementPlan
-    extents: dict[str, int]
+    extents: dict[Index, int]
     shapes: dict[str, tuple[int, ...]]
     sizes: Sizes
 
@@ -56,7 +57,7 @@ def prepare(
     return Prepared(compiler.plan(number, types, sizes), extents, shapes, sizes)
 
 
-def _sizes(sizer: Sizer, extents: Mapping[str, int], operands: Mapping[str, Stored]) -> Sizes:
+def _sizes(sizer: Sizer, extents: Mapping[Index, int], operands: Mapping[str, Stored]) -> Sizes:
     empty = frozenset(index for index in sizer.reduced if extents.get(index) == 0)
     longest = max(extents.values(), default=0)
     if longest <= NEVER_VAST:

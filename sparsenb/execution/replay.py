@@ -27,6 +27,7 @@ from sparsenb.execution.preparation import NEVER_VAST, SLACK, WIDE
 from sparsenb.execution.replay_inputs import Inputs, Operand
 from sparsenb.execution.script import Script
 from sparsenb.notation.sizes import Sizer
+from sparsenb.notation.subscript import Index
 from sparsenb.planning.plan import Conversion, Nest, Sizes
 from sparsenb.storage.formats import Format, dense_format
 from sparsenb.storage.memory import memory_limit
@@ -91,7 +92,7 @@ class _Statement:
         self.done = done
         self.variables = operands
         self.operands = dict(operands)
-        self.extents: dict[str, str] = {}
+        self.extents: dict[Index, str] = {}
 
     def write(self) -> Operand:
         self.match_sizes()

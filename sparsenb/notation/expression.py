@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from sparsenb.notation.subscript import Index
 from sparsenb.support.caching import cached_property
 from sparsenb.support.source import Span
 from sparsenb.support.stack import recursive
@@ -62,7 +63,7 @@ class Expr:
                 stack.extend(reversed(node.children))
 
     @cached_property
-    def indices(self) -> tuple[str, ...]:
+    def indices(self) -> tuple[Index, ...]:
         """The free indices, by first appearance."""
         return tuple(dict.fromkeys(index for child in self.children for index in child.indices))
 

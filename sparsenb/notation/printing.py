@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.subscript import Subscript, written
+from sparsenb.notation.subscript import Subscript
 from sparsenb.notation.tree import (
     Access,
     Apply,
@@ -34,23 +34,15 @@ def pieces(node: Expr, weakest: int = COMPARISON) -> list[Piece]:
 
 
 def show_subscript(subscript: Subscript) -> str:
-    named = [(written(index), n) for index, n in subscript.terms if "%" not in index]
+    # An index that is split for blocks, 2*(i/2) + i%2, is still written `i`.
+    named = [(index.name, n) for index, n in subscript.unsplit().terms]
     parts = [
-        name if _is_whole(subscript, name, n) else f"-{name}" if n == -1 else f"{n}*{name}"
+        name if n == 1 else f"-{name}" if n == -1 else f"{n}*{name}"
         for name, n in (*named, *subscript.inputs)
     ]
     if subscript.offset or not parts:
         parts.append(str(subscript.offset))
     return "+".join(parts).replace("+-", "-")
-
-
-def show_index(index: str) -> str:
-    return index.replace("'", "")
-
-
-def _is_whole(subscript: Subscript, name: str, coefficient: int) -> bool:
-    """An index split for blocks, 2*(i/2) + i%2, is still written `i`."""
-    return coefficient == 1 or f"{name}/{coefficient}" in map(show_index, subscript.indices)
 
 
 def _written(node: Expr) -> Expr:
@@ -75,13 +67,13 @@ def _spell(node: Expr) -> tuple[list[Piece], int]:
         case Coordinate(subscript):
             return [(text := show_subscript(subscript), None)], ATOM if text.isalnum() else SUM
         case Extent(index):
-            return [(f"size({show_index(index)})", None)], ATOM
+            return [(f"size({index})", None)], ATOM
         case Present(operand):
             return _call("stored", operand), ATOM
         case Guard(condition, value, otherwise):
             return _call("where", condition, value, otherwise), ATOM
         case Reduce(operator, over, body):
-            indices = ",".join(dict.fromkeys(map(written, over)))
+            indices = ",".join(dict.fromkeys(index.name for index in over))
             return _call(f"{OPERATORS[operator].reduction}[{indices}]", body), ATOM
         case Apply("cast" | "fit", (operand,)):
             return _call(dtype_name(node.dtype), operand), ATOM

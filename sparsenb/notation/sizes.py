@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sparsenb.notation.printing import show, show_subscript
 from sparsenb.notation.program import Statement
-from sparsenb.notation.subscript import Subscript, written
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Coordinate, reduced_indices
 from sparsenb.support.errors import SparseError, SubscriptError
 
@@ -45,9 +45,9 @@ class Sizer:
 
     def extents(
         self, shapes: Shapes, result: tuple[int, ...] | None, integers: Mapping[str, int]
-    ) -> dict[str, int]:
+    ) -> dict[Index, int]:
         """`result` is the target's shape, where a declaration or an update fixes it."""
-        extents: dict[str, int] = {}
+        extents: dict[Index, int] = {}
         self._match(self.exact, shapes, extents)
         if result is not None:
             self._match_result(result, shapes, extents)
@@ -59,19 +59,19 @@ class Sizer:
             raise self._unsized(next(index for index in self.indices if index not in extents))
         return extents
 
-    def _match(self, uses: list[Use], shapes: Shapes, extents: dict[str, int]) -> None:
+    def _match(self, uses: list[Use], shapes: Shapes, extents: dict[Index, int]) -> None:
         for use in uses:
             index, size = use.subscript.indices[0], use.size(shapes)
             if extents.setdefault(index, size) != size:
                 first = next(other for other in uses if other.subscript.plain == index)
                 raise SparseError(
-                    f"The sizes of `{written(index)}` do not match: it is "
+                    f"The sizes of `{index.name}` do not match: it is "
                     f"{first.describe(shapes)}, but {use.describe(shapes)}.",
                     use.access.span,
                 )
 
     def _match_result(
-        self, result: tuple[int, ...], shapes: Shapes, extents: dict[str, int]
+        self, result: tuple[int, ...], shapes: Shapes, extents: dict[Index, int]
     ) -> None:
         for use, size in zip(self.left, result):
             index = use.subscript.indices[0]
@@ -84,7 +84,7 @@ class Sizer:
                 )
 
     def _stretch(
-        self, shapes: Shapes, integers: Mapping[str, int], extents: dict[str, int]
+        self, shapes: Shapes, integers: Mapping[str, int], extents: dict[Index, int]
     ) -> None:
         """Runs each index of an affine sum as far as every access stays in bounds.
 
@@ -100,19 +100,19 @@ class Sizer:
                 reaches = (_reach(use, index, shapes, integers, extents) for use in limits)
                 extents[index] = max(0, min(reaches))
 
-    def _urgency(self, index: str) -> tuple[bool, int]:
+    def _urgency(self, index: Index) -> tuple[bool, int]:
         return index not in self.reduced, -self.indices.index(index)
 
-    def _limits(self, index: str, extents: dict[str, int]) -> list[Use]:
+    def _limits(self, index: Index, extents: dict[Index, int]) -> list[Use]:
         return [u for u in self.uses if set(u.subscript.indices) - extents.keys() == {index}]
 
-    def _unsized(self, index: str) -> SparseError:
+    def _unsized(self, index: Index) -> SparseError:
         target = self.statement.target
         places = [*(use.access for use in self.affine), *self.coordinates, target]
         place = next((node for node in places if index in node.indices), target)
         shape = "x".join("8" for _ in target.subscripts)
         hint = f"Declare the result's shape, as in `{target.name}: dense {shape}`."
-        message = f"Nothing gives the size of `{written(index)}`."
+        message = f"Nothing gives the size of `{index.name}`."
         return SparseError(message, place.span, hint if index in target.indices else "")
 
 
@@ -121,7 +121,7 @@ def _uses(access: Access) -> list[Use]:
 
 
 def span_of(
-    subscript: Subscript, integers: Mapping[str, int], extents: Mapping[str, int]
+    subscript: Subscript, integers: Mapping[str, int], extents: Mapping[Index, int]
 ) -> tuple[int, int]:
     """A subscript's least and greatest value. Indices with no extent yet stay at 0."""
     start = subscript.offset + sum(factor * integers[name] for name, factor in subscript.inputs)
@@ -130,7 +130,7 @@ def span_of(
 
 
 def _reach(
-    use: Use, index: str, shapes: Shapes, integers: Mapping[str, int], extents: dict[str, int]
+    use: Use, index: Index, shapes: Shapes, integers: Mapping[str, int], extents: dict[Index, int]
 ) -> int:
     least, greatest = span_of(use.subscript, integers, extents)
     step = use.subscript.coefficient(index)
@@ -139,7 +139,7 @@ def _reach(
 
 
 def _check_bounds(
-    use: Use, shapes: Shapes, integers: Mapping[str, int], extents: dict[str, int]
+    use: Use, shapes: Shapes, integers: Mapping[str, int], extents: dict[Index, int]
 ) -> None:
     if not all(extents.get(index) for index in use.subscript.indices):
         return

@@ -2,47 +2,79 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from sparsenb.support.caching import cached_property
 
 
-def written(index: str) -> str:
-    """The user's name for an index. The compiler makes `j'` from `j`, and `i/2` and `i%2`."""
-    return re.split(r"['/%]", index)[0]
+class Index(NamedTuple):
+    """An index variable, under the `name` that the user gave it.
+
+    Reductions may reuse a name, so `copy` tells their indices apart. For an operand stored in
+    blocks of `block_size`, an index is split in two: i = block_size * block + within.
+    """
+
+    name: str
+    copy: int = 0
+    block_size: int = 0
+    is_within: bool = False
+
+    def split(self, block_size: int) -> tuple[Index, Index]:
+        """The index over the blocks, and the index within a block."""
+        block = self._replace(block_size=block_size)
+        return block, block._replace(is_within=True)
+
+    @property
+    def whole(self) -> Index:
+        """The index that this one is a part of, or itself."""
+        return Index(self.name, self.copy)
+
+    @property
+    def symbol(self) -> str:
+        """A name that no other index of the statement has, such as `j'` for a second `j`."""
+        return str(self) + "'" * self.copy
+
+    def __str__(self) -> str:
+        part = f"{'%' if self.is_within else '/'}{self.block_size}"
+        return self.name + (part if self.block_size else "")
 
 
 @dataclass(frozen=True)
 class Subscript:
     """Multiples of indices, plus multiples of integer inputs, plus a constant."""
 
-    terms: tuple[tuple[str, int], ...] = ()
+    terms: tuple[tuple[Index, int], ...] = ()
     inputs: tuple[tuple[str, int], ...] = ()
     offset: int = 0
 
     @staticmethod
-    def of(index: str) -> Subscript:
+    def of(index: Index) -> Subscript:
         return Subscript(((index, 1),))
 
     @cached_property
-    def indices(self) -> tuple[str, ...]:
+    def indices(self) -> tuple[Index, ...]:
         return tuple(index for index, _ in self.terms)
 
     @cached_property
-    def plain(self) -> str | None:
+    def plain(self) -> Index | None:
         """The index, if that is all there is."""
         alone = len(self.terms) == 1 and not self.inputs and not self.offset
         return self.terms[0][0] if alone and self.terms[0][1] == 1 else None
 
-    def coefficient(self, index: str) -> int:
+    def coefficient(self, index: Index) -> int:
         return dict(self.terms).get(index, 0)
 
-    def substitute(self, parts: Mapping[str, Subscript]) -> Subscript:
+    def substitute(self, parts: Mapping[Index, Subscript]) -> Subscript:
         terms = tuple(
             (part, factor * scale)
             for index, factor in self.terms
             for part, scale in parts.get(index, Subscript.of(index)).terms
         )
         return replace(self, terms=terms)
+
+    def unsplit(self) -> Subscript:
+        """The same subscript, with the two parts of each split index joined again."""
+        blocks = ((index, n) for index, n in self.terms if not index.is_within)
+        return replace(self, terms=tuple((i.whole, n // (i.block_size or 1)) for i, n in blocks))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.subscript import Subscript
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.storage.formats import Format, Level, dense_format
 from sparsenb.support.caching import cached_property
 
@@ -32,7 +32,7 @@ class Access(Expr):
     annihilates: bool = True
 
     @cached_property
-    def indices(self) -> tuple[str, ...]:
+    def indices(self) -> tuple[Index, ...]:
         return tuple(dict.fromkeys(i for subscript in self.subscripts for i in subscript.indices))
 
     @cached_property
@@ -64,7 +64,7 @@ class Coordinate(Expr):
     subscript: Subscript
 
     @cached_property
-    def indices(self) -> tuple[str, ...]:
+    def indices(self) -> tuple[Index, ...]:
         return self.subscript.indices
 
 
@@ -72,7 +72,7 @@ class Coordinate(Expr):
 class Extent(Expr):
     """How many values an index takes."""
 
-    index: str
+    index: Index
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +143,7 @@ class Reduce(Expr):
     """
 
     operator: str
-    over: tuple[str, ...]
+    over: tuple[Index, ...]
     body: Expr
     annihilates: bool = True
 
@@ -155,7 +155,7 @@ class Reduce(Expr):
         return replace(self, body=children[0])
 
     @cached_property
-    def indices(self) -> tuple[str, ...]:
+    def indices(self) -> tuple[Index, ...]:
         return tuple(index for index in self.body.indices if index not in self.over)
 
 
@@ -168,12 +168,12 @@ def is_implicit_cast(node: Expr) -> bool:
     return isinstance(node, Apply) and node.operator == "cast" and not node.explicit
 
 
-def reduced_indices(node: Expr) -> list[str]:
+def reduced_indices(node: Expr) -> list[Index]:
     """Those that the reductions in an expression run over, outermost first."""
     return [index for part in node.walk() if isinstance(part, Reduce) for index in part.over]
 
 
-def substitute(node: Expr, parts: Mapping[str, Subscript]) -> Expr:
+def substitute(node: Expr, parts: Mapping[Index, Subscript]) -> Expr:
     """Replaces indices by sums of new ones. A reduction over one runs over all its parts."""
     match node:
         case Access():

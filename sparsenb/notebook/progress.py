@@ -17,6 +17,10 @@ class Interrupted(KeyboardInterrupt):
         return [str(self)]
 
 
+# Front ends and nbclient tell an interrupted cell from a failed one by this name.
+Interrupted.__name__ = KeyboardInterrupt.__name__
+
+
 class Progress:
     """A context for a cell's work. Set `phase` to what it is doing, such as "running"."""
 

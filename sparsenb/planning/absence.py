@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sparsenb.notation.expression import Expr, remembered
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Guard, Literal, Present, Reduce
 from sparsenb.notation.types import astype
 from sparsenb.support.operators import OPERATORS
@@ -212,13 +213,13 @@ def live_accesses(node: Expr, absent: frozenset[Access]) -> dict[Access, None]:
     return {access: None for child in node.children for access in live_accesses(child, absent)}
 
 
-def covered(node: Expr) -> set[str]:
+def covered(node: Expr) -> set[Index]:
     """The indices that some sparse operand uses in every term."""
 
-    def indices(leaf: Support) -> set[str]:
+    def indices(leaf: Support) -> set[Index]:
         return set(leaf.indices) if isinstance(leaf, Access) else set()
 
-    def combine(operator: str, parts: list[set[str]]) -> set[str]:
+    def combine(operator: str, parts: list[set[Index]]) -> set[Index]:
         return set.union(*parts) if operator == "and" else set.intersection(*parts)
 
     return evaluate(structure(node), indices, combine)

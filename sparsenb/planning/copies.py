@@ -6,7 +6,7 @@ from itertools import chain, count
 
 from sparsenb.notation.expression import Expr
 from sparsenb.notation.printing import show
-from sparsenb.notation.subscript import Subscript, written
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Guard, Present, Reduce
 from sparsenb.notation.types import literal, true_where
 from sparsenb.planning.absence import absence, covered
@@ -22,7 +22,7 @@ Goal = tuple[Access, Expr]  # a target and its value
 
 class Copies:
     def __init__(
-        self, taken: Collection[str], sizes: Sizes, declared: Sequence[str], auto: bool
+        self, taken: Collection[str], sizes: Sizes, declared: Sequence[Index], auto: bool
     ) -> None:
         self.taken = set(taken)
         self.sizes = sizes
@@ -30,10 +30,10 @@ class Copies:
         self.auto = auto
         self.names: dict[Hashable, str] = {}
 
-    def in_loop_order(self, access: Access, path: Sequence[str]) -> tuple[Access, Conversion]:
+    def in_loop_order(self, access: Access, path: Sequence[Index]) -> tuple[Access, Conversion]:
         subscripts = access.subscripts
         order = sorted(range(len(subscripts)), key=lambda d: depth_of(subscripts[d].indices, path))
-        loops = ", ".join(written(index) for index in path if index in access.indices)
+        loops = ", ".join(index.name for index in path if index in access.indices)
         return self._converted(access, order, f"its storage cannot follow the loop order {loops}")
 
     def without_blocks(self, access: Access) -> tuple[Access, Conversion]:
@@ -69,12 +69,14 @@ class Copies:
         return subscripts[0].plain not in self.sizes.vast | self.sizes.partial
 
     def temporary(
-        self, node: Reduce, path: Sequence[str], watched: bool, for_sparse_result: bool
+        self, node: Reduce, path: Sequence[Index], watched: bool, for_sparse_result: bool
     ) -> tuple[Expr, list[Goal]]:
         """What to read in place of a reduction, and what must be computed for that."""
         indices = [index for index in path if index in node.indices]
         fill, annihilates = absence(node).fill, absence(node).annihilates
-        is_long = len(set(map(written, indices))) > 1 or self.sizes.vast.intersection(indices)
+        is_long = len({index.name for index in indices}) > 1 or self.sizes.vast.intersection(
+            indices
+        )
         can_be_sparse = indices and covered(node) >= set(indices)
         if can_be_sparse and (is_long or (watched and for_sparse_result)):
             dense_first = self._has_rows(list(map(Subscript.of, indices)))
@@ -94,14 +96,17 @@ class Copies:
     def renamed(self, access: Access, suffix: str) -> Access:
         return replace(access, name=self._name(access, f"{access.name}_{suffix}"))
 
-    def listing(self, word: str, index: str) -> Access:
+    def listing(self, word: str, index: Index) -> Access:
         """A sparse vector that lists some values of an index."""
-        name = self._name((word, index), f"{word}_{written(index)}")
+        name = self._name((word, index), f"{word}_{index.name}")
         format = sparse_format((0,), dense_first=False)
         return Access(name, (Subscript.of(index),), format, dtype=DTYPES["bool"])
 
-    def _target(self, node: Reduce, indices: list[str], format: Format) -> Access:
-        words = [OPERATORS[node.operator].reduction, *dict.fromkeys(map(written, node.over))]
+    def _target(self, node: Reduce, indices: list[Index], format: Format) -> Access:
+        words = [
+            OPERATORS[node.operator].reduction,
+            *dict.fromkeys(index.name for index in node.over),
+        ]
         name = self._name((node, tuple(indices), format), "_".join(words))
         subscripts = tuple(map(Subscript.of, indices))
         return Access(name, subscripts, format, dtype=node.dtype, span=node.span)

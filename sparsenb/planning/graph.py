@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 
 
@@ -11,12 +12,12 @@ from sparsenb.notation.tree import Access
 class Edge:
     """`access` stores `outer` above `inner`. Only a plain dense array can do without that order."""
 
-    outer: str
-    inner: str
+    outer: Index
+    inner: Index
     access: Access
 
 
-def edges(accesses: Iterable[Access], indices: Sequence[str]) -> list[Edge]:
+def edges(accesses: Iterable[Access], indices: Sequence[Index]) -> list[Edge]:
     """An edge between the indices of consecutive levels, leaving out indices of other nests."""
     found = []
     for access in accesses:
@@ -27,15 +28,15 @@ def edges(accesses: Iterable[Access], indices: Sequence[str]) -> list[Edge]:
 
 
 def topological_order(
-    free: Sequence[str], reduced: Sequence[str], graph: Iterable[Edge]
-) -> tuple[str, ...] | None:
+    free: Sequence[Index], reduced: Sequence[Index], graph: Iterable[Edge]
+) -> tuple[Index, ...] | None:
     """MLIR's sort: two stacks, and a parallel index always before a reduction. None on a cycle."""
-    waiting = {index: set[str]() for index in (*free, *reduced)}
+    waiting = {index: set[Index]() for index in (*free, *reduced)}
     for edge in graph:
         waiting[edge.inner].add(edge.outer)
-    parallel: list[str] = []
-    reductions: list[str] = []
-    order: list[str] = []
+    parallel: list[Index] = []
+    reductions: list[Index] = []
+    order: list[Index] = []
     while True:
         for index in [index for index, before in waiting.items() if before.issubset(order)]:
             (parallel if index in free else reductions).append(index)
@@ -46,8 +47,8 @@ def topological_order(
 
 
 def mlir_order(
-    target: Access, inputs: Sequence[Access], reduced: Sequence[str]
-) -> tuple[str, ...] | None:
+    target: Access, inputs: Sequence[Access], reduced: Sequence[Index]
+) -> tuple[Index, ...] | None:
     """The order that MLIR picks, transposing one input if it must. None where MLIR gives up."""
     indices = (*target.indices, *reduced)
     graph = edges([*inputs, target], indices)
@@ -65,8 +66,8 @@ def mlir_order(
 
 
 def _first_acyclic_attempt(
-    target: Access, reduced: Sequence[str], graph: list[Edge]
-) -> tuple[str, ...] | None:
+    target: Access, reduced: Sequence[Index], graph: list[Edge]
+) -> tuple[Index, ...] | None:
     for with_inputs, with_result in ((True, True), (True, False), (False, True), (False, False)):
         chosen = [
             edge
@@ -80,18 +81,18 @@ def _first_acyclic_attempt(
     return None
 
 
-def _can_assemble(target: Access, order: tuple[str, ...]) -> bool:
+def _can_assemble(target: Access, order: tuple[Index, ...]) -> bool:
     """A workspace holds one row, so all the result's other indices must come first."""
     rows = order[: len(target.indices) - 1]
     return not target.is_sparse or all(index in target.indices for index in rows)
 
 
-def depth_of(indices: Iterable[str], path: Sequence[str]) -> int:
+def depth_of(indices: Iterable[Index], path: Sequence[Index]) -> int:
     """How many loops of `path` must be open before all these indices have values."""
     return max((path.index(index) + 1 for index in indices), default=0)
 
 
-def follows(access: Access, path: Sequence[str]) -> bool:
+def follows(access: Access, path: Sequence[Index]) -> bool:
     """Do the loops meet each sparse level no earlier than the levels above it?"""
     deepest = 0
     for level, subscript in access.levels:

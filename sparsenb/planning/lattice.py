@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from sparsenb.notation.expression import Expr
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Literal
 from sparsenb.planning.absence import absence, live_accesses, may_be_present, same
 from sparsenb.support.operators import OPERATORS
@@ -17,14 +18,17 @@ class LatticeTooLarge(Exception):
 
 
 def iterators(
-    expression: Expr, index: str, bound: Collection[str], absent: frozenset[Access] = frozenset()
+    expression: Expr,
+    index: Index,
+    bound: Collection[Index],
+    absent: frozenset[Access] = frozenset(),
 ) -> list[Access]:
     """The accesses whose stored coordinates can drive the loop over `index`."""
     live = live_accesses(expression, absent)
     return [access for access in live if access.is_sparse and _drives(access, index, bound)]
 
 
-def _drives(access: Access, index: str, bound: Collection[str]) -> bool:
+def _drives(access: Access, index: Index, bound: Collection[Index]) -> bool:
     for level, subscript in access.levels:
         if unbound := [other for other in subscript.indices if other not in bound]:
             return level.is_sparse and unbound == [index] and subscript.coefficient(index) > 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.subscript import Subscript
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Reduce
 from sparsenb.storage.formats import Format
 from sparsenb.support.caching import cached_property
@@ -15,26 +15,26 @@ from sparsenb.support.caching import cached_property
 class Split:
     """`index = size * block + within`, for an operand that is stored in blocks."""
 
-    index: str
+    index: Index
     size: int
 
     @property
-    def block(self) -> str:
-        return f"{self.index}/{self.size}"
+    def block(self) -> Index:
+        return self.index.split(self.size)[0]
 
     @property
-    def within(self) -> str:
-        return f"{self.index}%{self.size}"
+    def within(self) -> Index:
+        return self.index.split(self.size)[1]
 
 
 @dataclass(frozen=True)
 class Sizes:
     """The few facts about a statement's extents and data that a plan depends on."""
 
-    empty: frozenset[str] = frozenset()  # reductions over these have no terms
-    vast: frozenset[str] = frozenset()  # far longer than the data, so never to be made dense
+    empty: frozenset[Index] = frozenset()  # reductions over these have no terms
+    vast: frozenset[Index] = frozenset()  # far longer than the data, so never to be made dense
     wide: bool = False  # coordinates need 64 bits
-    partial: frozenset[str] = frozenset()  # may stop short of a dimension that they subscript
+    partial: frozenset[Index] = frozenset()  # may stop short of a dimension that they subscript
     has_nan: bool = False  # so a NaN in a regrouped product does not show that it overflowed
     extreme: bool = False  # a regrouped product left the range of floats, so none may be
 
@@ -64,10 +64,10 @@ class Assembly:
     """
 
     mode: Literal["dense", "pattern", "append", "workspace", "unordered"] = "dense"
-    indices: tuple[str, ...] = ()
+    indices: tuple[Index, ...] = ()
     dense_first: bool = False
     like: Access | None = None
-    block: tuple[str, ...] = ()
+    block: tuple[Index, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -80,12 +80,12 @@ class Nest:
     """
 
     target: Access
-    loops: tuple[str, ...]
+    loops: tuple[Index, ...]
     expression: Expr
     combine: str | None = None
     initial: Access | None = None
     assembly: Assembly = Assembly()
-    tiles: tuple[tuple[str, int], ...] = ()
+    tiles: tuple[tuple[Index, int], ...] = ()
     sizes: Sizes = Sizes()
     splits: tuple[Split, ...] = ()
     unordered: frozenset[str] = frozenset()
@@ -101,18 +101,18 @@ class Nest:
         accesses = (*self.expression.accesses, *([self.initial] if self.initial else []))
         return {access.name: access for access in accesses}
 
-    def whole_index(self, subscript: Subscript) -> str:
+    def whole_index(self, subscript: Subscript) -> Index:
         """The index that one of the target's subscripts runs over, even if blocks have split it."""
         return subscript.plain or next(s.index for s in self.splits if s.block in subscript.indices)
 
-    def loop_paths(self) -> Iterator[tuple[tuple[str, ...], Expr]]:
+    def loop_paths(self) -> Iterator[tuple[tuple[Index, ...], Expr]]:
         """For each loop, the indices from the outermost down to its own, and what it computes."""
         yield from _paths((), self.loops, self.expression)
 
 
 def _paths(
-    outer: tuple[str, ...], loops: tuple[str, ...], body: Expr
-) -> Iterator[tuple[tuple[str, ...], Expr]]:
+    outer: tuple[Index, ...], loops: tuple[Index, ...], body: Expr
+) -> Iterator[tuple[tuple[Index, ...], Expr]]:
     for depth in range(1, len(loops) + 1):
         yield outer + loops[:depth], body
     for inner in _outermost_reductions(body):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sparsenb.notation.printing import show, show_index
+from sparsenb.notation.printing import show
 from sparsenb.notation.tree import Apply, Reduce
 from sparsenb.planning.plan import Nest
 from sparsenb.support.decisions import Decision
@@ -24,6 +24,6 @@ def _hoisted(nest: Nest) -> Iterator[Decision]:
         if isinstance(node, Apply) and node.operator == "mul":
             factor, total = node.arguments
             if isinstance(total, Reduce) and factor.accesses:
-                over = ", ".join(map(show_index, total.over))
+                over = ", ".join(map(str, total.over))
                 reason = f"`{show(factor)}` multiplies the sum over {over} once, not term by term."
                 yield Decision("hoisting", nest.name, "outside the sum", reason)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from sparsenb.notation.expression import Expr
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Statement
-from sparsenb.notation.subscript import written
 from sparsenb.notation.tree import Access, Reduce, reduced_indices
 from sparsenb.planning.graph import edges, topological_order
 from sparsenb.planning.options import Options
@@ -21,14 +20,14 @@ def check_empty_reductions(statement: Statement, sizes: Sizes) -> None:
             continue
         is_the_update = node is statement.expression and node.operator == statement.update
         if (empty := sizes.empty.intersection(node.over)) and not is_the_update:
-            index = written(min(empty))
+            index = min(empty).name
             message = f"`{index}` has size 0, so there is no {node.operator}imum over it."
             raise SparseError(message, node.span)
 
 
 def check_tiles(result: Access, value: Expr, options: Options) -> None:
     tiled = {index for index, size in options.tile if size}
-    used = {written(index) for access in (result, *value.accesses) for index in access.indices}
+    used = {index.name for access in (result, *value.accesses) for index in access.indices}
     if result.is_sparse and tiled & used:
         raise SparseError(
             f"Tiles need a dense result, but `{result.name}` is {format_name(result.format)}.",
@@ -37,7 +36,7 @@ def check_tiles(result: Access, value: Expr, options: Options) -> None:
         )
     for access in value.accesses:
         for level, subscript in access.levels:
-            for index in tiled.intersection(map(written, subscript.indices)):
+            for index in tiled.intersection(index.name for index in subscript.indices):
                 if level.is_sparse:
                     raise SparseError(
                         f"`{index}` cannot be tiled, because `{access.name}` stores it compressed.",
@@ -56,10 +55,10 @@ def check_order(result: Access, value: Expr, steps: Sequence[Step], options: Opt
     converted = [step.source for step in steps if isinstance(step, Conversion)]
     nests = [step for step in steps if isinstance(step, Nest)]
     for edge in graph if possible and converted and nests else ():
-        outer, inner = written(edge.outer), written(edge.inner)
+        outer, inner = edge.outer.name, edge.inner.name
         places = [options.order.index(i) for i in (outer, inner) if i in options.order]
         if edge.access.name in converted and places != sorted(places):
-            working = ", ".join(map(written, possible or ()))
+            working = ", ".join(index.name for index in possible or ())
             raise SparseError(
                 f"`{edge.access.name}` cannot be read in the order {', '.join(options.order)}: "
                 f"{format_name(edge.access.format)} stores `{outer}` outside `{inner}` "

@@ -6,6 +6,7 @@ import numpy as np
 
 from sparsenb.notation.expression import Expr
 from sparsenb.notation.program import Declaration
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Coordinate, Reduce
 from sparsenb.notation.types import TensorType, apply, astype, cast, literal
 from sparsenb.planning.absence import absence, covered, same
@@ -36,7 +37,7 @@ def result_format(
     )
 
 
-def natural_format(value: Expr, indices: tuple[str, ...]) -> Format:
+def natural_format(value: Expr, indices: tuple[Index, ...]) -> Format:
     """Sparse if the value is its operands' fill where they are absent, and they cover it."""
     padded = pad_reductions(value)
     fill = absence(padded).fill

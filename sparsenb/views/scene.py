@@ -10,7 +10,8 @@ from sparsenb.compiler.lattices import LatticePoint, lattice_of
 from sparsenb.ir.core import LoopLabel
 from sparsenb.ir.types import MemRef
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.printing import show, show_index
+from sparsenb.notation.printing import show
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.planning.statement import StatementPlan
@@ -30,14 +31,14 @@ Arguments = Callable[[Part], Sequence[Any] | None]
 class Lattice:
     """That of the last index of `path`. One that is too large has no `points`."""
 
-    path: tuple[str, ...]
+    path: tuple[Index, ...]
     body: Expr
     points: list[LatticePoint]
     is_too_large: bool = False
 
     @property
     def index(self) -> str:
-        return show_index(self.path[-1])
+        return str(self.path[-1])
 
     def key(self, point: LatticePoint) -> str:
         """What links the point to its loop, its cases and its terms."""
@@ -96,7 +97,7 @@ class Scene:
         return {nest: [_lattice(*each) for each in nest.loop_paths()] for nest in nests}
 
 
-def _lattice(path: tuple[str, ...], body: Expr) -> Lattice:
+def _lattice(path: tuple[Index, ...], body: Expr) -> Lattice:
     try:
         return Lattice(path, body, lattice_of(body, path, MAX_POINTS))
     except SparseError:

@@ -24,8 +24,8 @@ VAST = snb.Tensor.from_coordinates([[0], [5]], [1.0], (1, 10**15), "csr")
         ("Z(i,j) = a(i) * a(j)", {}, {"a": ONES}),
         ("Z: csr\nZ(i,j) = a(i) * a(j)", {}, {"a": np.ones(N)}),
         ("Z: dcsr\nZ(i,j) = (a(i) + b(i)) * (a(j) + b(j))", {}, {"a": ONES, "b": ONES}),
-        ("Z: csr\nZ(i,j) = A(i,j) + 1", {}, {"A": EYE}),
-        ("Z: csr\nZ(i,j) = A(i,j) + 1", {"strategy": "none"}, {"A": VAST}),
+        ("Z: csr\nZ(i,j) = A(i,j) + (i != j)", {}, {"A": EYE}),
+        ("Z: csr\nZ(i,j) = A(i,j) + j", {"strategy": "none"}, {"A": VAST}),
         ("Z(i,j) = A(k,i) * A(k,j)", {}, {"A": ROW}),
         ("Z(k,i,j) = A(k,i) * A(k,j) * (i != j)", {}, {"A": ROW}),
     ],
@@ -35,6 +35,15 @@ def test_counting_stops_once_the_entries_cannot_fit(monkeypatch, source, options
     monkeypatch.setattr(memory, "_installed", lambda: 10**8)
     with pytest.raises(MemoryError, match=r"`Z` would store at least [\d,]+ entries in \d+ MB"):
         snb.kernel(source, **options)(**inputs)
+
+
+@pytest.mark.parametrize("strategy", ["auto", "none"])
+@pytest.mark.parametrize("value", ["exp(A(i,j))", "A(i,j) + 1", "A(i,j) < s", "A(i,j) - x(j)"])
+def test_entries_wherever_the_operand_has_none_are_refused_without_a_count(value, strategy):
+    kernel = snb.kernel(f"Z: csr\nZ(i,j) = {value}", strategy=strategy)
+    inputs = {"A": EYE, "s": 0.5, "x": np.ones(N)}
+    with pytest.raises(MemoryError, match=f"at least {N * N - N:,} entries"):
+        kernel(**{name: inputs[name] for name in kernel.program.inputs})
 
 
 def test_a_results_arrays_must_fit_together(monkeypatch):

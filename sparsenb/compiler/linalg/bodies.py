@@ -8,7 +8,7 @@ from sparsenb.ir.core import Block, Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import BOOL, INDEX, scalar_type
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.subscript import Subscript
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Apply, Coordinate, Literal, Present
 from sparsenb.planning.absence import absence, evaluate
 from sparsenb.support.operators import OPERATORS
@@ -27,7 +27,7 @@ class Body:
         self.generic = generic
         self.scalar = scalar
         self.builder = Builder("body")
-        self.known: dict[Expr | str, Value] = {}
+        self.known: dict[Expr | Index, Value] = {}
 
     def build(self, operands: Sequence[Access]) -> Block:
         """A block with an argument for each operand, and a last one for the result's element."""
@@ -82,14 +82,14 @@ class Body:
         terms += [(self.scalar(name), n) for name, n in subscript.inputs]
         return b.combine("add", [*(b.mul(v, n) for v, n in terms), b.constant(subscript.offset)])
 
-    def _index(self, index: str) -> Value:
+    def _index(self, index: Index) -> Value:
         if index not in self.known:
             dimension = self.generic.indices.index(index)
             op = self.builder.emit("loop_index", (), [INDEX], dimension=dimension)
-            self.known[index] = named(op.result, index.rstrip("'"))
+            self.known[index] = named(op.result, index.name)
         return self.known[index]
 
 
 def _suffix(access: Access) -> str:
     """An element of `A(i,j)` is `%a_ij`."""
-    return "_" + ("".join(index.rstrip("'") for index in access.indices) or "value")
+    return "_" + ("".join(index.name for index in access.indices) or "value")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from sparsenb.notation.expression import Expr
 from sparsenb.notation.printing import show, show_subscript
-from sparsenb.notation.subscript import Subscript, written
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Reduce
 from sparsenb.notation.types import apply, cast
 from sparsenb.planning.plan import Conversion, Nest
@@ -24,12 +24,12 @@ class Generic:
 
     target: Access
     body: Expr
-    summed: tuple[str, ...] = ()
+    summed: tuple[Index, ...] = ()
     combine: str | None = None
     initial: Access | None = None
 
     @cached_property
-    def indices(self) -> tuple[str, ...]:
+    def indices(self) -> tuple[Index, ...]:
         return self.target.indices + self.summed
 
     def __str__(self) -> str:
@@ -82,7 +82,7 @@ class _Cutter:
         if not isinstance(node, Reduce):
             return node.map(self.flat)
         if node not in self.sums:
-            words = [OPERATORS[node.operator].reduction, *map(written, node.over)]
+            words = [OPERATORS[node.operator].reduction, *(index.name for index in node.over)]
             subscripts = tuple(map(Subscript.of, node.indices))
             name = "_".join(words) + "'" * (1 + len(self.sums))  # no user's name has a prime
             format = natural_format(node, node.indices)

@@ -8,7 +8,7 @@ from sparsenb.ir.mlir.printer import MlirPrinter
 from sparsenb.ir.types import INDEX, Scalar, scalar_type
 from sparsenb.notation.program import Program
 from sparsenb.notation.sizes import Sizer
-from sparsenb.notation.subscript import written
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.storage.formats import Format
@@ -40,7 +40,7 @@ class OperandPrinter(MlirPrinter):
 
     def start_statement(self, plan: StatementPlan) -> None:
         self.sizer = Sizer(plan.statement)
-        self.extents: dict[str, str] = {}
+        self.extents: dict[Index, str] = {}
         for access in (*plan.expression.accesses, *filter(None, [plan.supplied])):
             if access.name not in self.tensors and access.name not in self.scalars:
                 self._take(access)
@@ -57,10 +57,10 @@ class OperandPrinter(MlirPrinter):
         """Is it an operand with an indexing map? Those maps cannot use integer inputs."""
         return access.name in self.tensors and not any(s.inputs for s in access.subscripts)
 
-    def extent(self, index: str) -> str:
+    def extent(self, index: Index) -> str:
         """A dimension that the index runs over, or else an argument for the caller to work out."""
         if index not in self.extents:
-            name = f"size_{written(index)}"
+            name = f"size_{index.name}"
             use = next((use for use in self.sizer.uses if use.subscript.plain == index), None)
             if use and not self._stops_short(index):
                 tensor, axis = self.operands[use.access.name], self.constant(use.axis, INDEX)
@@ -70,7 +70,7 @@ class OperandPrinter(MlirPrinter):
                 self.extents[index] = self.name(self.number_argument(INDEX, name))
         return self.extents[index]
 
-    def _stops_short(self, index: str) -> bool:
+    def _stops_short(self, index: Index) -> bool:
         """In `y(i) = x(i+k) * w(k)` it is `i` that gives way, unless `y` has a size of its own."""
         statement = self.sizer.statement
         is_fixed = self.program.declaration(statement.target.name).shape or statement.update
@@ -83,7 +83,7 @@ class OperandPrinter(MlirPrinter):
         """A loop covers all of each dimension that it indexes alone, so longer ones are cut."""
         whole = self.tensors[access.name]
         plain = (subscript.plain for subscript in access.subscripts)
-        short = [index if index and self._stops_short(index) else "" for index in plain]
+        short = [index if index and self._stops_short(index) else None for index in plain]
         if not any(short):
             return whole
         sizes = [self.extent(i) if i else self._dim(whole, axis) for axis, i in enumerate(short)]

@@ -14,7 +14,7 @@ from sparsenb.ir.mlir.syntax import type_text, types_text
 from sparsenb.ir.types import BOOL, scalar_type
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Program
-from sparsenb.notation.subscript import Subscript
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access
 from sparsenb.planning.absence import same
 from sparsenb.planning.plan import Conversion
@@ -129,7 +129,7 @@ class _Printer(OperandPrinter):
                 self.line(f"{region} = {{ {head}{answer} }}", op)
 
 
-def _shape_only(index: str) -> Access:
+def _shape_only(index: Index) -> Access:
     """A loop takes its size from an operand that it indexes alone, even one that is never read."""
     return Access("shape'", (Subscript.of(index),), dense_format(1), dtype=np.dtype(bool))
 

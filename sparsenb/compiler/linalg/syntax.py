@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsenb.ir.mlir.syntax import Names, string_text, type_text
 from sparsenb.ir.types import scalar_type
-from sparsenb.notation.subscript import Subscript, written
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.storage.formats import Format, sparse_format
 from sparsenb.storage.level_maps import level_map_text
 from sparsenb.storage.spelling import format_name
@@ -72,21 +72,21 @@ def fill_attribute(format: Format) -> str:
     return "" if format.fill == 0 else f" {{sparsenb.fill = {string_text(str(format.fill))}}}"
 
 
-def dimension_names(indices: Sequence[str]) -> dict[str, str]:
+def dimension_names(indices: Sequence[Index]) -> dict[Index, str]:
     """The user's names for the loops, where an affine map can take them all."""
-    names = [written(index) for index in indices]
+    names = [index.name for index in indices]
     usable = all(re.fullmatch(r"[A-Za-z][0-9]*", name) for name in names)
     if not usable or len(set(names)) < len(names):
         names = [f"d{number}" for number in range(len(names))]
     return dict(zip(indices, names))
 
 
-def affine_map(names: Mapping[str, str], subscripts: Sequence[Subscript]) -> str:
+def affine_map(names: Mapping[Index, str], subscripts: Sequence[Subscript]) -> str:
     results = (_affine(names, subscript) for subscript in subscripts)
     return f"affine_map<({', '.join(names.values())}) -> ({', '.join(results)})>"
 
 
-def _affine(names: Mapping[str, str], subscript: Subscript) -> str:
+def _affine(names: Mapping[Index, str], subscript: Subscript) -> str:
     parts = [names[index] + f" * {n}" * (n != 1) for index, n in subscript.terms]
     if subscript.offset or not parts:
         parts.append(str(subscript.offset))

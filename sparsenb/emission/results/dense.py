@@ -15,6 +15,7 @@ from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.sweeps import sweep
 from sparsenb.ir.types import MemRef, scalar_type
 from sparsenb.notation.printing import show
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.absence import absence, leaves, structure
 from sparsenb.planning.plan import Nest
@@ -101,9 +102,9 @@ def _place(loops: Loops, nest: Nest, scope: Scope) -> Values:
     return place or [loops.builder.constant(0)]
 
 
-def _distinct_indices(loops: Loops, nest: Nest) -> tuple[str, ...]:
+def _distinct_indices(loops: Loops, nest: Nest) -> tuple[Index, ...]:
     """The loops whose iterations write different elements. Unordered entries may repeat."""
-    repeating: set[str] = set()
+    repeating: set[Index] = set()
     for name in nest.unordered:
         is_untrusted = loops.levels.parameters.arrays[name].checked
         for level, subscript in nest.operands[name].levels:
@@ -141,7 +142,7 @@ def _start(nest: Nest) -> Any:
     return nest.target.dtype.type(absence(nest.expression).fill)
 
 
-def _is_tested_by(access: Access, loops: Sequence[str]) -> bool:
+def _is_tested_by(access: Access, loops: Sequence[Index]) -> bool:
     return any(level.is_sparse and set(s.indices) <= set(loops) for level, s in access.levels)
 
 

@@ -6,6 +6,7 @@ from math import prod
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Value
 from sparsenb.ir.types import I32, I64, Scalar, scalar_type
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Guard
 from sparsenb.planning.plan import Nest
 from sparsenb.storage.memory import too_large, too_many_entries
@@ -48,11 +49,11 @@ class Entries:
     def arrays(self) -> list[Value]:
         return [*self.coordinates.values(), self.values]
 
-    def write(self, position: Value, coordinates: Mapping[str, Value], value: Value) -> None:
+    def write(self, position: Value, coordinates: Mapping[Index, Value], value: Value) -> None:
         self.write_coordinates(position, coordinates)
         self.write_value(position, value)
 
-    def write_coordinates(self, position: Value, coordinates: Mapping[str, Value]) -> None:
+    def write_coordinates(self, position: Value, coordinates: Mapping[Index, Value]) -> None:
         b = self.builder
         if self.depends_on_values:  # another thread may have changed them since the count
             message = "An operand changed while the kernel was running."
@@ -61,10 +62,10 @@ class Entries:
         for index, array in self.coordinates.items():
             self._store(b.cast(coordinates[index], array.type.element), array, position, ())
 
-    def write_value(self, position: Value, value: Value, block: tuple[str, ...] = ()) -> None:
+    def write_value(self, position: Value, value: Value, block: tuple[Index, ...] = ()) -> None:
         self._store(value, self.values, position, block)
 
-    def _store(self, value: Value, array: Value, position: Value, block: tuple[str, ...]) -> None:
+    def _store(self, value: Value, array: Value, position: Value, block: tuple[Index, ...]) -> None:
         with self.builder.at(tensor=self.nest.name, span=self.nest.target.span):
             self.builder.store(value, array, position, indices=self.nest.loops[:1] + block)
 

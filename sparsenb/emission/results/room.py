@@ -9,6 +9,7 @@ from sparsenb.ir.builder import Values, named
 from sparsenb.ir.core import Value
 from sparsenb.ir.types import F64, I64, INDEX
 from sparsenb.notation.expression import Expr
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Guard, reduced_indices
 from sparsenb.planning.absence import Support, absence, evaluate, same, structure
 from sparsenb.planning.plan import Nest
@@ -85,7 +86,7 @@ class Room:
 
         return b.for_(0, self.parameters.extent(index), add, [b.constant(0)], name="n")[0]
 
-    def _spread(self, count: Value, fixed: Collection[str | None]) -> Value:
+    def _spread(self, count: Value, fixed: Collection[Index | None]) -> Value:
         """How many elements lie at `count` values of the indices `fixed`. It may pass 2⁶⁴."""
         b, others = self.builder, (i for i in self.nest.target.indices if i not in fixed)
         return b.combine(

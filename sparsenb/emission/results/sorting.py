@@ -4,7 +4,7 @@ In a short row, each coordinate's rank is the number of smaller ones, counted on
 A long row sets bits in a bitmap, with a summary bit for each word, and reads them back.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Value
@@ -16,7 +16,7 @@ Visit = Callable[[Value, Value], None]  # gets a coordinate's rank, and the coor
 
 class RowSorter:
     def __init__(
-        self, b: Builder, added: Value, extent: Value, workers: Value, own: tuple[str, ...]
+        self, b: Builder, added: Value, extent: Value, workers: Value, own: tuple[Hashable, ...]
     ) -> None:
         self.builder = b
         self.added = added

@@ -14,6 +14,7 @@ from sparsenb.emission.scope import Scope
 from sparsenb.ir.builder import Values, named
 from sparsenb.ir.core import Value
 from sparsenb.ir.types import I64, INDEX
+from sparsenb.notation.subscript import Index
 from sparsenb.planning.absence import may_be_present
 from sparsenb.planning.lattice import iterators
 from sparsenb.planning.plan import Nest
@@ -96,7 +97,7 @@ class _Assembler:
         return zero
 
     def _run(
-        self, indices: Sequence[str], scope: Scope, start: Value, entries: Entries | None
+        self, indices: Sequence[Index], scope: Scope, start: Value, entries: Entries | None
     ) -> Value:
         if not indices:
             add = self.workspace.row if self.workspace else self._append

@@ -183,7 +183,7 @@ class _Parser:
         body = self.only(str(name))
         if operator in ("and", "or"):  # `all` and `any` test truth, where `&=` works on bits
             body = Apply("truth", (body,), span=body.span)
-        return Reduce(operator, tuple(map(str, over)), body)
+        return Reduce(operator, tuple(filter(None, over)), body)
 
     def access(self, name: Token) -> Access:
         # An access is a leaf, so its subscripts are not one more level of nesting.

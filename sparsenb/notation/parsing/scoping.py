@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 from sparsenb.notation.expression import Expr
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Statement
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Present, Reduce, is_apply
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS, POWER
 
-Indices = tuple[str, ...]
+Indices = tuple[Index, ...]
 
 _QUOTIENTS = ("div", "floordiv", "mod")
 _JOINERS = ("mul", "neg", "not", "and", "or", "xor", *_QUOTIENTS)
@@ -22,7 +23,7 @@ _JOINERS = ("mul", "neg", "not", "and", "or", "xor", *_QUOTIENTS)
 
 @dataclass
 class _Ambiguity(Exception):
-    index: str
+    index: Index
     reason: str
     place: Expr
 
@@ -76,7 +77,7 @@ def _factors(node: Expr, below: bool = False) -> Iterator[tuple[Expr, bool]]:
         yield from _factors(factor, position == 1 and node.operator in _QUOTIENTS)
 
 
-def _belongs_to_one_factor(index: str, term: Expr) -> bool:
+def _belongs_to_one_factor(index: Index, term: Expr) -> bool:
     """Is the index summed inside one parenthesised factor, rather than over the whole term?"""
     users = [(factor, below) for factor, below in _factors(term) if index in factor.indices]
     for factor, below in users:
@@ -134,7 +135,7 @@ def _spelled_out(node: Expr, summed: Indices, widely: bool) -> Expr:
     return Reduce("add", summed, node) if widely else _around_products(node, unclear)
 
 
-def _is_ambiguous(index: str, node: Expr) -> bool:
+def _is_ambiguous(index: Index, node: Expr) -> bool:
     try:
         _scope(node, (index,))
     except _Ambiguity:

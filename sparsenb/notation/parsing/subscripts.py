@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.subscript import Subscript
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Apply, Literal
 from sparsenb.support.errors import SparseError, SubscriptError
 
@@ -16,7 +16,7 @@ def to_subscript(node: Expr, integers: Collection[str]) -> Subscript:
         raise SparseError("This subscript is too large for any array.", node.span)
     offset = coefficients.pop(_CONSTANT, 0)
     named = [(name, factor) for name, factor in coefficients.items() if factor]
-    terms = tuple(term for term in named if term[0] not in integers)
+    terms = tuple((Index(name), factor) for name, factor in named if name not in integers)
     inputs = tuple(term for term in named if term[0] in integers)
     # Indices start at 0, so this much is plain without knowing any size.
     if not inputs and (offset < 0 or (offset == 0 and any(factor < 0 for _, factor in terms))):

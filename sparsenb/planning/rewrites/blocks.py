@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.subscript import Subscript
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Reduce, substitute
 from sparsenb.planning.absence import absence, covered, same
 from sparsenb.planning.plan import Conversion, Nest, Sizes, Split, Step
@@ -13,7 +13,7 @@ from sparsenb.storage.formats import bsr_format
 
 def find_splits(target: Access, value: Expr, sizes: Sizes) -> list[Split] | None:
     """How to split the indices, or None if the sparse operands do not agree on that."""
-    block_sizes: dict[str, set[int]] = {}
+    block_sizes: dict[Index, set[int]] = {}
     for access in value.accesses:
         if access.is_sparse or access.format.is_blocked:
             levels = access.format.levels

@@ -10,16 +10,16 @@ from collections import Counter
 from dataclasses import replace
 
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.subscript import Subscript
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Apply, Coordinate, Literal, Reduce, is_apply
 from sparsenb.notation.types import apply, literal, true_where
 from sparsenb.planning.absence import annihilators
 from sparsenb.support.promotion import DTYPES
 
-_CONSTANT = ""  # the key of a sum's constant term
+_CONSTANT = Index("")  # the key of a sum's constant term
 _LARGEST = 2**20  # with factors up to this, a subscript cannot overflow
 
-Sum = Counter[str]
+Sum = Counter[Index]
 
 
 def origin_value(origin: Access) -> Expr:
@@ -28,7 +28,7 @@ def origin_value(origin: Access) -> Expr:
     return true_where(apply("eq", index, literal(0, index.dtype)))
 
 
-def with_diagonals(value: Expr, origin: Access, index: str) -> Expr:
+def with_diagonals(value: Expr, origin: Access, index: Index) -> Expr:
     """`value` with each equality that fixes `index` read from `origin`, if that means the same."""
     marked = _marked(value, origin, index)
     # In (A(i,j) + (i == j)) * x(i) the sum was never absent, so it must not annihilate a NaN.
@@ -37,14 +37,14 @@ def with_diagonals(value: Expr, origin: Access, index: str) -> Expr:
     return value if any(a.name == origin.name for p in absorbing for a in p.accesses) else marked
 
 
-def _marked(node: Expr, origin: Access, index: str) -> Expr:
+def _marked(node: Expr, origin: Access, index: Index) -> Expr:
     if is_apply(node, "eq", "ne") and (subscript := _difference(node, index)):
         equal = replace(origin, subscripts=(subscript,), annihilates=False)
         return equal if is_apply(node, "eq") else apply("not", equal)
     return node if isinstance(node, Reduce) else node.map(lambda n: _marked(n, origin, index))
 
 
-def _difference(equality: Expr, index: str) -> Subscript | None:
+def _difference(equality: Expr, index: Index) -> Subscript | None:
     """One side minus the other, rising with `index`."""
     left, right = map(_as_sum, equality.children)
     if left is None or right is None or left[index] == right[index]:
@@ -52,7 +52,7 @@ def _difference(equality: Expr, index: str) -> Subscript | None:
     total = _combined(left, right, -1) if left[index] > right[index] else _combined(right, left, -1)
     if any(abs(factor) > _LARGEST for factor in total.values()):
         return None
-    terms = tuple((name, factor) for name, factor in total.items() if name and factor)
+    terms = tuple((i, factor) for i, factor in total.items() if i != _CONSTANT and factor)
     return Subscript(terms, offset=total[_CONSTANT])
 
 

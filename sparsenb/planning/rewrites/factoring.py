@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsenb.notation.expression import Expr
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Apply, Reduce, is_apply
 from sparsenb.notation.types import alike, cast, literal
 from sparsenb.planning.absence import absence, has_other_fill, same
@@ -155,7 +156,7 @@ def _is_product_of_truths(node: Expr) -> bool:
     return is_apply(node, "mul", "and") and node.dtype.kind == "b"
 
 
-def _summed_first(node: Reduce, times: str, index: str) -> tuple[Expr, Reduce] | None:
+def _summed_first(node: Reduce, times: str, index: Index) -> tuple[Expr, Reduce] | None:
     """The whole expression with `index` summed over only the factors that need it, and that sum."""
     inside, outside = _partition(node, times, index)
     if all(factor.divides for factor in inside) or not outside:
@@ -176,7 +177,7 @@ def _summed_first(node: Reduce, times: str, index: str) -> tuple[Expr, Reduce] |
     return replace(node, over=later, body=body) if later else body, inner
 
 
-def _partition(node: Reduce, times: str, index: str) -> tuple[list[Factor], list[Factor]]:
+def _partition(node: Reduce, times: str, index: Index) -> tuple[list[Factor], list[Factor]]:
     """The factors that stay in the sum over `index`, and those that move out.
 
     A float moves only if it has an index that the sum lacks, which is what saves a loop.

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from sparsenb.notation.expression import Expr, remembered
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Extent, Guard, Literal, Present, Reduce
 from sparsenb.notation.types import apply, cast, literal
 from sparsenb.planning.absence import absence, has_other_fill, same
@@ -44,7 +45,7 @@ def _pad(node: Reduce) -> Expr:
     return _padded(node, [node.body]) if has_other_fill(node) else node
 
 
-def without_empty_reductions(node: Expr, empty: Collection[str]) -> Expr:
+def without_empty_reductions(node: Expr, empty: Collection[Index]) -> Expr:
     """A reduction over no terms is its identity. After this, every reduction has a term."""
     if isinstance(node, Reduce) and any(index in empty for index in node.over):
         identity = OPERATORS[node.operator].identity(node.dtype)

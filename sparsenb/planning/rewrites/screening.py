@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sparsenb.notation.expression import Expr
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Present
 from sparsenb.notation.types import true_where
 from sparsenb.planning.absence import absence, same
@@ -31,7 +32,7 @@ class Screen(NamedTuple):
     before: list[Nest]
     within: Expr
     goal: Nest
-    innermost: str | None = None  # the index that a diagonal gives, once the others are known
+    innermost: Index | None = None  # the index that a diagonal gives, once the others are known
 
 
 def screening(goal: Nest, copies: Copies) -> Screen | None:
@@ -48,7 +49,7 @@ def screening(goal: Nest, copies: Copies) -> Screen | None:
     return next(filter(None, screens), None)
 
 
-def _by_rows(goal: Nest, value: Expr, order: list[str], copies: Copies) -> Screen | None:
+def _by_rows(goal: Nest, value: Expr, order: list[Index], copies: Copies) -> Screen | None:
     for index in order:
         parts = sparse_parts(value, set(goal.target.indices) - {index})
         if parts and index not in goal.sizes.vast:
@@ -60,7 +61,7 @@ def _by_rows(goal: Nest, value: Expr, order: list[str], copies: Copies) -> Scree
 
 
 def _by_diagonals(
-    goal: Nest, value: Expr, order: list[str], inner: str, copies: Copies
+    goal: Nest, value: Expr, order: list[Index], inner: Index, copies: Copies
 ) -> Screen | None:
     """A test such as `i == j` says which values of `inner` to visit."""
     origin = copies.listing("origin", min(order, key=lambda index: index in goal.sizes.vast))

@@ -1,12 +1,15 @@
 """Chooses how a nest builds its result."""
 
 from sparsenb.notation.expression import Expr
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.absence import absence
 from sparsenb.planning.plan import Assembly, Sizes
 
 
-def choose_assembly(target: Access, loops: tuple[str, ...], whole: Expr, sizes: Sizes) -> Assembly:
+def choose_assembly(
+    target: Access, loops: tuple[Index, ...], whole: Expr, sizes: Sizes
+) -> Assembly:
     """`whole` is the target's value, with all of its reductions."""
     if not target.is_sparse:
         return Assembly()

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from sparsenb.notation.expression import Expr, remembered
-from sparsenb.notation.subscript import written
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Guard, Present, Reduce
 from sparsenb.planning.absence import absence, annihilators
 from sparsenb.planning.copies import Copies
@@ -54,7 +54,7 @@ class Search:
         self.temporaries: dict[Nest, Steps] = {}
 
     @recursive
-    def best(self, goals: Iterable[Nest], innermost: str | None = None) -> Steps:
+    def best(self, goals: Iterable[Nest], innermost: Index | None = None) -> Steps:
         """A goal is a nest with no loops yet, whose expression is the target's whole value."""
         plans = (
             self._steps(replace(goal, expression=form), order)
@@ -112,11 +112,11 @@ class Search:
         cost = self.costs.nest(nest)
         return place.steps | {read_unordered(nest, may_scatter): cost}
 
-    def _tiles(self, order: Order) -> tuple[tuple[str, int], ...]:
-        tiled = [index for index in order if written(index) in self.tiles]
+    def _tiles(self, order: Order) -> tuple[tuple[Index, int], ...]:
+        tiled = [index for index in order if index.name in self.tiles]
         if not self.options.order:  # as in MLIR, tile loops come in the order of declaration
             tiled.sort(key=self.copies.declared.index)
-        return tuple((index, self.tiles[written(index)]) for index in tiled)
+        return tuple((index, self.tiles[index.name]) for index in tiled)
 
     def _placed(self, node: Expr, place: Place, watched: bool) -> Expr:
         """The node as it is computed here. If `watched`, it matters where it is absent."""
@@ -146,7 +146,7 @@ class Search:
         return placed
 
     def _in_place(self, node: Reduce, here: Place, watched: bool) -> Iterator[tuple[Expr, Steps]]:
-        if any(written(index) in self.tiles for index in node.over):
+        if any(index.name in self.tiles for index in node.over):
             return
         if _reductions_in(node) > _MOST_IN_PLACE:
             return
@@ -172,7 +172,7 @@ class Search:
         return read, steps
 
 
-def _ending_in(index: str | None, orders: list[Order]) -> list[Order]:
+def _ending_in(index: Index | None, orders: list[Order]) -> list[Order]:
     return [order for order in orders if order[-1:] == (index,)] or orders
 
 

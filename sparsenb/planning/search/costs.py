@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from math import prod
 
 from sparsenb.notation.expression import Expr
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Reduce, reduced_indices
 from sparsenb.planning.absence import Support, evaluate, structure
 from sparsenb.planning.graph import depth_of
@@ -20,7 +21,7 @@ ROW, VECTOR = 10.0, 1e4  # the entries in a matrix row, and in a sparse vector
 LOOP_ENTRY, STRIDED, LANES, CONVERSION, SORTING = 3.0, 3.0, 4.0, 15.0, 60.0
 PER_ENTRY = {"dense": 1.0, "pattern": 1.0, "append": 8.0, "workspace": 10.0, "unordered": 80.0}
 
-Path = tuple[str, ...]
+Path = tuple[Index, ...]
 
 
 class Costs:
@@ -37,7 +38,7 @@ class Costs:
             self.extents[split.block] = VAST if split.index in sizes.vast else LONG
             self.extents[split.within] = split.size
 
-    def extent(self, index: str) -> float:
+    def extent(self, index: Index) -> float:
         return self.extents.get(index, SHORT)
 
     def stored(self, access: Access) -> float:
@@ -55,7 +56,7 @@ class Costs:
             runs.append(runs[-1] * self._trips(body, path[depth], path[:depth]))
         return runs
 
-    def _trips(self, body: Expr, index: str, bound: Path) -> float:
+    def _trips(self, body: Expr, index: Index, bound: Path) -> float:
         def of(leaf: Support) -> float:
             if isinstance(leaf, Access):
                 return self._fiber(leaf, index, bound)
@@ -66,7 +67,7 @@ class Costs:
 
         return min(evaluate(structure(body), of, combine), self.extent(index))
 
-    def _fiber(self, access: Access, index: str, bound: Path) -> float:
+    def _fiber(self, access: Access, index: Index, bound: Path) -> float:
         """How many values of `index` the access has entries for, stored in this loop order."""
         known = [all(i in bound for i in subscript.indices) for _, subscript in access.levels]
         for position, (level, subscript) in enumerate(access.levels):
@@ -96,7 +97,7 @@ class Costs:
             writes += CONVERSION * runs[-1]
         return LOOP_ENTRY * sum(runs[:-1]) + work + writes
 
-    def work(self, body: Expr, path: Path, runs: list[float], lane: str | None = None) -> float:
+    def work(self, body: Expr, path: Path, runs: list[float], lane: Index | None = None) -> float:
         """Each part runs in the outermost loop that has all its indices."""
         total, pending, seen = 0.0, [body], set()
         while pending:

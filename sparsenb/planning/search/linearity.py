@@ -7,6 +7,7 @@ Neither is needed if each entry only adds its own multiple to a sum, with no mer
 from dataclasses import replace
 
 from sparsenb.notation.expression import Expr
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Reduce
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.plan import Nest
@@ -48,7 +49,7 @@ def _is_simple(access: Access, nest: Nest) -> bool:
     )
 
 
-def _sums(node: Expr, indices: set[str]) -> bool:
+def _sums(node: Expr, indices: set[Index]) -> bool:
     return isinstance(node, Reduce) and indices.issubset(node.over)
 
 
@@ -59,7 +60,7 @@ def _only_through(node: Expr, owner: Expr, access: Access) -> bool:
     return node != access and all(_only_through(child, owner, access) for child in node.children)
 
 
-def _adds_up(nest: Nest, may_scatter: bool, sparse: set[str]) -> bool:
+def _adds_up(nest: Nest, may_scatter: bool, sparse: set[Index]) -> bool:
     """Do repeated entries reach the result by addition, in loops that never run in parallel?"""
     if nest.combine == "add" and sparse.isdisjoint(nest.target.indices):
         return True
@@ -67,7 +68,7 @@ def _adds_up(nest: Nest, may_scatter: bool, sparse: set[str]) -> bool:
 
 
 @recursive
-def _is_linear(node: Expr, access: Access, sparse: set[str]) -> bool:
+def _is_linear(node: Expr, access: Access, sparse: set[Index]) -> bool:
     """Is the node the access times something that no loop over `sparse` has to merge with?"""
     if node == access:
         return True

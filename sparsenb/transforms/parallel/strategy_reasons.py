@@ -78,7 +78,7 @@ def _collision(loop: Op, collision: Collision) -> str:
 
 
 def _index(loop: Op) -> str:
-    return loop.label.indices[0] if loop.label else loop.attrs["index"]
+    return loop.label.indices[0] if loop.label else str(loop.attrs["index"])
 
 
 def _result(stores: list[Op]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from sparsenb.notation.printing import show_index
+from sparsenb.notation.subscript import Index
 from sparsenb.planning.graph import Edge, follows, topological_order
 from sparsenb.views import links
 from sparsenb.views.figure import Figure
@@ -18,24 +18,24 @@ _ROUND = diagram.Style(line_height=22, is_round=True)
 _MOST_ARROWS = 3  # between two indices; more tensors than that share one
 
 
-def binds(edge: Edge, order: Sequence[str]) -> bool:
+def binds(edge: Edge, order: Sequence[Index]) -> bool:
     """Dense levels can be read in any order. An edge that only they ask for is a preference."""
     is_harmless = _is_backward(edge, order) and follows(edge.access, order)
     return not edge.access.format.plain and not is_harmless
 
 
-def _is_backward(edge: Edge, order: Sequence[str]) -> bool:
+def _is_backward(edge: Edge, order: Sequence[Index]) -> bool:
     return order.index(edge.outer) > order.index(edge.inner)
 
 
-def has_cycle(order: Sequence[str], graph: Sequence[Edge]) -> bool:
+def has_cycle(order: Sequence[Index], graph: Sequence[Edge]) -> bool:
     return topological_order((), order, (edge for edge in graph if binds(edge, order))) is None
 
 
-def graph_figure(scene: Scene, order: Sequence[str], graph: Sequence[Edge], title: str) -> Figure:
+def graph_figure(scene: Scene, order: Sequence[Index], graph: Sequence[Edge], title: str) -> Figure:
     """A node for each index of `order`, and an arrow for each tensor that orders two of them."""
-    nodes = {index: _index_node(show_index(index)) for index in order}
-    between: dict[tuple[str, str], dict[str, Edge]] = defaultdict(dict)
+    nodes = {index.symbol: _index_node(str(index)) for index in order}
+    between: dict[tuple[Index, Index], dict[str, Edge]] = defaultdict(dict)
     for edge in graph:
         between[edge.outer, edge.inner][edge.access.name] = edge
     arrows: list[diagram.Edge] = []
@@ -49,9 +49,9 @@ def graph_figure(scene: Scene, order: Sequence[str], graph: Sequence[Edge], titl
     return diagram_figure(diagram.Diagram(title, nodes, arrows, hints))
 
 
-def _straightened(outer: str, inner: str, arrows: list[diagram.Edge]) -> list[diagram.Edge]:
+def _straightened(outer: Index, inner: Index, arrows: list[diagram.Edge]) -> list[diagram.Edge]:
     """Holds two neighbours in a row: by their middle arrow, or else by an invisible one."""
-    arrows = arrows or [diagram.Edge(outer, inner, hints={"style": "invis"})]
+    arrows = arrows or [diagram.Edge(outer.symbol, inner.symbol, hints={"style": "invis"})]
     middle = arrows[len(arrows) // 2]
     heavy = replace(middle, hints={**middle.hints, "weight": "100"})
     return [heavy if arrow is middle else arrow for arrow in arrows]
@@ -62,7 +62,7 @@ def _index_node(index: str) -> diagram.Node:
     return diagram.Node([[(index, "snb-keyword")]], _ROUND, classes)
 
 
-def _arrow(scene: Scene, edges: list[Edge], order: Sequence[str]) -> diagram.Edge:
+def _arrow(scene: Scene, edges: list[Edge], order: Sequence[Index]) -> diagram.Edge:
     """One arrow for all of `edges`. A cross marks one that the loop order breaks."""
     names = [edge.access.name for edge in edges]
     is_binding = any(binds(edge, order) for edge in edges)
@@ -74,8 +74,8 @@ def _arrow(scene: Scene, edges: list[Edge], order: Sequence[str]) -> diagram.Edg
     label += [(" ✗", "snb-hue snb-bad")] if is_binding and is_backward else []
     tensors = links.follower(*(links.tensor(scene.original(name)) for name in names))
     return diagram.Edge(
-        edges[0].outer,
-        edges[0].inner,
+        edges[0].outer.symbol,
+        edges[0].inner.symbol,
         colour="snb-plain" if names[1:] else scene.palette.of(names[0]),
         is_dashed=not is_binding,
         label=label,

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from sparsenb.compiler.compilation import Part
 from sparsenb.notation.expression import Expr
-from sparsenb.notation.printing import show_index
+from sparsenb.notation.subscript import Index
 from sparsenb.planning.graph import edges, follows
 from sparsenb.planning.lattice import iterators
 from sparsenb.planning.plan import Conversion, Nest
@@ -90,12 +90,12 @@ def _chosen(scene: Scene, nest: Nest) -> Iterator[Captioned]:
             yield _ordered(scene, nest, path, body)
 
 
-def _ordered(scene: Scene, nest: Nest, order: Sequence[str], body: Expr) -> Captioned:
+def _ordered(scene: Scene, nest: Nest, order: Sequence[Index], body: Expr) -> Captioned:
     graph = edges(body.accesses, order)
     # A result that is sorted or transposed afterwards asks nothing of the loops.
     if nest.assembly.mode != "unordered" and follows(nest.target, order):
         graph += edges([nest.target], order)
-    caption = f"The loop order is {', '.join(f'`{show_index(index)}`' for index in order)}."
+    caption = f"The loop order is {', '.join(f'`{index}`' for index in order)}."
     if graph:
         caption += " An arrow says that a tensor stores one index above the other."
     if not all(binds(edge, order) for edge in graph):

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sparsenb.compiler.compilation import Part
-from sparsenb.notation.printing import show_index
+from sparsenb.notation.subscript import Index
 from sparsenb.views.canvas import Canvas
 from sparsenb.views.figure import Figure
 from sparsenb.views.palette import HUES
@@ -42,7 +42,7 @@ def tile_figure(scene: Scene, part: Part) -> Figure | None:
     axes = _axes(scene, part, extents)
     if not (axes and part.nest and all(axis.starts for axis in axes)):
         return None
-    free = [a for index in part.nest.target.indices for a in axes if a.index == show_index(index)]
+    free = [a for index in part.nest.target.indices for a in axes if a.index == str(index)]
     ranked = list(dict.fromkeys([*free, *axes]))
     rows, columns, *others = ranked if ranked[1:] else [_NO_AXIS, *ranked]
     grid = _Grid(axes, rows, columns)
@@ -58,14 +58,14 @@ def tile_figure(scene: Scene, part: Part) -> Figure | None:
     return grid.canvas.figure("The tiles")
 
 
-def _axes(scene: Scene, part: Part, extents: Mapping[str, int]) -> list[_Axis]:
+def _axes(scene: Scene, part: Part, extents: Mapping[Index, int]) -> list[_Axis]:
     """In the order of the tile loops."""
     loops = (loop for top in scene.compilation.loop_tree(part) for loop in top.walk())
     kinds = {index: loop.kind for loop in loops if loop.label.tile for index in loop.indices}
     return [
         _Axis(name, kinds[name] != "for", range(0, extents.get(index, _EXAMPLE_TILES * size), size))
         for index, size in (part.nest.tiles if part.nest else ())
-        if (name := show_index(index)) in kinds
+        if (name := str(index)) in kinds
     ]
 
 

@@ -16,7 +16,6 @@ from sparsenb.compiler.kernels import CompiledNest
 from sparsenb.execution.execution import natively, run
 from sparsenb.ir.core import Op
 from sparsenb.ir.interpreter.running import Environment, Stop, interpret
-from sparsenb.notation.printing import show_index
 from sparsenb.support.decisions import Decision
 from sparsenb.support.operators import OPERATORS
 from sparsenb.transforms.parallel.strategy_reasons import is_refused_race
@@ -95,7 +94,7 @@ class Writes:
         values = [*body.arguments, *(result for op in body.ops for result in op.results)]
         # A loop over a list of entries may meet one coordinate again, so positions tell them apart.
         index = self.collision.index
-        name = values[0].name if index in compiled.nest.target.indices else show_index(index)
+        name = values[0].name if index in compiled.nest.target.indices else str(index)
         self.index = next((value for value in values if value.name == name), values[0])
         self.array = self.collision.store.operands[1]
         self.updates: dict[Place, list[Update]] = defaultdict(list)

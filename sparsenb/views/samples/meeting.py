@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from sparsenb.notation.subscript import Index
 from sparsenb.storage.packing import dimension_coordinates
 from sparsenb.storage.stored import Stored
 from sparsenb.views.samples.cutting import segments
@@ -16,10 +17,12 @@ _MOST_ROWS = 2**17  # of a table
 _MOST_MATCHES = 16  # of one row
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # spreads coordinates over the keys of a join
 
-Table = dict[str, np.ndarray]  # a column of coordinates for each index
+Table = dict[Index, np.ndarray]  # a column of coordinates for each index
 
 
-def meetings(accesses: Sequence[tuple[Stored, Sequence[str]]], blocks: Mapping[str, int]) -> Table:
+def meetings(
+    accesses: Sequence[tuple[Stored, Sequence[Index]]], blocks: Mapping[Index, int]
+) -> Table:
     """Values of the indices at which the accesses all have entries, in units of `blocks`.
 
     An access that meets none of those before it is passed over.
@@ -32,7 +35,7 @@ def meetings(accesses: Sequence[tuple[Stored, Sequence[str]]], blocks: Mapping[s
     return table
 
 
-def _entries(stored: Stored, indices: Sequence[str], blocks: Mapping[str, int]) -> Table:
+def _entries(stored: Stored, indices: Sequence[Index], blocks: Mapping[Index, int]) -> Table:
     """The first entries that an access reads. One such as `A(i,i)` reads only a diagonal."""
     table: Table = {}
     is_read = np.True_
@@ -69,7 +72,7 @@ def _join(left: Table, right: Table) -> Table:
     return {i: c[matches] for i, c in right.items()} | {i: c[rows] for i, c in left.items()}
 
 
-def _keys(table: Table, indices: Sequence[str]) -> np.ndarray:
+def _keys(table: Table, indices: Sequence[Index]) -> np.ndarray:
     """A hash of each row. A false match would only make a window less interesting."""
     keys = np.zeros(len(next(iter(table.values()))), np.uint64)
     for index in indices:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from sparsenb.compiler.lattices import lattice_of
 from sparsenb.ir.pseudocode.chores import Fold
-from sparsenb.notation.printing import show, show_index
+from sparsenb.notation.printing import show
 from sparsenb.planning.plan import Nest
 from sparsenb.storage.stored import Stored
 from sparsenb.support.caching import cached_property
@@ -136,7 +136,7 @@ class NestFrames:
         found: dict[str, dict[Point, str]] = {}
         known: dict[str, set[frozenset[str]]] = {}
         for path, body in self.nest.loop_paths():
-            index = show_index(path[-1])
+            index = str(path[-1])
             try:
                 lattice = [
                     tuple(map(show, p.present)) for p in lattice_of(body, path, _MOST_POINTS)
