@@ -9,7 +9,8 @@ from sparsenb.support.errors import SparseError
 
 def extents(source, shapes):
     (statement,) = read_program(source).statements
-    return Sizer(statement).extents(shapes, shapes.get("y"), {"n": 2})
+    found = Sizer(statement).extents(shapes, shapes.get("y"), {"n": 2})
+    return {index.symbol: size for index, size in found.items()}
 
 
 @pytest.mark.parametrize(

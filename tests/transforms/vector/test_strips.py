@@ -65,4 +65,4 @@ def test_an_unrolled_scatter_says_so():
 def test_a_tall_operand_is_transposed_a_row_at_a_time():
     inputs = {"A": sparse.csr_array(A), "X": np.ones((SIZE, 4), order="F")}
     copy, _ = snb.kernel("Y(i,k) = A(i,j) * X(j,k)").explain(**inputs).parts
-    assert copy.nest.loops == ("j", "k")
+    assert tuple(map(str, copy.nest.loops)) == ("j", "k")
