@@ -16,10 +16,11 @@ _MODEST, _NEARLY_UNDERFLOWS = 2.0**64, 2.0**-960
 def check_lengths(b: Builder, parameters: Parameters, access: Access) -> None:
     """The arrays are as long as the shape says. Only one level is compressed."""
     arrays = parameters.arrays[access.name]
-    ((depth, positions),) = arrays.positions.items()
+    depths = [depth for depth, level in enumerate(access.format.levels) if level.is_sparse]
+    depth, positions = depths[0], arrays.positions(depths[0])
     with b.at(housekeeping="check", tensor=access.name):
-        above, below = b.constant(1), b.dim(arrays.coordinates[depth])
-        facts = [b.op("eq", b.dim(other), below) for other in arrays.coordinates.values()]
+        above, below = b.constant(1), b.dim(arrays.coordinates(depth))
+        facts = [b.op("eq", b.dim(arrays.coordinates(other)), below) for other in depths]
         for other, (level, subscript) in enumerate(access.levels):
             if not level.is_sparse:
                 size = parameters.extent(subscript.indices[0])

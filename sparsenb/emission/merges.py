@@ -103,7 +103,7 @@ class Merge:
 
         with b.at(point=self.point([access])):
             is_listed = access.name in self.levels.nest.unordered
-            if is_listed and access.format.levels[iterator.depth].kind == "singleton":
+            if is_listed and access.format.levels[iterator.depth].is_branchless:
                 return body(first, *carried)  # taken one entry at a time, so there is just one
             last, attributes = iterator.segment.last, self.attributes([access])
             return b.for_(first, last, body, carried, name=f"p{access.name}", **attributes)

@@ -12,6 +12,7 @@ from sparsenb.ir.types import INDEX, MemRef, Type, scalar_type
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.plan import Nest
+from sparsenb.storage.formats import IndexArray
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,17 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Arrays:
-    """An operand's memrefs; positions and coordinates by level."""
+    """An operand's memrefs. With `checked`, the kernel must check its indices as it reads them."""
 
-    positions: dict[int, Value]
-    coordinates: dict[int, Value]
+    indices: dict[IndexArray, Value]
     values: Value
     checked: bool
+
+    def positions(self, depth: int) -> Value:
+        return self.indices[IndexArray("positions", depth)]
+
+    def coordinates(self, depth: int) -> Value:
+        return self.indices[IndexArray("coordinates", depth)]
 
 
 class Parameters:
@@ -93,11 +99,6 @@ class Parameters:
             type = MemRef(scalar_type(dtype), rank)
             return self._get(Parameter("array", access.name, number), type, access.name + suffix)
 
-        positions, coordinates = {}, {}
-        for depth, level in enumerate(access.format.levels):
-            if level.kind == "compressed":
-                positions[depth] = following(f".pos{depth}")
-            if level.is_sparse:
-                coordinates[depth] = following(f".crd{depth}")
+        indices = {array: following(f".{array.name}") for array in access.format.index_arrays}
         values = following(".values") if access.is_sparse else following("", len(access.levels))
-        return Arrays(positions, coordinates, values, layout.checked)
+        return Arrays(indices, values, layout.checked)

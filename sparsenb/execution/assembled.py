@@ -11,8 +11,7 @@ from sparsenb.planning.plan import Nest
 from sparsenb.storage.borrowing import listed
 from sparsenb.storage.conversion import from_coordinates
 from sparsenb.storage.formats import Format, coordinate_format
-from sparsenb.storage.index_types import index_type
-from sparsenb.storage.packing import Shape
+from sparsenb.storage.levels import Shape, index_type
 from sparsenb.storage.stored import Stored
 from sparsenb.support.operators import OPERATORS
 

@@ -15,7 +15,8 @@ from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.notation.program import Program
 from sparsenb.planning.plan import Conversion
 from sparsenb.storage.formats import Format, dense_format
-from sparsenb.storage.index_types import index_type, with_index_types
+from sparsenb.storage.index_types import with_index_types
+from sparsenb.storage.levels import index_type
 from sparsenb.storage.stored import Stored
 
 
@@ -64,9 +65,7 @@ def _declared(program: Program) -> Variables:
 
 def _stand_in(format: Format, dtype: np.dtype, shape: tuple[int, ...]) -> Stored:
     nothing = np.empty(0, index_type(*shape))
-    positions = tuple(
-        np.zeros(1, np.int32) if level.kind == "compressed" else None for level in format.levels
-    )
-    coordinates = tuple(nothing if level.is_sparse else None for level in format.levels)
-    stand_in = Stored(format, shape, positions, coordinates, np.empty(0, dtype))
+    empty = {"positions": np.zeros(1, np.int32), "coordinates": nothing}
+    arrays = [*(empty[role] for role, _ in format.index_arrays), np.empty(0, dtype)]
+    stand_in = Stored.from_arrays(format, shape, arrays)
     return with_index_types(stand_in) if format.declares_widths else stand_in

@@ -37,10 +37,7 @@ class Operand:
     def of_stored(
         stored: str, format: Format, shape: list[str], validate: bool = False
     ) -> "Operand":
-        arrays = []
-        for depth, level in enumerate(format.levels):
-            arrays += [f"{stored}.positions[{depth}]"] * (level.kind == "compressed")
-            arrays += [f"{stored}.coordinates[{depth}]"] * level.is_sparse
+        arrays = [f"{stored}.{role}[{depth}]" for role, depth in format.index_arrays]
         values = f"{stored}.values" if shape else f"{stored}.values[()]"
         return Operand(format, shape, [*arrays, values], stored, validate)
 

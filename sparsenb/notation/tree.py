@@ -10,7 +10,8 @@ import numpy as np
 
 from sparsenb.notation.expression import Expr
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.storage.formats import Format, Level, dense_format
+from sparsenb.storage.formats import Format, dense_format
+from sparsenb.storage.levels import Level
 from sparsenb.support.caching import cached_property
 
 

@@ -10,6 +10,7 @@ from IPython.core.getipython import get_ipython
 from sparsenb.notation.parsing.parser import RESERVED
 from sparsenb.notebook.options import LOOPS_OPTIONS, SPARSE_OPTIONS
 from sparsenb.planning.options import STRATEGIES, VECTORIZATIONS
+from sparsenb.storage.levels import KINDS
 from sparsenb.storage.spelling import FORMAT_NAMES
 from sparsenb.support.promotion import DTYPES
 
@@ -48,7 +49,7 @@ def candidates(
     if magic[1] == "loops":
         return None
     if ":" in before:
-        return [*FORMAT_NAMES, *DTYPES, "int", "singleton"]
+        return list(dict.fromkeys([*FORMAT_NAMES, *DTYPES, "int", *KINDS]))
     arrays = (name for name, value in namespace.items() if _is_operand(name, value))
     named = re.findall(r"([^\W\d]\w*)[(\[:]", cell.partition("\n")[2])
     return [*arrays, *named, *sorted(RESERVED), *DTYPES]

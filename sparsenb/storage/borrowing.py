@@ -11,7 +11,7 @@ from scipy import sparse
 
 from sparsenb.storage import formats
 from sparsenb.storage.formats import Format
-from sparsenb.storage.index_types import INT32, INT64, index_type
+from sparsenb.storage.levels import INT32, INT64, index_type
 from sparsenb.storage.memory import check_fits
 from sparsenb.storage.scipy_arrays import SciPyArray, shape_of
 from sparsenb.storage.stored import Stored

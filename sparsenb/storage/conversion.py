@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from sparsenb.storage.formats import CSR, Fill, Format, coo_format, default_format, dense_format
-from sparsenb.storage.index_types import INT64, index_type, with_index_types
+from sparsenb.storage.index_types import with_index_types
+from sparsenb.storage.levels import INT64, Shape, index_type
 from sparsenb.storage.memory import allocate, check_fits, fill_value
-from sparsenb.storage.packing import Shape, dimension_coordinates, level_keys, pack, unpack
+from sparsenb.storage.packing import dimension_coordinates, level_keys, pack, unpack
 from sparsenb.storage.scipy_arrays import SciPyArray, as_scipy, scipy_class
 from sparsenb.storage.shortcuts import shortcut
 from sparsenb.storage.sorting import Keys, increases, sorted_entries

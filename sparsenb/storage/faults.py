@@ -19,40 +19,22 @@ def check_canonical(stored: Stored) -> None:
 
 def first_fault(stored: Stored) -> str | None:
     """The first thing that would lead a kernel outside the arrays, in SciPy's words for them."""
-    levels, count = stored.format.levels, 1
-    for depth, level in enumerate(levels):
-        size = level.size(stored.shape)
-        positions, coordinates = stored.positions[depth], stored.coordinates[depth]
-        if coordinates is None:
-            count *= size
+    count = 1
+    for level, data in stored.levels:
+        if fault := level.fault(data, count):
+            return fault
+        count = level.length(data, count)
+        if not level.is_sparse:
             continue
-        if positions is not None:
-            if fault := _position_fault(positions, count, len(coordinates)):
-                return fault
-            count = int(positions[-1])
-        is_list = len(levels) == 1 or level.kind == "singleton" or not level.unique
+        is_list = len(stored.format.levels) == 1 or level.is_branchless or not level.unique
         name = f"coords[{level.dimension}]" if is_list else "indices"
-        if len(coordinates) < count:
-            return f"{name} has {len(coordinates)} entries, not {count}"
-        if fault := coordinate_fault(name, coordinates[:count], size):
+        if len(data.coordinates) < count:
+            return f"{name} has {len(data.coordinates)} entries, not {count}"
+        if fault := coordinate_fault(name, data.coordinates[:count], data.size):
             return fault
     if stored.values.size < count:
         return f"data has {stored.values.size} values, not {count}"
     return None
-
-
-def _position_fault(positions: np.ndarray, parents: int, entries: int) -> str | None:
-    if len(positions) != parents + 1:
-        return f"indptr has {len(positions)} entries, not {parents + 1}"
-    if positions[0] != 0:
-        return f"indptr[0] is {positions[0]}, not 0"
-    bad = (positions[1:] < positions[:-1]) | (positions[1:] > entries)
-    if not bad.any():
-        return None
-    at = int(bad.argmax()) + 1
-    if positions[at] > entries:
-        return f"indptr[{at}] is {positions[at]}, but there are only {entries} entries"
-    return f"indptr[{at}] is {positions[at]}, less than the {positions[at - 1]} before it"
 
 
 def coordinate_fault(name: str, coordinates: np.ndarray, size: int) -> str | None:
@@ -65,23 +47,22 @@ def coordinate_fault(name: str, coordinates: np.ndarray, size: int) -> str | Non
 
 def is_sorted(stored: Stored) -> bool:
     """Whether coordinates strictly increase under each parent, in trimmed arrays with no fault."""
+    levels, above = stored.levels, 1
     for group in stored.format.groups:
-        keys = [key for depth in group if (key := stored.coordinates[depth]) is not None]
-        if keys and not increases(keys, restarts=stored.positions[group[0]]):
-            return False
+        level, data = levels[group.start]
+        if level.is_sparse:
+            starts, _ = level.children(data, np.arange(above))
+            if not increases([levels[depth][1].coordinates for depth in group], restarts=starts):
+                return False
+        above = level.length(data, above)
     return True
 
 
 def trimmed(stored: Stored, canonical: bool) -> Stored:
-    """Without what lies past the last position: SciPy's arrays may have room to spare."""
-    coordinates, values, count = list(stored.coordinates), stored.values, 1
-    for depth, level in enumerate(stored.format.levels):
-        positions, own = stored.positions[depth], coordinates[depth]
-        if own is None:
-            count *= level.size(stored.shape)
-        else:
-            count = count if positions is None else int(positions[-1])
-            coordinates[depth] = own[:count]
-    values = values if values.size == count else values[:count]
-    shape = stored.shape
-    return Stored(stored.format, shape, stored.positions, tuple(coordinates), values, canonical)
+    """The tensor without what lies past its last position: SciPy's arrays may have spare room."""
+    coordinates, count = [], 1
+    for level, data in stored.levels:
+        count = level.length(data, count)
+        coordinates.append(data.coordinates[:count] if level.is_sparse else None)
+    values = stored.values if stored.values.size == count else stored.values[:count]
+    return Stored(stored.format, stored.shape, stored.positions, (*coordinates,), values, canonical)

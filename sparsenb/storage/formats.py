@@ -3,45 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsenb.storage.levels import Compressed, Dense, Level, Role, Singleton
 from sparsenb.support.caching import cached_property
 
-Kind = Literal["dense", "compressed", "singleton"]
 Fill = bool | int | float | complex
 
 
-@dataclass(frozen=True)
-class Level:
-    """Stores `dimension`, or with blocks `dimension floordiv divisor` or `dimension mod modulus`.
+class IndexArray(NamedTuple):
+    """Names one of a format's index arrays: the positions or the coordinates of a level."""
 
-    A level that is not `unique` repeats a coordinate once for each entry below it. Exactly such
-    levels are followed by a singleton level, so the last level is always unique.
-    """
-
-    dimension: int
-    kind: Kind
-    unique: bool = True
-    divisor: int = 1
-    modulus: int = 0
+    role: Role
+    depth: int
 
     @property
-    def is_sparse(self) -> bool:
-        return self.kind != "dense"
-
-    @property
-    def is_blocked(self) -> bool:
-        return self.divisor != 1 or self.modulus != 0
-
-    @property
-    def expression(self) -> tuple[int, int, int]:
-        """What the level stores, apart from how."""
-        return self.dimension, self.divisor, self.modulus
-
-    def size(self, shape: tuple[int, ...]) -> int:
-        return self.modulus or shape[self.dimension] // self.divisor
+    def name(self) -> str:
+        """Such as "pos1" or "crd1"."""
+        return f"{'pos' if self.role == 'positions' else 'crd'}{self.depth}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,9 +88,15 @@ class Format:
         return tuple(level.expression for level in self.levels)
 
     @cached_property
+    def index_arrays(self) -> tuple[IndexArray, ...]:
+        """The index arrays, in the order that kernels and pickles have them. The values follow."""
+        levels = enumerate(self.levels)
+        return tuple(IndexArray(role, depth) for depth, level in levels for role in level.roles)
+
+    @cached_property
     def groups(self) -> tuple[range, ...]:
         """The numbers of the levels, with each singleton level joined to the one before it."""
-        firsts = [depth for depth, level in enumerate(self.levels) if level.kind != "singleton"]
+        firsts = [depth for depth, level in enumerate(self.levels) if not level.is_branchless]
         return tuple(map(range, firsts, [*firsts[1:], len(self.levels)]))
 
     @cached_property
@@ -121,7 +108,7 @@ class Format:
 
 @cache
 def dense_format(rank: int) -> Format:
-    return Format(tuple(Level(dimension, "dense") for dimension in range(rank)), plain=True)
+    return Format(tuple(Dense(dimension) for dimension in range(rank)), plain=True)
 
 
 @cache
@@ -132,7 +119,7 @@ def fortran_format(rank: int) -> Format:
 def sparse_format(order: Sequence[int], dense_first: bool, fill: Fill = 0) -> Format:
     """Compressed levels for the dimensions in `order`, except perhaps a dense first one."""
     levels = [
-        Level(dimension, "dense" if dense_first and depth == 0 else "compressed")
+        Dense(dimension) if dense_first and depth == 0 else Compressed(dimension)
         for depth, dimension in enumerate(order)
     ]
     return Format(tuple(levels), fill)
@@ -140,11 +127,11 @@ def sparse_format(order: Sequence[int], dense_first: bool, fill: Fill = 0) -> Fo
 
 def coordinate_format(order: Sequence[int], dense_first: bool, fill: Fill = 0) -> Format:
     """A list of coordinates for the dimensions in `order`, perhaps under a dense first level."""
-    levels = [Level(order[0], "dense")] if dense_first else []
+    levels: list[Level] = [Dense(order[0])] if dense_first else []
     listed = order[len(levels) :]
     for depth, dimension in enumerate(listed):
-        kind: Kind = "singleton" if depth else "compressed"
-        levels.append(Level(dimension, kind, unique=depth == len(listed) - 1))
+        kind = Singleton if depth else Compressed
+        levels.append(kind(dimension, unique=depth == len(listed) - 1))
     return Format(tuple(levels), fill)
 
 
@@ -160,8 +147,8 @@ def csf_format(rank: int) -> Format:
 
 @cache
 def bsr_format(rows: int, columns: int) -> Format:
-    grid = Level(0, "dense", divisor=rows), Level(1, "compressed", divisor=columns)
-    return Format((*grid, Level(0, "dense", modulus=rows), Level(1, "dense", modulus=columns)))
+    grid = Dense(0, divisor=rows), Compressed(1, divisor=columns)
+    return Format((*grid, Dense(0, modulus=rows), Dense(1, modulus=columns)))
 
 
 def default_format(shape: tuple[int, ...], entries: int) -> Format:

@@ -2,18 +2,9 @@
 
 import numpy as np
 
+from sparsenb.storage.levels import INT32, INT64, index_type
 from sparsenb.storage.stored import LevelArrays, Stored
 from sparsenb.support.errors import SparseError
-
-INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
-
-
-def index_type(*bounds: int) -> np.dtype:
-    """int32 if it holds all these sizes, else int64."""
-    for bound in bounds:  # `max` would take twice as long
-        if bound >= 2**31:
-            return INT64
-    return INT32
 
 
 def with_index_types(stored: Stored) -> Stored:

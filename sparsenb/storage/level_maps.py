@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import replace
-from typing import cast, get_args
 
-from sparsenb.storage.formats import Format, Kind, Level
+from sparsenb.storage.formats import Format
+from sparsenb.storage.levels import KINDS, Level
 from sparsenb.support.errors import SparseError, did_you_mean
 from sparsenb.support.source import MAX_RANK
 
@@ -51,11 +51,11 @@ def _level(text: str, names: list[str]) -> tuple[Level, str | None]:
         raise SparseError(f"`{text[:100]}` is not a level.", hint=_LEVEL_HINT)
     name, operator, size, kind, listed = match.groups()
     _require_among(name, names, "one of the map's dimensions")
-    _require_among(kind, list(get_args(Kind)), "a kind of level")
+    _require_among(kind, list(KINDS), "a kind of level")
     properties = _items(listed or "")
     for word in properties:
         _require_among(word, list(_PROPERTIES), "a supported property of a level")
-    level = Level(names.index(name), cast(Kind, kind), unique="nonunique" not in properties)
+    level = KINDS[kind](names.index(name), unique="nonunique" not in properties)
     if operator:
         _require_among(operator, ["floordiv", "mod"], "an operator of a level map")
         block = block_size(size)
@@ -85,13 +85,13 @@ def _with_lists_checked(levels: list[Level]) -> tuple[Level, ...]:
     """A list of coordinates is a nonunique compressed level, then one singleton level or more."""
     checked: list[Level] = []
     for level, following in zip(levels, [*levels[1:], None]):
-        continues = following is not None and following.kind == "singleton"
-        if level.kind == "singleton":
+        continues = following is not None and following.is_branchless
+        if level.is_branchless:
             if not checked or checked[-1].unique:
                 message = "A singleton level must follow a nonunique level."
                 raise SparseError(message, hint=_COO_HINT)
             level = replace(level, unique=level.unique and not continues)
-        if not level.unique and (level.kind == "dense" or not continues):
+        if not level.unique and not (level.may_repeat and continues):
             message = "A nonunique level must be sparse, and followed by a singleton level."
             raise SparseError(message, hint=_COO_HINT)
         checked.append(level)

@@ -12,7 +12,6 @@ from typing import ParamSpec, TypeVar
 import numpy as np
 
 from sparsenb.storage.allowance import ALLOWANCE
-from sparsenb.storage.formats import Fill
 from sparsenb.support.control_groups import control_groups
 from sparsenb.support.errors import TooLargeError
 
@@ -100,7 +99,7 @@ def check_fits(size: int, rank: int) -> None:
         raise too_large("", size, rank)
 
 
-def allocate(shape: tuple[int, ...], dtype: np.dtype, rank: int, fill: Fill = 0) -> np.ndarray:
+def allocate(shape: tuple[int, ...], dtype: np.dtype, rank: int, fill: complex = 0) -> np.ndarray:
     """An array full of `fill`, for a tensor of this rank."""
     check_fits(math.prod(shape) * dtype.itemsize, rank)
     try:
@@ -109,6 +108,6 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype, rank: int, fill: Fill = 0)
         raise too_large("", math.prod(filter(None, shape)) * dtype.itemsize, rank) from None
 
 
-def fill_value(fill: Fill, dtype: np.dtype) -> np.generic:
+def fill_value(fill: complex, dtype: np.dtype) -> np.generic:
     """The fill in a type that holds it."""
     return dtype.type(fill if dtype.kind == "c" else fill.real)

@@ -6,7 +6,8 @@ import numpy as np
 
 from sparsenb.storage.conversion import to_dense
 from sparsenb.storage.formats import Format
-from sparsenb.storage.index_types import INT64, with_index_types
+from sparsenb.storage.index_types import with_index_types
+from sparsenb.storage.levels import INT64
 from sparsenb.storage.scipy_arrays import SciPyArray, as_scipy, scipy_class
 from sparsenb.storage.stored import Stored
 

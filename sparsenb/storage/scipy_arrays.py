@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from sparsenb.storage.formats import CSC, CSR, Format, bsr_format, coo_format
-from sparsenb.storage.index_types import INT64, index_type
+from sparsenb.storage.levels import INT64, index_type
 from sparsenb.storage.stored import Stored
 
 SciPyArray = Any

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from sparsenb.storage.formats import Format
 from sparsenb.storage.index_types import with_index_types
+from sparsenb.storage.levels import Compressed, Dense
 from sparsenb.storage.memory import allocate, memory_limit
 from sparsenb.storage.scipy_arrays import SciPyArray, as_scipy, scipy_class
 from sparsenb.storage.stored import Stored
@@ -26,9 +27,11 @@ def _first_level_changed(stored: Stored, format: Format) -> Stored | None:
     old, new = stored.format, format
     if old.expressions != new.expressions or old.rank < 2:
         return None
-    starts, rows = stored.positions[1], stored.coordinates[0]
-    if starts is None or old.levels[1:] != new.levels[1:] or old.levels[0] == new.levels[0]:
+    kinds = {type(old.levels[0]), type(new.levels[0])}, type(old.levels[1])
+    if kinds != ({Dense, Compressed}, Compressed) or old.levels[1:] != new.levels[1:]:
         return None
+    (_, first), (_, second), *_ = stored.levels
+    rows, starts = first.coordinates, second.positions
     top = None
     if rows is None:
         rows = np.flatnonzero(starts[1:] != starts[:-1])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsenb.storage.formats import Format
+from sparsenb.storage.levels import Level, LevelData, Role
 
 LevelArrays = tuple[np.ndarray | None, ...]
 
@@ -15,9 +16,9 @@ LevelArrays = tuple[np.ndarray | None, ...]
 class Stored:
     """Contiguous, aligned arrays in native byte order.
 
-    `positions` has an array for each compressed level, and `coordinates` for each compressed or
-    singleton one; other levels have None. With a sparse level, `values` is flat. With none, it
-    has one axis for each level, in level order, so a Fortran array is held as its transpose.
+    `positions` and `coordinates` have an item for each level, which is None if its kind has no such
+    array. With a sparse level, `values` is flat. With none, it has one axis for each level, in
+    level order, so a Fortran array is held as its transpose.
 
     `canonical` says that the arrays are known to be in range, sorted and free of duplicates.
     Arrays borrowed from SciPy are not: only their types and lengths have been checked.
@@ -41,12 +42,12 @@ class Stored:
         cls, format: Format, shape: tuple[int, ...], arrays: Iterable[np.ndarray]
     ) -> "Stored":
         """The inverse of `arrays`."""
-        rest = iter(arrays)
-        positions, coordinates = [], []
-        for level in format.levels:
-            positions.append(next(rest) if level.kind == "compressed" else None)
-            coordinates.append(next(rest) if level.is_sparse else None)
-        return cls(format, shape, tuple(positions), tuple(coordinates), next(rest))
+        *indices, values = arrays
+        by_role: dict[Role, list[np.ndarray | None]]
+        by_role = {role: [None] * len(format.levels) for role in ("positions", "coordinates")}
+        for (role, depth), array in zip(format.index_arrays, indices, strict=True):
+            by_role[role][depth] = array
+        return cls(format, shape, (*by_role["positions"],), (*by_role["coordinates"],), values)
 
     def labelled(self, format: Format) -> "Stored":
         """The same arrays, in a format that has the same levels."""
@@ -74,6 +75,16 @@ class Stored:
 
     @property
     def arrays(self) -> list[np.ndarray]:
-        """In the order in which compiled code takes them: level by level, then the values."""
-        pairs = zip(self.positions, self.coordinates)
-        return [array for pair in pairs for array in pair if array is not None] + [self.values]
+        """All the arrays, in the order in which compiled code takes them."""
+        indices = [getattr(self, role)[depth] for role, depth in self.format.index_arrays]
+        return [*indices, self.values]
+
+    @property
+    def levels(self) -> list[tuple[Level, LevelData]]:
+        """Each level, with the data that its methods take."""
+        return [
+            (level, LevelData(level.size(self.shape), positions, coordinates))
+            for level, positions, coordinates in zip(
+                self.format.levels, self.positions, self.coordinates
+            )
+        ]

@@ -1,6 +1,7 @@
 """Walks a few branches of a tensor's levels, at a cost that does not grow with the tensor."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ Choose = Callable[[int, np.ndarray | range], Iterable[int]]
 
 def walk(stored: Stored, choose: Choose) -> Iterator[tuple[tuple[int, ...], int]]:
     """For each chosen entry that is stored, its levels' coordinates and its value's position."""
-    levels = stored.format.levels
+    levels = stored.levels
 
     def below(
         keys: tuple[int, ...], first: int, last: int
@@ -21,17 +22,11 @@ def walk(stored: Stored, choose: Choose) -> Iterator[tuple[tuple[int, ...], int]
         if depth == len(levels):
             yield keys, first
             return
-        positions, coordinates = stored.positions[depth], stored.coordinates[depth]
-        if coordinates is None:
-            size = levels[depth].size(stored.shape)
-            for key in choose(depth, range(size)):
-                yield from below((*keys, key), first * size + key, first * size + key + 1)
-            return
-        if positions is not None:
-            first, last = int(positions[first]), int(positions[first + 1])
-        segment = coordinates[first:last]
+        level, data = levels[depth]
+        first, last = int(level.children(data, first)[0]), int(level.children(data, last - 1)[1])
+        segment: Any = data.coordinates[first:last] if level.is_sparse else range(data.size)
         for key in choose(depth, segment):
-            start, end = run_of(segment, key)
+            start, end = run_of(segment, key) if level.is_sparse else (key, key + 1)
             if start < end:
                 yield from below((*keys, key), first + start, first + end)
 
@@ -49,15 +44,9 @@ def run_of(segment: np.ndarray, key: int) -> tuple[int, int]:
 def path_to(stored: Stored, position: int) -> list[tuple[int, int]]:
     """For each level, the position and the coordinate that lead to the value at `position`."""
     path = []
-    for depth, level in reversed(list(enumerate(stored.format.levels))):
-        positions, coordinates = stored.positions[depth], stored.coordinates[depth]
-        if coordinates is None:
-            parent, key = divmod(position, level.size(stored.shape))
-        else:
-            key = int(coordinates[position])
-            parent = position if positions is None else run_of(positions, position)[1] - 1
-        path.append((position, key))
-        position = parent
+    for level, data in reversed(stored.levels):
+        path.append((position, int(level.coordinate(data, position))))
+        position = int(level.parent(data, position))
     return path[::-1]
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from sparsenb.storage.formats import Format, Level
+from sparsenb.storage.formats import Format
+from sparsenb.storage.levels import KINDS
 
 
 @st.composite
@@ -19,7 +20,7 @@ def formats(draw, shape, fills=(0,)):
         may_continue = bool(kinds) and kinds[-1] != "dense"
         kinds.append(draw(st.sampled_from(["dense", "compressed"] + ["singleton"] * may_continue)))
     levels = [
-        Level(dimension, kind, following != "singleton", divisor, modulus)
+        KINDS[kind](dimension, following != "singleton", divisor, modulus)
         for (dimension, divisor, modulus), kind, following in zip(parts, kinds, [*kinds[1:], ""])
     ]
     bits = st.sampled_from([None, None, 16, 32, 64])

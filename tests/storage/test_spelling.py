@@ -8,13 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparsenb.storage.formats import (
-    Format,
-    Level,
-    coordinate_format,
-    fortran_format,
-    sparse_format,
-)
+from sparsenb.storage.formats import Format, coordinate_format, fortran_format, sparse_format
+from sparsenb.storage.levels import Compressed, Dense
 from sparsenb.storage.spelling import FORMAT_NAMES, format_name, parse_format
 from sparsenb.support.errors import SparseError
 from tests.storage.samples import formats
@@ -51,7 +46,7 @@ def test_names_and_level_maps_agree(name, levels):
 
 
 def test_the_fields_of_a_format():
-    levels = Level(1, "dense"), Level(0, "compressed")
+    levels = Dense(1), Compressed(0)
     assert parse_format("csc fill=-inf pos=8, crd = 16") == Format(levels, -np.inf, 8, 16)
     assert parse_format("dense", 2).plain
     assert not parse_format("(i, j) -> (i: dense, j: dense)").plain

@@ -75,9 +75,8 @@ def _pattern(loops: Loops, nest: Nest) -> Values:
     if not nest.assembly.like:
         return []
     arrays = loops.levels.parameters.arrays[nest.assembly.like.name]
-    originals = sorted([*arrays.positions.items(), *arrays.coordinates.items()], key=lambda a: a[0])
     with loops.builder.at(tensor=nest.name, housekeeping="copy the pattern"):
-        return [_copied(loops.builder, array, nest) for _, array in originals]
+        return [_copied(loops.builder, array, nest) for array in arrays.indices.values()]
 
 
 def _copied(b: Builder, array: Value, nest: Nest) -> Value:
@@ -108,7 +107,7 @@ def _distinct_indices(loops: Loops, nest: Nest) -> tuple[Index, ...]:
     for name in nest.unordered:
         is_untrusted = loops.levels.parameters.arrays[name].checked
         for level, subscript in nest.operands[name].levels:
-            if level.is_sparse and (is_untrusted or not level.unique or level.kind == "singleton"):
+            if level.is_sparse and (is_untrusted or not level.unique or level.is_branchless):
                 repeating.update(subscript.indices)
     return tuple(index for index in nest.target.indices if index not in repeating)
 

@@ -67,7 +67,7 @@ class _Assembler:
         level, subscript = drivers[0].levels[0]
         is_alone = len(drivers) == 1 and not may_be_present(nest.expression, frozenset(drivers))
         if is_alone and level.unique and subscript.coefficient(nest.loops[0]) == 1:
-            return self.builder.dim(parameters.arrays[drivers[0].name].coordinates[0])
+            return self.builder.dim(parameters.arrays[drivers[0].name].coordinates(0))
         return None
 
     def _pass(self, starts: Value | None, entries: Entries | None) -> Value:

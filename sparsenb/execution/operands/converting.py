@@ -15,7 +15,8 @@ from sparsenb.execution.operands.counting_ir import counting_sort, duplicate_add
 from sparsenb.ir.core import Function
 from sparsenb.storage.conversion import convert, coordinates_of, from_coordinates
 from sparsenb.storage.formats import CSC, CSR, Format, coo_format
-from sparsenb.storage.index_types import index_type, with_index_types
+from sparsenb.storage.index_types import with_index_types
+from sparsenb.storage.levels import index_type
 from sparsenb.storage.shortcuts import is_compact
 from sparsenb.storage.sorting import never_falls
 from sparsenb.storage.stored import Stored

@@ -37,7 +37,7 @@ def has_split_blocks(target: Access) -> bool:
 
 def _has_levels_of(operand: Access, target: Access, sizes: Sizes) -> bool:
     def layout(access: Access) -> list[object]:
-        return [(level.kind, level.unique, level.is_blocked, s) for level, s in access.levels]
+        return [(type(level), level.unique, level.is_blocked, s) for level, s in access.levels]
 
     is_listed = target.format.is_blocked and not has_split_blocks(target)
     whole = not sizes.partial.intersection(target.indices) and not is_listed

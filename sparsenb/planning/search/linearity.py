@@ -38,11 +38,11 @@ def read_unordered(nest: Nest, may_scatter: bool) -> Nest:
 
 def _is_simple(access: Access, nest: Nest) -> bool:
     """One of SciPy's layouts (one compressed level, or a list of coordinates), read whole."""
-    kinds = [level.kind for level in access.format.levels]
+    levels = access.format.levels
     subscripts = [subscript.plain for _, subscript in access.levels]
     return (
-        kinds.count("compressed") == 1
-        and (kinds[0] == "compressed") == (kinds[-1] == "singleton" or len(kinds) == 1)
+        sum(level.is_sparse and not level.is_branchless for level in levels) == 1
+        and levels[0].is_sparse == (levels[-1].is_branchless or len(levels) == 1)
         and None not in subscripts
         and len(set(subscripts) - nest.sizes.partial) == len(subscripts)
         and same(absence(access).fill, 0)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparsenb.storage.conversion import convert, from_coordinates, to_dense
-from sparsenb.storage.formats import Level, dense_format
+from sparsenb.storage.formats import dense_format
+from sparsenb.storage.levels import Level
 from sparsenb.storage.packing import dimension_coordinates
 from sparsenb.storage.stored import Stored
 
@@ -32,18 +33,17 @@ def _descend(stored: Stored, labels: Sequence[Labels]) -> tuple[list[np.ndarray]
     It goes down the levels, and looks only at the children of the positions that it has kept.
     """
     keys, parents = list[np.ndarray](), np.zeros(1, np.int64)
-    for level, starts, listed in zip(stored.format.levels, stored.positions, stored.coordinates):
+    for level, data in stored.levels:
         wanted = _keys_of(level, labels[level.dimension])
-        if listed is None:
-            owners = np.repeat(np.arange(len(parents)), len(wanted))
-            own = np.tile(_listed(wanted), len(parents))
-            children = parents[owners] * level.size(stored.shape) + own
-        else:
-            bounds = np.array([parents, parents + 1])
-            owners, children = segments(*(bounds if starts is None else starts[bounds]))
-            is_wanted = _is_among(listed[children], wanted)
+        firsts, lasts = level.children(data, parents)
+        if level.is_sparse:
+            owners, children = segments(firsts, lasts)
+            is_wanted = _is_among(level.coordinate(data, children), wanted)
             owners, children = owners[is_wanted], children[is_wanted]
-            own = listed[children]
+        else:
+            owners = np.repeat(np.arange(len(parents)), len(wanted))
+            children = firsts[owners] + np.tile(_listed(wanted), len(parents))
+        own = level.coordinate(data, children)
         keys, parents = [*(key[owners] for key in keys), own], children
     return keys, parents
 

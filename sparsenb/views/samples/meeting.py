@@ -47,17 +47,13 @@ def _entries(stored: Stored, indices: Sequence[Index], blocks: Mapping[Index, in
 
 def _first_coordinates(stored: Stored) -> tuple[np.ndarray, ...]:
     """Climbs from the first positions of the last sparse level, and takes 0 in those below it."""
-    levels = stored.format.levels
+    levels = stored.levels
     last, count = max((n, len(c)) for n, c in enumerate(stored.coordinates) if c is not None)
     at = np.arange(min(count, _MOST_ROWS))
     keys = [np.zeros_like(at) for _ in levels]
     for depth in range(last, -1, -1):
-        starts, listed = stored.positions[depth], stored.coordinates[depth]
-        if listed is None:
-            at, keys[depth] = np.divmod(at, levels[depth].size(stored.shape))
-        else:
-            keys[depth] = listed[at]
-            at = at if starts is None else np.searchsorted(starts, at, "right") - 1
+        level, data = levels[depth]
+        keys[depth], at = level.coordinate(data, at), level.parent(data, at)
     return dimension_coordinates(keys, stored.format, stored.shape)
 
 

@@ -15,10 +15,8 @@ _FIRST, _LAST = 24, 3  # the most elements that are shown at the ends of a long 
 
 def level_arrays(stored: Stored) -> Iterator[tuple[str, int, np.ndarray]]:
     """Each array's name and depth, in the order of `Stored.arrays`."""
-    for depth, arrays in enumerate(zip(stored.positions, stored.coordinates)):
-        for name, array in zip(("pos", "crd"), arrays):
-            if array is not None:
-                yield f"{name}{depth}", depth, array
+    for label, array in zip(stored.format.index_arrays, stored.arrays):
+        yield label.name, label.depth, array
     yield "values", len(stored.format.levels) - 1, stored.values.reshape(-1)
 
 
