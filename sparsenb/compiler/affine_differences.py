@@ -59,7 +59,7 @@ def _obstacles(loop: Op, reductions: Sequence[Reduction], affine: Collection[Op]
 def _unrecognized(loop: Op, reduction: Reduction) -> str:
     """MLIR's reduction is one operation, from the carried value straight to the yield."""
     if not reduction.steps:
-        return "it takes a value that never changes for no reduction"
+        return "it sees no reduction in a carried value that never changes"
     body, (first, *others) = loop.blocks[0], reduction.steps
     nested = {op for inner in body.walk() if inner.name in LOOPS for op in inner.walk()}
     element = first.result.type.element
@@ -75,5 +75,7 @@ def _unrecognized(loop: Op, reduction: Reduction) -> str:
         return "it knows no reduction of complex numbers"
     # On floats a front end could write `arith.maximumf` instead, which MLIR does reduce.
     if first.name == "select" and element.kind != "f":
-        return f"Python's `{reduction.kind}` compares and then chooses, which is two operations"
+        return (
+            f"it sees no reduction in comparing and choosing, as Python's `{reduction.kind}` does"
+        )
     return ""

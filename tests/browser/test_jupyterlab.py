@@ -7,6 +7,11 @@ import pytest
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
+import sparsenb as snb
+from sparsenb.views.lattice.view import lattice_view
+from sparsenb.views.markup import page as styled
+from sparsenb.views.scene import Scene
+
 pytestmark = pytest.mark.xdist_group("browser")
 
 CELLS = {
@@ -140,6 +145,20 @@ def test_a_hovered_point_lights_its_loop_case_and_terms(notebook):
     expect(explorer.root).to_contain_text("sample data")
     explorer.open("Lattice")
     assert_hovering_links(explorer.root)
+
+
+def test_with_four_operands_a_hovered_points_loop_is_in_sight(browser):
+    kernel = snb.kernel("a, b, c, d: compressed\nz(i) = a(i) + b(i) + c(i) + d(i)", strategy=0)
+    page = browser.new_page(viewport={"width": 900, "height": 600})
+    page.set_content(
+        str(styled(lattice_view(Scene(kernel.explain())), "views", "drawing", "loops", "lattice"))
+    )
+    for name, head in {"{b, d}": "while pb < end_b and pd < end_d:", "{c}": "for pc in"}.items():
+        page.locator(".snb-point", has_text=name).hover()
+        loop = page.locator(".snb-point-loops > :visible").last
+        expect(loop).to_contain_text(head)
+        expect(loop).to_be_in_viewport(ratio=1)
+    page.close()
 
 
 def test_the_stepper_ends_at_the_result(notebook):
