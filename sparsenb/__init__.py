@@ -8,7 +8,7 @@ from sparsenb.api.files import read, write
 from sparsenb.api.kernel import Kernel, kernel
 from sparsenb.api.tensor import Tensor
 from sparsenb.support.errors import SparseError
-from sparsenb.support.forks import IMPORTING
+from sparsenb.support.process import IMPORTING
 
 if TYPE_CHECKING:
     from sparsenb.api.loops import Loops, loops

@@ -10,11 +10,11 @@ from sparsenb.backend.records import MAX_THREADS
 from sparsenb.compiler.kernels import KEPT_KERNELS, Compiler
 from sparsenb.execution.binding import bind
 from sparsenb.execution.execution import Done, run
+from sparsenb.execution.operands.converting import export
 from sparsenb.execution.replay import Replay, can_replay, write_replay
 from sparsenb.execution.replay_inputs import Inputs
 from sparsenb.planning.options import whole_number
 from sparsenb.storage.memory import explaining_memory_errors
-from sparsenb.storage.results import export
 from sparsenb.storage.stored import Stored
 
 _KEPT_REPLAYS = 4

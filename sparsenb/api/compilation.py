@@ -4,7 +4,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from sparsenb.compiler import compilation
-from sparsenb.support.forks import IMPORTING
+from sparsenb.support.process import IMPORTING
 
 if TYPE_CHECKING:
     from sparsenb.views.figure import Figure

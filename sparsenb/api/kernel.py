@@ -12,7 +12,7 @@ from sparsenb.execution.explaining import explain
 from sparsenb.notation.program import Program
 from sparsenb.planning.options import read_options
 from sparsenb.support.errors import SparseError
-from sparsenb.support.forks import IMPORTING
+from sparsenb.support.process import IMPORTING
 
 if TYPE_CHECKING:
     from sparsenb.views.figure import Figure

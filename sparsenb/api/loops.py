@@ -22,7 +22,7 @@ from sparsenb.planning.options import whole_number
 from sparsenb.pyloops.definition import Definition, define
 from sparsenb.pyloops.signature import guess_parameters
 from sparsenb.support.errors import SparseError
-from sparsenb.support.forks import IMPORTING
+from sparsenb.support.process import IMPORTING
 from sparsenb.transforms.parallel.affine import LoopOptions
 
 if TYPE_CHECKING:

@@ -3,24 +3,23 @@
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sparsenb.backend.processors import default_threads
-from sparsenb.execution.operands.converting import converted
+from sparsenb.execution.operands.converting import to_scipy
 from sparsenb.execution.operands.taking import about, canonical, take, take_spelled
-from sparsenb.storage import conversion
 from sparsenb.storage.borrowing import listed
 from sparsenb.storage.faults import check_canonical
 from sparsenb.storage.formats import Fill, default_format
 from sparsenb.storage.memory import explaining_memory_errors, size_text
+from sparsenb.storage.packing import check_blocks, coordinates_of, to_dense
 from sparsenb.storage.scipy_arrays import SciPyArray
 from sparsenb.storage.spelling import format_name, parse_format
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError, TooLargeError
-from sparsenb.support.forks import IMPORTING
+from sparsenb.support.process import IMPORTING
 from sparsenb.support.promotion import dtype_name
 
 # `np.asarray` may fill in this many absent entries. More takes an explicit `to_numpy()`.
@@ -62,7 +61,7 @@ class Tensor:
         """
         sizes = _checked_shape(shape)
         axes = list(coordinates) if np.iterable(coordinates) else None
-        values = conversion.to_dense(canonical("values", take("values", values)))
+        values = to_dense(canonical("values", take("values", values)))
         if values.ndim != 1:
             raise SparseError(f"`values` must be a vector, but has the shape {values.shape}.")
         try:
@@ -113,19 +112,18 @@ class Tensor:
     @explaining_memory_errors
     def to_numpy(self) -> np.ndarray:
         """A new dense array, in which absent entries have the fill value."""
-        return _writable(conversion.to_dense(self._stored))
+        return _writable(to_dense(self._stored))
 
     @explaining_memory_errors
     def to_scipy(self) -> SciPyArray:
         """A new SciPy array: in this format if SciPy has it, else csr or coo."""
-        converter = partial(converted, threads=default_threads())
-        array = conversion.to_scipy(self._stored, converter).copy()
+        array = to_scipy(self._stored, default_threads()).copy()
         array.has_canonical_format = True  # a copy of a `coo` forgets that
         return array
 
     def to_coordinates(self) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
         """New arrays of the stored entries' coordinates and values, in storage order."""
-        coordinates, values = conversion.coordinates_of(self._stored)
+        coordinates, values = coordinates_of(self._stored)
         return tuple(map(_writable, coordinates)), _writable(values)
 
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
@@ -163,7 +161,7 @@ class Tensor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not self._stored.format.is_sparse:
-            return Tensor, (conversion.to_dense(self._stored), self.format)
+            return Tensor, (to_dense(self._stored), self.format)
         return _unpickled, (self.format, self.shape, self._stored.arrays)
 
 
@@ -187,6 +185,6 @@ def _unpickled(spelling: str, shape: tuple[int, ...], arrays: list[np.ndarray]) 
     format = parse_format(spelling, len(shape))
     own = [array.astype(array.dtype.newbyteorder("=")) for array in arrays]
     stored = Stored.from_arrays(format, _checked_shape(shape), own)
-    conversion.check_blocks(stored.shape, format)
+    check_blocks(stored.shape, format)
     check_canonical(stored)
     return Tensor.wrap(stored)

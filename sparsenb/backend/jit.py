@@ -13,7 +13,7 @@ from llvmlite.binding.newpassmanagers import NewPassManager
 from sparsenb.backend.codegen.function import Program, write_program
 from sparsenb.backend.target import Target, current_target
 from sparsenb.ir.core import Function
-from sparsenb.support.forks import USING_LLVM
+from sparsenb.support.process import USING_LLVM
 
 # Loops arrive vectorized and tidy, so LLVM's full pipelines would mostly cost time.
 _KERNEL_PASSES = ("sroa", "instruction_combine", "simplify_cfg", "loop_rotate")

@@ -10,7 +10,7 @@ from sparsenb.backend.processors import processors
 from sparsenb.backend.records import CACHE_LINE, MAX_THREADS, Job, Mailbox
 from sparsenb.backend.runtime.build import pool_addresses
 from sparsenb.backend.runtime.state import SHARED
-from sparsenb.support.forks import USING_LLVM
+from sparsenb.support.process import USING_LLVM
 
 
 def prepare(threads: int) -> None:

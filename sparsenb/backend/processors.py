@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
-from sparsenb.support.control_groups import control_groups
+from sparsenb.support.process import control_groups
 
 
 def processors() -> int:

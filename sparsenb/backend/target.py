@@ -7,7 +7,7 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from sparsenb.support.errors import SparseError
-from sparsenb.support.forks import USING_LLVM
+from sparsenb.support.process import USING_LLVM
 
 _X86, _ARM = "x86_64", "aarch64"
 

@@ -26,7 +26,7 @@ from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.absence import Support, evaluate, may_be_present, structure
 from sparsenb.planning.lattice import Point
-from sparsenb.support.wording import in_words
+from sparsenb.support.decisions import in_words
 
 # Emits what is inside a loop, and returns the next carried values. With `assured`, the merge has
 # made sure that the expression's operands are present.

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.execution.operands.converting import converted
+from sparsenb.execution.operands.converting import convert
 from sparsenb.planning.plan import Nest
 from sparsenb.storage.borrowing import listed
-from sparsenb.storage.conversion import from_coordinates
 from sparsenb.storage.formats import Format, coordinate_format
 from sparsenb.storage.levels import Shape, index_type
+from sparsenb.storage.packing import from_coordinates
 from sparsenb.storage.stored import Stored
 from sparsenb.support.operators import OPERATORS
 
@@ -34,7 +34,7 @@ def assembler(nest: Nest, threads: int) -> Assembler:
     def assemble(outputs: Sequence[Any], shape: Shape, like: Stored | None) -> Stored:
         stored = build(outputs, shape, like)
         is_done = stored.format is format and stored.canonical
-        return stored if is_done else converted(stored, format, threads)
+        return stored if is_done else convert(stored, format, threads)
 
     return assemble
 

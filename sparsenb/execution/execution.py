@@ -10,7 +10,7 @@ from sparsenb.compiler.kernels import CompiledNest, Compiler
 from sparsenb.emission.parameters import Parameter
 from sparsenb.execution.assembled import assembler
 from sparsenb.execution.binding import Variables
-from sparsenb.execution.operands.converting import converted
+from sparsenb.execution.operands.converting import convert
 from sparsenb.execution.operands.taking import canonical, diagnose
 from sparsenb.execution.preparation import Prepared, layouts_of, prepare
 from sparsenb.notation.subscript import Index
@@ -57,7 +57,7 @@ def run(
             with suppress(OutOfRange):
                 result = steps.run(prepared.plan.steps, watch)
         with _storing(statement.target):
-            result = converted(result, prepared.plan.result.format, threads)
+            result = convert(result, prepared.plan.result.format, threads)
         variables.stored[statement.target.name] = result
         variables.weak.discard(statement.target.name)
         if history is not None:
@@ -105,7 +105,7 @@ class _Steps:
         return result
 
     def convert(self, conversion: Conversion) -> Stored:
-        return converted(self.validated(conversion.source), conversion.format, self.threads)
+        return convert(self.validated(conversion.source), conversion.format, self.threads)
 
     def compute(self, nest: Nest) -> Stored:
         for name in nest.operands.keys() - nest.unordered:

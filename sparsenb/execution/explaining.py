@@ -15,9 +15,8 @@ from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.notation.program import Program
 from sparsenb.planning.plan import Conversion
 from sparsenb.storage.formats import Format, dense_format
-from sparsenb.storage.index_types import with_index_types
 from sparsenb.storage.levels import index_type
-from sparsenb.storage.stored import Stored
+from sparsenb.storage.stored import Stored, with_index_types
 
 
 def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:

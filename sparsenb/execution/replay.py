@@ -22,7 +22,7 @@ from sparsenb.compiler.kernels import CompiledNest, Compiler
 from sparsenb.emission.parameters import Parameter
 from sparsenb.execution.assembled import assembler
 from sparsenb.execution.execution import Done
-from sparsenb.execution.operands.converting import converted
+from sparsenb.execution.operands.converting import convert
 from sparsenb.execution.preparation import NEVER_VAST, SLACK, WIDE
 from sparsenb.execution.replay_inputs import Inputs, Operand
 from sparsenb.execution.script import Script
@@ -132,7 +132,7 @@ class _Statement:
 
     def convert(self, name: str, format: Format) -> Operand:
         script, source = self.script, self.validated(name)
-        call = script.call(converted, source.stored, script.constant(format), str(script.threads))
+        call = script.call(convert, source.stored, script.constant(format), str(script.threads))
         return Operand.of_stored(script.assign(call), format, source.shape)
 
     def validated(self, name: str) -> Operand:

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsenb.backend.stopping import checkpoint
-from sparsenb.storage.conversion import coordinates_of, to_dense
 from sparsenb.storage.memory import fill_value
+from sparsenb.storage.packing import coordinates_of, to_dense
 from sparsenb.storage.stored import Stored
 
 Nudge = Callable[[np.ndarray], np.ndarray]

@@ -9,7 +9,7 @@ from sparsenb.explorer.loops_session import loops_session
 from sparsenb.explorer.measuring import First, measure
 from sparsenb.explorer.pages import Page
 from sparsenb.explorer.session import Session
-from sparsenb.support.forks import IMPORTING
+from sparsenb.support.process import IMPORTING
 from sparsenb.views.gallery import display_form
 
 

@@ -37,8 +37,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Generic, Literal, TypeVar
 
 from sparsenb.backend.stopping import Stopped, Stopper, checkpoint
-from sparsenb.storage.allowance import memory_allowance
-from sparsenb.storage.memory import memory_limit
+from sparsenb.storage.memory import memory_allowance, memory_limit
 
 _Result = TypeVar("_Result")
 State = Literal["waiting", "running", "done", "cancelled", "out of time", "failed"]

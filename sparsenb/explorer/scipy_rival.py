@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sparsenb.execution.operands.converting import export
 from sparsenb.execution.operands.taking import canonical, take
 from sparsenb.explorer.kernel_session import KernelSession
 from sparsenb.explorer.session import Session
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Declaration
 from sparsenb.storage.formats import CSR, dense_format
-from sparsenb.storage.results import export
 from sparsenb.storage.stored import Stored
 
 _LONGEST = 2**26  # SciPy allocates for every row, so a longer dimension could fill the memory

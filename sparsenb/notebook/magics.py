@@ -16,7 +16,7 @@ from sparsenb.notebook.options import LOOPS_OPTIONS, SPARSE_OPTIONS, read_line
 from sparsenb.notebook.progress import Progress
 from sparsenb.notebook.python_lines import naming_python, refuse_python
 from sparsenb.notebook.variables import SAMPLE_REMARK, check_alias, inputs_of, update_remarks
-from sparsenb.support.forks import IMPORTING
+from sparsenb.support.process import IMPORTING
 from sparsenb.views.samples.inputs import sample_inputs
 
 _KEPT_CELLS = 128

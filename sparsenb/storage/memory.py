@@ -4,16 +4,16 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache, wraps
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 import numpy as np
 
-from sparsenb.storage.allowance import ALLOWANCE
-from sparsenb.support.control_groups import control_groups
 from sparsenb.support.errors import TooLargeError
+from sparsenb.support.process import control_groups
 
 if sys.platform != "win32":
     import resource
@@ -111,3 +111,16 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype, rank: int, fill: complex =
 def fill_value(fill: complex, dtype: np.dtype) -> np.generic:
     """The fill in a type that holds it."""
     return dtype.type(fill if dtype.kind == "c" else fill.real)
+
+
+ALLOWANCE = ContextVar("allowance", default=sys.maxsize)  # in bytes
+
+
+@contextmanager
+def memory_allowance(size: int) -> Iterator[None]:
+    """Inside it, `memory_limit` is at most `size`."""
+    token = ALLOWANCE.set(size)
+    try:
+        yield
+    finally:
+        ALLOWANCE.reset(token)

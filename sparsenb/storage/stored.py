@@ -1,13 +1,14 @@
-"""A tensor's level arrays."""
+"""`Stored` holds a tensor's level arrays. The functions below retype them, and walk their tree."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sparsenb.storage.formats import Format
-from sparsenb.storage.levels import Level, LevelData, Role
+from sparsenb.storage.levels import INT32, INT64, Level, LevelData, Role, index_type
+from sparsenb.support.errors import SparseError
 
 LevelArrays = tuple[np.ndarray | None, ...]
 
@@ -88,3 +89,96 @@ class Stored:
                 self.format.levels, self.positions, self.coordinates
             )
         ]
+
+
+def with_index_types(stored: Stored) -> Stored:
+    """The same tensor, with the widths that its format declares, or else the usual ones."""
+    format = stored.format
+    if not format.declares_widths and _is_narrow(stored):
+        return stored
+    usual = index_type(*stored.shape, *(len(c) for c in stored.coordinates if c is not None))
+
+    def retyped(arrays: LevelArrays, bits: int | None, option: str) -> LevelArrays:
+        return tuple(
+            array
+            if array is None
+            else array.astype(_declared(array, bits, option) if bits else usual, copy=False)
+            for array in arrays
+        )
+
+    positions = retyped(stored.positions, format.position_bits, "pos")
+    coordinates = retyped(stored.coordinates, format.coordinate_bits, "crd")
+    return Stored(format, stored.shape, positions, coordinates, stored.values)
+
+
+def _is_narrow(stored: Stored) -> bool:
+    """Whether every index array is int32, and should be."""
+    for array in stored.positions + stored.coordinates:
+        if array is not None and array.dtype is not INT32:
+            return False
+    return index_type(*stored.shape, stored.values.size) is INT32
+
+
+def _declared(array: np.ndarray, bits: int, option: str) -> np.dtype:
+    if bits == 64:
+        return INT64
+    largest = int(array[-1] if option == "pos" else array.max(initial=0))
+    if largest >= 2**bits:
+        enough = next(wider for wider in (16, 32, 64) if largest < 2**wider)
+        what = "position" if option == "pos" else "coordinate"
+        raise SparseError(
+            f"The {what} {largest} does not fit in `{option}={bits}`.",
+            hint=f"Use `{option}={enough}`.",
+        )
+    return INT32 if bits == 32 and largest < 2**31 else np.dtype(f"u{bits // 8}")
+
+
+# Given a level's depth and the sorted coordinates under one parent, says which to visit.
+Choose = Callable[[int, np.ndarray | range], Iterable[int]]
+
+
+def walk(stored: Stored, choose: Choose) -> Iterator[tuple[tuple[int, ...], int]]:
+    """For each chosen entry that is stored, its levels' coordinates and its value's position."""
+    levels = stored.levels
+
+    def below(
+        keys: tuple[int, ...], first: int, last: int
+    ) -> Iterator[tuple[tuple[int, ...], int]]:
+        depth = len(keys)
+        if depth == len(levels):
+            yield keys, first
+            return
+        level, data = levels[depth]
+        first, last = int(level.children(data, first)[0]), int(level.children(data, last - 1)[1])
+        segment: Any = data.coordinates[first:last] if level.is_sparse else range(data.size)
+        for key in choose(depth, segment):
+            start, end = run_of(segment, key) if level.is_sparse else (key, key + 1)
+            if start < end:
+                yield from below((*keys, key), first + start, first + end)
+
+    return below((), 0, 1)
+
+
+def run_of(segment: np.ndarray, key: int) -> tuple[int, int]:
+    """Where a sorted array holds `key`. A key of its own type saves converting the array."""
+    if not len(segment) or key > segment[-1]:
+        return len(segment), len(segment)
+    typed = segment.dtype.type(key)
+    return int(segment.searchsorted(typed)), int(segment.searchsorted(typed, "right"))
+
+
+def path_to(stored: Stored, position: int) -> list[tuple[int, int]]:
+    """For each level, the position and the coordinate that lead to the value at `position`."""
+    path = []
+    for level, data in reversed(stored.levels):
+        path.append((position, int(level.coordinate(data, position))))
+        position = int(level.parent(data, position))
+    return path[::-1]
+
+
+def whole_coordinates(stored: Stored, keys: Sequence[int]) -> tuple[int, ...]:
+    """From a coordinate for each level to one for each dimension."""
+    whole = [0] * len(stored.shape)
+    for level, key in zip(stored.format.levels, keys):
+        whole[level.dimension] += key * level.divisor
+    return tuple(whole)

@@ -1,5 +1,6 @@
 """The record of what the compiler chose, and why."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -18,3 +19,9 @@ class Decision:
     outcome: str
     reason: str
     evidence: object = None
+
+
+def in_words(items: Iterable[str], conjunction: str = "and") -> str:
+    """Lists items in a sentence, as in "a, b and c"."""
+    *others, last = items
+    return f"{', '.join(others)} {conjunction} {last}" if others else last

@@ -16,7 +16,7 @@ from sparsenb.analysis.tracer import Trace, Tracer
 from sparsenb.compiler.compilation import Loop, Part
 from sparsenb.ir.interpreter.bounded import FAILURES
 from sparsenb.support.caching import cached_property
-from sparsenb.support.wording import in_words
+from sparsenb.support.decisions import in_words
 from sparsenb.views.figure import Figure
 from sparsenb.views.iteration_space import IterationSpace
 from sparsenb.views.markup import render

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from sparsenb.support.forks import IMPORTING
+from sparsenb.support.process import IMPORTING
 from sparsenb.views import links
 from sparsenb.views.palette import kind_class
 

@@ -3,7 +3,7 @@
 from markupsafe import Markup
 
 from sparsenb.support.errors import SparseError
-from sparsenb.support.forks import IMPORTING
+from sparsenb.support.process import IMPORTING
 from sparsenb.views.markup import light_theme
 
 _ZOOM = 2  # pixels for each of the figure's, as a slide or a sharp screen needs

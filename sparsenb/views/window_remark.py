@@ -1,6 +1,6 @@
 """Says which part of the inputs a picture shows."""
 
-from sparsenb.support.wording import in_words
+from sparsenb.support.decisions import in_words
 from sparsenb.views.samples.cutting import Labels
 from sparsenb.views.samples.windows import Window
 

@@ -77,7 +77,7 @@ def test_first_uses_import_under_the_lock_and_change_no_setting(tmp_path):
     """This also sees the imports that our libraries put off."""
     script = """
     import warnings
-    from sparsenb.support.forks import IMPORTING
+    from sparsenb.support.process import IMPORTING
 
     def settings():
         handlers = [signal.getsignal(number) for number in signal.valid_signals()]

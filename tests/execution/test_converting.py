@@ -11,11 +11,11 @@ from scipy import sparse
 
 import sparsenb as snb
 from sparsenb.backend.allocation import using_allocator
-from sparsenb.execution.operands.converting import converted
-from sparsenb.execution.operands.counting_ir import MIN_SHARE, counting_sort, duplicate_adder
+from sparsenb.execution.operands.converting import convert
+from sparsenb.execution.operands.counting_sort import MIN_SHARE, counting_sort, duplicate_adder
 from sparsenb.ir.verifier import verify
 from sparsenb.storage.borrowing import listed
-from sparsenb.storage.conversion import from_coordinates
+from sparsenb.storage.packing import from_coordinates
 from sparsenb.storage.spelling import parse_format
 from sparsenb.support.errors import TooLargeError
 from sparsenb.support.promotion import DTYPES
@@ -83,7 +83,7 @@ def test_any_number_of_threads_gives_the_same_bits(shape, text):
     coordinates, values = random_entries(shape, 5 * MIN_SHARE + 3)
     expected = from_coordinates(coordinates, values, shape, parse_format(text))
     for threads in (1, 2, 3, 64):
-        stored = converted(listed(coordinates, values, shape), parse_format(text), threads)
+        stored = convert(listed(coordinates, values, shape), parse_format(text), threads)
         assert_same(stored, expected)
 
 
@@ -133,13 +133,13 @@ def test_sorting_stays_inside_its_arrays(count, at_start):
     coordinates, values = random_entries((9, 8), count, index_type=np.int32)
     *axes, guarded = (guarded_copy(array, at_start) for array in (*coordinates, values))
     with using_allocator(partial(guarded_empty, at_start=at_start)):
-        stored = converted(listed(axes, guarded, (9, 8)), parse_format("csr"), 2)
+        stored = convert(listed(axes, guarded, (9, 8)), parse_format("csr"), 2)
     assert_same(stored, from_coordinates(coordinates, values, (9, 8), parse_format("csr")))
 
 
 def test_many_duplicates_leave_no_long_array_behind():
     coordinates, values = random_entries((2, 2), 1000)
-    stored = converted(listed(coordinates, values, (2, 2)), parse_format("csr"), 1)
+    stored = convert(listed(coordinates, values, (2, 2)), parse_format("csr"), 1)
     assert stored.values.base is None and stored.coordinates[1].base is None
 
 

@@ -3,9 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sparsenb.execution.operands import validation_ir
-from sparsenb.execution.operands.validation import validate
-from sparsenb.execution.operands.validation_ir import Verdict, validator
+from sparsenb.execution.operands import validation
+from sparsenb.execution.operands.validation import Validity, validate, validator
 from sparsenb.ir.interpreter.running import interpret
 from sparsenb.ir.verifier import verify
 from sparsenb.storage.formats import coordinate_format
@@ -18,13 +17,13 @@ TYPES = [("i4", "i4"), ("i8", "i8"), ("i4", "i4", "i8", "i4")]
 def by_hand(positions, keys, sizes):
     positions, places = positions.tolist(), list(zip(*(key.tolist() for key in keys)))
     if positions[0] != 0 or positions != sorted(positions) or positions[-1] > len(places):
-        return Verdict.CORRUPT
+        return Validity.CORRUPT
     if not all(0 <= c < size for place in places[: positions[-1]] for c, size in zip(place, sizes)):
-        return Verdict.CORRUPT
+        return Validity.CORRUPT
     rows = [places[start:end] for start, end in zip(positions, positions[1:])]
     if any(row != sorted(set(row)) for row in rows):
-        return Verdict.UNSORTED
-    return Verdict.CANONICAL if positions[-1] == len(places) else Verdict.SPARE_ROOM
+        return Validity.UNSORTED
+    return Validity.CANONICAL if positions[-1] == len(places) else Validity.SPARE_ROOM
 
 
 def samples(types, count):
@@ -62,14 +61,14 @@ def test_machine_code_agrees_with_a_plain_loop(types):
         verdict = validate(stored(*sample), 2)
         assert verdict is by_hand(*sample)
         seen.add(verdict)
-    assert seen == set(Verdict)
+    assert seen == set(Validity)
 
 
 @pytest.mark.parametrize("types", TYPES)
 @pytest.mark.parametrize("block", [1, 37])
 def test_no_garbage_leads_outside_the_arrays(types, block, monkeypatch):
     """The interpreter checks every subscript. Small blocks put their edges everywhere."""
-    monkeypatch.setattr(validation_ir, "BLOCK", block)
+    monkeypatch.setattr(validation, "BLOCK", block)
     function = validator(np.dtype(types[0]), list(map(np.dtype, types[1:])))
     verify(function)
     for positions, keys, sizes in samples(types, 40 if block == 1 else 150):
@@ -85,12 +84,12 @@ def test_one_fault_among_a_million_entries_on_threads():
         np.tile(np.arange(5, dtype="i4"), 200_000),
     )
     matrix = stored(positions, [columns], [5])
-    assert validate(matrix, 2) is Verdict.CANONICAL
+    assert validate(matrix, 2) is Validity.CANONICAL
     for row in [0, 199_999, *np.random.default_rng(0).integers(0, 200_000, 20)]:
         for array, at, value, verdict in [
-            (columns, 5 * row + 1, 0, Verdict.UNSORTED),
-            (columns, 5 * row + 4, 5, Verdict.CORRUPT),
-            (positions, row + 1, 5 * row - 1, Verdict.CORRUPT),
+            (columns, 5 * row + 1, 0, Validity.UNSORTED),
+            (columns, 5 * row + 4, 5, Validity.CORRUPT),
+            (positions, row + 1, 5 * row - 1, Validity.CORRUPT),
         ]:
             old, array[at] = array[at], value
             assert validate(matrix, 2) is verdict
@@ -98,4 +97,4 @@ def test_one_fault_among_a_million_entries_on_threads():
 
 
 def test_a_negative_int32_is_not_a_coordinate_of_a_vast_dimension():
-    assert validate(stored(np.int32([0, 1]), [np.int32([-1])], [2**40]), 1) is Verdict.CORRUPT
+    assert validate(stored(np.int32([0, 1]), [np.int32([-1])], [2**40]), 1) is Validity.CORRUPT

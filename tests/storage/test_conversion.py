@@ -7,14 +7,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from sparsenb.execution.operands.converting import convert, to_scipy
 from sparsenb.storage.borrowing import borrow
-from sparsenb.storage.conversion import (
-    convert,
-    coordinates_of,
-    from_coordinates,
-    to_dense,
-    to_scipy,
-)
+from sparsenb.storage.packing import coordinates_of, from_coordinates, to_dense
 from sparsenb.storage.sorting import stable_order
 from sparsenb.storage.spelling import parse_format
 from sparsenb.support.errors import SparseError, TooLargeError

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from sparsenb.execution.operands.converting import convert, export
 from sparsenb.storage.borrowing import borrow
-from sparsenb.storage.conversion import convert, from_coordinates
-from sparsenb.storage.results import export
+from sparsenb.storage.packing import from_coordinates
 from sparsenb.storage.scipy_arrays import shape_of
 from sparsenb.storage.spelling import parse_format
 from sparsenb.storage.stored import Stored

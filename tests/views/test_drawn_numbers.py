@@ -13,7 +13,7 @@ import sparsenb as snb
 from sparsenb.api.calls import stored_inputs
 from sparsenb.explorer.drawing import draw_storage
 from sparsenb.explorer.kernel_session import kernel_session
-from sparsenb.storage.conversion import to_dense
+from sparsenb.storage.packing import to_dense
 from sparsenb.views.code import code_view
 from sparsenb.views.numerals import exact, number
 from sparsenb.views.samples.windows import window_of

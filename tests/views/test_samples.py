@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import sparsenb as snb
-from sparsenb.storage.conversion import coordinates_of, to_dense
+from sparsenb.storage.packing import coordinates_of, to_dense
 from sparsenb.views.samples.inputs import sample_inputs
 from tests.kernels import cases
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 import sparsenb as snb
-from sparsenb.storage.conversion import to_dense
+from sparsenb.storage.packing import to_dense
 from sparsenb.views.step import trace as tracing
 from sparsenb.views.step.trace import Trace
 from tests.kernels import dense

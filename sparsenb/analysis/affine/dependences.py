@@ -14,8 +14,8 @@ from sparsenb.analysis.affine.constraints import Conflict
 from sparsenb.analysis.affine.nests import Access, Nests, varying_in
 from sparsenb.analysis.affine.witnesses import Dependence, Suspicion, observe, solve
 from sparsenb.ir.core import Op, Value
-from sparsenb.support.forks import IMPORTING
-from sparsenb.support.wording import in_words
+from sparsenb.support.decisions import in_words
+from sparsenb.support.process import IMPORTING
 
 # Counts and not seconds, so that a verdict is the same on every machine.
 _MAX_PAIRS = 100_000

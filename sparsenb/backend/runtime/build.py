@@ -8,7 +8,7 @@ from sparsenb.backend.jit import Library, compile_object
 from sparsenb.backend.runtime import chunks, entry, services, workers
 from sparsenb.backend.runtime.words import Module
 from sparsenb.backend.target import Target, host_target
-from sparsenb.support.forks import USING_LLVM
+from sparsenb.support.process import USING_LLVM
 
 ENTRY = (
     *(entry.enter, entry.accept, entry.answer, entry.box),

@@ -10,8 +10,7 @@ from sparsenb.ir.mlir.syntax import Names, string_text, type_text
 from sparsenb.ir.types import scalar_type
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.storage.formats import Format, sparse_format
-from sparsenb.storage.level_maps import level_map_text
-from sparsenb.storage.spelling import format_name
+from sparsenb.storage.spelling import format_name, level_map_text
 
 
 @dataclass(frozen=True)

@@ -1,73 +1,161 @@
-"""Converts between formats. A matrix's entries are put in order by machine code.
+"""Converts tensors between formats, and to SciPy's and NumPy's arrays.
 
-A stable sort by column, then one by row, leaves each row sorted and its duplicates in their given
-order. Entries that come by column already, as those of csc do, need only the second.
+`convert` is the one entry point. It costs time in proportion to the stored entries, and picks from
+three methods:
+
+1. A matrix whose entries must change their order goes through a compiled counting sort.
+2. A shortcut reuses most of the arrays, or calls SciPy. Each returns None if it does not apply.
+3. Anything else is unpacked, sorted and packed with NumPy, which works for any two formats.
 """
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
+from scipy import sparse
 
-from sparsenb.compiler.stages import compile_routine
-from sparsenb.execution.operands.counting_ir import counting_sort, duplicate_adder
-from sparsenb.ir.core import Function
-from sparsenb.storage.conversion import convert, coordinates_of, from_coordinates
-from sparsenb.storage.formats import CSC, CSR, Format, coo_format
-from sparsenb.storage.index_types import with_index_types
-from sparsenb.storage.levels import index_type
-from sparsenb.storage.shortcuts import is_compact
-from sparsenb.storage.sorting import never_falls
-from sparsenb.storage.stored import Stored
-
-
-def converted(stored: Stored, format: Format, threads: int) -> Stored:
-    """As `convert`. If `format` is sparse, the entries may also be unsorted or repeated."""
-    source = stored.format
-    is_reordered = source.dimension_order != format.dimension_order
-    needs_sort = not stored.canonical or (is_reordered and source.is_sparse and format.is_sparse)
-    if needs_sort and is_compact(stored.shape, len(stored.values)):
-        stored = _counted(stored, format, threads)
-    elif not stored.canonical:
-        return from_coordinates(*coordinates_of(stored), stored.shape, format)
-    return convert(stored, format)
+from sparsenb.execution.operands.counting_sort import sort_matrix
+from sparsenb.storage.formats import CSR, Format, coo_format, default_format
+from sparsenb.storage.levels import INT64, Compressed, Dense
+from sparsenb.storage.memory import allocate, memory_limit
+from sparsenb.storage.packing import (
+    check_blocks,
+    repack,
+    to_dense,
+)
+from sparsenb.storage.scipy_arrays import SciPyArray, as_scipy, scipy_class
+from sparsenb.storage.stored import Stored, with_index_types
+from sparsenb.support.errors import SparseError
 
 
-def _counted(stored: Stored, format: Format, threads: int) -> Stored:
-    """In csr or csc, whichever has the order of `format`."""
-    shape, major, values = stored.shape, format.dimension_order[0], stored.values
-    dtype = index_type(*shape, len(values))
-    sort = _compiled(counting_sort, dtype, values.dtype)
-    by, others, keys, is_compressed = _first_pass(stored, major)
-    others, keys = others.astype(dtype, copy=False), keys.astype(dtype, copy=False)
-    starts, keys, values = sort(threads, others, keys, values, shape[by], is_compressed)
-    if by != major:
-        starts, keys, values = sort(threads, starts, keys, values, shape[major], True)
-    if not stored.canonical:
-        count = int(_compiled(duplicate_adder, dtype, values.dtype)(1, starts, keys, values))
-        keys, values = _first(count, keys), _first(count, values)
-    compressed = CSC if major else CSR
-    format = format if format.levels == compressed.levels else compressed
-    return with_index_types(Stored(format, shape, (None, starts), (None, keys), values))
+def convert(stored: Stored, format: Format, threads: int = 1) -> Stored:
+    """The tensor in another format. It may share arrays with `stored`.
+
+    Between sparse formats, stored entries stay and absent ones take the new fill. From a dense
+    format, entries equal to the new fill are dropped. To a dense one, the old fill is written out.
+    Unless `stored` is canonical, its entries are sorted and their duplicates added up.
+    """
+    if stored.canonical and stored.format == format:
+        return stored
+    if _needs_sorting(stored, format) and _is_compact(stored):
+        stored = sort_matrix(stored, format, threads)
+        if stored.format == format:
+            return stored
+    check_blocks(stored.shape, format)
+    for shortcut in _SHORTCUTS if stored.canonical else ():
+        if result := shortcut(stored, format):
+            return result
+    return repack(stored, format)
 
 
-def _first_pass(stored: Stored, major: int) -> tuple[int, Any, Any, bool]:
-    """The dimension to sort by first, then `others`, `keys` and `compressed` for that sort."""
-    source, minor = stored.format, 1 - major
-    if source.levels in (CSR.levels, CSC.levels):
-        return source.dimension_order[1], stored.positions[1], stored.coordinates[1], True
-    coordinates: Any = stored.coordinates if source is coo_format(2) else coordinates_of(stored)[0]
-    is_by_minor = stored.canonical and not source.is_blocked
-    by = major if is_by_minor or never_falls(coordinates[minor]) else minor
-    return by, coordinates[1 - by], coordinates[by], False
+def _needs_sorting(stored: Stored, format: Format) -> bool:
+    is_reordered = stored.format.dimension_order != format.dimension_order
+    return not stored.canonical or (is_reordered and stored.format.is_sparse and format.is_sparse)
 
 
-def _first(count: int, array: np.ndarray) -> np.ndarray:
-    """A view keeps the whole array alive, which is fine unless most of it is unused."""
-    return array[:count] if 2 * count > len(array) else array[:count].copy()
+def _relabelled(stored: Stored, format: Format) -> Stored | None:
+    """Converts between formats with the same levels: only the fill or the index widths change."""
+    is_alike = stored.format.levels == format.levels
+    return with_index_types(stored.labelled(format)) if is_alike else None
 
 
-@cache  # there are only so many types
-def _compiled(build: Callable[..., Function], *types: np.dtype) -> Callable[..., Any]:
-    return compile_routine(build(*types), vectorization="none")
+def _is_compact(stored: Stored) -> bool:
+    """Whether this is a matrix that can afford time and memory for every row and every column."""
+    shape, entries = stored.shape, len(stored.values)
+    return len(shape) == 2 and entries > 0 and max(shape) <= 8 * entries + 1000
+
+
+def _first_level_changed(stored: Stored, format: Format) -> Stored | None:
+    """Converts csr to dcsr and back, and their like in any rank: only the empty rows come or go."""
+    old, new = stored.format, format
+    if old.rank < 2 or old.expressions != new.expressions:
+        return None
+    kinds = {type(old.levels[0]), type(new.levels[0])}, type(old.levels[1])
+    if kinds != ({Dense, Compressed}, Compressed) or old.levels[1:] != new.levels[1:]:
+        return None
+    (_, first), (_, second), *_ = stored.levels
+    rows, starts = first.coordinates, second.positions
+    top = None
+    if rows is None:
+        rows = np.flatnonzero(starts[1:] != starts[:-1])
+        top, starts = np.array([0, len(rows)]), np.append(starts.take(rows), starts[-1])
+    else:
+        ends = starts[1:]
+        starts = allocate((new.levels[0].size(stored.shape) + 1,), starts.dtype, new.rank)
+        starts[1:][rows] = ends
+        np.maximum.accumulate(starts, out=starts)
+        rows = None
+    positions, coordinates = (top, starts, *stored.positions[2:]), (rows, *stored.coordinates[1:])
+    return with_index_types(Stored(format, stored.shape, positions, coordinates, stored.values))
+
+
+def _blocks_changed(stored: Stored, format: Format) -> Stored | None:
+    """Converts bsr to csr and back, with SciPy's routines."""
+    if stored.format.is_blocked == format.is_blocked:
+        return None
+    source, target = scipy_class(stored.format), scipy_class(format)
+    if source is None or not _is_compact(stored):
+        return None
+    if source is sparse.bsr_array and target is sparse.csr_array:
+        return _adopted(as_scipy(stored, source).tocsr(), format)
+    if source is sparse.csr_array and target is sparse.bsr_array and format.fill == 0:
+        rows, columns = format.block_shape
+        fits = 1 < rows * columns < memory_limit() // max(1, 2 * stored.values.nbytes)
+        if fits and not _has_negative_zero(stored.values):  # SciPy adds each entry to a zero
+            blocks = as_scipy(stored, source).tobsr(format.block_shape)
+            blocks.sort_indices()
+            return _adopted(blocks, format)
+    return None
+
+
+def _has_negative_zero(values: np.ndarray) -> bool:
+    parts = (values.real, values.imag) if values.dtype.kind == "c" else (values,)
+    return any(np.signbit(part[part == 0]).any() for part in parts)
+
+
+def _adopted(matrix: SciPyArray, format: Format) -> Stored:
+    inner = (None,) * (len(format.levels) - 2)
+    positions, coordinates = (None, matrix.indptr, *inner), (None, matrix.indices, *inner)
+    values = matrix.data.reshape(-1)
+    return with_index_types(Stored(format, matrix.shape, positions, coordinates, values))
+
+
+_SHORTCUTS = (_relabelled, _first_level_changed, _blocks_changed)
+
+
+def to_scipy(stored: Stored, threads: int = 1) -> SciPyArray:
+    """In the same format if SciPy has it, else csr or coo. It may share arrays with `stored`."""
+    if stored.format.fill != 0 and stored.format.is_sparse:
+        raise SparseError(
+            f"SciPy's absent entries are 0, but this tensor's are {stored.format.fill}.",
+            hint="Use `to_numpy()`, or `Tensor(tensor, 'coo fill=0')` for the stored entries.",
+        )
+    rank = len(stored.shape)
+    if rank == 0:
+        raise SparseError("SciPy has no sparse scalars.", hint="Use `to_numpy()`.")
+    if scipy_class(stored.format) is None:
+        by_rows = default_format(stored.shape, stored.values.size) == CSR
+        stored = convert(stored, CSR if by_rows else coo_format(rank), threads)
+    return as_scipy(stored, scipy_class(stored.format) or sparse.coo_array)
+
+
+def export(stored: Stored) -> np.ndarray | np.generic | SciPyArray | Stored:
+    """A NumPy array or scalar if dense, a SciPy array if SciPy can hold it, else level arrays.
+
+    The result shares the arrays of `stored`, apart from indices whose width has to change.
+    """
+    format = stored.format
+    if not format.is_sparse:
+        return to_dense(stored) if stored.shape else stored.values.reshape(())[()]
+    kind = _exported_class(format)
+    if format.declares_widths or kind is None:
+        stored = with_index_types(stored)
+    if kind is None:
+        return stored
+    is_wide = format.position_bits == 64 or format.coordinate_bits == 64
+    return as_scipy(stored, kind, INT64 if is_wide else None)
+
+
+@lru_cache(maxsize=256)
+def _exported_class(format: Format) -> type | None:
+    is_narrow = min(format.position_bits or 64, format.coordinate_bits or 64) < 32
+    return None if format.fill != 0 or is_narrow else scipy_class(format)

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from sparsenb.backend.processors import default_threads
-from sparsenb.execution.operands.converting import converted
-from sparsenb.execution.operands.validation import validate
-from sparsenb.execution.operands.validation_ir import Verdict
+from sparsenb.execution.operands.converting import convert
+from sparsenb.execution.operands.validation import Validity, validate
 from sparsenb.notation.program import UNDECLARED, Declaration
 from sparsenb.storage.borrowing import borrow
 from sparsenb.storage.faults import first_fault, trimmed
@@ -78,17 +77,17 @@ def _corruption(stored: Stored) -> SparseError:
 def _validated(stored: Stored, format: Format, threads: int) -> Stored:
     """Canonical, in the sparse `format`. Unsorted entries go there at once, to be sorted once."""
     verdict = validate(stored, threads)
-    if verdict is Verdict.CANONICAL:
+    if verdict is Validity.CANONICAL:
         arrays = stored.positions, stored.coordinates, stored.values
         stored = Stored(stored.format, stored.shape, *arrays)
-    elif verdict is Verdict.SPARE_ROOM:
+    elif verdict is Validity.SPARE_ROOM:
         stored = trimmed(stored, canonical=True)
-    elif verdict is Verdict.UNSORTED:
+    elif verdict is Validity.UNSORTED:
         stored = trimmed(stored, canonical=False)
     else:
         raise _corruption(stored)
     is_done = stored.canonical and format is stored.format
-    return stored if is_done else converted(stored, format, threads)
+    return stored if is_done else convert(stored, format, threads)
 
 
 def _as_declared(stored: Stored, format: Format, dtype: np.dtype | None, threads: int) -> Stored:
@@ -117,4 +116,4 @@ def _as_declared(stored: Stored, format: Format, dtype: np.dtype | None, threads
         return stored
     if not stored.canonical:
         stored = _validated(stored, format if format.is_sparse else stored.format, threads)
-    return converted(stored, format, threads)
+    return convert(stored, format, threads)

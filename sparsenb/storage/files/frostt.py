@@ -6,9 +6,9 @@ Two headers are in use, besides none: `rank` and `rank entries`, each followed b
 from typing import IO
 
 from sparsenb.storage.borrowing import check_rank, listed
-from sparsenb.storage.conversion import convert, coordinates_of
 from sparsenb.storage.files.tables import Line, TextReader, read_table, write_notes, write_table
 from sparsenb.storage.formats import coo_format
+from sparsenb.storage.packing import coordinates_of, repack
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError
 from sparsenb.support.promotion import dtype_name
@@ -66,7 +66,7 @@ def write(file: IO[str], stored: Stored) -> None:
     if not stored.shape:
         raise SparseError("A `.tns` file cannot hold a scalar.")
     if not stored.format.is_sparse:
-        stored = convert(stored, coo_format(len(stored.shape)))
+        stored = repack(stored, coo_format(len(stored.shape)))
     coordinates, values = coordinates_of(stored)
     shape, dtype = " ".join(map(str, stored.shape)), dtype_name(values.dtype)
     write_notes(file, "#", values, entries=len(values), shape=shape, dtype=dtype)

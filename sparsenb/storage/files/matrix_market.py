@@ -12,7 +12,6 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from sparsenb.storage.borrowing import borrow, check_rank, listed
-from sparsenb.storage.conversion import convert, coordinates_of, to_dense
 from sparsenb.storage.files.tables import (
     Chunk,
     Line,
@@ -25,6 +24,7 @@ from sparsenb.storage.files.tables import (
 )
 from sparsenb.storage.formats import coo_format
 from sparsenb.storage.memory import allocate
+from sparsenb.storage.packing import coordinates_of, repack, to_dense
 from sparsenb.storage.sorting import changes, stable_order
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError, did_you_mean
@@ -219,7 +219,7 @@ def write(file: IO[str], stored: Stored, tensors: bool = False) -> None:
         message = f"Matrix Market holds vectors and matrices, but the rank is {len(shape)}."
         raise SparseError(message, hint="Write a `.tns` or `.ttx` file." if shape else "")
     if shape[0] == 0:  # SciPy crashes on an `array` file without rows
-        stored = convert(stored, coo_format(len(shape)))
+        stored = repack(stored, coo_format(len(shape)))
     is_sparse = stored.format.is_sparse
     coordinates, values = coordinates_of(stored) if is_sparse else ((), to_dense(stored).ravel("F"))
     field = {"f": "real", "c": "complex"}.get(dtype.kind, "integer")

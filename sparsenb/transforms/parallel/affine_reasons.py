@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from sparsenb.analysis.affine.witnesses import Dependence, Touch
 from sparsenb.analysis.reductions import Reduction, Spoiled
 from sparsenb.ir.core import Op
+from sparsenb.support.decisions import in_words
 from sparsenb.support.operators import OPERATORS
-from sparsenb.support.wording import in_words
 
 
 def overlap(names: Sequence[str]) -> str:

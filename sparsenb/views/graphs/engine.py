@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
-from sparsenb.support.forks import IMPORTING
+from sparsenb.support.process import IMPORTING
 
 if TYPE_CHECKING:
     import wasmtime

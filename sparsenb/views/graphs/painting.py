@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from sparsenb.support.forks import IMPORTING
+from sparsenb.support.process import IMPORTING
 from sparsenb.views.canvas import Canvas, Position
 from sparsenb.views.figure import Figure
 from sparsenb.views.graphs.diagram import Diagram, Edge, Node

@@ -11,8 +11,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 import numpy as np
 
 from sparsenb.notation.sizes import Use, span_of
-from sparsenb.storage.stored import Stored
-from sparsenb.storage.walking import path_to, run_of, walk, whole_coordinates
+from sparsenb.storage.stored import Stored, path_to, run_of, walk, whole_coordinates
 from sparsenb.views.samples.cutting import Labels
 from sparsenb.views.samples.meeting import meetings
 from sparsenb.views.samples.shapes import ShapeSolver

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsenb.storage.conversion import convert, from_coordinates, to_dense
+from sparsenb.execution.operands.converting import convert
 from sparsenb.storage.formats import dense_format
 from sparsenb.storage.levels import Level
-from sparsenb.storage.packing import dimension_coordinates
+from sparsenb.storage.packing import dimension_coordinates, from_coordinates, to_dense
 from sparsenb.storage.stored import Stored
 
 Labels = range | list[int]  # sorted coordinates; a range may be far too long to list

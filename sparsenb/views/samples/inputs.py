@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from sparsenb.execution.operands.converting import convert
 from sparsenb.notation.program import Program
-from sparsenb.storage.conversion import convert, from_coordinates
 from sparsenb.storage.formats import Format, dense_format
 from sparsenb.storage.memory import allocate
+from sparsenb.storage.packing import from_coordinates
 from sparsenb.storage.stored import Stored
 from sparsenb.views.samples.shapes import sample_shapes
 

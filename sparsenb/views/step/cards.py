@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from sparsenb.storage.conversion import coordinates_of
 from sparsenb.storage.formats import Format
+from sparsenb.storage.packing import coordinates_of
 from sparsenb.storage.stored import Stored
 from sparsenb.views.canvas import Canvas
 from sparsenb.views.cells import (

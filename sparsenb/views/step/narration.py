@@ -5,7 +5,7 @@ from typing import Any
 
 from sparsenb.ir.listing import Line
 from sparsenb.ir.pseudocode.chores import Fold
-from sparsenb.support.wording import in_words
+from sparsenb.support.decisions import in_words
 from sparsenb.views.numerals import exact
 from sparsenb.views.step.recorder import Event, Touch
 

@@ -15,7 +15,7 @@ from sparsenb.execution.preparation import prepare
 from sparsenb.ir.interpreter.running import interpret
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.storage.stored import Stored
-from sparsenb.support.wording import in_words
+from sparsenb.support.decisions import in_words
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
 from sparsenb.views.samples.windows import window_of

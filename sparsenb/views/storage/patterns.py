@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sparsenb.storage.conversion import coordinates_of
+from sparsenb.storage.packing import coordinates_of
 from sparsenb.storage.stored import Stored
 from sparsenb.views.canvas import Canvas
 from sparsenb.views.cells import SIDE, TICK_CHARACTER, Cell, draw_grid, draw_index

@@ -12,8 +12,7 @@ from functools import partial
 import numpy as np
 
 from sparsenb.storage.faults import trimmed
-from sparsenb.storage.stored import Stored
-from sparsenb.storage.walking import path_to, whole_coordinates
+from sparsenb.storage.stored import Stored, path_to, whole_coordinates
 from sparsenb.views import links
 from sparsenb.views.canvas import Canvas
 from sparsenb.views.cells import SIDE, VOID, Cell, cell_of, draw_cell, finished, width_for

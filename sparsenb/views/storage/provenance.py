@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparsenb.execution.operands.taking import diagnose
-from sparsenb.execution.operands.validation import validate
-from sparsenb.execution.operands.validation_ir import Verdict
+from sparsenb.execution.operands.validation import Validity, validate
 from sparsenb.planning.plan import Conversion
 from sparsenb.storage.borrowing import borrow
 from sparsenb.storage.faults import trimmed
@@ -20,10 +19,10 @@ _WITHOUT_LEVELS = ("dia", "lil", "dok")  # SciPy's formats that are converted on
 
 def is_in_order(name: str, stored: Stored) -> bool:
     """Whether the entries are sorted, with no repeats. Malformed arrays are an error."""
-    verdict = Verdict.CANONICAL if stored.canonical else validate(stored, 1)
-    if verdict is Verdict.CORRUPT:
+    verdict = Validity.CANONICAL if stored.canonical else validate(stored, 1)
+    if verdict is Validity.CORRUPT:
         raise diagnose(name, stored)
-    return verdict is not Verdict.UNSORTED
+    return verdict is not Validity.UNSORTED
 
 
 def reads_as_it_is(scene: Scene, name: str) -> bool:

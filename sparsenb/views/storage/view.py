@@ -10,8 +10,8 @@ from markupsafe import Markup
 from sparsenb.backend.pool import chunk_bounds
 from sparsenb.compiler.compilation import Loop
 from sparsenb.notation.tree import Access
-from sparsenb.storage.level_maps import level_map_text
 from sparsenb.storage.memory import size_text
+from sparsenb.storage.spelling import level_map_text
 from sparsenb.storage.stored import Stored
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render

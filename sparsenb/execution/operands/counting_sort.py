@@ -1,4 +1,7 @@
-"""The IR of a stable counting sort of a matrix's entries, and of adding up its duplicates.
+"""Sorts a matrix's entries with a stable, parallel counting sort, which is written in the IR.
+
+A stable sort by column, then one by row, leaves each row sorted and its duplicates in their given
+order. Entries that come by column already, as those of csc do, need only the second.
 
 Each thread counts the keys in its own share of the entries. A running sum over the counts, key by
 key and within a key share by share, turns them into the places where each thread writes:
@@ -11,19 +14,66 @@ key and within a key share by share, turns them into the places where each threa
 So entries with one key keep their order, however many threads there are.
 """
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
+from sparsenb.compiler.stages import compile_routine
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import BOOL, INDEX, MemRef, Scalar, scalar_type
+from sparsenb.storage.formats import CSC, CSR, Format, coo_format
+from sparsenb.storage.levels import index_type
 from sparsenb.storage.memory import size_text
+from sparsenb.storage.packing import coordinates_of
+from sparsenb.storage.sorting import never_falls
+from sparsenb.storage.stored import Stored, with_index_types
 from sparsenb.support.promotion import accumulator
 
 MIN_SHARE = 2**14  # fewer entries are sorted before another thread could help
 AHEAD = 64  # entries between a prefetch and the store that it is for
+
+
+def sort_matrix(stored: Stored, format: Format, threads: int) -> Stored:
+    """In csr or csc, whichever has the order of `format`."""
+    shape, major, values = stored.shape, format.dimension_order[0], stored.values
+    dtype = index_type(*shape, len(values))
+    sort = _compiled(counting_sort, dtype, values.dtype)
+    by, others, keys, is_compressed = _first_pass(stored, major)
+    others, keys = others.astype(dtype, copy=False), keys.astype(dtype, copy=False)
+    starts, keys, values = sort(threads, others, keys, values, shape[by], is_compressed)
+    if by != major:
+        starts, keys, values = sort(threads, starts, keys, values, shape[major], True)
+    if not stored.canonical:
+        count = int(_compiled(duplicate_adder, dtype, values.dtype)(1, starts, keys, values))
+        keys, values = _first(count, keys), _first(count, values)
+    compressed = CSC if major else CSR
+    format = format if format.levels == compressed.levels else compressed
+    return with_index_types(Stored(format, shape, (None, starts), (None, keys), values))
+
+
+def _first_pass(stored: Stored, major: int) -> tuple[int, Any, Any, bool]:
+    """The dimension to sort by first, then `others`, `keys` and `compressed` for that sort."""
+    source, minor = stored.format, 1 - major
+    if source.levels in (CSR.levels, CSC.levels):
+        return source.dimension_order[1], stored.positions[1], stored.coordinates[1], True
+    coordinates: Any = stored.coordinates if source is coo_format(2) else coordinates_of(stored)[0]
+    is_by_minor = stored.canonical and not source.is_blocked
+    by = major if is_by_minor or never_falls(coordinates[minor]) else minor
+    return by, coordinates[1 - by], coordinates[by], False
+
+
+def _first(count: int, array: np.ndarray) -> np.ndarray:
+    """A view keeps the whole array alive, which is fine unless most of it is unused."""
+    return array[:count] if 2 * count > len(array) else array[:count].copy()
+
+
+@cache  # there are only so many types
+def _compiled(build: Callable[..., Function], *types: np.dtype) -> Callable[..., Any]:
+    return compile_routine(build(*types), vectorization="none")
 
 
 def counting_sort(index_type: np.dtype, value_type: np.dtype) -> Function:
