@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from sparsenb.execution.operands.converting import convert, export
+from sparsenb.storage import scipy_arrays
 from sparsenb.storage.borrowing import borrow
 from sparsenb.storage.packing import from_coordinates
 from sparsenb.storage.scipy_arrays import shape_of
@@ -40,6 +41,23 @@ def test_a_result_is_just_what_scipys_constructor_makes(text, dense):
     for same in (ours, copy.deepcopy(ours), pickle.loads(pickle.dumps(ours))):
         assert_array_equal((same @ same.T + same).toarray(), dense @ dense.T + dense)
         assert repr(same) == repr(theirs)
+
+
+@pytest.mark.parametrize("text", ["csr", "csc", "coo", "bsr(2,2)"])
+def test_a_scipy_whose_constructor_does_more_gets_to_do_it(text, monkeypatch):
+    kind = getattr(sparse, f"{text[:3]}_array")
+    check, construct = scipy_arrays._matches_constructor.__wrapped__, kind.__init__
+    assert check(kind)
+
+    def construct_more(self, *arguments, **options):
+        construct(self, *arguments, **options)
+        self._added = True
+
+    monkeypatch.setattr(kind, "__init__", construct_more)
+    monkeypatch.setattr(scipy_arrays, "_matches_constructor", check)
+    ours = export(result(text))
+    assert ours._added
+    assert_array_equal(ours.toarray(), DENSE)
 
 
 def test_coo_of_rank_three():
