@@ -91,10 +91,6 @@ class Level(ABC):
         """
 
     @abstractmethod
-    def unpack(self, data: LevelData, keys: list[np.ndarray]) -> list[np.ndarray]:
-        """Extends the paths from the root by this level. `keys` has an array for each level."""
-
-    @abstractmethod
     def length(self, data: LevelData, above: int) -> int:
         """The number of positions, if the level above has `above`."""
 
@@ -109,6 +105,15 @@ class Level(ABC):
     def coordinate(self, data: LevelData, position: Positions) -> Positions:
         """The coordinate at a position."""
         return data.coordinates[position]
+
+    def unpack(self, data: LevelData, keys: list[np.ndarray]) -> list[np.ndarray]:
+        """Extends every path from the root by this level. `keys` has an array for each level.
+
+        The kinds below override this only for speed.
+        """
+        positions = np.arange(self.length(data, len(keys[0]) if keys else 1))
+        parents = self.parent(data, positions)
+        return [*(key[parents] for key in keys), self.coordinate(data, positions)]
 
     def fault(self, data: LevelData, above: int) -> str | None:
         """What is wrong with the positions array, if anything. No other method checks it."""
