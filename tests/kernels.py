@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 
 import sparsenb as snb
-from sparsenb.api.calls import public, stored_inputs
+from sparsenb.api.calls import stored_inputs
+from sparsenb.api.results import public
 from sparsenb.execution.binding import bind
-from sparsenb.execution.execution import run
+from sparsenb.execution.executor import run
 from sparsenb.ir.interpreter.running import interpret
 from sparsenb.ir.verifier import verify
 

@@ -1,7 +1,7 @@
-"""NumPy's spelling of a product kernel."""
+"""`einsum`: translates NumPy's subscripts into a statement of index notation, and calls it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from string import ascii_uppercase
 from typing import Any
@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sparsenb.api.calls import Caller
 from sparsenb.api.kernel import Kernel
-from sparsenb.api.out import check_out, fill_out
+from sparsenb.api.results import check_out, fill_out
 from sparsenb.api.tensor import Tensor
 from sparsenb.backend.processors import default_threads
 from sparsenb.backend.records import MAX_THREADS
 from sparsenb.execution.operands.taking import about
-from sparsenb.notation.parsing.reader import MAX_ACCESSES
 from sparsenb.storage.borrowing import as_array
 from sparsenb.storage.values import value_type
 from sparsenb.support.errors import SparseError
 from sparsenb.support.promotion import DTYPES
 
+_Types = Sequence[tuple[np.dtype, int]]  # each operand's type and rank
+_ARRAYS = np.ndarray, sparse.sparray, sparse.spmatrix, Tensor
 _TERM = re.compile(r"([A-Za-z]*)(?:(\.\.\.)([A-Za-z]*))?")
 
 
@@ -31,93 +31,69 @@ def einsum(subscripts: str, *operands: Any, out: np.ndarray | None = None, **opt
     The options are those of `kernel`. For `formats`, the operands are named A, B, C and so on, and
     the result is named `result`.
     """
-    subscripts, is_plain = str(subscripts), out is None and not options
-    if is_plain:
-        latest = _latest(subscripts, default_threads())
-        if latest and (result := latest[0].replayed(operands)) is not NotImplemented:
-            return result
-    inputs = {_name(number): _array(_name(number), x) for number, x in enumerate(operands)}
-    left, factors = _accesses(subscripts, tuple(array.ndim for array in inputs.values()))
-    types = [value_type(array.dtype) for array in inputs.values()]
-    dtype, one = _working_type(types, out), None
-    if np.result_type(*types[:2]) != dtype:  # NumPy promotes every operand before it multiplies
-        one, factors = dtype, f"one * {factors}"
-    # A kernel's sums widen narrow integers, but NumPy's einsum lets them wrap.
-    narrow = None if dtype.kind in "fc" or dtype.itemsize == 8 else dtype
-    if is_plain:
-        product = _product(f"{left} = {factors}", default_threads(), one, narrow)
-        latest[:] = [product]
-        return product.run(inputs)
-    kernel, inputs = Kernel(f"{left} = {factors}", **options), inputs | _ones(one)
+    inputs, types = {}, []
+    for name, operand in zip(_names(len(operands)), operands):
+        array = operand if isinstance(operand, _ARRAYS) else _named(name, as_array, operand)
+        inputs[name] = array
+        types.append((array.dtype, array.ndim))
+    if out is None and not options:
+        kernel, ones, dtype = _plain_kernel(str(subscripts), tuple(types), default_threads())
+        return _narrowed(kernel(**inputs, **ones), dtype)
+    left, factors, ones, dtype = _translate(str(subscripts), types, out)
+    kernel, inputs = Kernel(f"{left} = {factors}", **options), inputs | ones
     if isinstance(out, np.ndarray) and out.dtype.kind == "b" == dtype.kind:
         return Kernel(f"{left} |= {factors}", **options)(**inputs, result=out & False, out=out)
     if out is None:
-        return _narrowed(kernel(**inputs), narrow)
+        return _narrowed(kernel(**inputs), dtype)
     check_out(kernel.program, out, inputs)
-    return fill_out(out, _narrowed(kernel(**inputs), narrow if out.dtype == dtype else None))
-
-
-class _Product:
-    """A statement, and what its operands' types call for before and after it.
-
-    Its caller is its own. So the operands that a replay accepts have types that lead here, and
-    need no other look.
-    """
-
-    def __init__(self, source: str, threads: int, one: Any, narrow: Any) -> None:
-        self.caller = Caller(Kernel(source).compiler, min(threads, MAX_THREADS))
-        self.ones = _ones(one)
-        self.narrow = narrow
-
-    def replayed(self, operands: Iterable[Any]) -> Any:
-        inputs = dict(zip(_NAMES, operands))
-        inputs |= self.ones
-        for replay in self.caller.replays:
-            if (result := replay(inputs)) is not NotImplemented:
-                return result if self.narrow is None else _narrowed(result, self.narrow)
-        return NotImplemented
-
-    def run(self, inputs: dict[str, Any]) -> Any:
-        if (result := self.replayed(inputs.values())) is not NotImplemented:
-            return result
-        return _narrowed(self.caller.run(inputs | self.ones), self.narrow)
-
-
-_product = lru_cache(maxsize=128, typed=True)(_Product)
+    result = kernel(**inputs)
+    return fill_out(out, _narrowed(result, dtype) if out.dtype == dtype else result)
 
 
 @lru_cache(maxsize=128)
-def _latest(subscripts: str, threads: int) -> list[_Product]:
-    """Holds the product that these subscripts last came to, if any."""
-    return []
+def _plain_kernel(
+    subscripts: str, types: _Types, threads: int
+) -> tuple[Kernel, dict[str, Any], np.dtype]:
+    """Translates a call that has no options. Its code is cached as any other kernel's is."""
+    left, factors, ones, dtype = _translate(subscripts, types, None)
+    return Kernel(f"{left} = {factors}", threads=min(threads, MAX_THREADS)), ones, dtype
+
+
+def _translate(
+    subscripts: str, types: _Types, out: Any
+) -> tuple[str, str, dict[str, Any], np.dtype]:
+    """The statement's two sides, any extra input that it reads, and the type that NumPy gives."""
+    dtypes = [_named(_name(n), value_type, dtype) for n, (dtype, _) in enumerate(types)]
+    left, factors = _accesses(subscripts, tuple(rank for _, rank in types))
+    dtype = _working_type(dtypes, out)
+    if np.result_type(*dtypes[:2]) == dtype:
+        return left, factors, {}, dtype
+    # NumPy promotes every operand before it multiplies, and a leading 1 does the same.
+    return left, f"one * {factors}", {"one": dtype.type(1)}, dtype
 
 
 def _working_type(types: list[np.dtype], out: Any) -> np.dtype:
-    """NumPy computes in the type of `out`, if that is wider than the operands'."""
+    """The type that NumPy computes in: the operands', or that of `out` if it is wider."""
     dtype = np.result_type(*types)
     is_usable = isinstance(out, np.ndarray) and out.dtype in DTYPES.values()
     return out.dtype if is_usable and np.can_cast(dtype, out.dtype) else dtype
-
-
-def _ones(dtype: np.dtype | None) -> dict[str, Any]:
-    return {} if dtype is None else {"one": dtype.type(1)}
 
 
 def _name(number: int) -> str:
     return ascii_uppercase[number % 26] * (number // 26 + 1)
 
 
-_NAMES = [_name(number) for number in range(MAX_ACCESSES + 1)]  # so no replay takes too many
+@lru_cache(maxsize=32)
+def _names(count: int) -> list[str]:
+    return [_name(number) for number in range(count)]
 
 
-def _array(name: str, operand: Any) -> Any:
+def _named(name: str, function: Callable[[Any], Any], argument: Any) -> Any:
+    """Calls a function on behalf of an operand, and puts the operand's name in its error."""
     try:
-        is_array = isinstance(operand, Tensor) or sparse.issparse(operand)
-        array = operand if is_array else as_array(operand)
-        value_type(array.dtype)
+        return function(argument)
     except SparseError as error:
         raise about(name, error) from None
-    return array
 
 
 @lru_cache(maxsize=128)
@@ -142,15 +118,18 @@ def _accesses(subscripts: str, ranks: tuple[int, ...]) -> tuple[str, str]:
 
 
 def _access(name: str, term: re.Match[str], hidden: int) -> str:
-    """The dimensions that `...` hides line up from the right, as in broadcasting."""
+    """One term as an access. What `...` hides lines up from the right, as in broadcasting."""
     middle = [f"d{n}" for n in reversed(range(hidden))] if term[2] else []
     # Operands have capital letters, so such indices are marked.
     before, after = ([c + "_" * c.isupper() for c in part or ""] for part in (term[1], term[3]))
     return f"{name}({','.join([*before, *middle, *after])})"
 
 
-def _narrowed(result: Any, dtype: np.dtype | None) -> Any:
-    if dtype is None or result.dtype == dtype or result.dtype.kind in "fc":
+def _narrowed(result: Any, dtype: np.dtype) -> Any:
+    """Wraps a result into NumPy's type, because a kernel's sums widen narrow integers."""
+    if dtype.kind in "fc" or dtype.itemsize == 8:
+        return result
+    if result.dtype == dtype or result.dtype.kind in "fc":
         return result
     if isinstance(result, Tensor):
         coordinates, values = result.to_coordinates()

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from sparsenb.api.calls import caller_for, checked_threads, stored_inputs
+from sparsenb.api.calls import checked_threads, dispatcher_for, stored_inputs
 from sparsenb.api.compilation import Compilation
-from sparsenb.api.out import check_out, fill_out
+from sparsenb.api.results import check_out, fill_out
 from sparsenb.backend.processors import default_threads
 from sparsenb.compiler.kernels import compiler_for
 from sparsenb.execution.explaining import explain
@@ -47,7 +47,7 @@ class Kernel:
         self.options = read_options(strategy, vectorize, order, tile)
         self.threads = checked_threads(threads)
         self.compiler = compiler_for(source, tuple(self.formats.items()), self.options)
-        self._caller = caller_for(self.compiler, self.threads or default_threads())
+        self._dispatcher = dispatcher_for(self.compiler, self.threads or default_threads())
 
     @property
     def program(self) -> Program:
@@ -58,13 +58,13 @@ class Kernel:
         if positional:
             example = ", ".join(f"{name}=…" for name in self.program.inputs)
             raise SparseError(f"A kernel takes its inputs by name: `kernel({example})`.")
-        for replay in self._caller.replays:
-            if (result := replay(inputs)) is not NotImplemented:
+        for entry in self._dispatcher.fast_entries:
+            if (result := entry(inputs)) is not NotImplemented:
                 return result
         if (meant := self.given(inputs)) is not self:
             return meant(**inputs)
         if "out" not in inputs:
-            return self._caller.run(inputs)
+            return self._dispatcher.run(inputs)
         if (out := inputs.pop("out")) is None:
             return self(**inputs)
         check_out(self.program, out, inputs)

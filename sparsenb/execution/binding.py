@@ -9,6 +9,8 @@ import numpy as np
 
 from sparsenb.execution.operands.taking import take
 from sparsenb.notation.program import Program
+from sparsenb.notation.types import TensorType
+from sparsenb.planning.program import InputSizes
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError, did_you_mean
 
@@ -17,14 +19,26 @@ _PYTHON_NUMBERS = (int, float, complex)
 
 @dataclass
 class Variables:
-    """The tensors and scalars that a running kernel can name."""
+    """A call's inputs, by name."""
 
     stored: dict[str, Stored] = field(default_factory=dict)
     weak: set[str] = field(default_factory=set)  # the Python numbers among them
     integers: dict[str, int] = field(default_factory=dict)  # those that subscripts may use
 
+    def types(self) -> dict[str, TensorType]:
+        return {
+            name: TensorType(stored.format, stored.values.dtype, name in self.weak)
+            for name, stored in self.stored.items()
+        }
+
+    def sizes(self) -> InputSizes:
+        shapes = {name: stored.shape for name, stored in self.stored.items()}
+        data = sum([array.size for stored in self.stored.values() for array in stored.arrays])
+        return InputSizes(shapes, self.integers, data)
+
 
 def bind(program: Program, inputs: Mapping[str, Any], threads: int = 1) -> Variables:
+    """Takes each input in its declared format and type, and checks its name and rank."""
     if not all(name in inputs for name in program.inputs):
         raise missing_inputs(program, inputs)
     variables = Variables()
@@ -44,6 +58,7 @@ def bind(program: Program, inputs: Mapping[str, Any], threads: int = 1) -> Varia
 
 
 def missing_inputs(program: Program, defined: Mapping[str, Any], hint: str = "") -> SparseError:
+    """The error for a call that lacks some of the program's inputs."""
     missing = [name for name in program.inputs if name not in defined]
     unused = [name for name in defined if name not in program.mentions]
     listed = ", ".join(f"`{name}`" for name in missing)
@@ -74,7 +89,7 @@ def _integer(program: Program, name: str, value: Any) -> int:
 
 
 def _as_number(name: str, value: int | float | complex) -> np.ndarray:
-    """An integer past 64 bits can only take part as a float."""
+    """A Python number as an array of rank 0. An integer past 64 bits becomes a float."""
     try:
         is_huge = type(value) is int and not -(2**63) <= value < 2**64
         return np.array(float(value.real) if is_huge else value)

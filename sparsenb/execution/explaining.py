@@ -1,6 +1,7 @@
 """Compiles a program without running it. Empty tensors stand in for what it would compute."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,36 +11,34 @@ from sparsenb.compiler.kernels import Compiler
 from sparsenb.compiler.linalg.differences import sparsifier_notes
 from sparsenb.compiler.linalg.printer import print_linalg
 from sparsenb.execution.binding import Variables, bind
-from sparsenb.execution.preparation import layouts_of, prepare
+from sparsenb.execution.executor import Executor
+from sparsenb.execution.steps import Compute, RunStep, Validate
 from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.notation.program import Program
-from sparsenb.planning.plan import Conversion
+from sparsenb.notation.subscript import Index
 from sparsenb.storage.formats import Format, dense_format
 from sparsenb.storage.levels import index_type
 from sparsenb.storage.stored import Stored, with_index_types
 
 
 def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
+    """Compiles each nest among the steps that a call would run, on these or on declared inputs."""
     program = compiler.program
     variables = bind(program, inputs) if inputs else _declared(program)
-    plans, parts, extents, notes = [], list[Part](), [], []
-    for number, statement in enumerate(program.statements):
-        prepared = prepare(compiler, number, variables, sized=bool(inputs))
-        stored, result = dict(variables.stored), prepared.plan.result
-        shape = tuple(prepared.extents.get(index, 0) for index in result.indices)
-        first_part = len(parts)
-        for step in prepared.plan.steps:
-            if isinstance(step, Conversion):
-                source = stored[step.source]
-                stored[step.name] = _stand_in(step.format, source.values.dtype, source.shape)
-                continue
-            parts.append(compiler.compile(number, step, layouts_of(step, stored)).part)
-            extents.append(prepared.extents)
-            stored[step.name] = _stand_in(step.target.format, step.target.dtype, shape)
-        variables.stored[statement.target.name] = _stand_in(result.format, result.dtype, shape)
-        variables.weak.discard(statement.target.name)
-        plans.append(prepared.plan)
-        notes += sparsifier_notes(prepared.plan, parts[first_part:], compiler.options)
+    sized, schedule = Executor(compiler).plan(variables, {}, sized=bool(inputs))
+    tensors, plans = dict(variables.stored), schedule.plans
+    by_statement: list[list[Part]] = [[] for _ in plans]
+    for step in schedule.steps:
+        if isinstance(step, Compute):
+            by_statement[step.statement].append(schedule.compile(step, tensors).part)
+        tensors[step.name] = _stand_in_for(step, tensors, sized[step.statement].extents)
+    parts = [part for own in by_statement for part in own]
+    extents = [each.extents for each, own in zip(sized, by_statement) for _ in own]
+    notes = [
+        note
+        for plan, own in zip(plans, by_statement)
+        for note in sparsifier_notes(plan, own, compiler.options)
+    ]
     first_stages = {
         "linalg": lambda: print_linalg(program, plans),
         "scf": lambda: print_mlir([part.sequential for part in parts]),
@@ -60,6 +59,19 @@ def _declared(program: Program) -> Variables:
         if not rank and declared.dtype is None:
             variables.weak.add(name)
     return variables
+
+
+def _stand_in_for(
+    step: RunStep, tensors: Mapping[str, Stored], extents: Mapping[Index, int]
+) -> Stored:
+    """A tensor of the type that the step would make."""
+    if isinstance(step, Validate):
+        return replace(tensors[step.name], canonical=True)
+    if isinstance(step, Compute):
+        shape = tuple(extents.get(index, 0) for index in step.target_indices())
+        return _stand_in(step.nest.target.format, step.nest.target.dtype, shape)
+    source = tensors[step.source]
+    return _stand_in(step.format, source.values.dtype, source.shape)
 
 
 def _stand_in(format: Format, dtype: np.dtype, shape: tuple[int, ...]) -> Stored:

@@ -9,7 +9,7 @@ from sparsenb.backend.processors import default_threads
 from sparsenb.compiler.compilation import Part
 from sparsenb.compiler.kernels import CompiledNest
 from sparsenb.execution.binding import bind
-from sparsenb.execution.execution import natively, run
+from sparsenb.execution.executor import natively, run
 from sparsenb.execution.operands.taking import canonical, take
 from sparsenb.explorer.cell_text import cell_text
 from sparsenb.explorer.operands import Operands, format_menu, layout_name

@@ -35,7 +35,7 @@ def test_a_tensor_keeps_its_fill_through_any_two_formats(fill):
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_declaration_keeps_the_operands_fill(format):
     W, kernel = snb.Tensor(ROADS, "csr fill=inf"), snb.kernel(f"W: {format}\n{RELAX}")
-    for _ in range(4):  # later calls are replayed
+    for _ in range(4):  # later calls take the fast entry
         assert np.array_equal(kernel(W=W, d=START), RELAXED)
     assert kernel(W=ROADS, d=START).tolist() == [0, 5, 9, 0]
 

@@ -1,7 +1,7 @@
 """Operands as they really come, through every kind of kernel.
 
-Each is tried on a new kernel, often enough to get a replay of its own, and on a kernel that has
-just learnt a replay from tidy operands.
+Each is tried on a new kernel, often enough to get a fast entry of its own, and on a kernel that has
+just learnt a fast entry from tidy operands.
 """
 
 import copy
@@ -104,12 +104,12 @@ def warmed(source, inputs, threads=2):
     forget(kernel)
     for _ in range(2):
         kernel(**inputs)
-    assert kernel._caller.replays
+    assert kernel._dispatcher.fast_entries
     return kernel
 
 
 def forget(kernel):
-    kernel._caller.replays, kernel._caller.last_route = (), None
+    kernel._dispatcher.fast_entries, kernel._dispatcher.last_miss = (), None
 
 
 def assert_same(result, expected):
@@ -277,7 +277,7 @@ def test_einsum_and_tensor_take_the_same_operands():
                 call()
 
 
-def test_a_replay_minds_blocks_and_index_widths():
+def test_a_fast_entry_minds_blocks_and_index_widths():
     kernel = warmed("Z: bsr(2,2)\nZ(i,j) = x(i) * x(j)", {"x": np.ones(4)})
     with pytest.raises(snb.SparseError, match="divide"):
         kernel(x=np.ones(5))
@@ -286,7 +286,7 @@ def test_a_replay_minds_blocks_and_index_widths():
         kernel(A=tidy(LARGE)["A"])
 
 
-def test_a_replay_tells_fills_apart():
+def test_a_fast_entry_tells_fills_apart():
     def tensor(fill):
         return snb.Tensor(sparse.csr_array([[1.0, 0]]), f"csr fill={fill}")
 

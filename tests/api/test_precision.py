@@ -13,7 +13,7 @@ from tests.kernels import dense
 
 def run(source, **inputs):
     kernel = snb.kernel(source)
-    results = [kernel(**inputs) for _ in range(3)]  # the last is a replay
+    results = [kernel(**inputs) for _ in range(3)]  # the last takes the fast entry
     assert_array_equal(dense(results[0]), dense(results[-1]))
     return results[-1]
 

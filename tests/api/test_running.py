@@ -190,7 +190,7 @@ def test_threads_follow_affinity_and_sleep_when_idle():
 def test_calls_and_compiles_give_their_memory_back():
     script = """
     import gc, sys
-    from sparsenb.api.calls import caller_for
+    from sparsenb.api.calls import dispatcher_for
     from sparsenb.compiler.kernels import compiler_for
 
     def growth(work, count):
@@ -199,7 +199,7 @@ def test_calls_and_compiles_give_their_memory_back():
         for numbers in (range(count // 4), range(count, 2 * count)):
             for number in numbers:
                 work(number)
-            caller_for.cache_clear(), compiler_for.cache_clear(), gc.collect()
+            dispatcher_for.cache_clear(), compiler_for.cache_clear(), gc.collect()
             pages = int(open("/proc/self/statm").read().split()[1])
             marks.append(np.array([sys.getallocatedblocks(), pages * os.sysconf("SC_PAGE_SIZE")]))
         return (marks[1] - marks[0]) / count
@@ -216,7 +216,7 @@ def test_calls_and_compiles_give_their_memory_back():
             pass
 
     def compile(number):
-        caller_for.cache_clear(), compiler_for.cache_clear(), gc.collect(1)
+        dispatcher_for.cache_clear(), compiler_for.cache_clear(), gc.collect(1)
         snb.kernel(f"t = x(0) + {number}")(x=v)
 
     print(*growth(call, 10_000), *growth(compile, 120))

@@ -11,10 +11,11 @@ import numpy as np
 from scipy import sparse
 
 import sparsenb as snb
-from sparsenb.api.calls import public, stored_inputs
+from sparsenb.api.calls import stored_inputs
+from sparsenb.api.results import public
 from sparsenb.backend.allocation import using_allocator
 from sparsenb.execution.binding import bind
-from sparsenb.execution.execution import natively, run
+from sparsenb.execution.executor import natively, run
 from tests.random_kernels.checks import check, sharing_every_loop
 
 _POISON = 0xA5

@@ -13,7 +13,7 @@ import numpy as np
 from sparsenb.analysis.independence import Collision
 from sparsenb.compiler.compilation import Part
 from sparsenb.compiler.kernels import CompiledNest
-from sparsenb.execution.execution import natively, run
+from sparsenb.execution.executor import natively, run
 from sparsenb.ir.core import Op
 from sparsenb.ir.interpreter.running import Environment, Stop, interpret
 from sparsenb.support.decisions import Decision

@@ -10,10 +10,10 @@ from typing import Any
 from markupsafe import Markup
 
 from sparsenb.compiler.kernels import CompiledNest, Compiler
-from sparsenb.execution.execution import Done, natively, run
-from sparsenb.execution.preparation import prepare
+from sparsenb.execution.executor import Execution, Executor, natively
+from sparsenb.execution.steps import Compute, Convert, RunStep
 from sparsenb.ir.interpreter.running import interpret
-from sparsenb.planning.plan import Conversion, Nest
+from sparsenb.planning.plan import Nest
 from sparsenb.storage.stored import Stored
 from sparsenb.support.decisions import in_words
 from sparsenb.views.figure import Figure
@@ -48,14 +48,11 @@ class Trace:
         self._inputs = {name: s for name, s in window.variables.stored.items() if s.shape}
         self._frames: list[Callable[[], Frame]] = []
         self._budget = _BUDGET
-        self._done: list[Done] = []
-        self._made: dict[str, Stored] = {}  # the converted copies and the temporaries
         self._recorder: Recorder | None = None
         self._counts: Callable[[], Frame] | None = None
+        self._execution = Execution(Executor(window.compiler), window.variables, 1, self._execute)
         with suppress(_TooLong):
-            self.results = run(
-                window.compiler, window.variables, 1, self._execute, self._done, self._watch
-            )
+            self.results = self._execution.run(self._watch)
         self._frames.append(self._last)
 
     def __len__(self) -> int:
@@ -90,29 +87,27 @@ class Trace:
 
     def _iterations(self, nest: Nest) -> int:
         """How many the nest's innermost loops would have, if no operand were sparse."""
-        extents = prepare(self.window.compiler, len(self._done), self.window.variables).extents
+        extents = dict(self._execution.extents)
         for split in nest.splits:
             extents |= {split.block: extents[split.index] // split.size, split.within: split.size}
         paths = (path for path, _ in nest.loop_paths())
         return max((math.prod(extents[index] for index in path) for path in paths), default=1)
 
-    def _watch(self, step: Conversion | Nest, stored: Mapping[str, Stored], made: Stored) -> None:
-        if isinstance(step, Nest):
-            self._add_steps(step)
-        elif self._budget >= 0:
-            self._frames.append(partial(self._converted, step, stored[step.source], made))
-        if isinstance(step, Conversion) or step.is_temporary:
-            self._made[step.name] = made
+    def _watch(self, step: RunStep, made: Stored) -> None:
+        if isinstance(step, Compute):
+            self._add_steps(step.nest)
+        elif isinstance(step, Convert) and self._budget >= 0:
+            source = self._execution.tensors[step.source]
+            self._frames.append(partial(self._converted, step, source, made))
 
     def _add_steps(self, nest: Nest) -> None:
         if self._recorder:
-            known = self.window.variables.stored | self._made
-            operands = {name: known[name] for name in nest.operands}
+            operands = {name: self._execution.tensors[name] for name in nest.operands}
             frames = NestFrames(self.scene, nest, operands, self._recorder)
             self._frames += [partial(frames.frame, number) for number in range(len(frames))]
             self._counts = self._frames[-1] if len(frames) else None
 
-    def _converted(self, step: Conversion, source: Stored, copy: Stored) -> Frame:
+    def _converted(self, step: Convert, source: Stored, copy: Stored) -> Frame:
         return Frame(step.reason, self._cards({step.source: source, step.name: copy}, WIDTH))
 
     def _last(self) -> Frame:

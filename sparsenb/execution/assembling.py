@@ -7,51 +7,72 @@ from typing import Any
 import numpy as np
 
 from sparsenb.execution.operands.converting import convert
+from sparsenb.notation.tree import Access
 from sparsenb.planning.plan import Nest
 from sparsenb.storage.borrowing import listed
 from sparsenb.storage.formats import Format, coordinate_format
 from sparsenb.storage.levels import Shape, index_type
 from sparsenb.storage.packing import from_coordinates
 from sparsenb.storage.stored import Stored
+from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import OPERATORS
 
 # Takes a nest's outputs, its target's shape, and the operand whose pattern that has, if any.
-Assembler = Callable[[Sequence[Any], Shape, Any], Stored]
+_Build = Callable[[Sequence[Any], Shape, Any], Stored]
 
 
-def assembler(nest: Nest, threads: int) -> Assembler:
-    """Gives tensors in the format of the nest's target. A replay keeps it for all its calls."""
-    format, assembly = nest.target.format, nest.assembly
+def assembler(nest: Nest) -> Callable[[Any, Shape, Any, int], Stored]:
+    """The function that makes the nest's target. It takes what a `_Build` does, and `threads`."""
+    target, assembly = nest.target, nest.assembly
     if assembly.mode == "dense":
-        return lambda outputs, shape, _: Stored.dense(format, shape, np.asarray(outputs[0]))
+        return lambda values, shape, *_: Stored.dense(target.format, shape, np.asarray(values))
     if assembly.like:
-        build = _with_pattern(format)
+        build = _with_pattern(target.format)
     elif assembly.block:
-        build = _in_blocks(format)
+        build = _in_blocks(target.format)
     else:
         build = _unordered(nest) if assembly.mode == "unordered" else _in_order(nest)
 
-    def assemble(outputs: Sequence[Any], shape: Shape, like: Stored | None) -> Stored:
-        stored = build(outputs, shape, like)
-        is_done = stored.format is format and stored.canonical
-        return stored if is_done else convert(stored, format, threads)
+    def assemble(outputs: Sequence[Any], shape: Shape, like: Stored | None, threads: int) -> Stored:
+        try:
+            stored = build(outputs, shape, like)
+        except SparseError as error:
+            raise _cannot_store(target, error) from None
+        is_done = stored.format is target.format and stored.canonical
+        return stored if is_done else store_result(target, stored, threads)
 
     return assemble
 
 
-def _with_pattern(format: Format) -> Assembler:
+def store_result(target: Access, stored: Stored, threads: int) -> Stored:
+    """Converts a computed tensor to the format of its target."""
+    try:
+        return convert(stored, target.format, threads)
+    except SparseError as error:
+        raise _cannot_store(target, error) from None
+
+
+def _cannot_store(target: Access, error: SparseError) -> SparseError:
+    """The same error with the result's name, which storage does not know."""
+    return type(error)(f"Cannot store `{target.name}`. {error.message}", target.span, error.hint)
+
+
+def _with_pattern(format: Format) -> _Build:
+    """For a result that has the entries of the operand `like`."""
     if format.declares_widths:  # converting then narrows the arrays
         format = replace(format, position_bits=None, coordinate_bits=None)
 
     def build(arrays: Sequence[np.ndarray], shape: Shape, like: Stored) -> Stored:
-        if not like.values.size:  # it lent the kernel an element for each empty array
+        if not like.values.size:  # its empty arrays were padded for the call
             arrays = [array[: own.size] for array, own in zip(arrays, like.arrays)]
         return Stored.from_arrays(format, shape, arrays)
 
     return build
 
 
-def _in_blocks(format: Format) -> Assembler:
+def _in_blocks(format: Format) -> _Build:
+    """For a result whose outputs are the arrays of bsr."""
+
     def build(outputs: Sequence[np.ndarray], shape: Shape, _: None) -> Stored:
         starts, columns, values = outputs
         positions = None, np.asarray(starts, index_type(len(columns))), None, None
@@ -60,8 +81,8 @@ def _in_blocks(format: Format) -> Assembler:
     return build
 
 
-def _unordered(nest: Nest) -> Assembler:
-    """Entries that add up are an unsorted `coo`. Others are sorted and combined here."""
+def _unordered(nest: Nest) -> _Build:
+    """For entries in any order. Those that add up are an unsorted `coo`; others are sorted here."""
     target, combine = nest.target, OPERATORS[nest.combine or "add"].function
     places = [nest.assembly.indices.index(index) for index in target.indices]
     assert isinstance(combine, np.ufunc)
@@ -75,8 +96,8 @@ def _unordered(nest: Nest) -> Assembler:
     return build
 
 
-def _in_order(nest: Nest) -> Assembler:
-    """Sorted coordinates are already a tensor: COO, or with positions for the first level."""
+def _in_order(nest: Nest) -> _Build:
+    """For sorted entries, which are already a tensor: COO, or with a dense first level."""
     wanted, dense_first = nest.target.format, nest.assembly.dense_first
     order = [nest.target.indices.index(index) for index in nest.assembly.indices]
     format = coordinate_format(order, dense_first, wanted.fill)

@@ -37,7 +37,7 @@ def warmed(source, **inputs):
     kernel = snb.kernel(source)
     for _ in range(3):
         kernel(**inputs)
-    assert any(replay(inputs) is not NotImplemented for replay in kernel._caller.replays)
+    assert any(entry(inputs) is not NotImplemented for entry in kernel._dispatcher.fast_entries)
     return kernel
 
 
@@ -187,7 +187,7 @@ def test_a_declared_fill_follows_changing_inputs():
         kernel(W=W, d=d)
 
 
-def test_unsorted_rows_get_a_replay_too():
+def test_unsorted_rows_get_a_fast_entry_too():
     A = sparse.csr_array(([1.0, 2, 3], [1, 0, 1], [0, 3, 3]), shape=(2, 2))
     kernel = warmed("Z(i,j) = A(i,j) * A(i,j) * 2", A=A)
     np.testing.assert_array_equal(kernel(A=A).toarray(), [[8, 32], [0, 0]])

@@ -1,0 +1,213 @@
+"""Runs a program on any operands, one step at a time. This is the general entry to a kernel.
+
+It plans the whole program, lists the steps, and makes each step's lines into a function when it
+first meets that step. Whatever is wrong with a call gets its error message here.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sparsenb.compiler.kernels import CompiledNest, Compiler
+from sparsenb.execution.binding import Variables
+from sparsenb.execution.operands.taking import diagnose
+from sparsenb.execution.steps import (
+    Assign,
+    Compute,
+    PythonWriter,
+    RunStep,
+    TensorCode,
+    Validate,
+    list_steps,
+)
+from sparsenb.notation.subscript import Index
+from sparsenb.planning.plan import Sizes
+from sparsenb.planning.program import KEPT_VARIANTS, SizedPlan, plan_program
+from sparsenb.storage.stored import Stored
+from sparsenb.support.errors import CorruptOperand, OutOfRange, SparseError
+
+_HUGE = 2.0**100  # ten smaller numbers can be multiplied without overflow
+
+# Runs one nest on a number of threads and its arguments, and returns the function's results.
+Execute = Callable[[CompiledNest, int, list[Any]], Sequence[Any]]
+# Is told of each step and the tensor that it made, while the step's operands are still in place.
+Watch = Callable[[RunStep, Stored], None]
+
+
+def natively(compiled: CompiledNest, threads: int, arguments: list[Any]) -> Sequence[Any]:
+    """The `Execute` that runs machine code."""
+    results = compiled.part.stages.native.call(threads, *arguments)
+    if results is NotImplemented:
+        raise _changed_operand()
+    return results if isinstance(results, tuple) else [results]
+
+
+class Schedule:
+    """A program's steps for one choice of plans, and the functions generated from them."""
+
+    def __init__(self, compiler: Compiler, plans: Sequence[SizedPlan], inputs: Variables) -> None:
+        self.compiler = compiler
+        self.plans = [sized.plan for sized in plans]
+        sparse = [name for name, stored in inputs.stored.items() if stored.format.is_sparse]
+        self.steps = list(list_steps(self.plans, sparse))
+        self._reads = {step: _names_read(step) for step in self.steps}
+        self._functions: dict[Hashable, tuple[Callable[..., Any], CompiledNest | None]] = {}
+
+    def compile(self, step: Compute, tensors: Mapping[str, Stored]) -> CompiledNest:
+        return self.compiler.compile(step.statement, step.nest, step.layouts(tensors))
+
+    def function(
+        self, step: RunStep, tensors: Mapping[str, Stored], indices: Mapping[Index, int]
+    ) -> tuple[Callable[..., Any], CompiledNest | None]:
+        """The step's function for these operands' index types, and its compiled nest if any."""
+        key: list[Any] = [step]
+        for name in self._reads[step]:
+            if (stored := tensors[name]).format.is_sparse:
+                key += [stored.canonical, *[array.dtype for array in stored.arrays]]
+        if not (found := self._functions.get(tuple(key))):
+            found = self._functions[tuple(key)] = self._generate(step, tensors, indices)
+        return found
+
+    def _generate(
+        self, step: RunStep, tensors: Mapping[str, Stored], indices: Mapping[Index, int]
+    ) -> tuple[Callable[..., Any], CompiledNest | None]:
+        """Puts the step's lines behind some that look up its operands and extents."""
+        code, compiled, names = PythonWriter(), None, self._reads[step]
+        if isinstance(step, Compute):
+            compiled = self.compile(step, tensors)
+            names = [*names, *(p.name for p in compiled.parameters if p.kind == "integer")]
+        for name in names:
+            stored, variable = tensors[name], code.assign(f"tensors[{code.constant(name)}]")
+            shape = [f"{variable}.shape[{axis}]" for axis in range(len(stored.shape))]
+            code.tensors[name] = TensorCode.of_stored(
+                variable, stored.format, shape, stored.canonical
+            )
+        code.extents = {index: f"extents[{code.constant(index)}]" for index in indices}
+        if isinstance(step, Compute):
+            assert compiled
+            made = step.write(code, compiled, "nest")
+        else:
+            made = step.write(code)
+        body = [*code.lines, f"return {made.stored}"]
+        return code.function("tensors, extents, threads, nest", body), compiled
+
+
+def _names_read(step: RunStep) -> list[str]:
+    if isinstance(step, Compute):
+        return list(step.nest.operands)
+    return [step.name if isinstance(step, Validate) else step.source]
+
+
+class Executor:
+    """Plans calls of one program, and keeps a schedule for each choice of plans."""
+
+    def __init__(self, compiler: Compiler) -> None:
+        self.compiler = compiler
+        self._schedules: dict[tuple[int, ...], Schedule] = {}
+
+    def plan(
+        self, inputs: Variables, revised: Mapping[int, Sizes], sized: bool = True
+    ) -> tuple[list[SizedPlan], Schedule]:
+        """Unless `sized`, the inputs only stand for formats and types."""
+        compiler, sizes = self.compiler, inputs.sizes() if sized else None
+        plans = plan_program(compiler.program, compiler.planner, inputs.types(), sizes, revised)
+        key = tuple([id(each.plan) for each in plans])  # the schedule keeps those plans alive
+        if not (schedule := self._schedules.get(key)):
+            if len(self._schedules) >= KEPT_VARIANTS:
+                self._schedules.clear()
+            schedule = self._schedules[key] = Schedule(compiler, plans, inputs)
+        return plans, schedule
+
+
+class Execution:
+    """One call of a program. The interpreter can `execute` its nests in place of machine code.
+
+    While it runs, `tensors` has every tensor's value, and `extents` those of the statement at hand.
+    `nests` has the compiled nest that each `Compute` step has called.
+    """
+
+    def __init__(
+        self, executor: Executor, inputs: Variables, threads: int, execute: Execute | None = None
+    ) -> None:
+        self.executor = executor
+        self.program = executor.compiler.program
+        self.inputs = inputs
+        self.threads = threads
+        self.execute = execute
+        self.tensors = dict(inputs.stored)
+        self.extents: Mapping[Index, int] = {}
+        self.nests: dict[RunStep, CompiledNest] = {}
+        self._revised: dict[int, Sizes] = {}
+        self.plans, self.schedule = executor.plan(inputs, self._revised)
+
+    def run(self, watch: Watch | None = None) -> dict[str, Stored]:
+        """Runs the steps, and returns each result's final value."""
+        position = 0
+        start, before = 0, self.inputs.stored  # where the statement at hand began, and with what
+        while position < len(self.schedule.steps):
+            step = self.schedule.steps[position]
+            try:
+                made = self._run_step(step)
+            except OutOfRange:
+                position, self.tensors = start, dict(before)
+                self._plan_again(step.statement)
+                continue
+            if watch:
+                watch(step, made)
+            self.tensors[step.name] = made
+            position += 1
+            if isinstance(step, Assign):  # the statement's temporaries die here
+                before = {n: t for n, t in self.tensors.items() if n in self.program.mentions}
+                start, self.tensors = position, dict(before)
+        return {name: self.tensors[name] for name in self.program.results}
+
+    def _run_step(self, step: RunStep) -> Stored:
+        self.extents = self.plans[step.statement].extents
+        function, compiled = self.schedule.function(step, self.tensors, self.extents)
+        nest = None
+        if compiled:
+            self.nests[step] = compiled
+            nest = partial(self._call, compiled) if self.execute else compiled.native
+        try:
+            made = function(self.tensors, self.extents, self.threads, nest)
+        except CorruptOperand as error:
+            (name,) = error.args
+            raise diagnose(name, self.tensors[name]) from None
+        if made is NotImplemented:
+            raise _changed_operand()
+        return made
+
+    def _call(self, compiled: CompiledNest, threads: int, *arguments: Any) -> Any:
+        """Calls `execute`, and returns its results as machine code would."""
+        assert self.execute
+        results = self.execute(compiled, threads, list(arguments))
+        return results[0] if len(results) == 1 else results
+
+    def _plan_again(self, number: int) -> None:
+        """Plans a statement more warily, once a regrouped product has left the range of floats.
+
+        If the data holds a NaN, that may be all that was seen. Otherwise nothing is regrouped.
+        """
+        sizes, names = self.plans[number].sizes, self.executor.compiler.planner.reads[number]
+        values = (self.tensors[name].values for name in names if name in self.tensors)
+        arrays = [array for array in values if array.dtype.kind in "fc"]
+        has_nan = not sizes.has_nan and any(np.isnan(array).any() for array in arrays)
+        if has_nan and not any((abs(array) > _HUGE).any() for array in arrays):
+            self._revised[number] = replace(sizes, has_nan=True)
+        else:
+            self._revised[number] = replace(sizes, extreme=True)
+        self.plans, self.schedule = self.executor.plan(self.inputs, self._revised)
+
+
+def run(
+    compiler: Compiler, inputs: Variables, threads: int, execute: Execute | None = None
+) -> dict[str, Stored]:
+    """Runs a program once, and returns each result's final value."""
+    return Execution(Executor(compiler), inputs, threads, execute).run()
+
+
+def _changed_operand() -> SparseError:
+    return SparseError("An operand changed its type or layout while the kernel was starting.")

@@ -1,0 +1,258 @@
+"""The steps that run a planned program. Each step writes its meaning as lines of Python.
+
+For `C(i,j) = A(i,j) + B(j,i)` on csr matrices, the list and its lines are roughly:
+
+    Validate B     b = canonical('B', B, threads)
+    Convert  B_t   t = convert(b, csc, threads)
+    Validate A     a = canonical('A', A, threads)
+    Compute  C     c = assemble(nest(threads, a.positions[1], ..., m, n), (m, n))
+    Assign   C
+
+`executor.py` makes a function of each step's lines, and `fast_entry.py` one of them all.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from sparsenb.compiler.kernels import CompiledNest
+from sparsenb.emission.parameters import Layout, Parameter
+from sparsenb.execution.assembling import assembler, store_result
+from sparsenb.execution.operands.converting import convert
+from sparsenb.execution.operands.taking import canonical
+from sparsenb.notation.subscript import Index
+from sparsenb.notation.tree import Access
+from sparsenb.planning.plan import Conversion, Nest
+from sparsenb.planning.statement import StatementPlan
+from sparsenb.storage.formats import Format, dense_format
+from sparsenb.storage.memory import memory_limit
+from sparsenb.storage.stored import Stored
+
+
+@dataclass(frozen=True)
+class TensorCode:
+    """Python expressions for a tensor's sizes, its arrays and its `Stored`.
+
+    Until it `is_canonical`, its index arrays are not trusted; `quick_check` may be a condition
+    under which they are canonical as they stand. `public` may be the value that a user would get.
+    """
+
+    format: Format
+    shape: list[str]
+    arrays: list[str]
+    stored: str
+    is_canonical: bool = True
+    quick_check: str = ""
+    public: str = ""
+
+    @staticmethod
+    def of_stored(
+        stored: str, format: Format, shape: list[str], is_canonical: bool = True
+    ) -> "TensorCode":
+        arrays = [f"{stored}.{role}[{depth}]" for role, depth in format.index_arrays]
+        values = f"{stored}.values" if shape else f"{stored}.values[()]"
+        return TensorCode(format, shape, [*arrays, values], stored, is_canonical)
+
+
+class PythonWriter:
+    """Writes a Python function line by line.
+
+    `tensors` and `extents` say how the lines so far spell each tensor and each index's extent.
+    A user's names and objects enter as constants, never as text.
+    """
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.constants: dict[str, Any] = {}
+        self.tensors: dict[str, TensorCode] = {}
+        self.extents: dict[Index, str] = {}
+        self._variables = 0
+
+    def constant(self, value: Any) -> str:
+        name = f"c{len(self.constants)}"
+        self.constants[name] = value
+        return name
+
+    def call(self, function: Callable[..., Any], *arguments: str) -> str:
+        return f"{self.constant(function)}({', '.join(arguments)})"
+
+    def assign(self, expression: str) -> str:
+        name = self._fresh()
+        self.lines.append(f"{name} = {expression}")
+        return name
+
+    def unpack(self, expression: str, count: int) -> list[str]:
+        names = [self._fresh() for _ in range(count)]
+        self.lines.append(f"[{', '.join(names)}] = {expression}")
+        return names
+
+    def guard(self, condition: str) -> None:
+        """Makes the function give up, by returning `NotImplemented`, unless the condition holds."""
+        line = f"if not ({condition}): return NotImplemented"
+        if line not in self.lines:
+            self.lines.append(line)
+
+    def function(self, parameters: str, body: Sequence[str]) -> Callable[..., Any]:
+        source = "\n ".join([f"def generated({parameters}):", *body])
+        exec(_compiled(source), self.constants)
+        return self.constants.pop("generated")
+
+    def _fresh(self) -> str:
+        self._variables += 1
+        return f"v{self._variables}"
+
+
+@lru_cache(maxsize=512)
+def _compiled(source: str) -> Any:
+    return compile(source, "<sparsenb steps>", "exec")
+
+
+@dataclass(frozen=True, eq=False)
+class Validate:
+    """Checks an input's index arrays, and sorts a copy of its entries if they need it."""
+
+    statement: int
+    name: str
+
+    def write(self, code: PythonWriter) -> TensorCode:
+        tensor = code.tensors[self.name]
+        if tensor.is_canonical:
+            return tensor
+        if tensor.quick_check:
+            code.guard(tensor.quick_check)
+            return replace(tensor, is_canonical=True)
+        checked = code.call(canonical, code.constant(self.name), tensor.stored, "threads")
+        return TensorCode.of_stored(code.assign(checked), tensor.format, tensor.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Convert:
+    """Copies the tensor `source` into another format."""
+
+    statement: int
+    name: str
+    source: str
+    format: Format
+    reason: str
+
+    def write(self, code: PythonWriter) -> TensorCode:
+        source = code.tensors[self.source]
+        copy = code.call(convert, source.stored, code.constant(self.format), "threads")
+        return TensorCode.of_stored(code.assign(copy), self.format, source.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Compute:
+    """Calls a loop nest, and assembles a tensor from the arrays that it returns."""
+
+    statement: int
+    name: str
+    nest: Nest
+
+    def layouts(self, tensors: Mapping[str, Stored]) -> tuple[Layout, ...]:
+        """What decides the nest's machine code, but is known only once its operands exist."""
+        return tuple(
+            Layout(tuple(array.dtype for array in stored.arrays[:-1]), not stored.canonical)
+            for stored in map(tensors.__getitem__, self.nest.operands)
+        )
+
+    def target_indices(self) -> list[Index]:
+        """The index whose extent is the target's size, for each dimension."""
+        return [self.nest.whole_index(subscript) for subscript in self.nest.target.subscripts]
+
+    def write(self, code: PythonWriter, compiled: CompiledNest, function: str) -> TensorCode:
+        """`function` is the expression for what runs the compiled nest."""
+        for split in self.nest.splits:
+            code.extents[split.block] = f"{code.extents[split.index]} // {split.size}"
+            code.extents[split.within] = str(split.size)
+        arrays = {name: _padded_arrays(code, code.tensors[name]) for name in self.nest.operands}
+        arguments = [_argument(code, parameter, arrays) for parameter in compiled.parameters]
+        outputs = code.assign(f"{function}({', '.join(['threads', *arguments])})")
+        code.guard(f"{outputs} is not NotImplemented")  # machine code checks its arguments' types
+        return self._assemble(code, outputs)
+
+    def _assemble(self, code: PythonWriter, outputs: str) -> TensorCode:
+        format, like = self.nest.target.format, self.nest.assembly.like
+        shape = [code.extents[index] for index in self.target_indices()]
+        sizes = f"({''.join(f'{size}, ' for size in shape)})"
+        pattern = code.tensors[like.name].stored if like else "None"
+        stored = code.call(assembler(self.nest), outputs, sizes, pattern, "threads")
+        if format.is_sparse:
+            return TensorCode.of_stored(code.assign(stored), format, shape)
+        # A dense output is used as it is, so its `Stored` is made only if a later line names it.
+        is_c_order = format.levels == dense_format(len(shape)).levels
+        return TensorCode(format, shape, [outputs], stored, public=outputs if is_c_order else "")
+
+
+@dataclass(frozen=True, eq=False)
+class Assign:
+    """Ends a statement: the tensor `source` becomes its result, in the result's format."""
+
+    statement: int
+    name: str
+    source: str
+    format: Format
+    result: Access
+
+    def write(self, code: PythonWriter) -> TensorCode:
+        source = code.tensors[self.source]
+        if source.format == self.format:
+            return source
+        copy = code.call(store_result, code.constant(self.result), source.stored, "threads")
+        return TensorCode.of_stored(code.assign(copy), self.format, source.shape)
+
+
+# Each step belongs to the statement with some number, and gives a value to the tensor `name`.
+RunStep = Validate | Convert | Compute | Assign
+
+
+def list_steps(plans: Sequence[StatementPlan], sparse_inputs: Collection[str]) -> Iterator[RunStep]:
+    """The program's steps in order. An input is validated just before that is first needed.
+
+    A nest that reads an operand `unordered` checks it as it reads, and needs no such step.
+    """
+    unchecked = set(sparse_inputs)
+    for number, plan in enumerate(plans):
+        for planned in plan.steps:
+            step: RunStep
+            if isinstance(planned, Conversion):
+                step = Convert(number, planned.name, planned.source, planned.format, planned.reason)
+                trusted = [planned.source]
+            else:
+                step = Compute(number, planned.name, planned)
+                trusted = [name for name in planned.operands if name not in planned.unordered]
+            yield from [Validate(number, name) for name in trusted if name in unchecked]
+            unchecked.difference_update(trusted)
+            yield step
+        yield Assign(number, plan.result.name, step.name, plan.result.format, plan.result)
+        unchecked.discard(plan.result.name)
+
+
+def _padded_arrays(code: PythonWriter, tensor: TensorCode) -> list[str]:
+    """The arrays to pass for an operand. Merges read element 0 even of an empty one."""
+    if not tensor.format.is_sparse or not tensor.is_canonical or tensor.quick_check:
+        return tensor.arrays  # it is not merged, or else its quick check found entries
+    stored = tensor.stored
+    padded = code.assign(f"{stored} if {stored}.values.size else {code.call(_padded, stored)}")
+    return TensorCode.of_stored(padded, tensor.format, tensor.shape).arrays
+
+
+def _padded(stored: Stored) -> Stored:
+    arrays = [array if array.size else np.zeros(1, array.dtype) for array in stored.arrays]
+    return Stored.from_arrays(stored.format, stored.shape, arrays)
+
+
+def _argument(code: PythonWriter, parameter: Parameter, arrays: Mapping[str, list[str]]) -> str:
+    match parameter.kind:
+        case "array":
+            return arrays[parameter.name][parameter.number]
+        case "extent":
+            return code.extents[parameter.name]
+        case "size":
+            return code.tensors[parameter.name].shape[parameter.number]
+        case "memory":
+            return code.call(memory_limit)
+    return code.tensors[parameter.name].arrays[0]  # a scalar

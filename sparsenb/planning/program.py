@@ -1,0 +1,116 @@
+"""Plans a whole program before any of it runs.
+
+The type and shape of each result follow from those of the inputs, so every statement can be
+planned, and its sizes checked, from the inputs alone.
+"""
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from itertools import takewhile
+from typing import NamedTuple
+
+from sparsenb.notation.program import Program
+from sparsenb.notation.sizes import Shapes, Sizer
+from sparsenb.notation.subscript import Index
+from sparsenb.notation.types import TensorType
+from sparsenb.planning.options import Options
+from sparsenb.planning.plan import Sizes
+from sparsenb.planning.statement import StatementPlan, plan_statement
+from sparsenb.storage.formats import Format
+
+NEVER_VAST = 2**16  # a dense array this long costs next to nothing
+SLACK = 4  # and so does one that is a few times the size of the program's data
+WIDE = 2**30  # a shorter index leaves 32-bit lanes two bits to tell merged operands apart
+KEPT_VARIANTS = 64  # plans for each statement
+
+
+class InputSizes(NamedTuple):
+    """The inputs' shapes, the values of those declared `int`, and their arrays' total length."""
+
+    shapes: Shapes
+    integers: Mapping[str, int]
+    data: int
+
+
+class SizedPlan(NamedTuple):
+    """A statement's plan, with the extents and the operands' shapes that it has in one call."""
+
+    plan: StatementPlan
+    sizes: Sizes
+    extents: Mapping[Index, int]
+    shapes: Shapes
+
+
+class Planner:
+    """Plans one program's statements, and caches each plan by its operands' types and `Sizes`."""
+
+    def __init__(self, program: Program, options: Options) -> None:
+        self.program = program
+        self.options = options
+        self.sizers = [Sizer(statement) for statement in program.statements]
+        self.plan = lru_cache(KEPT_VARIANTS * len(self.sizers))(self._plan)
+        # The names that each statement reads. An update reads its target, if that has a value.
+        self.reads = [
+            dict.fromkeys(a.name for a in (*s.expression.accesses, *[s.target] * bool(s.update)))
+            for s in program.statements
+        ]
+
+    def _plan(
+        self, number: int, types: tuple[tuple[str, TensorType], ...], sizes: Sizes
+    ) -> StatementPlan:
+        statement = self.program.statements[number]
+        declared = self.program.declaration(statement.target.name)
+        taken = self.program.mentions
+        return plan_statement(statement, dict(types), declared, sizes, self.options, taken)
+
+
+def plan_program(
+    program: Program,
+    planner: Planner,
+    input_types: Mapping[str, TensorType],
+    inputs: InputSizes | None,
+    revised: Mapping[int, Sizes],
+) -> list[SizedPlan]:
+    """A plan for each statement. Without `inputs`, there are no extents.
+
+    `revised` has, by number, the facts for any statement whose first plan failed on this data.
+    """
+    types, shapes = dict(input_types), dict(inputs.shapes if inputs else {})
+    data, plans = inputs.data if inputs else 0, []
+    for number, sizer in enumerate(planner.sizers):
+        target, extents = sizer.statement.target.name, {}
+        if inputs:
+            continues = sizer.statement.update and target in shapes
+            shape = shapes[target] if continues else program.declaration(target).shape
+            extents = sizer.extents(shapes, shape, inputs.integers)
+        sizes = revised.get(number) or _size_facts(sizer, extents, data)
+        operands = tuple([(name, types[name]) for name in planner.reads[number] if name in types])
+        plan = planner.plan(number, operands, sizes)
+        plans.append(SizedPlan(plan, sizes, extents, shapes))
+
+        result = plan.result
+        types[target] = TensorType(result.format, result.dtype)
+        if inputs:
+            shape = tuple([extents[index] for index in sizer.statement.target.indices])
+            shapes = shapes | {target: shape}
+            data += math.prod([shape[dimension] for dimension in dense_dimensions(result.format)])
+    return plans
+
+
+@lru_cache(maxsize=256)
+def dense_dimensions(format: Format) -> frozenset[int]:
+    """The dimensions above the first sparse level. They take memory however few entries there are.
+
+    That much of a result counts as data for later statements. Its entries are not yet known.
+    """
+    levels = takewhile(lambda level: not level.is_sparse, format.levels)
+    return frozenset(level.dimension for level in levels)
+
+
+def _size_facts(sizer: Sizer, extents: Mapping[Index, int], data: int) -> Sizes:
+    """What a plan may depend on: which indices are empty, and which far outgrow the data."""
+    empty = frozenset([index for index in sizer.reduced if extents.get(index) == 0])
+    limit = max(NEVER_VAST, SLACK * data)
+    vast = frozenset([index for index, extent in extents.items() if extent > limit])
+    return Sizes(empty, vast, max(extents.values(), default=0) >= WIDE, sizer.partial)
