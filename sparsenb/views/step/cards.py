@@ -140,7 +140,8 @@ class _Drawing:
         longest = max(len(array.label) for array in arrays)
         x = round(left + (longest * CHARACTER_WIDTH + _CUT) * bool(longest))
         for array in arrays:
-            self.canvas.text(x - _CUT, y + SIDE / 2, array.label, "snb-mono snb-hue snb-end")
+            if array.label:
+                self.canvas.text(x - _CUT, y + SIDE / 2, array.label, "snb-mono snb-hue snb-end")
             is_flat = len(array.shape) == 1 or not all(array.shape)
             y = (self._strip(array, x, y) if is_flat else self._grid(array, x, y)) + _BETWEEN
 

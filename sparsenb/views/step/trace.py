@@ -123,8 +123,9 @@ class Trace:
             tensor_figure(stored, name, self.scene.palette.of(name), width=_RESULT_WIDTH)
             for name, stored in self.results.items()
         ]
-        width = round(min(max(240, *(figure.width for figure in results)), _RESULT_WIDTH + 40))
-        frame = Frame(sentence, self._cards(self._inputs, WIDTH - width - GAP, self.results), width)
+        width = math.ceil(max(240, *(figure.width for figure in results)))
+        room = WIDTH - width - GAP if width < 0.65 * WIDTH else WIDTH  # else they go below
+        frame = Frame(sentence, self._cards(self._inputs, room, self.results), width)
         frame.results = results
         frame.points = self._counts().points if self._counts and self._budget >= 0 else {}
         for points in frame.points.values():
