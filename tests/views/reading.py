@@ -35,7 +35,8 @@ def _picture(svg):
     for node in svg.iter():
         tag, classes = node.tag.partition("}")[2], node.get("class", "")
         x, y, text = int(node.get("x", 0)), int(node.get("y", 0)), "".join(node.itertext())
-        if tag == "rect" and node.get("height") == str(SIDE) and "snb-wire" not in classes:
+        is_cell = tag == "rect" and not re.search("snb-wire|snb-solid", classes)
+        if is_cell and node.get("height") == str(SIDE):
             latest = x, y, int(node.get("width"))
             cells[label][latest] = ""
         elif tag == "text" and "snb-digits" in classes:

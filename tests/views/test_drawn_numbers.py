@@ -53,7 +53,7 @@ def check_storage(case, session):
         operand, arrays = case.operands[name], level_arrays(session.stored[name])
         if sparse.issparse(operand.value) and not operand.declaration:
             arrays |= scipy_arrays(operand.value)
-        assert_drawn(picture, operand.array, arrays)
+        assert_drawn(picture, operand.array, session.stored[name], arrays)
         for label in arrays if operand.stored is not None else ():
             assert len(picture.arrays.get(label, ())) == len(arrays[label]) or (
                 len(arrays[label]) > 128
@@ -73,7 +73,7 @@ def check_step(case, session):
         np.testing.assert_array_equal(to_dense(stored[name]), part)
         inputs[name] = snb.Tensor.wrap(stored[name])
         if name not in kernel.program.results:
-            unchanged[name] = part, level_arrays(stored[name])
+            unchanged[name] = part, stored[name]
     for at in Random(case.seed).sample(range(len(trace) - 1), min(len(trace) - 1, 12)):
         check_frame(trace.frame(at), unchanged)
     results = kernel(**inputs)
@@ -82,23 +82,22 @@ def check_step(case, session):
         traced = to_dense(trace.results[name])
         np.testing.assert_allclose(traced, dense(result), rtol=1e-4, atol=1e-5)
         assert picture.name == name
-        assert_drawn(picture, traced, level_arrays(trace.results[name]))
+        assert_drawn(picture, traced, trace.results[name])
 
 
 def check_frame(html, unchanged):
     """The operands' cards have their data, and the narration agrees with every card."""
     drawn = {picture.name: picture for picture in pictures(html)}
     for name in drawn.keys() & unchanged.keys():
-        array, arrays = unchanged[name]
         if "held transposed" not in drawn[name].words:
-            assert_drawn(drawn[name], array, arrays)
+            assert_drawn(drawn[name], *unchanged[name])
     told = Markup(re.search(r"</b>(.*?)</div>", html, re.DOTALL)[1]).striptags()
     last = {array: (place, value) for array, place, value in ELEMENT.findall(told)}
     for array, (place, value) in last.items():
         name, _, label = array.partition(".")
         place = tuple(map(int, place.split(",")))
         if label and name in unchanged:
-            assert spells(value, unchanged[name][1][label][place]), told
+            assert spells(value, level_arrays(unchanged[name][1])[label][place]), told
         cells = drawn[name].arrays.get(label, {}) if name in drawn else {}
         text = cells.get((0, *place)[-max(len(place), 2) :])
         assert text or not cells or " more" in told, f"out of sight: {told}"
@@ -112,16 +111,16 @@ def check_code(compilation, random):
         assert text.splitlines() == compilation.text(stage).splitlines()
 
 
-def assert_drawn(picture, array, arrays):
+def assert_drawn(picture, array, stored, arrays=None):
     """Every cell exists, and has the right number. Only an absent entry may be blank."""
     for label, cells in picture.arrays.items():
-        data = arrays[label] if label else array
+        data = (arrays or level_arrays(stored))[label] if label else array
         for place, text in cells.items():
             value = np.atleast_2d(data)[place]
             if text:
                 assert spells(text, value), (picture.name, label, place, text, value)
             else:
-                assert not label and (value == 0 or "fill=" in picture.words)
+                assert not label and np.array_equal(value, stored.format.fill, equal_nan=True)
 
 
 def level_arrays(stored):

@@ -149,3 +149,13 @@ def test_a_narrow_card_still_says_that_it_is_transposed():
     trace = Trace(*staged(f"R(i,j) = {' + '.join(f'{n}(i,j)' for n in inputs)}", inputs))
     (card,) = (card for card in pictures(trace.frame(-2)) if card.name == "F")
     assert "held transposed" in card.words
+
+
+@pytest.mark.parametrize("taps", [2, 8])
+def test_a_window_has_room_for_a_whole_filter(taps):
+    image, w = np.arange(900.0).reshape(30, 30), np.ones((taps, taps))
+    trace = Trace(*staged("Y(i,j) = X(i+k,j+l) * w(k,l)", {"X": image, "w": w}))
+    result = to_dense(trace.results["Y"])
+    expected = np.lib.stride_tricks.sliding_window_view(image, w.shape).sum((2, 3))
+    assert min(result.shape) > 2
+    assert np.array_equal(result, expected[: len(result), : result.shape[1]])

@@ -87,16 +87,18 @@ class ShapeSolver:
     def _defaults(self) -> Iterator[tuple[Hashable, int]]:
         sides = _SIDES.get(max(map(self.program.rank, self.program.mentions)), (2,))
         indices = [(n, index) for n, sizer in enumerate(self.sizers) for index in sizer.indices]
+        # The `k` of `x(i+k) * w(k)` is short, unless the length of `w` is given.
         windows = {
-            self.sets[number, use.subscript.plain]
+            self.sets[number, use.subscript.plain]: self.fixed.get(
+                self.sets[self.seen[number][use.access.name][use.axis]], min(_WINDOW, sides[0])
+            )
             for number, sizer in enumerate(self.sizers)
             for use in sizer.uses
             if use.subscript.plain in sizer.partial and use.subscript.plain in sizer.reduced
         }
         running = dict.fromkeys(self.sets[index] for index in indices)
         for place, root in enumerate(running):
-            side = min(_WINDOW, sides[0]) if root in windows else sides[place % len(sides)]
-            yield root, self._rounded(root, side)
+            yield root, self._rounded(root, windows.get(root, sides[place % len(sides)]))
         for root in set(self.sets.values()) - running.keys():
             yield root, self._rounded(root, 1)  # `fit` makes it as long as its subscripts reach
 
