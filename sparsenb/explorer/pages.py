@@ -18,6 +18,7 @@ from sparsenb.views.code import code_view
 from sparsenb.views.failures import html_or_failure
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import page, render
+from sparsenb.views.storage.provenance import copies, reads_as_it_is
 
 MOST_BYTES = 230_000  # of the views; the rest of a page takes far less than 70 KB
 _SECONDS_ALONE, _SECONDS_BEHIND_A_WIDGET = 10.0, 1.0  # of processor time, for drawing the views
@@ -136,10 +137,12 @@ def _what_matters(view: str, session: Session, baseline: Session | None) -> obje
     if view == "Compare":
         return baseline.cell()
     try:
-        shared = [d for d in session.scene.compilation.decisions if d.outcome == "threads"]
+        scene = session.scene
+        shared = [d for d in scene.compilation.decisions if d.outcome == "threads"]
+        reads = tuple((reads_as_it_is(scene, n), *copies(scene, n)) for n in session.operands())
     except Exception:  # its views will say why
         return session.cell()
-    return baseline.cell(), *((getattr(d.subject, "indices", ()), d.reason) for d in shared)
+    return baseline.cell(), reads, *((getattr(d.subject, "indices", ()), d.reason) for d in shared)
 
 
 def _drawn(view: str, session: Session, earlier: EarlierResults) -> Markup:

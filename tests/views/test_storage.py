@@ -7,6 +7,9 @@ from scipy import sparse
 
 import sparsenb as snb
 from sparsenb.execution.binding import bind
+from sparsenb.explorer.drawing import draw_storage
+from sparsenb.explorer.kernel_session import kernel_session
+from sparsenb.explorer.pages import Page
 from sparsenb.views.storage.picture import tensor_figure
 from sparsenb.views.storage.view import storage_view
 from tests.views.pictures import staged, words
@@ -106,3 +109,11 @@ def test_a_gap_in_a_long_array_is_counted_and_has_no_cell():
     cells = pictures(html)[0].arrays["values"]
     assert all(text == str(at) for (_, at), text in cells.items()) and (0, 999) in cells
     assert f"⋯ {1000 - len(cells)} more ⋯" in words(html)
+
+
+def test_a_saved_page_says_what_each_strategy_reads():
+    kernel = snb.kernel("A: csr\nB: csc\nC(i,j) = A(i,k) * B(k,j)", threads=1)
+    session = kernel_session(kernel, None)
+    drawn = {draw_storage(variant) for variant in session.variants().values()}
+    page = Page(session, None).html
+    assert len(drawn) > 1 and all(html in page for html in drawn)

@@ -49,6 +49,11 @@ def provenance(
     order = stored.format.dimension_order
     if stored.format.plain and list(order) != sorted(order):
         yield "It is held in Fortran order, in which the first subscript moves fastest."
+    yield from copies(scene, name)
+
+
+def copies(scene: Scene, name: str) -> Iterator[str]:
+    """A sentence for each copy of the operand that the plan converts to another format."""
     for step in (step for plan in scene.compilation.plans for step in plan.steps):
         if isinstance(step, Conversion) and step.source == name:
             yield f"The loops read `{step.name}`, a copy as `{format_name(step.format)}`."
