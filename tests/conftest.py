@@ -4,7 +4,32 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from sparsenb.compiler import pipeline
+from sparsenb.ir.verifier import VerificationError, verify
 from tests.helpers import require_program, run_mlir_opt
+
+
+@pytest.fixture(scope="session", autouse=True)
+def verify_after_every_pass():
+    """Whatever any test compiles is verified each time that a pass changes it."""
+    run_pass = pipeline.run_pass
+
+    def run_and_verify(step, units, settings):
+        done = run_pass(step, units, settings)
+        functions = [unit.function for unit in done]
+        # The first passes may work in place, on IR that nothing has verified yet.
+        known = [] if step in pipeline.PIPELINE[:2] else [unit.function for unit in units]
+        try:
+            for function in functions:
+                if function not in known:
+                    verify(function, functions)
+        except VerificationError as error:
+            raise VerificationError(f"After the pass {step.name}: {error}") from None
+        return done
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pipeline, "run_pass", run_and_verify)
+        yield
 
 
 @pytest.fixture(scope="session")

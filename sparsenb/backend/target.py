@@ -1,4 +1,4 @@
-"""The processors that code is generated for, and what a vectorizer needs to know of them."""
+"""The processors that code is generated for, each with its features and tuning figures."""
 
 import os
 from dataclasses import dataclass
@@ -7,23 +7,19 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from sparsenb.support.errors import SparseError
+from sparsenb.support.hardware import Hardware, Tuning
 from sparsenb.support.process import USING_LLVM
 
 _X86, _ARM = "x86_64", "aarch64"
 
 
 @dataclass(frozen=True)
-class Target:
-    """Any vector operation compiles for any target; the facts only say which ones are fast."""
+class Target(Hardware):
+    """A processor as LLVM names it, with the facts about it that guide the passes."""
 
     architecture: str
     cpu: str
     features: str = ""
-    vector_bits: int = 128
-    has_masks: bool = False  # masked loads and stores are single instructions
-    has_packing: bool = False  # lanes are compressed and expanded in one instruction
-    has_matching: bool = False  # and so are those found that two registers have in common
-    has_float_select: bool = False  # an integer condition can pick a float without a branch
 
     @property
     def is_native(self) -> bool:
@@ -34,11 +30,19 @@ class Target:
         return _host_triple() if self.is_native else f"{self.architecture}-linux-gnu"
 
 
+_AVX512_TUNING = Tuning(jam_factor=4)
+
 TARGETS = {
     "x86-64": Target(_X86, "x86-64"),
-    "x86-64-v3": Target(_X86, "x86-64-v3", "", 256, has_masks=True),
+    "x86-64-v3": Target(_X86, "x86-64-v3", vector_bits=256, has_masks=True),
     "x86-64-v4": Target(
-        _X86, "x86-64-v4", "", 512, has_masks=True, has_packing=True, has_float_select=True
+        _X86,
+        "x86-64-v4",
+        vector_bits=512,
+        has_masks=True,
+        has_packing=True,
+        has_float_select=True,
+        tuning=_AVX512_TUNING,
     ),
     "aarch64": Target(_ARM, "generic", "+neon", has_float_select=True),
 }
@@ -64,11 +68,12 @@ def host_target() -> Target:
         _host_architecture(),
         name,
         features.flatten(),
-        bits,
+        vector_bits=bits,
         has_masks=avx2,
         has_packing=bool(features.get("avx512vl")),
         has_matching=bool(features.get("avx512vp2intersect")),
         has_float_select=avx512 or _host_architecture() != _X86,
+        tuning=_AVX512_TUNING if avx512 else Tuning(),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sparsenb.compiler.lattices import LatticePoint, lattice_of
-from sparsenb.compiler.stages import Stages
+from sparsenb.compiler.pipeline import Stages
 from sparsenb.ir.core import Block, Function, LoopLabel, Op
 from sparsenb.ir.listing import Line, Listing
 from sparsenb.ir.mlir.printer import print_mlir
@@ -41,15 +41,22 @@ class Loop:
 class Part:
     """One compiled function: a planned `nest`, or a user's loops.
 
-    `sequential` is the IR before any loop was made parallel, and `listed` the IR after, with the
-    loops that users see.
+    `decisions` are those about the loops that users see, and not about how they really run.
     """
 
-    sequential: Function
-    listed: Function
     stages: Stages
     decisions: Sequence[Decision]
     nest: Nest | None = None
+
+    @property
+    def sequential(self) -> Function:
+        """The IR before any loop is made parallel."""
+        return self.stages.at("sequential")[0]
+
+    @property
+    def listed(self) -> Function:
+        """The IR with the loops that users see, parallel ones included."""
+        return self.stages.at("listed")[0]
 
 
 @dataclass(eq=False)
@@ -73,7 +80,9 @@ class Compilation:
 
     @cached_property
     def decisions(self) -> list[Decision]:
-        made = (d for part in self.parts for d in (*part.decisions, *part.stages.decisions))
+        made: list[Decision] = []
+        for part in self.parts:
+            made += [*part.decisions, *part.stages.decisions("lowered", "vectorized")]
         return [*made, *self.mlir_notes()]
 
     def loop_tree(self, part: Part) -> tuple[Loop, ...]:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from sparsenb.compiler.compilation import Part
-from sparsenb.compiler.stages import Stages
+from sparsenb.compiler.pipeline import Settings, Stages
 from sparsenb.emission.nest import emit_nest
 from sparsenb.emission.parameters import Layout, Parameter
 from sparsenb.notation.parsing.reader import read_program
@@ -18,8 +18,6 @@ from sparsenb.planning.plan import Nest
 from sparsenb.planning.program import KEPT_VARIANTS, Planner
 from sparsenb.planning.reasons import explain_nest
 from sparsenb.support.errors import SparseError, did_you_mean
-from sparsenb.transforms.cleanup.simplify import simplify
-from sparsenb.transforms.parallel.strategies import apply_strategy
 
 KEPT_KERNELS = 128
 
@@ -59,10 +57,15 @@ class Compiler:
         """Compiles a nest of statement `number`. `layouts` follow `nest.operands`."""
         name = f"compute_{nest.name}" + (f"_{number + 1}" if self.program.statements[1:] else "")
         emitted = emit_nest(nest, dict(zip(nest.operands, layouts)), name, self.options.is_auto)
-        sequential = simplify(emitted.function)
-        parallel, chosen = apply_strategy(sequential, self.options.strategy, nest.target.is_sparse)
-        decisions = [*explain_nest(nest), *emitted.decisions, *chosen]
-        part = Part(sequential, parallel, Stages(parallel, self.options.vectorize), decisions, nest)
+        settings = Settings(
+            "notation",
+            self.options.vectorize,
+            strategy=self.options.strategy,
+            sparse_result=nest.target.is_sparse,
+        )
+        stages = Stages(emitted.function, settings)
+        decisions = [*explain_nest(nest), *emitted.decisions, *stages.decisions("listed")]
+        part = Part(stages, decisions, nest)
         return CompiledNest(nest, part, emitted.parameters)
 
     def _check_indices(self) -> None:

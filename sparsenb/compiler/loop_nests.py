@@ -1,28 +1,15 @@
-"""A user's loop nest on its way to machine code.
-
-    affine            sequential loops that carry scalars
-    affine-parallel   the loops that may be are parallel
-    parallel          subscripts and Python's integers are checked, and loops fuse into bands
-
-From there on it takes the same stages as a sparse kernel.
-"""
+"""Compiles a user's Python loops: translates them to IR, and sends that down the pipeline."""
 
 from dataclasses import dataclass
 
-from sparsenb.analysis.affine.nests import Nests
 from sparsenb.compiler.affine_differences import affine_notes
 from sparsenb.compiler.affine_printer import print_affine
 from sparsenb.compiler.compilation import Compilation, Part
-from sparsenb.compiler.stages import Stages
+from sparsenb.compiler.pipeline import Settings, Stages
 from sparsenb.pyloops.scope import Scope
 from sparsenb.pyloops.signature import Parameter
 from sparsenb.pyloops.translate import Returns, translate
-from sparsenb.transforms.checks.overflow import check_overflow
-from sparsenb.transforms.checks.subscripts import check_subscripts
-from sparsenb.transforms.cleanup.dead_code import remove_dead_code
-from sparsenb.transforms.cleanup.simplify import simplify
-from sparsenb.transforms.parallel.affine import LoopOptions, parallelize
-from sparsenb.transforms.parallel.bands import fuse_bands
+from sparsenb.transforms.parallel.affine import LoopOptions
 
 
 @dataclass(frozen=True)
@@ -36,25 +23,18 @@ class Signature:
 def compile_loops(
     scope: Scope, signature: Signature, options: LoopOptions
 ) -> tuple[Compilation, Returns]:
-    """Machine code is made when it is first asked for."""
-    sequential, returns = translate(scope, signature.parameters)
-    # An unused load can still be out of range, and reasons speak of the loops' own variables.
-    keep = [op for op in sequential.walk() if op.name == "load" or "loop_variable" in op.attrs]
-    remove_dead_code(sequential, keep)
-    arguments = zip(sequential.arguments, signature.parameters)
+    """The compilation, and how to read its results. Machine code is made when first asked for."""
+    function, returns = translate(scope, signature.parameters)
+    arguments = zip(function.arguments, signature.parameters)
     large = {argument.name for argument, parameter in arguments if parameter.large}
-    overlap = bool(signature.overlapping)
-
-    listed, decisions = parallelize(Nests(sequential, large), options, signature.overlapping)
-    checked = check_subscripts(check_overflow(listed, large), large)
-    parallel, bands = fuse_bands(simplify(checked, overlap))
-
-    stages = Stages(parallel, arguments_overlap=overlap)
+    overlapping = signature.overlapping
+    settings = Settings("python", loop_options=options, large=large, overlapping=overlapping)
+    stages = Stages(function, settings)
+    part = Part(stages, stages.decisions("listed", "parallel"))
     printers = {
-        "affine": lambda: print_affine(sequential, large),
-        "affine-parallel": lambda: print_affine(listed, large),
+        "affine": lambda: print_affine(part.sequential, large),
+        "affine-parallel": lambda: print_affine(part.listed, large),
     }
-    part = Part(sequential, listed, stages, [*decisions, *bands])
     compilation = Compilation(
         scope.source.text,
         [part],

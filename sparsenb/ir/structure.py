@@ -1,6 +1,6 @@
 """Names for the operands of the operations that have several groups of them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sparsenb.ir.core import Block, Op, Value
 
@@ -22,6 +22,16 @@ def loop_ranges(loop: Op) -> list[Range]:
 def initial_values(loop: Op) -> list[Value]:
     start = 3 * len(loop_ranges(loop))
     return loop.operands[start : start + len(loop.results)]
+
+
+def is_sparse_loop(op: Op) -> bool:
+    """Whether this is a `for` over the stored entries of a sparse level."""
+    return op.name == "for" and not op.attrs.get("dense", True)
+
+
+def label_and_brief(loop: Op) -> dict[str, Any]:
+    """The attributes of a loop that still matter once no pass will transform it."""
+    return {name: loop.attrs[name] for name in ("label", "brief") if name in loop.attrs}
 
 
 def successors(op: Op) -> list[tuple[Block, list[Value]]]:

@@ -18,15 +18,11 @@ from typing import Any
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Block, Function, Op, Value, block_like
 from sparsenb.ir.rewriter import Rewriter
+from sparsenb.ir.structure import label_and_brief
 
 
 def to_blocks(function: Function) -> Function:
     return _ToBlocks(Builder(function.name)).run(function)
-
-
-def _kept(loop: Op) -> dict[str, Any]:
-    """The attributes that a loop hands on to its branch."""
-    return {name: loop.attrs[name] for name in ("label", "brief") if name in loop.attrs}
 
 
 class _ToBlocks(Rewriter):
@@ -47,7 +43,7 @@ class _ToBlocks(Rewriter):
         self.jump(test, [lower, *initial])
         self.start(test)
         go = self.builder.op("lt", iv, upper)
-        self.branch(go, body, after, carried, **_kept(op), counted=True)
+        self.branch(go, body, after, carried, **label_and_brief(op), counted=True)
         self.start(body)
         yielded = self.inline(op.blocks[0], test.arguments)
         self.jump(test, [self.builder.add(iv, step), *yielded])
@@ -57,7 +53,7 @@ class _ToBlocks(Rewriter):
         self.jump(test, self.all_new(op.operands))
         self.start(test)
         go, *passed = self.inline(op.blocks[0], test.arguments)
-        self.branch(go, body, after, [*passed, *passed], **_kept(op))
+        self.branch(go, body, after, [*passed, *passed], **label_and_brief(op))
         self.start(body)
         self.jump(test, self.inline(op.blocks[1], body.arguments))
 

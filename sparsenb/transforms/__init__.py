@@ -1,1 +1,1 @@
-"""Rewrites from IR to IR: parallel loops, reduce blocks, checks and vector lanes."""
+"""The passes from IR to IR. `compiler.pipeline` lists them in order."""

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.compiler.stages import compile_routine
+from sparsenb.compiler.pipeline import compile_routine
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Value
 from sparsenb.ir.numerics import arithmetic

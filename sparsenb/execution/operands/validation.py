@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.compiler.stages import compile_routine
+from sparsenb.compiler.pipeline import compile_routine
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Value
 from sparsenb.ir.types import I32, INDEX, U8, U64, MemRef, scalar_type

@@ -1,4 +1,4 @@
-"""Removes what no effect and no result depends on.
+"""Dead code elimination: removes what no effect and no result depends on.
 
     s, t = for i carrying a, b:           s = for i carrying a:
       yield a + x[i], b * y[i]              yield a + x[i]
@@ -25,7 +25,7 @@ def remove_dead_code(function: Function, keep: Iterable[Op] = ()) -> None:
     """Changes `function` in place. The operations in `keep` stay, even if nothing uses them."""
     end = function.entry.terminator
     needs: defaultdict[Node, list[Node]] = defaultdict(list, {end: [*end.operands]})
-    _survey(function.entry, end, needs, end)
+    _record_needs(function.entry, end, needs, end)
     needs[end] += keep
     live: set[Node] = {end}
     pending = list(live)
@@ -35,6 +35,16 @@ def remove_dead_code(function: Function, keep: Iterable[Op] = ()) -> None:
                 live.add(needed)
                 pending.append(needed)
     _sweep(function.entry, live)
+
+
+def remove_dead_arithmetic(function: Function) -> Function:
+    """Removes dead code from a user's loops, in place, but keeps their loads and variables.
+
+    An unused load can still be out of range, and reasons speak of the loops' own variables.
+    """
+    keep = [op for op in function.walk() if op.name == "load" or "loop_variable" in op.attrs]
+    remove_dead_code(function, keep)
+    return function
 
 
 def _slots(op: Op) -> list[tuple[list[Any], int]]:
@@ -48,13 +58,13 @@ def _slots(op: Op) -> list[tuple[list[Any], int]]:
 
 
 def _carried(op: Op) -> list[tuple[list[Any], int]]:
-    """Likewise for the lists of block arguments."""
+    """The lists of block arguments that hold a value for each result, and where those start."""
     if op.name in ("for", "while"):
         return [(block.arguments, len(loop_ranges(op))) for block in op.blocks]
     return []
 
 
-def _survey(block: Block, parent: Node, needs: dict[Node, list[Node]], end: Op) -> None:
+def _record_needs(block: Block, parent: Node, needs: dict[Node, list[Node]], end: Op) -> None:
     """Records what each operation and value needs. The function's `end` needs every effect."""
     for op in block.ops[:-1]:
         needs[op].append(parent)
@@ -63,13 +73,13 @@ def _survey(block: Block, parent: Node, needs: dict[Node, list[Node]], end: Op) 
         if op.label or not (op.blocks or op.name in _REMOVABLE):
             needs[end].append(op)
         if op.blocks:
-            _survey_structured(op, needs, end)
+            _record_structured(op, needs, end)
         else:
             needs[op] += op.operands
 
 
-def _survey_structured(op: Op, needs: dict[Node, list[Node]], end: Op) -> None:
-    """A carried value's start, arguments, next value and result are kept or dropped together."""
+def _record_structured(op: Op, needs: dict[Node, list[Node]], end: Op) -> None:
+    """Records that a carried value's start, arguments, next value and result live together."""
     count, slots = len(op.results), _slots(op)
     starts = {id(values): start for values, start in slots}
     for values in (op.operands, *(block.terminator.operands for block in op.blocks)):
@@ -81,10 +91,10 @@ def _survey_structured(op: Op, needs: dict[Node, list[Node]], end: Op) -> None:
         for result, argument in zip(op.results, arguments[start:]):
             needs[argument].append(result)
     for block in op.blocks:
-        _survey(block, op, needs, end)
+        _record_needs(block, op, needs, end)
         for result, combining in zip(op.results, block.terminator.blocks):
             needs[result] += combining.terminator.operands
-            _survey(combining, result, needs, end)
+            _record_needs(combining, result, needs, end)
 
 
 def _sweep(block: Block, live: set[Node]) -> None:

@@ -1,35 +1,35 @@
 """Tidies structured IR, so that the passes that build it can stay naive.
 
-One copy folds constants, shares and hoists operations (see `placement`), and replaces carried
-values that need no loop. What that leaves unused is then removed (see `dead_code`).
+One copy of the function folds constants, shares and hoists operations (see `code_motion`), and
+replaces carried values that need no loop. What that leaves unused is then removed (see
+`dead_code`).
 """
 
 from collections.abc import Sequence
 
-from sparsenb.ir.core import Function, Op, Value, users
+from sparsenb.ir.core import Block, Function, Op, Value, users
 from sparsenb.ir.opcodes import ELEMENTWISE, LOOPS, READS, WRITES
 from sparsenb.ir.types import BOOL, MemRef, Scalar
+from sparsenb.transforms.cleanup.code_motion import HoistingRewriter
 from sparsenb.transforms.cleanup.dead_code import remove_dead_code
-from sparsenb.transforms.cleanup.placement import PlacingRewriter
-from sparsenb.transforms.cleanup.unchanged import Unchanged
 
 
 def simplify(function: Function, arguments_overlap: bool = False) -> Function:
-    """With `arguments_overlap`, a store to one argument may change what another one holds."""
+    """A tidier copy. With `arguments_overlap`, a store to one argument may change another."""
     simplified = _Simplifier(function, arguments_overlap).run(function)
     remove_dead_code(simplified)
     return simplified
 
 
-class _Simplifier(PlacingRewriter):
+class _Simplifier(HoistingRewriter):
     def __init__(self, function: Function, arguments_overlap: bool) -> None:
         super().__init__(function.name)
         overlapping = function.arguments if arguments_overlap else []
         self.written = _written(list(function.walk()), overlapping)
-        self.unchanged = Unchanged(function)
+        self.copies = _Copies(function)
 
     def new(self, old: Value) -> Value:
-        old = self.unchanged.original(old)
+        old = self.copies.original(old)
         if old not in self.mapping:
             self.mapping[old] = super().new(old)
         return self.mapping[old]
@@ -108,3 +108,49 @@ def _written(ops: list[Op], overlapping: Sequence[Value]) -> set[Value]:
             aliased.update(arrays)
             written.update(arrays if op.name == "launch" else ())
     return written | aliased if written & aliased else written
+
+
+class _Copies:
+    """Copy propagation: finds the results and carried values that equal a value from outside.
+
+    r = for i carrying a = x:           for i:
+      use(a)                              use(x)
+      yield a
+    use(r)                              use(x)
+    """
+
+    def __init__(self, function: Function) -> None:
+        self.same: dict[Value, Value] = {}
+        self.scan_block(function.entry)
+
+    def original(self, value: Value) -> Value:
+        while value in self.same:
+            value = self.same[value]
+        return value
+
+    def scan_block(self, block: Block) -> None:
+        """Scans each operation after those before it and those inside it."""
+        for op in block.ops:
+            if op.blocks and op.name != "reduce":
+                for inner in op.blocks:
+                    self.scan_block(inner)
+                self.scan(op)
+
+    def scan(self, op: Op) -> None:
+        ends = [block.terminator.operands for block in op.blocks]
+        if op.name == "if":
+            for result, then, otherwise in zip(op.results, *ends):
+                if self.original(then) is self.original(otherwise):
+                    self.same[result] = then
+        elif op.name == "for":
+            carried = op.blocks[0].arguments[1:]
+            for initial, following, *copies in zip(op.operands[3:], ends[0], carried, op.results):
+                self.scan_carried(initial, following, copies)
+        elif op.name == "while" and ends[0][1 : 1 + len(op.operands)] == op.blocks[0].arguments:
+            groups = op.blocks[0].arguments, op.blocks[1].arguments, op.results
+            for initial, following, *copies in zip(op.operands, ends[1], *groups):
+                self.scan_carried(initial, following, copies)
+
+    def scan_carried(self, initial: Value, following: Value, copies: list[Value]) -> None:
+        if self.original(following) in (self.original(initial), *copies):
+            self.same.update(dict.fromkeys(copies, initial))

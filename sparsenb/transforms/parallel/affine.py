@@ -8,7 +8,7 @@ As in MLIR's `affine.parallel`, a reduction starts from its neutral value, and t
 is folded in after the loop.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from sparsenb.analysis.affine.dependences import Dependences, Undecided
@@ -31,15 +31,15 @@ class LoopOptions:
 
 
 def parallelize(
-    nests: Nests, options: LoopOptions, overlapping: Sequence[str] = ()
+    function: Function, options: LoopOptions, large: Collection[str], overlapping: Sequence[str]
 ) -> tuple[Function, list[Decision]]:
     """`overlapping` names arguments that share memory, which keeps every loop sequential.
 
     A refusal's evidence is a `Dependence` or a `Spoiled`, and that of a loop with reductions,
     taken or not, is their list.
     """
-    rewriter = _Parallelizer(nests, options, overlapping)
-    return rewriter.run(nests.function), rewriter.decisions
+    rewriter = _Parallelizer(Nests(function, large), options, overlapping)
+    return rewriter.run(function), rewriter.decisions
 
 
 class _Parallelizer(DecidingRewriter):

@@ -1,4 +1,4 @@
-"""Fuses perfectly nested parallel loops into one band, reductions included.
+"""Bands: perfectly nested parallel loops as one `parallel` of several dimensions.
 
     r = parallel i in 0..n init(s)
       t = parallel j in 0..m init(0)              r = parallel (i, j) in 0..n, 0..m init(s)
@@ -13,14 +13,47 @@ from itertools import chain
 
 from sparsenb.ir.core import Function, LoopLabel, Op, Value, block_like, defined_inside
 from sparsenb.ir.opcodes import PURE
-from sparsenb.ir.rewriter import DecidingRewriter
+from sparsenb.ir.rewriter import DecidingRewriter, Rewriter
 from sparsenb.ir.structure import initial_values, loop_ranges
 from sparsenb.support.decisions import Decision
 from sparsenb.support.operators import OPERATORS
 
 
+def build_band(rewriter: Rewriter, loops: Sequence[Op]) -> tuple[LoopLabel, list[Value]]:
+    """Builds one `parallel` for nested loops, outermost first, and returns its label and results.
+
+    They are `parallel` loops, or tile loops that carry nothing. What stands between them moves into
+    the band's body.
+    """
+    builder, end = rewriter.builder, loops[-1].blocks[0].terminator
+    ivs, *bounds = zip(*(axis for loop in loops for axis in loop_ranges(loop)))
+    with builder.inside(block_like(ivs)) as body:
+        rewriter.mapping.update(zip(ivs, body.arguments))
+        for op in (op for loop in loops for op in loop.blocks[0].ops[:-1] if op not in loops):
+            rewriter.visit(op)
+        if end.name == "reduce":
+            rewriter.visit(end)
+        else:
+            builder.emit("reduce", kinds=())
+    labels = [loop.label for loop in loops if loop.label]
+    operands = rewriter.all_new(chain(*bounds, initial_values(loops[0])))
+    types, label = [result.type for result in loops[0].results], _band_label(labels)
+    band = builder.emit("parallel", operands, types, [body], label=label if labels else None)
+    return label, band.results
+
+
+def _band_label(labels: Sequence[LoopLabel]) -> LoopLabel:
+    is_tile = any(label.tile for label in labels)
+    return LoopLabel(
+        tuple(index for label in labels for index in label.indices),
+        (" and " if is_tile else " × ").join(label.driver for label in labels),
+        steps=tuple(step for label in labels for step in label.steps),
+        tile=is_tile,
+    )
+
+
 def fuse_bands(function: Function) -> tuple[Function, list[Decision]]:
-    """Each fused loop gets a "band" decision, whose evidence is the band's own label."""
+    """Makes a band of each perfect nest. A decision's evidence is the band's own label."""
     return _Fuser.apply(function)
 
 
@@ -31,30 +64,14 @@ class _Fuser(DecidingRewriter):
         loops, inside = [op], defined_inside(op)
         while inner := _only_child(loops[-1], inside):
             loops.append(inner)
-        return self.fuse(loops) if len(loops) > 1 else super().rewrite(op)
-
-    def fuse(self, loops: list[Op]) -> list[Value]:
-        outer, *_, innermost = loops
-        ivs, *bounds = zip(*(range_ for loop in loops for range_ in loop_ranges(loop)))
-        operands = self.all_new(chain(*bounds, initial_values(outer)))
-        with self.builder.inside(block_like(ivs)) as body:
-            self.mapping.update(zip(ivs, body.arguments))
-            for op in (op for loop in loops[:-1] for op in loop.blocks[0].ops[:-2]):
-                self.visit(op)
-            for op in innermost.blocks[0].ops:
-                self.visit(op)
-        types = [result.type for result in outer.results]
-        attrs = {**outer.attrs, "label": self.label([loop.label for loop in loops if loop.label])}
-        return self.builder.emit("parallel", operands, types, [body], **attrs).results
-
-    def label(self, labels: list[LoopLabel]) -> LoopLabel | None:
-        indices = tuple(index for label in labels for index in label.indices)
-        steps = tuple(step for label in labels for step in label.steps)
-        band = LoopLabel(indices, " × ".join(label.driver for label in labels), steps=steps)
-        name = f"({', '.join(indices)})"
+        if len(loops) == 1:
+            return super().rewrite(op)
+        band, results = build_band(self, loops)
+        name = f"({', '.join(band.indices)})"
         reason = f"The loops {name} are parallel and perfectly nested, so they form one band."
-        self.decisions += [Decision("band", label, name, reason, band) for label in labels]
-        return band if labels else None
+        for loop in loops:
+            self.decide("band", loop, name, reason, band)
+        return results
 
 
 def _only_child(loop: Op, inside_band: set[Value]) -> Op | None:

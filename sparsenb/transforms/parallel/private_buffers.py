@@ -18,10 +18,7 @@ from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.sweeps import sweep
 from sparsenb.ir.types import MemRef
-
-_WORK_PER_SHARE = 12_000  # below this, waking a thread costs more than it saves
-_WORK_PER_ELEMENT = 2  # what it costs to clear and combine one element of a copy
-_WORK_PER_ROW_ELEMENT = 8  # beside work on a matrix's rows, which lanes make cheaper than it looks
+from sparsenb.support.hardware import Tuning
 
 
 def can_privatize(loop: Op) -> bool:
@@ -30,14 +27,14 @@ def can_privatize(loop: Op) -> bool:
     return not loop.results and len(arrays) == 1 and all(s.attrs.get("combine") for s in stores)
 
 
-def privatize(rewriter: Rewriter, loop: Op, facts: Independence) -> Sequence[Value]:
+def privatize(rewriter: Rewriter, loop: Op, facts: Independence, tuning: Tuning) -> Sequence[Value]:
     b, store = rewriter.builder, facts.collisions[0].store
     shared, combine = store.operands[1], store.attrs["combine"]
     result = rewriter.new(shared)
     assert isinstance(result.type, MemRef)
     with b.at(housekeeping="private copies", tensor=store.origin.tensor):
         sizes = [b.dim(result, axis) for axis in range(result.type.rank)]
-        shares = named(_shares(rewriter, loop, sizes), "shares")
+        shares = named(_shares(rewriter, loop, sizes, tuning), "shares")
         copies = _allocate(b, result, [b.mul(b.sub(shares, 1), sizes[0]), *sizes[1:]], combine)
 
     old = loop.blocks[0]
@@ -60,10 +57,10 @@ def privatize(rewriter: Rewriter, loop: Op, facts: Independence) -> Sequence[Val
     return []
 
 
-def _shares(rewriter: Rewriter, loop: Op, sizes: Values) -> Value:
+def _shares(rewriter: Rewriter, loop: Op, sizes: Values, tuning: Tuning) -> Value:
     b = rewriter.builder
-    each = _WORK_PER_ELEMENT if len(sizes) == 1 else _WORK_PER_ROW_ELEMENT
-    cost = b.add(b.mul(b.combine("mul", sizes), each), _WORK_PER_SHARE)
+    each = tuning.work_per_vector_element if len(sizes) == 1 else tuning.work_per_matrix_element
+    cost = b.add(b.mul(b.combine("mul", sizes), each), tuning.work_per_share)
     worthwhile = b.add(b.op("div", estimate_work(b, loop, rewriter.new), cost), 1)
     return b.op("min", worthwhile, b.threads())
 

@@ -19,25 +19,29 @@ from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.support.decisions import Decision
+from sparsenb.support.hardware import Tuning
 from sparsenb.transforms.parallel import strategy_reasons as reasons
+from sparsenb.transforms.parallel.bands import build_band
 from sparsenb.transforms.parallel.private_buffers import can_privatize, privatize
 from sparsenb.transforms.parallel.reduce_blocks import to_parallel
-from sparsenb.transforms.parallel.tile_bands import to_band
 
 
 def apply_strategy(
-    function: Function, strategy: str, sparse_result: bool
+    function: Function, strategy: str, sparse_result: bool, tuning: Tuning
 ) -> tuple[Function, list[Decision]]:
     """A loop that could be parallel and is not keeps {independent}, for the vectorizer."""
-    rewriter = _Strategy(function, strategy, sparse_result)
+    rewriter = _Strategy(function, strategy, sparse_result, tuning)
     return rewriter.run(function), rewriter.decisions
 
 
 class _Strategy(DecidingRewriter):
-    def __init__(self, function: Function, strategy: str, sparse_result: bool) -> None:
+    def __init__(
+        self, function: Function, strategy: str, sparse_result: bool, tuning: Tuning
+    ) -> None:
         super().__init__(Builder(function.name))
         self.strategy = strategy
         self.sparse_result = sparse_result
+        self.tuning = tuning
         self.around: list[Op] = []
 
     def rewrite(self, op: Op) -> Sequence[Value]:
@@ -96,19 +100,25 @@ class _Strategy(DecidingRewriter):
 
     def parallel(self, loop: Op, facts: Independence) -> Sequence[Value]:
         if _is_tile(loop):
-            label = to_band(self, loop)
+            label, _ = build_band(self, _parallel_tiles(loop))
             self.decisions.append(Decision("parallel", label, "parallel", reasons.tiles(label)))
             return []
         if facts.collisions:
             self.decide(
                 "parallel", loop, "parallel", reasons.private(loop, facts), facts.collisions[0]
             )
-            return privatize(self, loop, facts)
+            return privatize(self, loop, facts, self.tuning)
         if not loop.results:
             self.decide("parallel", loop, "parallel", reasons.own_writes(loop, self.sparse_result))
             return to_parallel(self, loop, [])
         self.decide("parallel", loop, "parallel+reduce", reasons.reduces(facts), facts.reductions)
         return to_parallel(self, loop, facts.reductions)
+
+
+def _parallel_tiles(loop: Op) -> list[Op]:
+    """This tile loop, and those nested in it for as long as they are independent."""
+    inner = next(filter(_is_tile, loop.blocks[0].ops), None)
+    return [loop, *(_parallel_tiles(inner) if inner and independence(inner).holds else ())]
 
 
 def _is_tile(loop: Op) -> bool:

@@ -1,1 +1,1 @@
-"""Speeds up one thread's loops, with vector lanes, unrolling and prefetches."""
+"""Runs loops and merges on vector lanes."""

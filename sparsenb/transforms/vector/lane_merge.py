@@ -9,14 +9,13 @@ from sparsenb.ir.builder import Values
 from sparsenb.ir.core import Value
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import Vector
+from sparsenb.support.hardware import Hardware
 from sparsenb.transforms.vector.matching import common, tallied, tallied_in_common
 from sparsenb.transforms.vector.merge_bodies import all_at_once, one_by_one
 from sparsenb.transforms.vector.merge_steps import Layout, Piece, Step, Unread
 from sparsenb.transforms.vector.ordering import in_order
 from sparsenb.transforms.vector.sorting_network import HALF, LANES
 from sparsenb.transforms.vector.widen import horizontal
-
-_SKEW = 16  # past this ratio of lengths, skipping ahead beats reading everything
 
 
 def merge_reason(merge: LaneMerge) -> str:
@@ -29,18 +28,18 @@ def merge_reason(merge: LaneMerge) -> str:
     )
 
 
-def merge_on_lanes(rewriter: Rewriter, merge: LaneMerge, has_matching: bool) -> Values:
+def merge_on_lanes(rewriter: Rewriter, merge: LaneMerge, hardware: Hardware) -> Values:
     """What replaces the loop's results. Only those that the body carries are of any use."""
     b = rewriter.builder
     lengths = [b.sub(rewriter.new(w.last), rewriter.new(w.first)) for w in merge.walkers]
     needed = [lengths[number] for number in merge.loop.attrs["needs"]]
     is_even = b.truth(True)
     if needed:
-        limit = b.mul(b.add(b.combine("min", needed), 2), _SKEW)
+        limit = b.mul(b.add(b.combine("min", needed), 2), hardware.tuning.merge_max_skew)
         is_even = b.op("le", b.combine("add", lengths), limit)
     carried = b.if_(
         is_even,
-        lambda: _Loop(rewriter, merge, has_matching).build(),
+        lambda: _Loop(rewriter, merge, hardware).build(),
         lambda: rewriter.copy(merge.loop).results[len(lengths) : len(merge.loop.operands)],
     )
     return [*lengths, *carried]
@@ -58,9 +57,9 @@ def _layout(merge: LaneMerge) -> Layout:
 
 
 class _Loop:
-    def __init__(self, rewriter: Rewriter, merge: LaneMerge, has_matching: bool) -> None:
+    def __init__(self, rewriter: Rewriter, merge: LaneMerge, hardware: Hardware) -> None:
         self.rewriter = rewriter
-        self.has_matching = has_matching
+        self.hardware = hardware
         self.builder = rewriter.builder
         self.merge = merge
         self.lasts = [rewriter.new(walker.last) for walker in merge.walkers]
@@ -91,11 +90,12 @@ class _Loop:
         for walker, position, last in zip(self.merge.walkers, values, self.lasts):
             array = self.rewriter.new(walker.coordinates)
             operands.append(Unread(array, position, b.sub(last, position)))
-        step = Step(b, operands, self.run, self.has_matching)
+        step = Step(b, operands, self.run, self.hardware)
         results = _layout(self.merge)(step, values[len(operands) :])
         following = [b.add(unread.position, length) for unread, length in zip(operands, results)]
         return [*following, *results[len(operands) :]]
 
     def run(self, piece: Piece, carried: Values) -> Values:
-        run = all_at_once if self.merge.is_wide else one_by_one
-        return run(self.rewriter, self.merge, piece, carried)
+        if self.merge.is_wide:
+            return all_at_once(self.rewriter, self.merge, piece, carried, self.hardware.tuning)
+        return one_by_one(self.rewriter, self.merge, piece, carried)

@@ -67,7 +67,7 @@ def _places(step: Step, blocks: Sequence[Block], own: Block, shared: Value) -> V
     b, first = step.builder, blocks[0].coordinates
     if own is blocks[0]:
         return compress(b, iota(b, LANES, U32), shared)
-    if not step.has_matching:
+    if not step.hardware.has_matching:
         return compress(b, find(b, own.coordinates, first)[0], shared)
     # Lanes that match but are not taken, such as padding, come after those that count.
     wanted = first if len(blocks) == 2 else b.select(shared, first, PADDING)
@@ -75,6 +75,6 @@ def _places(step: Step, blocks: Sequence[Block], own: Block, shared: Value) -> V
 
 
 def _among(step: Step, keys: Value, table: Value) -> Value:
-    if not step.has_matching:
+    if not step.hardware.has_matching:
         return find(step.builder, table, keys)[1]
     return step.builder.emit("among", [keys, table], [Vector(BOOL, LANES)]).result

@@ -7,9 +7,10 @@ from sparsenb.ir.builder import Values
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import INDEX, Vector
+from sparsenb.support.hardware import Tuning
+from sparsenb.transforms.loops.prefetch import prefetch_stream
 from sparsenb.transforms.vector.masks import bits_of, count, first_lanes, low_bits
 from sparsenb.transforms.vector.merge_steps import Piece
-from sparsenb.transforms.vector.prefetch import stream
 from sparsenb.transforms.vector.sorting_network import HALF, compress, permute, pick, width_of
 from sparsenb.transforms.vector.widen import Widener
 
@@ -37,9 +38,13 @@ def one_by_one(rewriter: Rewriter, merge: LaneMerge, piece: Piece, carried: Valu
     return results[len(vectors) :]
 
 
-def all_at_once(rewriter: Rewriter, merge: LaneMerge, piece: Piece, carried: Values) -> Values:
+def all_at_once(
+    rewriter: Rewriter, merge: LaneMerge, piece: Piece, carried: Values, tuning: Tuning
+) -> Values:
     b, coordinates = rewriter.builder, rewriter.builder.cast(piece.coordinates, INDEX)
-    results = _Body(rewriter, merge, piece).inline(merge.lanes.body, [coordinates, *carried])
+    results = _Body(rewriter, merge, piece, tuning).inline(
+        merge.lanes.body, [coordinates, *carried]
+    )
     return [
         b.select(piece.active, new, old) if kind else new
         for kind, new, old in zip(merge.kinds, results, carried)
@@ -52,7 +57,8 @@ class _Body(Widener):
     Counters stay single numbers.
     """
 
-    def __init__(self, outer: Rewriter, merge: LaneMerge, piece: Piece) -> None:
+    def __init__(self, outer: Rewriter, merge: LaneMerge, piece: Piece, tuning: Tuning) -> None:
+        self.tuning = tuning
         super().__init__(outer, merge.lanes, width_of(piece.active), piece.active)
         self.merge = merge
         self.piece = piece
@@ -84,7 +90,7 @@ class _Body(Widener):
         b, mask = self.builder, self.mask
         if mask is not self.piece.active:
             value, mask = compress(b, value, mask), first_lanes(b, count(b, mask), self.width)
-        stream(b, array, position, self.width)
+        prefetch_stream(b, self.tuning, array, position, self.width)
         return b.emit("masked_store", [value, array, mask, position]).results
 
     def values(self, load: Op) -> Value:
@@ -92,7 +98,7 @@ class _Body(Widener):
         mask = source.block.taken if source.block else source.hit
         operands = [self.new(load.operands[0]), mask, source.position]
         type = Vector(load.result.type.element, width_of(mask))
-        stream(b, operands[0], source.position, width_of(mask))
+        prefetch_stream(b, self.tuning, operands[0], source.position, width_of(mask))
         loaded = b.emit("masked_load", operands, [type], packed=not source.block).result
         return permute(b, loaded, source.places) if source.places else loaded
 

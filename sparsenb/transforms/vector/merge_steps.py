@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Value
 from sparsenb.ir.types import U32, Vector
+from sparsenb.support.hardware import Hardware
+from sparsenb.transforms.loops.prefetch import prefetch_stream
 from sparsenb.transforms.vector.masks import count, first_lanes
-from sparsenb.transforms.vector.prefetch import stream
 from sparsenb.transforms.vector.sorting_network import LANES, PADDING, pick
 
 
@@ -64,7 +65,7 @@ class Step:
     builder: Builder
     operands: Sequence[Unread]
     run: Callable[[Piece, Values], Values]  # the body, from what it carries to what it carries on
-    has_matching: bool  # one instruction finds the lanes that two registers have in common
+    hardware: Hardware
 
     def next_blocks(self) -> list[Block]:
         b, blocks = self.builder, []
@@ -83,7 +84,7 @@ class Step:
     def _load(self, unread: Unread, length: Value) -> Block:
         b, array, position = self.builder, unread.array, unread.position
         inside, type = first_lanes(b, length, LANES), Vector(array.type.element, LANES)
-        stream(b, array, position, LANES)
+        prefetch_stream(b, self.hardware.tuning, array, position, LANES)
         stored = b.emit("masked_load", [array, inside, position], [type]).result
         return Block(position, b.select(inside, b.cast(stored, U32), PADDING), inside, length)
 

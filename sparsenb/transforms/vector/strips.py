@@ -14,7 +14,8 @@ from sparsenb.ir.builder import Values
 from sparsenb.ir.core import Value
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import I32, Vector
-from sparsenb.transforms.vector.prefetch import stream
+from sparsenb.support.hardware import Tuning
+from sparsenb.transforms.loops.prefetch import prefetch_stream
 from sparsenb.transforms.vector.widen import Widener, broadcast, horizontal, iota
 
 
@@ -23,7 +24,8 @@ class Strips:
     rewriter: Rewriter
     lanes: Lanes
     widener: type[Widener]
-    streams: list[Value]  # the arrays to fetch ahead
+    streams: list[Value]  # the arrays to prefetch
+    tuning: Tuning
 
     def __post_init__(self) -> None:
         self.builder = self.rewriter.builder
@@ -75,7 +77,7 @@ class Strips:
                 remaining = broadcast(b, b.cast(b.sub(end, first), I32), width)
                 mask = b.op("lt", iota(b, width, I32), remaining)
             for array in self.streams:
-                stream(b, array, first, step)
+                prefetch_stream(b, self.tuning, array, first, step)
             for start in range(0, step, width):
                 widener = self.widener(self.rewriter, self.lanes, width, mask)
                 carried = widener.body(b.add(first, start), carried)

@@ -8,7 +8,6 @@ auto                      where it pays; also a loop along dense rows that has l
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from sparsenb.analysis.lanes import Lanes
 from sparsenb.analysis.merges import as_lane_merge
@@ -16,26 +15,14 @@ from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.rewriter import DecidingRewriter
+from sparsenb.ir.structure import is_sparse_loop
 from sparsenb.support.decisions import Decision
+from sparsenb.support.hardware import Hardware
+from sparsenb.transforms.loops.prefetch import streamed_arrays
 from sparsenb.transforms.vector.lane_merge import merge_on_lanes, merge_reason
-from sparsenb.transforms.vector.prefetch import walked_arrays
 from sparsenb.transforms.vector.single_loads import SingleLoads
 from sparsenb.transforms.vector.strips import Strips
-from sparsenb.transforms.vector.unroll import UNROLLED, is_worth_unrolling, unroll
 from sparsenb.transforms.vector.widen import Widener
-
-_REGISTERS = 4  # filled at a time, to hide the latency of an addition
-_GATHER_FROM = 16  # a shorter row is quicker one entry at a time
-_GATHERED = 8  # entries at a time, whatever their type
-_GATHERED_BYTES = 32  # in one register: filling the upper half of a wider one is slow
-_SHORT = 4  # LLVM writes out a loop with a constant count up to this
-
-
-class Hardware(NamedTuple):
-    vector_bits: int
-    has_masks: bool
-    has_packing: bool
-    has_matching: bool
 
 
 def vectorize(
@@ -52,13 +39,13 @@ class _Vectorizer(DecidingRewriter):
         self.outermost = set(function.entry.ops)
         self.fibres = _fibres(function) if strategy == "auto" and hardware.has_masks else set()
         self.strategy = strategy
-        self.hardware = hardware
+        self.hardware, self.tuning = hardware, hardware.tuning
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         may_merge = "needs" in op.attrs and self.strategy == "auto" and self.hardware.has_packing
         if may_merge and (merge := as_lane_merge(op)):
             self.decide("vector", op, "lanes", merge_reason(merge))
-            return merge_on_lanes(self, merge, self.hardware.has_matching)
+            return merge_on_lanes(self, merge, self.hardware)
         if op.name != "for":
             return super().rewrite(op)
         is_innermost = not any(inner.name in {*LOOPS, "launch"} for inner in op.blocks[0].walk())
@@ -69,9 +56,6 @@ class _Vectorizer(DecidingRewriter):
             return self.on_lanes(lanes)
         if is_innermost:
             self.decide("vector", op, "scalar", f"It uses no vector lanes, because {refusal}.")
-        if is_innermost and self.strategy == "auto" and is_worth_unrolling(op):
-            self.decide("unroll", op, "unrolled", UNROLLED)
-            return unroll(self, op)
         return super().rewrite(op)
 
     def passed_over(self, loop: Op, is_innermost: bool) -> str:
@@ -90,7 +74,7 @@ class _Vectorizer(DecidingRewriter):
         if self.strategy != "auto":
             return ""
         lower, upper = (bound.constant for bound in lanes.loop.operands[:2])
-        if lower is not None and upper is not None and upper - lower <= _SHORT:
+        if lower is not None and upper is not None and upper - lower <= self.tuning.short_trips:
             return "it is short enough to be written out"
         if lanes.scattered("store"):
             return "scattering its writes would be slower"
@@ -101,7 +85,7 @@ class _Vectorizer(DecidingRewriter):
     def explain(self, lanes: Lanes, is_innermost: bool) -> str:
         means = [f"It runs on {self.width(lanes)} vector lanes"]
         if self.loads_singly(lanes):
-            means[0] += f", given {_GATHER_FROM} iterations or more"
+            means[0] += f", given {self.tuning.gather_min_trips} iterations or more"
         if not is_innermost:
             means.append("the sums inside it stay in registers")
         if lanes.scattered("load"):
@@ -114,7 +98,7 @@ class _Vectorizer(DecidingRewriter):
 
     def width(self, lanes: Lanes) -> int:
         if self.loads_singly(lanes):
-            return min(_GATHERED, _GATHERED_BYTES // lanes.widest)
+            return min(self.tuning.gather_entries, self.tuning.gather_bytes // lanes.widest)
         return self.hardware.vector_bits // (8 * max(lanes.widest, 4))
 
     def loads_singly(self, lanes: Lanes) -> bool:
@@ -122,19 +106,21 @@ class _Vectorizer(DecidingRewriter):
         return self.strategy == "auto" and bool(gathers)
 
     def on_lanes(self, lanes: Lanes) -> Values:
-        arrays = walked_arrays(lanes.loop, or_dense=lanes.loop in self.outermost)
+        arrays = streamed_arrays(lanes.loop, or_dense=lanes.loop in self.outermost)
         width, singly = self.width(lanes), self.loads_singly(lanes)
-        strips = Strips(self, lanes, SingleLoads if singly else Widener, self.all_new(arrays))
+        widener = SingleLoads if singly else Widener
+        strips = Strips(self, lanes, widener, self.all_new(arrays), self.tuning)
         if singly:
-            return strips.whole_vectors(width, _GATHERED // width, _GATHER_FROM).one_by_one()
+            vectors = self.tuning.gather_entries // width
+            return strips.whole_vectors(width, vectors, self.tuning.gather_min_trips).one_by_one()
         if lanes.scattered("load") or lanes.scattered("store"):
             is_fibre = lanes.loop in self.fibres
             return strips.masked(width) if is_fibre else strips.whole_vectors(width).one_by_one()
-        strips.whole_vectors(_REGISTERS * width)
+        strips.whole_vectors(self.tuning.accumulators * width)
         if not self.hardware.has_masks:
             return strips.whole_vectors(width).one_by_one()
         if any(op.name in LOOPS for op in lanes.ops):  # each pass would repeat them
-            return strips.masked_once(width, _REGISTERS * width)
+            return strips.masked_once(width, self.tuning.accumulators * width)
         return strips.masked(width)
 
 
@@ -146,10 +132,6 @@ def _fibres(function: Function) -> set[Op]:
     """
     fibres: set[Op] = set()
     for outer in (op for op in function.entry.ops if op.name == "for"):
-        for parent in filter(_is_sparse, outer.blocks[0].walk()):
-            fibres.update(filter(_is_sparse, parent.blocks[0].ops))
+        for parent in filter(is_sparse_loop, outer.blocks[0].walk()):
+            fibres.update(filter(is_sparse_loop, parent.blocks[0].ops))
     return fibres
-
-
-def _is_sparse(op: Op) -> bool:
-    return op.name == "for" and not op.attrs.get("dense", True)

@@ -11,6 +11,7 @@ from sparsenb.analysis.lanes import Lanes, subscripts_of
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Block, Op, Value
 from sparsenb.ir.rewriter import Rewriter
+from sparsenb.ir.structure import label_and_brief
 from sparsenb.ir.types import BOOL, INDEX, Scalar, Type, Vector
 
 
@@ -154,7 +155,7 @@ class Widener(Rewriter):
             "while": [[Value(BOOL), *op.results], first],
         }[op.name]
         blocks = [self.widened(block, to) for block, to in zip(op.blocks, receivers)]
-        attrs = {**op.attrs, "independent": False}
+        attrs = label_and_brief(op)  # without the rest, later passes leave it alone
         types = [self.type_of(result) for result in op.results]
         return self.builder.emit(op.name, operands, types, blocks, **attrs).results
 

@@ -1,4 +1,4 @@
-"""Runs consecutive rows as one, when what is done to an entry does not depend on its row.
+"""Loop coalescing: runs consecutive rows as one loop, if an entry's work does not use its row.
 
     for i in a..b:                            for p in pos[a]..pos[b]:
       for p in pos[i]..pos[i+1]:      =>        S[p] = 2 * A[p]
@@ -17,12 +17,12 @@ from sparsenb.ir.types import INDEX
 from sparsenb.support.decisions import Decision
 
 
-def join_rows(function: Function) -> tuple[Function, list[Decision]]:
+def coalesce_loops(function: Function) -> tuple[Function, list[Decision]]:
     applies = any(map(_row_loop, function.walk()))
-    return _Joiner.apply(function) if applies else (function, [])
+    return _Coalescer.apply(function) if applies else (function, [])
 
 
-class _Joiner(DecidingRewriter):
+class _Coalescer(DecidingRewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if not (found := _row_loop(op)):
             return super().rewrite(op)
@@ -45,28 +45,28 @@ class _Joiner(DecidingRewriter):
 
 
 def _row_loop(loop: Op) -> tuple[Op, Value] | None:
-    """The loop over one row and its positions, if that is all there is to do, with no checks."""
-    if not _is_plain(loop):
+    """The inner loop and its positions array, if `loop` can be coalesced with it."""
+    if not _is_simple_for(loop):
         return None
     (body,), outside = loop.blocks, {"load", *PURE}
     rows = [op for op in body.ops[:-1] if op.name not in outside]
-    if len(rows) != 1 or not _is_plain(rows[0]):
+    if len(rows) != 1 or not _is_simple_for(rows[0]):
         return None
     (row,), (iv,) = rows, body.arguments
     first, last = map(position_read, row.operands[:2])
     if not (first and last and first.operands == [last.operands[0], iv]):
         return None
-    if not _follows(last.operands[1], iv):
+    if not _is_successor(last.operands[1], iv):
         return None
     used = {value for op in row.blocks[0].walk() for value in op.operands}
     of_this_row = defined_inside(loop) - defined_inside(row)
     return (row, first.operands[0]) if used.isdisjoint(of_this_row) else None
 
 
-def _is_plain(loop: Op) -> bool:
+def _is_simple_for(loop: Op) -> bool:
     return loop.name == "for" and not loop.results and loop.operands[2].constant == 1
 
 
-def _follows(value: Value, iv: Value) -> bool:
+def _is_successor(value: Value, iv: Value) -> bool:
     step = value.op if value.op and value.op.name == "add" else None
     return bool(step and step.operands[0] is iv and step.operands[1].constant == 1)

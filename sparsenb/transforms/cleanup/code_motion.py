@@ -1,4 +1,4 @@
-"""A builder that computes nothing twice, and nothing in a loop that it could compute before it.
+"""Common subexpression elimination and loop-invariant code motion, done as the IR is built.
 
     for j:                            t = i * n
       a[i * n + j] = i * n            for j:
@@ -23,32 +23,34 @@ _COMMUTATIVE = frozenset({"add", "mul", "and", "or", "xor", "eq", "ne"})
 
 
 @dataclass
-class _Scope:
+class _OpenBlock:
     """A block under construction, and the operations in it that can be used again."""
 
     block: Block
-    repeats: bool
+    is_loop: bool
     available: dict[Hashable, Op] = field(default_factory=dict)
 
 
-class PlacingBuilder(Builder):
+class HoistingBuilder(Builder):
+    """Reuses an equal operation if there is one, and emits a new one outside all loops it can."""
+
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.read_only: set[Value] = set()
-        self._scopes = [_Scope(self.block, repeats=False)]
+        self._scopes = [_OpenBlock(self.block, is_loop=False)]
         self._depths: dict[Value, int] = {}  # 0 if absent, as for constants and arguments
 
     @contextmanager
-    def inside(self, block: Block, repeats: bool = False) -> Iterator[Block]:
+    def inside(self, block: Block, is_loop: bool = False) -> Iterator[Block]:
         self._depths.update(dict.fromkeys(block.arguments, len(self._scopes)))
-        self._scopes.append(_Scope(block, repeats))
+        self._scopes.append(_OpenBlock(block, is_loop))
         outer, self.block = self.block, block
         yield block
         self.block = outer
         self._scopes.pop()
 
     def is_visible(self, value: Value) -> bool:
-        """For a value used in a block that was just left: does it come from outside that block?"""
+        """Whether a value that the last finished block used was defined outside that block."""
         return self._depths.get(value, 0) < len(self._scopes)
 
     def emit(
@@ -69,7 +71,7 @@ class PlacingBuilder(Builder):
                 if key in scope.available:
                     return scope.available[key]
             if name in PURE and not _may_trap(name, operands):
-                depth = next((d for d in range(ready, depth) if self._scopes[d + 1].repeats), depth)
+                depth = next((d for d in range(ready, depth) if self._scopes[d + 1].is_loop), depth)
         here, self.block = self.block, self._scopes[depth].block
         op = super().emit(name, operands, types, blocks, **attrs)
         self.block = here
@@ -80,21 +82,23 @@ class PlacingBuilder(Builder):
         return op
 
 
-class PlacingRewriter(Rewriter):
-    builder: PlacingBuilder
+class HoistingRewriter(Rewriter):
+    """A rewriter that builds with a `HoistingBuilder`."""
+
+    builder: HoistingBuilder
 
     def __init__(self, name: str) -> None:
-        super().__init__(PlacingBuilder(name))
+        super().__init__(HoistingBuilder(name))
 
-    def rewrite_block(self, block: Block, repeats: bool) -> Block:
+    def rewrite_block(self, block: Block, is_loop: bool) -> Block:
         fresh = block_like(block.arguments)
         self.mapping.update(zip(block.arguments, fresh.arguments))
-        with self.builder.inside(fresh, repeats):
+        with self.builder.inside(fresh, is_loop):
             for op in block.ops:
                 self.visit(op)
         return fresh
 
 
 def _may_trap(name: str, operands: Values) -> bool:
-    """Then it must stay under whatever guards it, such as a loop that does not run."""
+    """Whether the operation can trap. One that can must stay under its guards, loops included."""
     return name in ("div", "rem") and operands[0].type.element.kind != "f"

@@ -1,0 +1,192 @@
+"""The passes, in order, from a front end's sequential loops to blocks that LLVM can take."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from sparsenb.backend.jit import Machine
+from sparsenb.backend.native import Native, load
+from sparsenb.backend.target import Target, current_target, host_target
+from sparsenb.ir.core import Function
+from sparsenb.lowering.blocks import to_blocks
+from sparsenb.lowering.outline import outline
+from sparsenb.lowering.sequential import parallel_to_for
+from sparsenb.support.caching import cached_property
+from sparsenb.support.decisions import Decision
+from sparsenb.transforms.checks import check_overflow, check_subscripts
+from sparsenb.transforms.cleanup.dead_code import remove_dead_arithmetic
+from sparsenb.transforms.cleanup.simplify import simplify
+from sparsenb.transforms.loops.coalesce import coalesce_loops
+from sparsenb.transforms.loops.prefetch import prefetch
+from sparsenb.transforms.loops.unroll import unroll, unroll_and_jam
+from sparsenb.transforms.parallel.affine import LoopOptions, parallelize
+from sparsenb.transforms.parallel.bands import fuse_bands
+from sparsenb.transforms.parallel.strategies import apply_strategy
+from sparsenb.transforms.vector.vectorize import vectorize
+
+Explained = tuple[Function | list[Function], list[Decision]]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that the passes know besides the IR. A "routine" is IR that was written by hand."""
+
+    front_end: Literal["notation", "python", "routine"]
+    vectorize: str = "auto"
+    target: Target = field(default_factory=current_target)
+    # For index notation:
+    strategy: str = "auto"
+    sparse_result: bool = False
+    # For Python loops:
+    loop_options: LoopOptions = LoopOptions()
+    large: Collection[str] = ()  # the arguments that may hold huge integers
+    overlapping: Sequence[str] = ()  # the arrays that share memory
+
+
+class Unit(NamedTuple):
+    """A function, with what the passes since the last stage have decided about it."""
+
+    function: Function
+    decisions: tuple[Decision, ...] = ()
+
+
+class Pass(NamedTuple):
+    """A named rewrite. `run` gives a new function, or new functions and the decisions made."""
+
+    name: str
+    run: Callable[[Function, Settings], Function | Explained]
+    when: Callable[[Unit, Settings], bool] = lambda unit, settings: True
+
+
+class Stage(NamedTuple):
+    """A point in the pipeline at which the IR is kept, for users to print."""
+
+    name: str
+
+
+def _notation(unit: Unit, settings: Settings) -> bool:
+    return settings.front_end == "notation"
+
+
+def _python(unit: Unit, settings: Settings) -> bool:
+    return settings.front_end == "python"
+
+
+def _auto(unit: Unit, settings: Settings) -> bool:
+    return settings.vectorize == "auto"
+
+
+def _transformed(unit: Unit, settings: Settings) -> bool:
+    return bool(unit.decisions)
+
+
+def _simplify(function: Function, s: Settings) -> Function:
+    return simplify(function, bool(s.overlapping))
+
+
+def _apply_strategy(function: Function, s: Settings) -> Explained:
+    return apply_strategy(function, s.strategy, s.sparse_result, s.target.tuning)
+
+
+def _parallelize(function: Function, s: Settings) -> Explained:
+    return parallelize(function, s.loop_options, s.large, s.overlapping)
+
+
+PIPELINE: list[Pass | Stage] = [
+    Pass("simplify-emitted", _simplify, when=_notation),
+    Pass("remove-dead-arithmetic", lambda f, s: remove_dead_arithmetic(f), when=_python),
+    Stage("sequential"),  # printed as `scf` or `affine`
+    Pass("apply-strategy", _apply_strategy, when=_notation),
+    Pass("parallelize", _parallelize, when=_python),
+    Stage("listed"),  # the loops that users see, printed as `pseudocode` or `affine-parallel`
+    Pass("check-overflow", lambda f, s: check_overflow(f, s.large), when=_python),
+    Pass("check-subscripts", lambda f, s: check_subscripts(f, s.large), when=_python),
+    Pass("simplify-checked", _simplify, when=_python),
+    Pass("fuse-bands", lambda f, s: fuse_bands(f), when=_python),
+    Stage("parallel"),
+    Pass("outline", lambda f, s: outline(f)),
+    Pass("parallel-to-for", lambda f, s: parallel_to_for(f)),
+    Pass("simplify-lowered", _simplify),
+    Stage("lowered"),
+    Pass("coalesce-loops", lambda f, s: coalesce_loops(f), when=_auto),
+    Pass("prefetch", lambda f, s: prefetch(f, s.target.tuning), when=_auto),
+    Pass("unroll-and-jam", lambda f, s: unroll_and_jam(f, s.target.tuning), when=_auto),
+    Pass("simplify-transformed", _simplify, when=_transformed),
+    Pass("vectorize", lambda f, s: vectorize(f, s.vectorize, s.target)),
+    Pass("unroll", lambda f, s: unroll(f, s.target.tuning), when=_auto),
+    Stage("vectorized"),
+    Pass("to-blocks", lambda f, s: to_blocks(f)),
+    Stage("cfg"),
+]
+
+
+def run_pass(step: Pass, units: Iterable[Unit], settings: Settings) -> list[Unit]:
+    """Runs one pass on each function that it applies to. The main function stays first."""
+    done = []
+    for unit in units:
+        made = step.run(unit.function, settings) if step.when(unit, settings) else unit.function
+        new, decisions = made if isinstance(made, tuple) else (made, [])
+        first, *outlined = new if isinstance(new, list) else [new]
+        done += [Unit(first, (*unit.decisions, *decisions)), *map(Unit, outlined)]
+    return done
+
+
+class Stages:
+    """One function's way through the pipeline. Each stage is built when it is first needed.
+
+    From `lowered` on, a stage is the main function followed by its outlined loop bodies.
+    """
+
+    def __init__(self, source: Function, settings: Settings) -> None:
+        self.source, self.settings = source, settings
+        self._built: dict[str, list[Unit]] = {}
+
+    def at(self, stage: str) -> list[Function]:
+        return [unit.function for unit in self._units(stage)]
+
+    def decisions(self, *stages: str) -> list[Decision]:
+        """What was decided by the passes that lead up to each of these stages."""
+        return [d for stage in stages for unit in self._units(stage) for d in unit.decisions]
+
+    def _units(self, stage: str) -> list[Unit]:
+        units, passes = [Unit(self.source)], list[Pass]()
+        for step in PIPELINE[: PIPELINE.index(Stage(stage)) + 1]:
+            if isinstance(step, Pass):
+                passes.append(step)
+                continue
+            if step.name not in self._built:
+                for each in passes:
+                    units = run_pass(each, units, self.settings)
+                self._built.setdefault(step.name, units)  # threads that race get the first
+            units, passes = [Unit(unit.function) for unit in self._built[step.name]], []
+        return self._built[stage]
+
+    @property
+    def parallel(self) -> Function:
+        return self.at("parallel")[0]
+
+    @property
+    def lowered(self) -> list[Function]:
+        return self.at("lowered")
+
+    @property
+    def vectorized(self) -> list[Function]:
+        return self.at("vectorized")
+
+    @property
+    def cfg(self) -> list[Function]:
+        return self.at("cfg")
+
+    @cached_property
+    def machine(self) -> Machine:
+        return Machine(self.cfg, self.settings.target)
+
+    @cached_property
+    def native(self) -> Native:
+        return load(self.cfg, self.machine)
+
+
+def compile_routine(function: Function, vectorization: str = "auto") -> Callable[..., Any]:
+    """Compiles one of sparsenb's own, which runs here even if kernels are for another processor."""
+    target = current_target() if current_target().is_native else host_target()
+    return Stages(function, Settings("routine", vectorization, target)).native.call

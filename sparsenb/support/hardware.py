@@ -1,0 +1,50 @@
+"""What the passes know of a processor: its vector instructions, and the figures tuned for it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Figures that were chosen by measurement. They change a kernel's speed, not its meaning."""
+
+    # Privatization. Work is in the units of `analysis.work`.
+    work_per_share: int = 12_000  # below this, waking a thread costs more than it saves
+    work_per_vector_element: int = 2  # to clear and combine one element of a private copy
+    work_per_matrix_element: int = 8  # more, since lanes make work on rows cheaper than it looks
+
+    # Prefetching
+    cache_line: int = 64  # bytes
+    prefetched_row_bytes: int = 256  # from the start of a dense row
+    dense_row_distance: int = 48  # entries ahead, for the dense row that an entry picks
+    sparse_row_distance: int = 4  # entries ahead, for the sparse row that an entry picks
+    outer_row_distance: int = 16  # rows ahead, for a dense row that a whole sparse row uses
+    stream_distance: int = 800  # elements ahead, in an array that is read in order
+
+    # Unroll-and-jam. A factor is a power of two, and 1 turns the pass off.
+    jam_factor: int = 1  # it pays only where there are many wide registers
+    jam_max_ops: int = 12  # a longer sum hides the cost of its loop, and needs the registers
+
+    # Unrolling
+    unroll_factor: int = 4
+    unroll_max_ops: int = 20  # a longer body hides the cost of the loop itself
+    unroll_min_trips: int = 8  # for fewer, the loop costs more than it saves
+
+    # Vectorization
+    accumulators: int = 4  # registers that are filled at a time, to hide an addition's latency
+    short_trips: int = 4  # LLVM writes out a loop with a constant count up to this
+    gather_min_trips: int = 16  # a shorter row is quicker one entry at a time
+    gather_entries: int = 8  # in each iteration, whatever their type
+    gather_bytes: int = 32  # in one register: filling the upper half of a wider one is slow
+    merge_max_skew: int = 16  # past this ratio of lengths, skipping ahead beats reading everything
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hardware:
+    """The defaults describe the least processor that sparsenb runs on."""
+
+    vector_bits: int = 128
+    has_masks: bool = False  # masked loads and stores are single instructions
+    has_packing: bool = False  # lanes are compressed and expanded in one instruction
+    has_matching: bool = False  # one instruction finds the lanes that two registers have in common
+    has_float_select: bool = False  # an integer condition can pick a float without a branch
+    tuning: Tuning = Tuning()

@@ -1,1 +1,0 @@
-"""Makes a user's loops raise where Python would."""

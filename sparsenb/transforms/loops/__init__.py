@@ -1,0 +1,1 @@
+"""Loop transformations that speed up one thread: coalescing, prefetching and unrolling."""
