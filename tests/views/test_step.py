@@ -159,3 +159,8 @@ def test_a_window_has_room_for_a_whole_filter(taps):
     expected = np.lib.stride_tricks.sliding_window_view(image, w.shape).sum((2, 3))
     assert min(result.shape) > 2
     assert np.array_equal(result, expected[: len(result), : result.shape[1]])
+
+
+def test_an_f32_that_joins_a_wide_sum_is_told_in_full():
+    told = " ".join(narrations(Trace(*staged("t = x(i)", {"x": np.float32([0.5, 0.3])}))))
+    assert told.count("As an f64") == 1 and f"0.3 is {float(np.float32(0.3))}." in told

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from sparsenb.ir.listing import Line
 from sparsenb.ir.pseudocode.chores import Fold
 from sparsenb.support.decisions import in_words
@@ -29,7 +31,18 @@ def narrate(step: Event, line: Line | Fold, replaced: Mapping[str, Any]) -> str:
         _outcome(step, line, is_loop),
     ]
     sentence = ", then ".join(filter(None, parts)) or "runs this line"
-    return f"{sentence[0].upper()}{sentence[1:]}."
+    return f"{sentence[0].upper()}{sentence[1:]}.{_widening(step)}"
+
+
+def _widening(step: Event) -> str:
+    """Explains the digits that appear when an f32, such as 0.3, goes into an f64."""
+    made = [*(value for value, _ in step.sets.values()), *(value for *_, value in step.writes)]
+    if not any(isinstance(value, np.float64) for value in made):
+        return ""
+    narrow = (value for *_, value in step.reads if isinstance(value, np.float32))
+    pairs = ((exact(value), exact(float(value))) for value in narrow)
+    told = [f"`{short}` is `{full}`" for short, full in pairs if short != full]
+    return f" As an f64, {_listed(told)}." if told else ""
 
 
 def _outcome(step: Event, line: Line, is_loop: bool) -> str:
