@@ -1,27 +1,26 @@
 """How each value in a loop would differ between vector lanes, one lane for each iteration."""
 
-from collections.abc import Iterable
-
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.opcodes import ELEMENTWISE, LIBRARY_MATH
+from sparsenb.ir.structure import carried_arguments, first_initial, initial_values
 from sparsenb.ir.types import I64, INDEX, MemRef, Scalar
 
 _HANDLED = ELEMENTWISE | {"load", "store", "assert", "dim", "worker", "threads", "prefetch"}
-_CONTROL = {"for", "while", "if", "yield", "condition"}
+_CONTROL = {"for", "while", "merge", "if", "yield", "condition"}
 
 
 class Lanes:
     """A value is the same in all lanes, or goes up by a fixed stride, or just `varies`."""
 
-    def __init__(self, loop: Op, also_varying: Iterable[Value] = (), counts: bool = True) -> None:
-        """Unless the loop `counts`, its variable takes any values."""
+    def __init__(self, loop: Op) -> None:
+        """The loop is a `for`, whose variable goes up by 1, or a `merge`, whose variable jumps."""
         self.loop = loop
         self.body = loop.blocks[0]
         self.ops = list(self.body.walk())
-        self.varying: set[Value] = {*self.body.arguments, *also_varying}
+        self.varying: set[Value] = set(self.body.arguments)
         while self._spread():
             pass
-        self.strides: dict[Value, int] = {self.body.arguments[0]: 1} if counts else {}
+        self.strides: dict[Value, int] = {self.body.arguments[0]: 1} if loop.name == "for" else {}
         for op in self.ops:
             if len(op.results) == 1 and (stride := self._stride(op)):
                 self.strides[op.result] = stride
@@ -40,7 +39,7 @@ class Lanes:
 
     def obstacle(self) -> str:
         """What keeps the loop off vector lanes, if anything does."""
-        if self.loop.operands[2].constant != 1:
+        if self.loop.name == "for" and self.loop.operands[2].constant != 1:
             return "its step is not 1"
         return next(filter(None, map(self._obstacle, self.ops)), "")
 
@@ -48,7 +47,9 @@ class Lanes:
         values = [*op.operands, *op.results]
         if op.name not in _HANDLED | _CONTROL:
             return f"it holds `{op.name}`"
-        bounds = op.operands[: {"for": 3, "condition": 1}.get(op.name, 0)]
+        bounds = op.operands[:1] if op.name == "condition" else []
+        if op.name in ("for", "merge"):
+            bounds = op.operands[: first_initial(op)]
         if self.varies(*bounds):
             return "each lane would need an inner loop of its own length"
         if op.name == "store" and not self.varies(*subscripts_of(op)):
@@ -95,7 +96,7 @@ class Lanes:
     @property
     def widest(self) -> int:
         """The bytes in the widest data that the lanes hold. Complex parts lie apart."""
-        held = [*self.body.arguments[1:], *(op.result for op in self.ops if op.name == "load")]
+        held = [*carried_arguments(self.loop), *(op.result for op in self.ops if op.name == "load")]
         held += [op.operands[0] for op in self.ops if op.name == "store"]
         types = (v.type for v in held if self.varies(v) and isinstance(v.type, Scalar))
         return min(8, max((type.element.dtype.itemsize for type in types), default=8))
@@ -109,10 +110,8 @@ def _flows(op: Op) -> list[list[list[Value]]]:
     """Groups of values that control flow hands on: the receivers, then their sources."""
     ends = [block.terminator.operands for block in op.blocks]
     match op.name:
-        case "for":
-            return [
-                [to, op.operands[3:], ends[0]] for to in (op.blocks[0].arguments[1:], op.results)
-            ]
+        case "for" | "merge":
+            return [[to, initial_values(op), ends[0]] for to in (carried_arguments(op), op.results)]
         case "while":
             passed = [[to, ends[0][1:]] for to in (op.blocks[1].arguments, op.results)]
             return [[op.blocks[0].arguments, op.operands, ends[1]], *passed]

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.opcodes import COMPARISONS, REDUCTION_KINDS, WRITES
+from sparsenb.ir.structure import carried_arguments, first_initial
 from sparsenb.support.operators import OPERATORS
 
 
@@ -36,7 +37,7 @@ class Spoiled:
 
 
 def recognize(loop: Op, *, nan_free: bool = False) -> list[Reduction | Spoiled]:
-    """A verdict on each value that a `for` carries; with `nan_free`, for data that has no NaN."""
+    """A verdict on each value that a loop carries; with `nan_free`, for data that has no NaN."""
     if not loop.results:
         return []
     flow = _Flow(loop)
@@ -48,6 +49,7 @@ class _Flow:
 
     def __init__(self, loop: Op) -> None:
         self.body = loop.blocks[0]
+        self.carried = carried_arguments(loop)
         self.uses: dict[Value, list[tuple[Op, int]]] = {}
         self.passes: dict[tuple[Op, int], list[Value]] = {}
         self.sources: dict[Value, list[tuple[Op, int]]] = {}
@@ -66,9 +68,9 @@ class _Flow:
             case "if":
                 self._pass(ends[0], 0, op.results)
                 self._pass(ends[1], 0, op.results)
-            case "for":
-                for targets in (op.blocks[0].arguments[1:], op.results):
-                    self._pass(op, 3, targets)
+            case "for" | "merge":
+                for targets in (carried_arguments(op), op.results):
+                    self._pass(op, first_initial(op), targets)
                     self._pass(ends[0], 0, targets)
             case "while":
                 self._pass(op, 0, op.blocks[0].arguments)
@@ -102,7 +104,7 @@ class _Chain:
         self.flow = flow
         self.nan_free = nan_free
         self.position = position
-        self.accumulator = flow.body.arguments[1 + position]
+        self.accumulator = flow.carried[position]
         self.name = _name(self.accumulator)
         self.partials = {self.accumulator: None}  # ordered, so that reasons repeat
         self.steps: dict[Op, str] = {}
@@ -155,7 +157,7 @@ class _Chain:
 
     def _misuse(self, op: Op, index: int) -> str:
         if op is self.flow.body.terminator:
-            return f"also flows into {_name(self.flow.body.arguments[1 + index])}"
+            return f"also flows into {_name(self.flow.carried[index])}"
         if op.name in WRITES:
             return "has its running value stored in every iteration, as in a prefix sum"
         if op.name == "sub":
@@ -184,7 +186,7 @@ class _Chain:
 
     def _check_independence(self) -> Spoiled | None:
         last = self.flow.body.terminator.operands[self.position]
-        for other in self.flow.body.arguments[1:]:
+        for other in self.flow.carried:
             if other is not self.accumulator and last in self.flow.dependents(other):
                 op = last.op or self.flow.body.terminator
                 return self._spoil(op, f"depends on {_name(other)}, which the loop also carries")

@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Block, Op, Value, defined_inside
+from sparsenb.ir.merge import MergeOp
 from sparsenb.ir.opcodes import LIBRARY_MATH, LOOPS, WRITES
-from sparsenb.ir.structure import Range, loop_ranges
+from sparsenb.ir.structure import Range, initial_values, loop_ranges
 from sparsenb.ir.types import INDEX, MemRef, Scalar, Vector
 
 MAX_WORK = 2**31  # the product of two estimates cannot overflow
@@ -47,8 +48,11 @@ class _Segments:
 
     def loads(self, inner: Op) -> list[Op]:
         """One load from each of them. An array that gives both bounds needs no role to count."""
+        starts: list[Value] = []
         if inner.name == "while":
-            starts, ends = [], [*inner.operands, inner.blocks[0].terminator.operands[0]]
+            ends = [*inner.operands, inner.blocks[0].terminator.operands[0]]
+        elif inner.name == "merge":
+            ends = [*initial_values(inner), *(i.last for i in MergeOp(inner).iterators)]
         else:
             ranges = loop_ranges(inner)
             starts, ends = [r.lower for r in ranges], [r.upper for r in ranges]
@@ -116,7 +120,7 @@ class _Estimator:
         builder = self.builder
         lengths = [self.average_length(load) for load in self.segments.loads(loop)]
         stored = self.capped(builder.combine("add", lengths)) if lengths else None
-        if loop.name == "while":
+        if loop.name in ("while", "merge"):
             return [stored or builder.constant(_UNKNOWN_TRIPS)]
         return [self.range_trips(range_, stored) for range_ in loop_ranges(loop)]
 

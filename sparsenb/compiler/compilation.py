@@ -9,6 +9,7 @@ from sparsenb.ir.core import Block, Function, LoopLabel, Op
 from sparsenb.ir.listing import Line, Listing
 from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.ir.pseudocode.printer import print_pseudocode
+from sparsenb.lowering.merges import as_scf
 from sparsenb.notation.subscript import Index
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Nest
@@ -48,15 +49,15 @@ class Part:
     decisions: Sequence[Decision]
     nest: Nest | None = None
 
-    @property
+    @cached_property
     def sequential(self) -> Function:
         """The IR before any loop is made parallel."""
-        return self.stages.at("sequential")[0]
+        return as_scf(self.stages.at("sequential")[0])
 
-    @property
+    @cached_property
     def listed(self) -> Function:
         """The IR with the loops that users see, parallel ones included."""
-        return self.stages.at("listed")[0]
+        return as_scf(self.stages.at("listed")[0])
 
 
 @dataclass(eq=False)
@@ -143,8 +144,8 @@ class Compilation:
         return {
             "pseudocode": lambda: print_pseudocode([p.listed for p in self.parts], brief=True),
             **self.first_stages,
-            "parallel": lambda: print_mlir([s.parallel for s in stages]),
-            "lowered": lambda: print_mlir([f for s in stages for f in s.lowered]),
+            "parallel": lambda: print_mlir([as_scf(s.parallel) for s in stages]),
+            "lowered": lambda: print_mlir([as_scf(f) for s in stages for f in s.lowered]),
             "vectorized": lambda: print_mlir([f for s in stages for f in s.vectorized]),
             "cfg": lambda: print_mlir([f for s in stages for f in s.cfg]),
             "llvm": lambda: _plain([s.machine.llvm for s in stages]),

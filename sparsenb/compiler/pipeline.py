@@ -9,6 +9,7 @@ from sparsenb.backend.native import Native, load
 from sparsenb.backend.target import Target, current_target, host_target
 from sparsenb.ir.core import Function
 from sparsenb.lowering.blocks import to_blocks
+from sparsenb.lowering.merges import lower_merges
 from sparsenb.lowering.outline import outline
 from sparsenb.lowering.sequential import parallel_to_for
 from sparsenb.support.caching import cached_property
@@ -114,6 +115,7 @@ PIPELINE: list[Pass | Stage] = [
     Pass("simplify-transformed", _simplify, when=_transformed),
     Pass("vectorize", lambda f, s: vectorize(f, s.vectorize, s.target)),
     Pass("unroll", lambda f, s: unroll(f, s.target.tuning), when=_auto),
+    Pass("lower-merges", lambda f, s: lower_merges(f)),  # those that did not go on lanes
     Stage("vectorized"),
     Pass("to-blocks", lambda f, s: to_blocks(f)),
     Stage("cfg"),

@@ -16,6 +16,7 @@ from sparsenb.emission.parameters import Parameters
 from sparsenb.emission.scope import Cursor, Scope
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Value
+from sparsenb.ir.merge import Segment, SegmentIterator
 from sparsenb.ir.types import INDEX
 from sparsenb.notation.expression import Expr
 from sparsenb.notation.subscript import Index, Subscript
@@ -23,71 +24,6 @@ from sparsenb.notation.tree import Access
 from sparsenb.planning.absence import live_accesses
 from sparsenb.planning.plan import Nest
 from sparsenb.storage.levels import Compressed, Dense, Level, Singleton
-
-
-@dataclass(frozen=True)
-class Segment:
-    """The sorted coordinates that a sparse level holds under one parent: `first` to `last`.
-
-    A load that may fall past the end goes to position 0 and is ignored, which needs no branch. The
-    caller of a kernel sees to it that no array is empty.
-    """
-
-    builder: Builder
-    tensor: str
-    coordinates: Value
-    first: Value
-    last: Value
-
-    def at(self, position: Value) -> Value:
-        """The coordinate at a position."""
-        with self.builder.at(tensor=self.tensor):
-            stored = self.builder.load(self.coordinates, position, role="coordinates")
-            return self.builder.cast(stored, INDEX)
-
-    def peek(self, position: Value) -> tuple[Value, Value]:
-        """Whether the position is in the segment, and if so its coordinate."""
-        inside = self.builder.op("lt", position, self.last)
-        return inside, self.at(self.builder.select(inside, position, 0))
-
-    def holds(self, position: Value, target: Value) -> Value:
-        """Whether the position is in the segment and has the coordinate `target`."""
-        inside, coordinate = self.peek(position)
-        return self.builder.op("and", inside, self.builder.op("eq", coordinate, target))
-
-    def run_end(self, position: Value, target: Value) -> Value:
-        """The first position from here whose coordinate is not `target`."""
-        with self.builder.at(housekeeping="end of run"):
-            (end,) = self.builder.while_(
-                [position], lambda p: self.holds(p, target), lambda p: [self.builder.add(p, 1)]
-            )
-        end.name = f"end_{self.tensor}"
-        return end
-
-    def seek(self, position: Value, target: Value) -> Value:
-        """The first position from here whose coordinate is at least `target`.
-
-        Doubling the stride, then bisecting, costs the logarithm of the distance. That keeps an
-        intersection as cheap as its shorter side.
-        """
-        b = self.builder
-
-        def still_before(low: Value, stride: Value) -> Value:
-            inside, coordinate = self.peek(b.add(low, b.sub(stride, 1)))
-            return b.op("and", inside, b.op("lt", coordinate, target))
-
-        def bisect(low: Value, high: Value) -> list[Value]:
-            middle = b.op("shr", b.add(low, high), 1)
-            before = b.op("lt", self.at(middle), target)
-            return [b.select(before, b.add(middle, 1), low), b.select(before, high, middle)]
-
-        with b.at(housekeeping="search"):
-            low, stride = b.while_(
-                [position, b.constant(1)], still_before, lambda p, n: [b.add(p, n), b.add(n, n)]
-            )
-            high = b.op("min", b.add(low, b.sub(stride, 1)), self.last)
-            found, _ = b.while_([low, high], lambda low, high: b.op("lt", low, high), bisect)
-        return named(found, f"p{self.tensor}")
 
 
 class LevelEmitter(ABC):
@@ -167,36 +103,15 @@ EMITTERS: dict[type[Level], type[LevelEmitter]] = {
 
 
 @dataclass(frozen=True)
-class Iterator:
-    """Walks a segment for a loop. It stores the coordinate `stride * index + offset`.
-
-    `has_runs` says that equal coordinates must be taken together.
-    """
+class Iterator(SegmentIterator):
+    """The iterator over the level at `depth` of an access."""
 
     access: Access
     depth: int
-    segment: Segment
-    offset: Value
-    stride: int
-    has_runs: bool
-
-    def stored(self, index: Value) -> Value:
-        """The coordinate that the level stores for this value of the index."""
-        b = self.segment.builder
-        return b.add(b.mul(index, self.stride), self.offset)
-
-    def index(self, stored: Value) -> Value:
-        """The first value of the index that is not before this stored coordinate."""
-        b = self.segment.builder
-        return b.op("div", b.add(b.sub(stored, self.offset), self.stride - 1), self.stride)
 
     def step(self, position: Value, index: Value, hit: Value) -> tuple[Cursor, Value]:
         """The cursor on this entry, and the position to go on from."""
-        b = self.segment.builder
-        if self.has_runs:
-            following = self.segment.run_end(position, self.stored(index))
-        else:
-            following = b.add(position, b.cast(hit, INDEX))
+        following = self.after(position, index, hit)
         return Cursor(self.depth + 1, position, hit, following), following
 
 
@@ -233,7 +148,7 @@ class Levels:
         segment = emitter.segment(scope.cursors[access])
         offset = self.subscript(subscript, scope, without=index)
         has_runs = not level.unique and access.name not in self.nest.unordered
-        whole = Iterator(access, depth, segment, offset, subscript.coefficient(index), has_runs)
+        whole = Iterator(segment, offset, subscript.coefficient(index), has_runs, access, depth)
         if index not in self.nest.sizes.partial and index not in scope.tiles:
             return whole
         # The loop covers only a window of the dimension.

@@ -45,7 +45,7 @@ def _emit(nest: Nest, layouts: Mapping[str, Layout], name: str, why_guarded: str
     in_place = nest.assembly.mode in ("dense", "pattern")
     function = builder.finish(*(emit_in_place if in_place else emit_assembled)(loops, nest))
     why = why_guarded or "a strided subscript passes over coordinates"
-    merges = (op.label for op in function.walk() if op.label and op.attrs.get("guarded"))
+    merges = (op.label for op in function.walk() if op.label and op.name == "merge")
     reason = f"One guarded loop does the whole merge, because {why}."
     decisions = (Decision("merge", label, "guarded", reason) for label in merges)
     return Emitted(function, tuple(parameters.values), tuple(decisions))

@@ -30,7 +30,7 @@ PURE = ELEMENTWISE | LANE_OPS | {"constant", "dim", "threads"}
 REDUCTION_KINDS = ("add", "mul", "min", "max", "and", "or", "xor")
 READS = frozenset({"load", "masked_load", "gather"})
 WRITES = frozenset({"store", "masked_store", "scatter", "copy"})
-LOOPS = frozenset({"for", "while", "parallel"})
+LOOPS = frozenset({"for", "while", "merge", "parallel"})
 TERMINATORS = frozenset({"yield", "condition", "reduce", "return", "jump", "branch"})
 
 
@@ -144,8 +144,8 @@ declare(
 declare("mask_bits", "mask", "The lanes as the low bits of a u64.")
 declare("bits_mask", "bits", "The low bits of a u64 as a mask.")
 declare("compress", "vector, mask", "The active lanes moved to the front, and zeros after them.")
-declare("permute", "table, places", "For each u32 place, that one of the table's 16 lanes.")
-declare("among", "keys, table", "For each of 16 u32 keys, whether the table has it.")
+declare("permute", "table, places", "For each u32 place, that one of the table's lanes.")
+declare("among", "keys, table", "For each u32 key, whether the table has it.")
 declare(
     "masked_load",
     "memref, mask, subscripts...",
@@ -180,9 +180,19 @@ declare(
     """Its first block(carried...) ends in condition(go, passed...),
     and its second block(passed...) in yield(carried...).""",
     **_LOOP,
-    guarded=Attribute(bool, "It is one loop for all the points of a merge lattice."),
-    iterators=Attribute(int, "How many iterators it merges."),
-    needs=Attribute(tuple[int, ...], "The iterators that end it when they run out."),
+    guarded=Attribute(bool, "It was a `merge`, so views show it at every point of its lattice."),
+)
+declare(
+    "merge",
+    "lower, upper, (coordinates, first, last, offset)..., conditions..., initial...",
+    """Co-iterates the sorted segments coordinates[first:last], which have no entry outside the
+    bounds. Its block(i, (position, hit, end)..., carried...) ends in yield(carried...), and runs
+    for each i at which `presence` holds. An iterator's entries at i store stride * i + offset, and
+    lie from `position` to `end`; `hit` says that there are some.""",
+    **_LOOP,
+    iterators=required(tuple[tuple, ...], "Each one's (tensor, stride, has_runs)."),
+    presence=required(int | tuple, "A formula over the hits and conditions: see `merge.Presence`."),
+    narrow=Attribute(bool, "The index's extent is below 2**30, so coordinates fit 32-bit lanes."),
 )
 declare("if", "condition", "Each of its two blocks ends in yield(results...).")
 declare("yield", "values...", "Ends a block, and hands values to the operation around it.")

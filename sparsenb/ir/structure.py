@@ -13,15 +13,28 @@ class Range(NamedTuple):
 
 
 def loop_ranges(loop: Op) -> list[Range]:
-    """One for each dimension, outermost first. A `while` has none."""
+    """One for each dimension, outermost first. A `while` or a `merge` has none."""
     ivs = loop.blocks[0].arguments
-    rank = {"for": 1, "parallel": len(ivs), "while": 0}[loop.name]
+    rank = {"for": 1, "parallel": len(ivs), "while": 0, "merge": 0}[loop.name]
     return [Range(ivs[axis], *loop.operands[axis : 3 * rank : rank]) for axis in range(rank)]
 
 
 def initial_values(loop: Op) -> list[Value]:
-    start = 3 * len(loop_ranges(loop))
+    start = first_initial(loop)
     return loop.operands[start : start + len(loop.results)]
+
+
+def first_initial(loop: Op) -> int:
+    """Where the initial values start among a loop's operands."""
+    if loop.name == "merge":
+        return len(loop.operands) - len(loop.results)
+    return 3 * len(loop_ranges(loop))
+
+
+def carried_arguments(loop: Op) -> list[Value]:
+    """The values that a `for` or a `merge` carries, as its body sees them."""
+    arguments = loop.blocks[0].arguments
+    return arguments[len(arguments) - len(loop.results) :]
 
 
 def is_sparse_loop(op: Op) -> bool:

@@ -122,9 +122,9 @@ def _lane_signature(op: Op) -> Signature:
     vector = _vector(op.operands[0].type)
     if op.name == "permute":
         width = _vector(_result(op)).lanes
-        return [Vector(vector.element, 16), Vector(U32, width)], [Vector(vector.element, width)]
+        return [vector, Vector(U32, width)], [Vector(vector.element, width)]
     if op.name == "among":
-        return [Vector(U32, 16)] * 2, [Vector(BOOL, 16)]
+        return [Vector(U32, vector.lanes)] * 2, [Vector(BOOL, vector.lanes)]
     if op.name == "compress":
         return [vector, Vector(BOOL, vector.lanes)], [vector]
     if op.name == "mask_bits":

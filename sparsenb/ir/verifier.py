@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any, get_args, get_origin
 
 from sparsenb.ir.core import Block, Function, Op, Value
+from sparsenb.ir.merge import Presence
 from sparsenb.ir.opcodes import LOOPS, OPCODES, TERMINATORS
 from sparsenb.ir.structure import captured_values, loop_ranges, successors
-from sparsenb.ir.types import BOOL, INDEX, Type
+from sparsenb.ir.types import BOOL, INDEX, MemRef, Type
 from sparsenb.ir.typing_rules import Mistake, check_types, expect, expect_types, types_of
 
-_BLOCK_COUNTS = {"for": 1, "parallel": 1, "while": 2, "if": 2}
+_BLOCK_COUNTS = {"for": 1, "parallel": 1, "merge": 1, "while": 2, "if": 2}
 
 
 class VerificationError(Exception):
@@ -108,6 +109,22 @@ class _Verifier:
         self.check_region(op.blocks[0], carried, "condition", [BOOL, *passed])
         self.check_region(op.blocks[1], passed, "yield", carried)
 
+    def check_merge(self, op: Op) -> None:
+        strides = [stride for _, stride, _ in op.attrs["iterators"]]
+        expect(strides and min(strides) > 0, "it needs iterators, whose strides are positive")
+        carried, count = types_of(op.results), len(strides)
+        segments: list[Type] = []
+        for array in types_of(op.operands[2 : 2 + 4 * count : 4]):
+            is_list = isinstance(array, MemRef) and array.rank == 1 and array.element.kind in "iu"
+            expect(is_list, "an iterator's coordinates are not a list of integers")
+            segments += [array, INDEX, INDEX, INDEX]
+        conditions = [BOOL] * (len(op.operands) - 2 - 4 * count - len(carried))
+        expect(len(segments) == 4 * count, "an iterator has no operands")
+        expect_types("its operands", op.operands, [INDEX, INDEX, *segments, *conditions, *carried])
+        _check_presence(op.attrs["presence"], count + len(conditions))
+        places = [INDEX, BOOL, INDEX] * count
+        self.check_region(op.blocks[0], [INDEX, *places, *carried], "yield", carried)
+
     def check_if(self, op: Op) -> None:
         expect_types("its operands", op.operands, [BOOL])
         for block in op.blocks:
@@ -188,6 +205,16 @@ def _has_type(value: object, type: Any) -> bool:
 def _check_steps(loop: Op) -> None:
     steps = [axis.step for axis in loop_ranges(loop)]
     expect(all(step.constant is None or step.constant > 0 for step in steps), "a step is below 1")
+
+
+def _check_presence(formula: Presence, leaves: int) -> None:
+    if isinstance(formula, int):
+        expect(formula in range(leaves), f"its formula names leaf {formula}, of {leaves}")
+        return
+    operator, parts = formula
+    expect(operator in ("and", "or") and parts, "its formula may only join parts by `and` or `or`")
+    for part in parts:
+        _check_presence(part, leaves)
 
 
 def _defines(block: Block) -> list[Value]:

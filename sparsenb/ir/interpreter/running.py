@@ -9,6 +9,7 @@ import numpy as np
 
 from sparsenb.ir.core import Block, Function, Op, Value
 from sparsenb.ir.interpreter.evaluation import InterpreterError, evaluator
+from sparsenb.ir.merge import MergeIterator, MergeOp, is_satisfied
 from sparsenb.ir.opcodes import TERMINATORS
 from sparsenb.ir.structure import (
     captured_values,
@@ -149,6 +150,37 @@ class Interpreter:
             if not go:
                 return passed
             carried = self.run(op.blocks[1], passed, op)
+
+    def run_merge(self, op: Op) -> list[Any]:
+        """Runs it by its definition, with binary searches, so that it can judge the lowerings."""
+        merge = MergeOp(op)
+        lower, upper = map(int, self.read([merge.lower, merge.upper]))
+        conditions, carried = self.read(merge.conditions), self.read(merge.initial)
+        segments = list(map(self.segment, merge.iterators))
+        candidates: Sequence[int] = range(lower, upper)
+        if not is_satisfied(merge.presence, [False] * len(segments) + conditions):
+            pairs = zip(merge.iterators, segments)
+            candidates = sorted({i for it, (_, own) in pairs for i in (own // it.stride).tolist()})
+        for index in candidates:
+            if not lower <= index < upper:
+                raise InterpreterError(f"A merge over {lower}..{upper} has an entry at {index}.")
+            places = []
+            for iterator, (first, own) in zip(merge.iterators, segments):
+                start, end = first + own.searchsorted(index * iterator.stride + np.arange(2))
+                places += [start, start < end, end]
+            if is_satisfied(merge.presence, places[1::3] + conditions):
+                carried = self.run(merge.body, [np.int64(index), *places, *carried], op)
+        return carried
+
+    def segment(self, it: MergeIterator) -> tuple[np.int64, np.ndarray]:
+        """An iterator's first position, and its coordinates less its offset."""
+        array, first, last, offset = self.read([it.coordinates, it.first, it.last, it.offset])
+        if not 0 <= first <= last <= len(array):
+            raise InterpreterError(f"The segment {first}..{last} of {it.tensor} is out of bounds.")
+        own = array[first:last].astype(np.int64) - offset
+        if (np.diff(own) < (0 if it.has_runs else 1)).any():
+            raise InterpreterError(f"The coordinates of {it.tensor} are not in order.")
+        return first, own
 
     def run_parallel(self, op: Op) -> list[Any]:
         ranges = [_range(*self.read(axis[1:])) for axis in loop_ranges(op)]

@@ -14,7 +14,7 @@ from typing import Any
 
 from sparsenb.ir.core import Block, Function, Op, Value
 from sparsenb.ir.opcodes import PURE, READS
-from sparsenb.ir.structure import loop_ranges
+from sparsenb.ir.structure import first_initial
 
 _REMOVABLE = PURE | READS | {"alloc", "worker"}
 
@@ -54,14 +54,14 @@ def _slots(op: Op) -> list[tuple[list[Any], int]]:
         return [(ends[0], 0), (ends[1], 0)]
     if op.name == "while":
         return [(op.operands, 0), (ends[0], 1), (ends[1], 0)]
-    return [(op.operands, 3 * len(loop_ranges(op))), (ends[0], 0)]
+    return [(op.operands, first_initial(op)), (ends[0], 0)]
 
 
 def _carried(op: Op) -> list[tuple[list[Any], int]]:
     """The lists of block arguments that hold a value for each result, and where those start."""
-    if op.name in ("for", "while"):
-        return [(block.arguments, len(loop_ranges(op))) for block in op.blocks]
-    return []
+    if op.name in ("for", "merge"):
+        return [(block.arguments, len(block.arguments) - len(op.results)) for block in op.blocks]
+    return [(block.arguments, 0) for block in op.blocks if op.name == "while"]
 
 
 def _record_needs(block: Block, parent: Node, needs: dict[Node, list[Node]], end: Op) -> None:

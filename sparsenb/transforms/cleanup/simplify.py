@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from sparsenb.ir.core import Block, Function, Op, Value, users
 from sparsenb.ir.opcodes import ELEMENTWISE, LOOPS, READS, WRITES
+from sparsenb.ir.structure import carried_arguments, initial_values
 from sparsenb.ir.types import BOOL, MemRef, Scalar
 from sparsenb.transforms.cleanup.code_motion import HoistingRewriter
 from sparsenb.transforms.cleanup.dead_code import remove_dead_code
@@ -104,7 +105,8 @@ def _written(ops: list[Op], overlapping: Sequence[Value]) -> set[Value]:
     for op in ops:
         if op.blocks or op.name in ("select", "yield", "condition", "launch"):
             arguments = [argument for block in op.blocks for argument in block.arguments]
-            arrays = [v for v in op.operands + op.results + arguments if isinstance(v.type, MemRef)]
+            operands = initial_values(op) if op.name == "merge" else op.operands
+            arrays = [v for v in operands + op.results + arguments if isinstance(v.type, MemRef)]
             aliased.update(arrays)
             written.update(arrays if op.name == "launch" else ())
     return written | aliased if written & aliased else written
@@ -142,9 +144,9 @@ class _Copies:
             for result, then, otherwise in zip(op.results, *ends):
                 if self.original(then) is self.original(otherwise):
                     self.same[result] = then
-        elif op.name == "for":
-            carried = op.blocks[0].arguments[1:]
-            for initial, following, *copies in zip(op.operands[3:], ends[0], carried, op.results):
+        elif op.name in ("for", "merge"):
+            starts, carried = initial_values(op), carried_arguments(op)
+            for initial, following, *copies in zip(starts, ends[0], carried, op.results):
                 self.scan_carried(initial, following, copies)
         elif op.name == "while" and ends[0][1 : 1 + len(op.operands)] == op.blocks[0].arguments:
             groups = op.blocks[0].arguments, op.blocks[1].arguments, op.results

@@ -47,7 +47,7 @@ class _Strategy(DecidingRewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.name not in LOOPS:
             return super().rewrite(op)
-        if op.name == "while" or "index" not in op.attrs:
+        if op.name in ("while", "merge") or "index" not in op.attrs:
             self.decide("parallel", op, "while", reasons.merging(op))
             return self.sequential(op, independent=False)
         facts = independence(op)

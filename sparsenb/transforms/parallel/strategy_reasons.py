@@ -12,7 +12,7 @@ _WOULD_RACE = "In parallel it would race"
 def merging(loop: Op) -> str:
     if not loop.label:
         return ""
-    is_merge = " and " in loop.label.driver or loop.attrs.get("guarded")
+    is_merge = " and " in loop.label.driver or loop.name == "merge"
     action = "It merges" if is_merge else "It takes runs of equal values among"
     return f"{action} {loop.label.driver}, so each step starts where the last one ended."
 

@@ -10,16 +10,16 @@ auto                      where it pays; also a loop along dense rows that has l
 from collections.abc import Sequence
 
 from sparsenb.analysis.lanes import Lanes
-from sparsenb.analysis.merges import as_lane_merge
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Op, Value
+from sparsenb.ir.merge import MergeOp
 from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.ir.structure import is_sparse_loop
 from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Hardware
 from sparsenb.transforms.loops.prefetch import streamed_arrays
-from sparsenb.transforms.vector.lane_merge import merge_on_lanes, merge_reason
+from sparsenb.transforms.vector.lane_merge import LaneMerge, suits_lanes
 from sparsenb.transforms.vector.single_loads import SingleLoads
 from sparsenb.transforms.vector.strips import Strips
 from sparsenb.transforms.vector.widen import Widener
@@ -28,7 +28,7 @@ from sparsenb.transforms.vector.widen import Widener
 def vectorize(
     function: Function, strategy: str, hardware: Hardware
 ) -> tuple[Function, list[Decision]]:
-    """Works on `for` loops that are marked {independent}."""
+    """Works on `for` loops that are marked {independent}, and on merges."""
     vectorizer = _Vectorizer(function, strategy, hardware)
     return vectorizer.run(function), vectorizer.decisions
 
@@ -42,10 +42,11 @@ class _Vectorizer(DecidingRewriter):
         self.hardware, self.tuning = hardware, hardware.tuning
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        may_merge = "needs" in op.attrs and self.strategy == "auto" and self.hardware.has_packing
-        if may_merge and (merge := as_lane_merge(op)):
-            self.decide("vector", op, "lanes", merge_reason(merge))
-            return merge_on_lanes(self, merge, self.hardware)
+        may_merge = op.name == "merge" and self.strategy == "auto" and self.hardware.has_packing
+        if may_merge and suits_lanes(merge := MergeOp(op)):
+            on_lanes = LaneMerge(self, merge, self.hardware)
+            self.decide("vector", op, "lanes", on_lanes.reason())
+            return on_lanes.build()
         if op.name != "for":
             return super().rewrite(op)
         is_innermost = not any(inner.name in {*LOOPS, "launch"} for inner in op.blocks[0].walk())

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from sparsenb.analysis.lanes import Lanes, subscripts_of
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Block, Op, Value
+from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.rewriter import Rewriter
-from sparsenb.ir.structure import label_and_brief
+from sparsenb.ir.structure import carried_arguments, first_initial, label_and_brief
 from sparsenb.ir.types import BOOL, INDEX, Scalar, Type, Vector
 
 
@@ -138,7 +139,7 @@ class Widener(Rewriter):
 
         # What all lanes share is not masked, so it may only run if some lane wants it.
         unmasked = (op for op in block.walk() if not self.lanes.varies(*op.operands))
-        if not any(op.name in ("load", "assert", "div", "rem", "for", "while") for op in unmasked):
+        if not any(op.name in ("load", "assert", "div", "rem", *LOOPS) for op in unmasked):
             return run()
         nothing = [self.builder.constant(0, self.type_of(result)) for result in results]
         return self.builder.if_(horizontal(self.builder, "or", mask), run, lambda: nothing)
@@ -146,16 +147,18 @@ class Widener(Rewriter):
     def control(self, op: Op) -> Sequence[Value]:
         """A loop or an `if` that all lanes take alike."""
         first = op.blocks[0].arguments
-        skipped = {"for": 3, "while": 0, "if": 1}[op.name]
-        carried = first[1:] if op.name == "for" else first
+        skipped = 1 if op.name == "if" else first_initial(op)
+        carried = carried_arguments(op) if op.name in ("for", "merge") else first
         operands = self.all_new(op.operands[:skipped]) + self.like(op.operands[skipped:], carried)
         receivers = {
             "for": [op.results],
+            "merge": [op.results],
             "if": [op.results, op.results],
             "while": [[Value(BOOL), *op.results], first],
         }[op.name]
         blocks = [self.widened(block, to) for block, to in zip(op.blocks, receivers)]
-        attrs = label_and_brief(op)  # without the rest, later passes leave it alone
+        # With no other attributes, later passes leave it alone. A merge must still be lowered.
+        attrs = op.attrs if op.name == "merge" else label_and_brief(op)
         types = [self.type_of(result) for result in op.results]
         return self.builder.emit(op.name, operands, types, blocks, **attrs).results
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.analysis.independence import Collision
+from sparsenb.analysis.independence import Collision, independence
 from sparsenb.compiler.compilation import Part
 from sparsenb.compiler.kernels import CompiledNest
 from sparsenb.execution.executor import natively, run
@@ -87,9 +87,8 @@ class Writes:
 
     def __init__(self, compiled: CompiledNest, decision: Decision) -> None:
         part, self.budget = compiled.part, _BUDGET
-        assert isinstance(decision.evidence, Collision)
-        self.collision = decision.evidence
         self.loop = next(op for op in part.sequential.walk() if op.label is decision.subject)
+        self.collision = independence(self.loop).collisions[0]
         body, self.inside = self.loop.blocks[0], set(self.loop.walk())
         values = [*body.arguments, *(result for op in body.ops for result in op.results)]
         # A loop over a list of entries may meet one coordinate again, so positions tell them apart.

@@ -1,0 +1,208 @@
+"""The `merge` operation, which co-iterates segments of sorted coordinates.
+
+    merge i in lower..upper over a, b where a and b, carrying s:
+        s += a.values[a.position] * b.values[b.position]
+
+The body runs in order of `i`, at exactly the coordinates where the presence formula holds. How
+they are found is left to the lowerings: `lowering/merges.py` writes a scalar loop, and
+`transforms/vector/lane_merge.py` a loop on vector lanes.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from sparsenb.ir.builder import Builder, Values, named
+from sparsenb.ir.core import Op, Value
+from sparsenb.ir.structure import carried_arguments, initial_values
+from sparsenb.ir.types import BOOL, INDEX
+
+T = TypeVar("T")
+
+# ("and", parts), ("or", parts), or a leaf's number. The iterators come first, each holding where
+# it has an entry, and then the merge's conditions.
+Presence = int | tuple[str, tuple["Presence", ...]]
+
+
+def fold_presence(formula: Presence, leaves: Sequence[T], join: Callable[[str, list[T]], T]) -> T:
+    """Evaluates a formula, given a value for each leaf and a meaning for `and` and `or`."""
+    if isinstance(formula, int):
+        return leaves[formula]
+    operator, parts = formula
+    return join(operator, [fold_presence(part, leaves, join) for part in parts])
+
+
+def is_satisfied(formula: Presence, leaves: Sequence[bool]) -> bool:
+    return fold_presence(formula, leaves, lambda op, parts: (all if op == "and" else any)(parts))
+
+
+@dataclass(frozen=True)
+class Segment:
+    """The sorted `coordinates[first:last]` that a sparse level holds under one parent.
+
+    A load that may fall past the end goes to position 0 and is ignored, which needs no branch.
+    So no array may be empty.
+    """
+
+    builder: Builder
+    tensor: str
+    coordinates: Value
+    first: Value
+    last: Value
+
+    def at(self, position: Value) -> Value:
+        """The coordinate at a position."""
+        with self.builder.at(tensor=self.tensor):
+            stored = self.builder.load(self.coordinates, position, role="coordinates")
+            return self.builder.cast(stored, INDEX)
+
+    def peek(self, position: Value) -> tuple[Value, Value]:
+        """Whether the position is in the segment, and if so its coordinate."""
+        inside = self.builder.op("lt", position, self.last)
+        return inside, self.at(self.builder.select(inside, position, 0))
+
+    def holds(self, position: Value, target: Value) -> Value:
+        """Whether the position is in the segment and has the coordinate `target`."""
+        inside, coordinate = self.peek(position)
+        return self.builder.op("and", inside, self.builder.op("eq", coordinate, target))
+
+    def run_end(self, position: Value, target: Value) -> Value:
+        """The first position from here whose coordinate is not `target`."""
+        with self.builder.at(housekeeping="end of run"):
+            (end,) = self.builder.while_(
+                [position], lambda p: self.holds(p, target), lambda p: [self.builder.add(p, 1)]
+            )
+        end.name = f"end_{self.tensor}"
+        return end
+
+    def seek(self, position: Value, target: Value) -> Value:
+        """The first position from here whose coordinate is at least `target`.
+
+        Doubling the stride, then bisecting, costs the logarithm of the distance. That keeps an
+        intersection as cheap as its shorter side.
+        """
+        b = self.builder
+
+        def still_before(low: Value, stride: Value) -> Value:
+            inside, coordinate = self.peek(b.add(low, b.sub(stride, 1)))
+            return b.op("and", inside, b.op("lt", coordinate, target))
+
+        def bisect(low: Value, high: Value) -> list[Value]:
+            middle = b.op("shr", b.add(low, high), 1)
+            before = b.op("lt", self.at(middle), target)
+            return [b.select(before, b.add(middle, 1), low), b.select(before, high, middle)]
+
+        with b.at(housekeeping="search"):
+            low, stride = b.while_(
+                [position, b.constant(1)], still_before, lambda p, n: [b.add(p, n), b.add(n, n)]
+            )
+            high = b.op("min", b.add(low, b.sub(stride, 1)), self.last)
+            found, _ = b.while_([low, high], lambda low, high: b.op("lt", low, high), bisect)
+        return named(found, f"p{self.tensor}")
+
+
+@dataclass(frozen=True)
+class SegmentIterator:
+    """Walks a segment for a loop. It stores the coordinate `stride * index + offset`.
+
+    `has_runs` says that equal coordinates must be taken together.
+    """
+
+    segment: Segment
+    offset: Value
+    stride: int
+    has_runs: bool
+
+    def stored(self, index: Value) -> Value:
+        """The coordinate that the level stores for this value of the index."""
+        b = self.segment.builder
+        return b.add(b.mul(index, self.stride), self.offset)
+
+    def index(self, stored: Value) -> Value:
+        """The first value of the index that is not before this stored coordinate."""
+        b = self.segment.builder
+        return b.op("div", b.add(b.sub(stored, self.offset), self.stride - 1), self.stride)
+
+    def after(self, position: Value, index: Value, hit: Value) -> Value:
+        """The position past this index's entries, if it has any."""
+        b = self.segment.builder
+        if self.has_runs:
+            return self.segment.run_end(position, self.stored(index))
+        return b.add(position, b.cast(hit, INDEX))
+
+
+def emit_merge(
+    b: Builder,
+    bounds: Values,
+    iterators: Sequence[SegmentIterator],
+    conditions: Values,
+    presence: Presence,
+    initial: Values,
+    body: Callable[[Value, list[Values], Values], Values],
+    **attrs: Any,
+) -> Values:
+    """`body(coordinate, places, carried)` gets a (position, hit, end) for each iterator."""
+    operands, arguments = [*bounds], [Value(INDEX)]
+    for it in iterators:
+        operands += [it.segment.coordinates, it.segment.first, it.segment.last, it.offset]
+        arguments += [Value(INDEX), Value(BOOL), Value(INDEX)]
+    count = 3 * len(iterators)
+
+    def region(coordinate: Value, *values: Value) -> Values:
+        return body(coordinate, [values[n : n + 3] for n in range(0, count, 3)], values[count:])
+
+    block, types = b.region([*arguments, *initial], region), [value.type for value in initial]
+    attrs["iterators"] = tuple((it.segment.tensor, it.stride, it.has_runs) for it in iterators)
+    op = b.emit("merge", [*operands, *conditions, *initial], types, [block], **attrs)
+    op.attrs["presence"] = presence
+    return [named(result, value.name) for result, value in zip(op.results, initial)]
+
+
+class MergeIterator(NamedTuple):
+    """One iterator of a `merge`: its attributes, its operands, then its arguments in the body."""
+
+    tensor: str
+    stride: int
+    has_runs: bool
+    coordinates: Value
+    first: Value
+    last: Value
+    offset: Value
+    position: Value
+    hit: Value
+    end: Value
+
+
+class MergeOp:
+    """Gives names to the parts of a `merge` operation, and answers questions on its formula."""
+
+    def __init__(self, op: Op) -> None:
+        self.op = op
+        self.body = op.blocks[0]
+        self.presence: Presence = op.attrs["presence"]
+        self.lower, self.upper, *operands = op.operands
+        self.coordinate, *arguments = self.body.arguments
+        self.iterators = [
+            MergeIterator(*traits, *operands[4 * n : 4 * n + 4], *arguments[3 * n : 3 * n + 3])
+            for n, traits in enumerate(op.attrs["iterators"])
+        ]
+        self.conditions = operands[4 * len(self.iterators) : len(operands) - len(op.results)]
+        self.initial, self.carried = initial_values(op), carried_arguments(op)
+
+    def may_hold(self, present: Collection[MergeIterator]) -> bool:
+        """Can the formula hold where only these iterators have entries?"""
+        conditions = [condition.constant != 0 for condition in self.conditions]
+        return is_satisfied(self.presence, [it in present for it in self.iterators] + conditions)
+
+    def must_hold(self, present: Collection[MergeIterator]) -> bool:
+        """Does the formula hold wherever these iterators have entries, whatever the conditions?"""
+        conditions = [bool(condition.constant) for condition in self.conditions]
+        return is_satisfied(self.presence, [it in present for it in self.iterators] + conditions)
+
+    def is_needed(self, iterator: MergeIterator) -> bool:
+        """Does the formula fail without its entry, as for a factor of a product?"""
+        return not self.may_hold([other for other in self.iterators if other is not iterator])
+
+    def is_enough(self, iterator: MergeIterator) -> bool:
+        """Is its entry alone sure to satisfy the formula, as for a term of a sum?"""
+        return self.must_hold([iterator])
