@@ -11,6 +11,7 @@ import sparsenb as snb
 from sparsenb.analysis.affine.witnesses import Dependence
 from sparsenb.analysis.tracer import Tracer
 from tests.loop_nests import check, kinds, python_function
+from tests.pyloops.random_functions import RandomFunction
 
 
 class Traced:
@@ -248,3 +249,9 @@ def test_the_iteration_space_of_a_stencil():
     assert points == [(i, j) for i in (1, 2) for j in (3, 2, 1)]
     arrows = [(a.source.values, a.target.values, a.kind, a.carrier) for a in space.arrows]
     assert arrows == [((1, j), (2, j), "flow", outer) for j in (3, 2, 1)]
+
+
+def test_a_witness_that_takes_the_solvers_last_step_is_still_read():
+    function = RandomFunction(4257465727)
+    compiled = snb.loops(function.source, parallel_reductions=True)
+    assert compiled.explain(*function.arguments(0)).loops[0].kind == "for"

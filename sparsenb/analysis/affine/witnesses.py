@@ -141,6 +141,7 @@ def _small_point(isl: Any, points: Any, conflict: Conflict) -> dict[str, int]:
             break
     else:
         point = points.sample_point()
+    point.get_ctx().set_max_operations(0)  # no limit: past it, isl would read a number as None
     coordinates = (point.get_coordinate_val(isl.dim_type.set, n) for n in range(len(names)))
     return {name: coordinate.to_python() for name, coordinate in zip(names, coordinates)}
 
