@@ -19,8 +19,7 @@ from sparsenb.execution.operands.loop_arguments import (
     overlapping,
 )
 from sparsenb.planning.options import whole_number
-from sparsenb.pyloops.definition import Definition, define
-from sparsenb.pyloops.signature import guess_parameters
+from sparsenb.pyloops.definition import Definition, define, guess_parameters
 from sparsenb.support.errors import SparseError
 from sparsenb.support.process import IMPORTING
 from sparsenb.transforms.parallel.affine import LoopOptions

@@ -21,13 +21,13 @@ class Object(ctypes.Structure):
     _fields_ = [("header", c_uint8 * (object.__basicsize__ - 8)), ("type", c_int64)]
 
 
-class Number(Object):
+class NumberObject(Object):
     """A Python float or complex number, or any NumPy scalar."""
 
     _fields_ = [("low", c_int64), ("high", c_int64)]
 
 
-class Array(Object):
+class ArrayObject(Object):
     _fields_ = [
         ("data", c_int64),
         ("rank", c_int32),
@@ -56,7 +56,7 @@ class _MethodDef(ctypes.Structure):
 
 
 def address_of(name: str) -> int:
-    """Of a function of the C API of Python or NumPy, or of "clock"."""
+    """The address of a function of the C API of Python or NumPy, or of "clock"."""
     if name in _NUMPY_FUNCTIONS:
         return _numpy_table()[_NUMPY_FUNCTIONS[name]]
     function = ctypes.pythonapi[_CLOCK if name == "clock" else name]
@@ -117,7 +117,7 @@ def check_layouts() -> None:
 
 def _array_layout_holds() -> bool:
     array = np.zeros((3, 5), ">u2")
-    seen, dtype = Array.from_address(id(array)), Dtype.from_address(id(array.dtype))
+    seen, dtype = ArrayObject.from_address(id(array)), Dtype.from_address(id(array.dtype))
     wanted = C_CONTIGUOUS | ALIGNED | WRITEABLE
     return (
         ctypes.PYFUNCTYPE(ctypes.c_uint32)(_numpy_table()[0])() == _NUMPY_ABI
@@ -133,7 +133,7 @@ def _number_layout_holds() -> bool:
     numbers = (1.5, 2 + 3j, np.True_, np.int8(-7), np.float32(0.1), np.complex128(4 - 5j))
     expected = [np.asarray(number).tobytes() for number in numbers]
     return all(
-        ctypes.string_at(id(number) + Number.low.offset, len(data)) == data
+        ctypes.string_at(id(number) + NumberObject.low.offset, len(data)) == data
         for number, data in zip(numbers, expected)
     )
 
@@ -147,7 +147,7 @@ def _numpy_table() -> "ctypes._Pointer[c_int64]":
 
 @cache
 def _function(name: str, result: type, *arguments: type) -> "ctypes._CFunctionType":
-    """Its own prototype, because other libraries share those of `ctypes.pythonapi`."""
+    """A C API function with a prototype of its own, since libraries share `ctypes.pythonapi`'s."""
     return ctypes.PYFUNCTYPE(result, *arguments)(address_of(name))
 
 

@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
 
-from sparsenb.backend.codegen.function import Program, write_program
+from sparsenb.backend.codegen.function import LlvmModule, write_program
 from sparsenb.backend.target import Target, current_target
 from sparsenb.ir.core import Function
 from sparsenb.support.process import USING_LLVM
@@ -31,7 +31,7 @@ class Machine:
 
     def __init__(self, functions: Sequence[Function], target: Target | None = None) -> None:
         self.target = target or current_target()
-        self.program: Program = write_program(functions, self.target)
+        self.program: LlvmModule = write_program(functions, self.target)
         self.llvm = self.program.text
         self._passes = _KERNEL_PASSES + (_UNROLLING_PASSES if self.program.unrolls else ())
 

@@ -1,4 +1,4 @@
-"""A kernel that is loaded into this process, and that Python can call."""
+"""Loads a kernel into this process, and describes its arguments and results to the call entry."""
 
 import ctypes
 from collections.abc import Callable, Sequence
@@ -10,12 +10,14 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from sparsenb.backend import allocation, cpython, pool
+from sparsenb.backend.cpython import ALIGNED, C_CONTIGUOUS, WRITEABLE
 from sparsenb.backend.jit import Library, Machine
-from sparsenb.backend.records import Row, Table
+from sparsenb.backend.records import KernelTable, TypeRow
 from sparsenb.backend.runtime.build import entry_addresses
-from sparsenb.backend.table import PYTHON_TYPES, allocation_row, argument_rows, result_rows
-from sparsenb.ir.core import Function, Op
-from sparsenb.ir.types import INDEX, MemRef, Scalar
+from sparsenb.ir.core import Function, Op, Value
+from sparsenb.ir.opcodes import WRITES
+from sparsenb.ir.structure import successors
+from sparsenb.ir.types import INDEX, MemRef, Scalar, Type
 from sparsenb.support.errors import SparseError
 
 _LOADED: "WeakValueDictionary[int, _Kernel]" = WeakValueDictionary()  # by the address of `main`
@@ -23,12 +25,12 @@ _LOADED: "WeakValueDictionary[int, _Kernel]" = WeakValueDictionary()  # by the a
 
 @dataclass(frozen=True)
 class Native:
-    """`call(threads, *arguments)` returns None, one result, or a tuple of them.
+    """A loaded kernel. `call(threads, *arguments)` returns None, one result, or a tuple of them.
 
     If an argument is not of its declared type it does nothing and returns `NotImplemented`. An
-    array must be a plain aligned `ndarray`. A scalar must be a Python number of the right kind
-    and in range, or a NumPy scalar of the right dtype; any NumPy integer will do for an index.
-    The machine code lives as long as `call` does.
+    array must be a plain aligned `ndarray`. A scalar must be a Python number of the right kind and
+    in range, or a NumPy scalar of the right dtype; any NumPy integer will do for an index. The
+    machine code lives as long as `call` does.
     """
 
     call: Callable[..., Any]
@@ -56,7 +58,7 @@ def _entry_method() -> int:
 
 
 class _Kernel:
-    """Owns the code and its table. The runtime calls the methods, for all that is rare."""
+    """Owns a kernel's code and table. The runtime calls its methods for the slow paths."""
 
     def __init__(self, functions: Sequence[Function], machine: Machine) -> None:
         main, program = functions[0], machine.program
@@ -66,9 +68,9 @@ class _Kernel:
         sites = [allocation_row(op) for op in self.sites.allocs]
         groups = argument_rows(functions), result_rows(main), sites
         rows = [row for group in groups for row in group]
-        self.rows = (Row * len(rows))(*rows)
+        self.rows = (TypeRow * len(rows))(*rows)
         address = self.library.addresses[program.main]
-        self.table = Table(address, ctypes.addressof(self.rows), *map(len, groups))
+        self.table = KernelTable(address, ctypes.addressof(self.rows), *map(len, groups))
 
     def convert(self, number: int, argument: Any) -> object:
         """An acceptable scalar that equals `argument`, or `NotImplemented`."""
@@ -100,3 +102,67 @@ class _Kernel:
 
     def prepare_pool(self, threads: int) -> None:
         pool.prepare(threads)
+
+
+PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+_LARGEST_WORD = 2**63 - 1
+
+
+def argument_rows(functions: Sequence[Function]) -> list[TypeRow]:
+    """The types of `threads` and of each argument of the main function, for the call entry."""
+    threads = _row(INDEX)
+    threads.lowest, threads.numpy_type = 1, 0
+    rows, written = [threads], _written_memrefs(functions)
+    for argument in functions[0].arguments:
+        rows.append(_row(argument.type))
+        rows[-1].flags |= WRITEABLE if argument in written else 0
+    return rows
+
+
+def result_rows(main: Function) -> list[TypeRow]:
+    returned = next(op for op in main.walk() if op.name == "return")
+    return [_row(value.type) for value in returned.operands]
+
+
+def allocation_row(op: Op) -> TypeRow:
+    row = _row(op.result.type)
+    row.zeroed = bool(op.attrs.get("zeroed"))
+    return row
+
+
+def _row(type: Type) -> TypeRow:
+    dtype = type.element.dtype
+    row = TypeRow(dtype=id(dtype), kind=ord(dtype.kind), itemsize=dtype.itemsize, rank=-1)
+    if isinstance(type, MemRef):
+        row.rank, row.flags = type.rank, ALIGNED if type.strided else ALIGNED | C_CONTIGUOUS
+        return row
+    row.numpy_type = id(dtype.type)
+    if dtype not in (np.float32, np.complex64):  # Python's numbers have other bits than these
+        row.python_type = id(PYTHON_TYPES[dtype.kind])
+    if dtype.kind in "iu":
+        row.lowest, row.highest = np.iinfo(dtype).min, min(np.iinfo(dtype).max, _LARGEST_WORD)
+    elif dtype.kind == "b":
+        row.highest = 1
+    return row
+
+
+def _written_memrefs(functions: Sequence[Function]) -> set[Value]:
+    """Every value that a write may go through, followed back to the arguments."""
+    by_name = {function.name: function for function in functions}
+    sources: dict[Value, list[Value]] = {}
+    pending = []
+    for op in (op for function in functions for op in function.walk()):
+        flows = [pair for to, passed in successors(op) for pair in zip(to.arguments, passed)]
+        if op.name == "launch":
+            flows += zip(by_name[op.attrs["body"]].arguments[2:], op.operands[3:])
+        elif op.name == "select":
+            flows += [(op.result, side) for side in op.operands[1:]]
+        elif op.name in WRITES:
+            pending.append(op.operands[1])
+        for target, source in flows:
+            sources.setdefault(target, []).append(source)
+    written = set()
+    while pending:
+        written.add(value := pending.pop())
+        pending += sources.pop(value, [])
+    return written

@@ -1,4 +1,4 @@
-"""The thread pool, as Python sees it. `runtime.workers` is what its threads run."""
+"""Starts the thread pool's workers, which run the machine code of `runtime/workers.py`."""
 
 import ctypes
 import threading
@@ -7,9 +7,8 @@ import numpy as np
 
 from sparsenb.backend import cpython
 from sparsenb.backend.processors import processors
-from sparsenb.backend.records import CACHE_LINE, MAX_THREADS, Job, Mailbox
+from sparsenb.backend.records import CACHE_LINE, MAX_THREADS, SHARED, Mailbox, PoolJob
 from sparsenb.backend.runtime.build import pool_addresses
-from sparsenb.backend.runtime.state import SHARED
 from sparsenb.support.process import USING_LLVM
 
 
@@ -36,7 +35,7 @@ def chunk_bounds(
 
     `work` is the loop's estimate, which is taken to be large if it is not given.
     """
-    job = Job(iterations=iterations, threads=min(threads, MAX_THREADS), shares=shares, step=1)
+    job = PoolJob(iterations=iterations, threads=min(threads, MAX_THREADS), shares=shares, step=1)
     job.work = 2**62 if work is None else work
     if positions is not None:
         positions = np.ascontiguousarray(positions, np.int64)
@@ -59,6 +58,6 @@ def _start_worker(number: int) -> None:
 
 
 def _pool_function(name: str, arity: int) -> "ctypes._CFunctionType":
-    """ctypes releases the GIL for as long as it runs."""
+    """A function of the pool's machine code. ctypes releases the GIL while it runs."""
     prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)
     return prototype(pool_addresses()[f"sparsenb.{name}"])

@@ -18,13 +18,19 @@ def processors() -> int:
 
 
 def default_threads() -> int:
-    """One for each processor, unless `OMP_NUM_THREADS` or a container's quota allows fewer."""
+    """The default number of threads: the processors, `OMP_NUM_THREADS` or a container's quota.
+
+    The least of the three holds.
+    """
     return _limited(processors(), os.environ.get("OMP_NUM_THREADS", ""))
 
 
 @lru_cache(maxsize=8)
 def _limited(count: int, setting: str) -> int:
-    """OpenMP's setting has a number for each level of nesting. Like OpenMP, this ignores junk."""
+    """Limits `count` by OpenMP's setting and by the container's quota.
+
+    The setting has a number for each level of nesting. Like OpenMP, this ignores junk.
+    """
     with suppress(ValueError):
         if (outermost := int(setting.partition(",")[0])) > 0:
             count = min(count, outermost)

@@ -14,8 +14,7 @@ import numpy as np
 
 from sparsenb.backend import cpython
 from sparsenb.backend.native import launches_of
-from sparsenb.backend.records import CALL, CHUNK, MAX_THREADS, Event, Log
-from sparsenb.backend.runtime.state import LOG_KEY
+from sparsenb.backend.records import CALL, CHUNK, LOG_KEY, MAX_THREADS, Log, LogEvent
 from sparsenb.backend.stopping import OutOfTime, time_limit
 from sparsenb.ir.core import Op
 
@@ -26,9 +25,9 @@ CAPACITY = 1 << 16  # events
 class Recording:
     """One call. Times are in nanoseconds from its start.
 
-    `events` has the fields of `Event`. A region follows its call, and a chunk its region. They are
-    complete up to `recorded`, which is less than `duration` if the log filled up. `launches` has
-    those of each kernel that ran, by the subject of its events.
+    `events` has the fields of `LogEvent`. A region follows its call, and a chunk its region. They
+    are complete up to `recorded`, which is less than `duration` if the log filled up. `launches`
+    has those of each kernel that ran, by the subject of its events.
     """
 
     events: np.ndarray
@@ -38,12 +37,12 @@ class Recording:
     launches: dict[int, list[Op]]
 
 
-class Recorder:
-    """Keeps one log for many calls, so that they can follow each other as closely as timed ones."""
+class CallRecorder:
+    """Records calls. It reuses one log, so that they follow each other as closely as timed ones."""
 
     def __init__(self) -> None:
         # Filled now, so that no page is first touched in the middle of a call.
-        self._events = np.ones(CAPACITY + MAX_THREADS, np.dtype(Event))
+        self._events = np.ones(CAPACITY + MAX_THREADS, np.dtype(LogEvent))
         self._log = Log(events=self._events.ctypes.data, capacity=CAPACITY)
 
     def record(self, call: Callable[[], object], limit: float) -> Recording:

@@ -9,6 +9,10 @@ Generated functions return 0, or 1 if the call must stop. Their signatures are:
 """
 
 import ctypes
+import os
+import threading
+
+from sparsenb.backend.cpython import immortal_memory, thread_key
 
 SLOT_BYTES = 16
 FUEL = 1 << 15  # loop iterations between two polls
@@ -16,7 +20,7 @@ MIN_SHARED_WORK = 1 << 14  # a loop with less is over before another thread coul
 MAX_THREADS = 1024
 CACHE_LINE = 128  # or a pair of lines that are fetched together
 FAILURE = ("site", "detail0", "detail1", "detail2")  # which `assert` failed, and on what
-CALL, REGION, CHUNK = range(3)  # the kinds of `Event`
+CALL, REGION, CHUNK = range(3)  # the kinds of `LogEvent`
 
 
 def _words(*names: str) -> list[tuple[str, type]]:
@@ -24,7 +28,7 @@ def _words(*names: str) -> list[tuple[str, type]]:
 
 
 class Context(ctypes.Structure):
-    """One thread's part in one call."""
+    """The state of one thread during one call."""
 
     _fields_ = _words(
         "fuel",  # iterations left until the next poll
@@ -43,7 +47,7 @@ class Context(ctypes.Structure):
     )
 
 
-class Job(ctypes.Structure):
+class PoolJob(ctypes.Structure):
     """One run of a `launch`."""
 
     _fields_ = _words(
@@ -73,13 +77,13 @@ class Job(ctypes.Structure):
     )
 
 
-class Outcome(ctypes.Structure):
-    """What became of one chunk. Its results follow."""
+class ChunkOutcome(ctypes.Structure):
+    """Whether a chunk was taken, and whether it failed. Its results follow in memory."""
 
     _fields_ = _words("claimed", *FAILURE)
 
 
-class Row(ctypes.Structure):
+class TypeRow(ctypes.Structure):
     """The type of an argument, a result or an allocation."""
 
     _fields_ = _words(
@@ -96,14 +100,14 @@ class Row(ctypes.Structure):
     )
 
 
-class Table(ctypes.Structure):
+class KernelTable(ctypes.Structure):
     """A kernel, as the call entry sees it. Its rows are arguments, then results, then sites."""
 
     _fields_ = _words("main", "rows", "arguments", "results", "sites")
 
 
 class Mailbox(ctypes.Structure):
-    """How a caller and one worker talk. Each of them sleeps on one of the locks."""
+    """Passes jobs from a caller to one worker. Each of them sleeps on one of the locks."""
 
     _fields_ = _words("state", "job", "number", "wake", "done")
 
@@ -118,7 +122,7 @@ class Limits(ctypes.Structure):
     )
 
 
-class Event(ctypes.Structure):
+class LogEvent(ctypes.Structure):
     """A stretch of one thread's time: a call, a parallel region in it, or a chunk of that."""
 
     _fields_ = _words(
@@ -135,7 +139,7 @@ class Event(ctypes.Structure):
 
 
 class Log(ctypes.Structure):
-    """Where one thread's calls put their `Event`s. `recording` gives a thread its own."""
+    """Where one thread's calls put their `LogEvent`s. `recording` gives a thread its own."""
 
     _fields_ = _words(
         "events",
@@ -159,3 +163,21 @@ class Shared(ctypes.Structure):
         ),
         ("mailboxes", ctypes.c_int64 * MAX_THREADS),
     ]
+
+
+# There is one `Shared` record, and its address is built into the runtime's code.
+SHARED_ADDRESS = immortal_memory(ctypes.sizeof(Shared))
+SHARED = Shared.from_address(SHARED_ADDRESS)
+SHARED.main_thread = threading.main_thread().ident
+LIMITS_KEY = thread_key()  # for the address of a thread's `Limits`, if it has any
+LOG_KEY = thread_key()  # and likewise its `Log`
+
+
+def _forget_other_threads() -> None:
+    """Only the thread that forked lives on in the child, and it becomes the main thread."""
+    SHARED.main_thread = threading.get_ident()
+    SHARED.prepared = SHARED.workers = SHARED.busy = 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)

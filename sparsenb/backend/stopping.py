@@ -12,8 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sparsenb.backend import cpython
-from sparsenb.backend.records import Limits
-from sparsenb.backend.runtime.state import LIMITS_KEY
+from sparsenb.backend.records import LIMITS_KEY, Limits
 
 _NEVER = 2**63 - 1
 
@@ -34,7 +33,7 @@ _this_thread = _Thread()
 
 
 class Stopper:
-    """One thread runs code inside `watching`, and any thread may `stop` it."""
+    """Stops a thread's work. One thread runs code inside `watching`, and any may call `stop`."""
 
     def __init__(self) -> None:
         self.limits = Limits(deadline=_NEVER, error=id(Stopped))

@@ -23,11 +23,13 @@ def word(number: int) -> Register:
 
 
 def identifier(name: str) -> str:
-    """Names come from users, and LLVM takes only some characters."""
+    """A user's name, with each character that LLVM does not take replaced."""
     return re.sub(r"[^A-Za-z0-9_]", "_", name)
 
 
-class Writer:
+class LlvmWriter:
+    """Collects the lines of one function, and names its registers and blocks."""
+
     def __init__(self) -> None:
         self.lines = ["entry:"]
         self.label = "entry"
@@ -117,7 +119,7 @@ class Writer:
 
 
 def lane_count(type: str) -> int:
-    """0 for a scalar."""
+    """The number of lanes of an LLVM type, which is 0 for a scalar."""
     return int(type[1 : type.index(" ")]) if type[0] == "<" else 0
 
 
@@ -130,7 +132,7 @@ def vector_type(lanes: int, element: str) -> str:
 
 
 def like(type: str, element: str) -> str:
-    """`element`, in as many lanes as `type` has."""
+    """The type of `element` in as many lanes as `type` has."""
     return vector_type(lane_count(type), element)
 
 

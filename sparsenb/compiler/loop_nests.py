@@ -6,8 +6,8 @@ from sparsenb.compiler.affine_differences import affine_notes
 from sparsenb.compiler.affine_printer import print_affine
 from sparsenb.compiler.compilation import Compilation, Part
 from sparsenb.compiler.pipeline import Settings, Stages
-from sparsenb.pyloops.scope import Scope
-from sparsenb.pyloops.signature import Parameter
+from sparsenb.pyloops.definition import ArgumentType
+from sparsenb.pyloops.scope import Namespace
 from sparsenb.pyloops.translate import Returns, translate
 from sparsenb.transforms.parallel.affine import LoopOptions
 
@@ -16,12 +16,12 @@ from sparsenb.transforms.parallel.affine import LoopOptions
 class Signature:
     """What a call's arguments tell the compiler. `overlapping` names arrays that share memory."""
 
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[ArgumentType, ...]
     overlapping: tuple[str, ...] = ()
 
 
 def compile_loops(
-    scope: Scope, signature: Signature, options: LoopOptions
+    scope: Namespace, signature: Signature, options: LoopOptions
 ) -> tuple[Compilation, Returns]:
     """The compilation, and how to read its results. Machine code is made when first asked for."""
     function, returns = translate(scope, signature.parameters)

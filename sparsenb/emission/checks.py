@@ -14,7 +14,7 @@ _MODEST, _NEARLY_UNDERFLOWS = 2.0**64, 2.0**-960
 
 
 def check_lengths(b: Builder, parameters: Parameters, access: Access) -> None:
-    """The arrays are as long as the shape says. Only one level is compressed."""
+    """Checks that the arrays are as long as the shape says. SciPy's have one compressed level."""
     arrays = parameters.arrays[access.name]
     depths = [depth for depth, level in enumerate(access.format.levels) if level.is_sparse]
     depth, positions = depths[0], arrays.positions(depths[0])
@@ -36,6 +36,7 @@ def check_lengths(b: Builder, parameters: Parameters, access: Access) -> None:
 
 
 def check_segment(b: Builder, tensor: str, first: Value, last: Value, coordinates: Value) -> None:
+    """Checks that a segment's bounds are in order and inside the coordinates."""
     with b.at(housekeeping="check", tensor=tensor):
         inside = b.op("below", last, b.add(b.dim(coordinates), 1))
         _require(b, tensor, inside, "a position is in range")

@@ -48,7 +48,7 @@ class Arrays:
 
 
 class Parameters:
-    """Arrays come first. Numbers are added when first asked for, so none is passed in vain."""
+    """Declares a function's arguments: arrays first, then each number when it is first used."""
 
     def __init__(self, builder: Builder, nest: Nest, layouts: Mapping[str, Layout]) -> None:
         self.builder = builder

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sparsenb.backend.scratch import recycling
+from sparsenb.backend.allocation import recycling
 from sparsenb.execution.executor import Execution
 from sparsenb.execution.operands.taking import take
 from sparsenb.execution.operands.validation import compiled_validator

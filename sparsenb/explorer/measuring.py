@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.backend.recording import Recorder
+from sparsenb.backend.recording import CallRecorder
 from sparsenb.backend.stopping import OutOfTime, checkpoint, time_limit
 from sparsenb.explorer import runner
 from sparsenb.explorer.agreement import Nudge, Reference, Verdict, compare
@@ -137,7 +137,7 @@ def record_threads(session: Session, limit: float) -> Activity:
     A call is stopped after `limit` seconds.
     """
     compile_session(session)
-    recorder = Recorder()
+    recorder = CallRecorder()
     best = recorder.record(session.ready(), limit)  # it may also compile checks and start threads
     deadline = time.perf_counter() + SLOW
     for _ in range(_MOST_CALLS):

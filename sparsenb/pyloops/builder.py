@@ -1,4 +1,4 @@
-"""The builder that the front end uses."""
+"""An IR builder with value numbering and run-time checks, for translating Python."""
 
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator
@@ -15,10 +15,10 @@ _MAX_OPERATIONS = 200_000
 
 
 class NestBuilder(Builder):
-    """Builds each expression once, so that equal values are the same `Value`.
+    """Builds each expression once (value numbering), so that equal values are the same `Value`.
 
-    Values of type index are Python integers. Arithmetic on them never wraps: a later pass
-    checks whatever it cannot prove to fit.
+    Values of type index are Python integers. Arithmetic on them never wraps: a later pass checks
+    whatever it cannot prove to fit.
     """
 
     def __init__(self, name: str) -> None:
@@ -36,7 +36,7 @@ class NestBuilder(Builder):
 
     @contextmanager
     def assuming(self, condition: Value) -> Iterator[None]:
-        """What is built here matters only if `condition` holds, and raises nothing otherwise."""
+        """Guards the checks that are built inside: they raise only if `condition` holds."""
         outer, self.assumption = self.assumption, condition
         yield
         self.assumption = outer
@@ -47,11 +47,11 @@ class NestBuilder(Builder):
             raise SparseError("This loop nest is too large to compile.", self.origin.span)
         known, key = self._scopes[self.block], (name, type, *operands)
         if key not in known:
-            whole = type == INDEX and all(value.constant is not None for value in operands)
-            known[key] = (self._fold_whole if whole else super().pure)(name, operands, type)
+            is_integer = type == INDEX and all(value.constant is not None for value in operands)
+            known[key] = (self._fold_integers if is_integer else super().pure)(name, operands, type)
         return known[key]
 
-    def _fold_whole(self, name: str, operands: Values, type: Type) -> Value:
+    def _fold_integers(self, name: str, operands: Values, type: Type) -> Value:
         if name in ("div", "rem") and operands[0].constant >= 0 and operands[1].constant > 0:
             return self.constant(divmod(operands[0].constant, operands[1].constant)[name == "rem"])
         if name in ("add", "sub", "mul", "neg"):
@@ -61,7 +61,7 @@ class NestBuilder(Builder):
         return super().pure(name, operands, type)
 
     def pick(self, condition: Value, then: Value, otherwise: Value) -> Value:
-        """A select. One that sets or clears a flag is an `or` or an `and`, which can reduce."""
+        """Builds a select. One that sets or clears a flag is an `or` or `and`, which can reduce."""
         if then.type == BOOL and then is not otherwise:
             if then.constant is not None:
                 if then.constant:

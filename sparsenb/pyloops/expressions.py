@@ -1,4 +1,4 @@
-"""Expressions, which give numbers, arrays or tuples."""
+"""Translates expressions, which give numbers, arrays or tuples."""
 
 import ast
 from collections.abc import Callable
@@ -7,21 +7,28 @@ from functools import partial
 
 from sparsenb.ir.core import Value
 from sparsenb.ir.types import MemRef
-from sparsenb.pyloops.branches import Variables, branch
 from sparsenb.pyloops.builder import NestBuilder
-from sparsenb.pyloops.conversions import as_index, constant, truth
+from sparsenb.pyloops.control_flow import Variables, branch
 from sparsenb.pyloops.errors import UnassignedError, subscript_error
 from sparsenb.pyloops.functions import function_for, part
-from sparsenb.pyloops.number_types import INT, TRUTH, NumberType
-from sparsenb.pyloops.numbers import Number, single
+from sparsenb.pyloops.numbers import (
+    INT,
+    TRUTH,
+    Number,
+    NumberType,
+    as_index,
+    constant,
+    single,
+    truth,
+)
 from sparsenb.pyloops.operators import operate
-from sparsenb.pyloops.scope import Scope
+from sparsenb.pyloops.scope import Namespace
 from sparsenb.pyloops.syntax import OPERATOR_NAMES, integer_literals
 from sparsenb.support.errors import SparseError
 
 
 @dataclass(frozen=True)
-class Array:
+class ArrayView:
     """An argument, or with `subscripts`, the part of it that they select."""
 
     memref: Value
@@ -34,20 +41,20 @@ class Array:
         return len(self.shape) - len(self.subscripts)
 
 
-Thing = Number | Array | tuple["Thing", ...]
+PythonValue = Number | ArrayView | tuple["PythonValue", ...]
 
 
-class Expressions:
-    """`unassigned` collects reads of variables that no assignment is yet known to reach."""
+class ExpressionTranslator:
+    """Translates expressions. `unassigned` collects the reads that no assignment yet reaches."""
 
-    def __init__(self, builder: NestBuilder, scope: Scope) -> None:
+    def __init__(self, builder: NestBuilder, scope: Namespace) -> None:
         self.builder, self.scope, self.source = builder, scope, scope.source
         self._literals = integer_literals(self.source.definition)
-        self.arrays: dict[str, Array] = {}
+        self.arrays: dict[str, ArrayView] = {}
         self.variables: Variables = {}
         self.unassigned: list[SparseError] = []
 
-    def evaluate(self, node: ast.expr) -> Thing:
+    def evaluate(self, node: ast.expr) -> PythonValue:
         with self.builder.at(span=self.source.span(node)):
             if node in self._literals:
                 return constant(self.builder, self._literals[node])
@@ -58,8 +65,8 @@ class Expressions:
     def number(self, node: ast.expr) -> Number:
         return self.as_number(self.evaluate(node), node)
 
-    def as_number(self, thing: Thing, node: ast.AST) -> Number:
-        if isinstance(thing, Array):
+    def as_number(self, thing: PythonValue, node: ast.AST) -> Number:
+        if isinstance(thing, ArrayView):
             hint = (
                 f"Give `{thing.memref.name}` one subscript for each of its {len(thing.shape)} axes."
             )
@@ -86,9 +93,9 @@ class Expressions:
             self.builder.check(number.assigned, UnassignedError, message)
         return replace(number, assigned=self.builder.truth(True))
 
-    def select(self, array: Thing, node: ast.Subscript) -> Array:
+    def select(self, array: PythonValue, node: ast.Subscript) -> ArrayView:
         """The part of `array` that the node's subscripts select."""
-        if not isinstance(array, Array):
+        if not isinstance(array, ArrayView):
             raise self.source.error(node.value, "Only an array can have subscripts.")
         nodes = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         if len(nodes) > array.rank:
@@ -99,23 +106,23 @@ class Expressions:
         subscripts = [self.index(subscript, "A subscript") for subscript in nodes]
         return replace(array, subscripts=(*array.subscripts, *subscripts))
 
-    def load(self, element: Array) -> Number:
+    def load(self, element: ArrayView) -> Number:
         assert isinstance(element.memref.type, MemRef)
         value = self.builder.load(element.memref, *element.subscripts)
         return single(self.builder, NumberType(element.memref.type.element), value)
 
     # One method for each class of node
 
-    def _constant(self, node: ast.Constant) -> Thing:
+    def _constant(self, node: ast.Constant) -> PythonValue:
         return constant(self.builder, node.value)
 
-    def _name(self, node: ast.Name) -> Thing:
+    def _name(self, node: ast.Name) -> PythonValue:
         return self.arrays.get(node.id) or self.read(node.id)
 
-    def _tuple(self, node: ast.Tuple) -> Thing:
+    def _tuple(self, node: ast.Tuple) -> PythonValue:
         return tuple(map(self.evaluate, node.elts))
 
-    def _subscript(self, node: ast.Subscript) -> Thing:
+    def _subscript(self, node: ast.Subscript) -> PythonValue:
         whole = self.evaluate(node.value)
         if isinstance(whole, tuple):
             at = self.index(node.slice, "A subscript").constant
@@ -125,17 +132,17 @@ class Expressions:
         selected = self.select(whole, node)
         return selected if selected.rank else self.load(selected)
 
-    def _shape(self, array: Array) -> list[Number]:
+    def _shape(self, array: ArrayView) -> list[Number]:
         for axis, (at, size) in enumerate(zip(array.subscripts, array.shape)):
             message, error = subscript_error(array.memref.name, axis, self.builder.origin.span)
             self.builder.require(self.builder.op("below", at, size), message, error, at, size)
         return [single(self.builder, INT, size) for size in array.shape[len(array.subscripts) :]]
 
-    def _attribute(self, node: ast.Attribute) -> Thing:
+    def _attribute(self, node: ast.Attribute) -> PythonValue:
         match self.evaluate(node.value), node.attr:
-            case Array() as array, "shape":
+            case ArrayView() as array, "shape":
                 return tuple(self._shape(array))
-            case Array() as array, "size":
+            case ArrayView() as array, "size":
                 sizes = [size.value for size in self._shape(array)]
                 return single(self.builder, INT, self.builder.combine("mul", sizes))
             case Number() as number, "real" | "imag":
@@ -143,17 +150,17 @@ class Expressions:
         hint = "Arrays have `.shape` and `.size`, and numbers have `.real` and `.imag`."
         raise self.builder.refuse(f"A loop nest cannot use `.{node.attr}` here.", hint)
 
-    def _call(self, node: ast.Call) -> Thing:
+    def _call(self, node: ast.Call) -> PythonValue:
         if function := function_for(self.scope.callee(node)):
             return function.build(self.builder, *map(self.number, node.args))
         match self.evaluate(node.args[0]):
-            case Array() as array:
+            case ArrayView() as array:
                 return self._shape(array)[0]
             case tuple() as items:
                 return constant(self.builder, len(items))
         raise self.builder.refuse("A number has no `len`.")
 
-    def _unaryop(self, node: ast.UnaryOp) -> Thing:
+    def _unaryop(self, node: ast.UnaryOp) -> PythonValue:
         if isinstance(node.op, ast.Not):
             return single(self.builder, TRUTH, self.builder.negate(self.test(node.operand)))
         operand = self.number(node.operand)
@@ -161,7 +168,7 @@ class Expressions:
             return operate(self.builder, "neg", operate(self.builder, "neg", operand))
         return operate(self.builder, OPERATOR_NAMES[type(node.op)], operand)
 
-    def _binop(self, node: ast.BinOp) -> Thing:
+    def _binop(self, node: ast.BinOp) -> PythonValue:
         chain = [node]  # a long sum leans left, deeper than recursion could follow
         while isinstance(chain[-1].left, ast.BinOp) and chain[-1].left not in self._literals:
             chain.append(chain[-1].left)
@@ -172,11 +179,11 @@ class Expressions:
                 total = operate(self.builder, OPERATOR_NAMES[type(link.op)], total, right)
         return total
 
-    def _ifexp(self, node: ast.IfExp) -> Thing:
+    def _ifexp(self, node: ast.IfExp) -> PythonValue:
         sides = (lambda side=side: {"": self.number(side)} for side in (node.body, node.orelse))
         return branch(self.builder, self.test(node.test), *sides)[""]
 
-    def _boolop(self, node: ast.BoolOp) -> Thing:
+    def _boolop(self, node: ast.BoolOp) -> PythonValue:
         result = self.number(node.values[0])
         for operand in node.values[1:]:
             result = self._short_circuit(
@@ -184,7 +191,7 @@ class Expressions:
             )
         return result
 
-    def _compare(self, node: ast.Compare) -> Thing:
+    def _compare(self, node: ast.Compare) -> PythonValue:
         def from_link(link: int, left: Number) -> Number:
             right = self.number(node.comparators[link])
             holds = operate(self.builder, OPERATOR_NAMES[type(node.ops[link])], left, right)

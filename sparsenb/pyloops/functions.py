@@ -11,31 +11,42 @@ from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.numerics.formula import Term
 from sparsenb.ir.types import F64, INDEX, scalar_type
 from sparsenb.pyloops.builder import NestBuilder
-from sparsenb.pyloops.conversions import convert, converted, truth
 from sparsenb.pyloops.errors import RangeError
-from sparsenb.pyloops.number_types import FLOAT, INT, PYTHON_TYPES, TRUTH, NumberType
-from sparsenb.pyloops.numbers import Case, Number, by_cases, choose, single
-from sparsenb.pyloops.operators import numpy_function, operate
-from sparsenb.pyloops.python_arithmetic import power
+from sparsenb.pyloops.numbers import (
+    FLOAT,
+    INT,
+    PYTHON_TYPES,
+    TRUTH,
+    Case,
+    Number,
+    NumberType,
+    by_cases,
+    choose,
+    convert_case,
+    convert_number,
+    single,
+    truth,
+)
+from sparsenb.pyloops.operators import numpy_function, operate, power
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import ATOM, OPERATORS
 from sparsenb.support.promotion import DTYPES
 
 
-class Function(NamedTuple):
-    """`build(builder, *numbers)` takes `arity` numbers, or more if it is `variadic`."""
+class KnownFunction(NamedTuple):
+    """Python's `min` or `max`. The first stays unless beaten, so only a first NaN wins."""
 
     build: Callable[..., Number]
     arity: int = 1
     variadic: bool = False
 
 
-def function_for(callee: Any) -> Function | None:
+def function_for(callee: Any) -> KnownFunction | None:
     return _FUNCTIONS.get(id(callee))
 
 
 def _extremum(beats: str, builder: NestBuilder, best: Number, *others: Number) -> Number:
-    """Python keeps the first unless a later one beats it, so a NaN stays only in first place."""
+    """Python's `min` or `max`. The first stays unless beaten, so a NaN wins only there."""
     for other in others:
         best = choose(builder, truth(builder, operate(builder, beats, other, best)), other, best)
     return best
@@ -52,14 +63,14 @@ def _numpy(name: str, builder: NestBuilder, *numbers: Number) -> Number:
 def _construct(type: NumberType, builder: NestBuilder, number: Number) -> Number:
     def rule(_: NestBuilder, case: Case) -> Number:
         wraps = not type.python and not case.type.python and case.type.kind in "iu"
-        value = case.to(builder, type.scalar) if wraps else convert(builder, case, type.scalar)
+        value = case.to(builder, type.scalar) if wraps else convert_case(builder, case, type.scalar)
         return single(builder, type, value)
 
     return by_cases(builder, rule, number)
 
 
 def _floats(builder: NestBuilder, *numbers: Number) -> list[Term]:
-    return [Term(builder, converted(builder, number, F64)) for number in numbers]
+    return [Term(builder, convert_number(builder, number, F64)) for number in numbers]
 
 
 _DOMAINS: dict[str, Callable[[Term], Term]] = {
@@ -89,9 +100,9 @@ def _math_power(builder: NestBuilder, base: Number, exponent: Number) -> Number:
 def _round(name: str, builder: NestBuilder, number: Number) -> Number:
     def rule(_: NestBuilder, case: Case) -> Number:
         if case.type != INT:
-            rounded = builder.op(name, convert(builder, case, F64))
+            rounded = builder.op(name, convert_case(builder, case, F64))
             case = Case(FLOAT, case.holds, rounded, rounded)
-        return single(builder, INT, convert(builder, case, INDEX))
+        return single(builder, INT, convert_case(builder, case, INDEX))
 
     return by_cases(builder, rule, number)
 
@@ -114,29 +125,31 @@ def part(name: str, builder: NestBuilder, number: Number) -> Number:
     return by_cases(builder, rule, number)
 
 
-def _table() -> dict[Any, Function]:
-    table = {o.function: Function(partial(_numpy, o.name), o.arity) for o in OPERATORS.values()}
-    table[abs] = Function(partial(_operator, "abs"))
-    table[pow] = Function(partial(_operator, "pow"), 2)
-    table[min] = Function(partial(_extremum, "lt"), 2, variadic=True)
-    table[max] = Function(partial(_extremum, "gt"), 2, variadic=True)
+def _table() -> dict[Any, KnownFunction]:
+    table = {
+        o.function: KnownFunction(partial(_numpy, o.name), o.arity) for o in OPERATORS.values()
+    }
+    table[abs] = KnownFunction(partial(_operator, "abs"))
+    table[pow] = KnownFunction(partial(_operator, "pow"), 2)
+    table[min] = KnownFunction(partial(_extremum, "lt"), 2, variadic=True)
+    table[max] = KnownFunction(partial(_extremum, "gt"), 2, variadic=True)
     for name in ("real", "imag"):
-        table[getattr(np, name)] = Function(partial(part, name))
+        table[getattr(np, name)] = KnownFunction(partial(part, name))
     for type in (*PYTHON_TYPES.values(), *(NumberType(scalar_type(d)) for d in DTYPES.values())):
-        table[type.python or type.scalar.dtype.type] = Function(partial(_construct, type))
+        table[type.python or type.scalar.dtype.type] = KnownFunction(partial(_construct, type))
 
     for name in (*_DOMAINS, "exp", "expm1", "sinh", "cosh", "tanh"):
-        table[getattr(math, name)] = Function(partial(_math, name))
+        table[getattr(math, name)] = KnownFunction(partial(_math, name))
     for name in ("atan2", "copysign"):
-        table[getattr(math, name)] = Function(partial(_math, name), 2)
+        table[getattr(math, name)] = KnownFunction(partial(_math, name), 2)
     for name in ("floor", "ceil"):
-        table[getattr(math, name)] = Function(partial(_round, name))
-    table[math.fabs] = Function(partial(_math, "abs"))
-    table[math.pow] = Function(_math_power, 2)
+        table[getattr(math, name)] = KnownFunction(partial(_round, name))
+    table[math.fabs] = KnownFunction(partial(_math, "abs"))
+    table[math.pow] = KnownFunction(_math_power, 2)
     tests = {"isnan": Term.is_nan, "isinf": Term.is_infinite, "isfinite": Term.is_finite}
     for name, test in tests.items():
-        table[getattr(math, name)] = Function(partial(_classify, test, TRUTH))
-        table[getattr(np, name)] = Function(partial(_classify, test, NumberType(TRUTH.scalar)))
+        table[getattr(math, name)] = KnownFunction(partial(_classify, test, TRUTH))
+        table[getattr(np, name)] = KnownFunction(partial(_classify, test, NumberType(TRUTH.scalar)))
     return table
 
 

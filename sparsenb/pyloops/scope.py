@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.pyloops.conversions import type_of
 from sparsenb.pyloops.functions import NOTATION, function_for
-from sparsenb.pyloops.source import Source
+from sparsenb.pyloops.numbers import type_of
+from sparsenb.pyloops.source import FunctionSource
 from sparsenb.pyloops.syntax import assigned_in, nodes_of, parameters_of
 from sparsenb.support.errors import did_you_mean
 
@@ -19,13 +19,13 @@ MODULES = {"math": math, "numpy": np}
 _DEFAULTS = {**NOTATION, **vars(builtins), **MODULES, "np": np, "inf": math.inf}
 
 
-class Scope:
+class Namespace:
     """Looks names up as Python would, and at the time of asking.
 
     `names` are those that the function reads and does not assign.
     """
 
-    def __init__(self, source: Source, outside: Mapping[str, Any] | FunctionType) -> None:
+    def __init__(self, source: FunctionSource, outside: Mapping[str, Any] | FunctionType) -> None:
         self.source = source
         definition = source.definition
         self.locals = {p.arg for p in parameters_of(definition)} | {*assigned_in(definition.body)}
@@ -39,7 +39,7 @@ class Scope:
         self._imported = dict(pair for node in source.imports for pair in self._import(node))
 
     def get(self, name: str) -> Any:
-        """None if the name is not defined."""
+        """The name's value, or None if it is not defined."""
         if name in self._cells:
             try:
                 return self._cells[name].cell_contents
@@ -106,9 +106,9 @@ class Scope:
             raise self.source.error(call, f"In a loop nest, `{name}` takes {count}.")
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> list[tuple[str, Any]]:
-        """Source text is never run, so its imports are understood for two modules only.
+        """The names that an import binds. Source is never run, so only `math` and NumPy are known.
 
-        A name from any other has no value, and hides whatever else has that name.
+        A name from any other module has no value, and hides whatever else has that name.
         """
         aliases = [(alias.asname or alias.name, alias.name) for alias in node.names]
         if isinstance(node, ast.Import):

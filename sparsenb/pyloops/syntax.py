@@ -4,7 +4,7 @@ import ast
 import operator
 from collections.abc import Iterable, Iterator
 
-from sparsenb.pyloops.source import Source
+from sparsenb.pyloops.source import FunctionSource
 from sparsenb.support.source import MAX_NESTING
 
 OPERATOR_NAMES: dict[type, str] = {
@@ -79,7 +79,7 @@ def assigned_in(nodes: Iterable[ast.AST]) -> list[str]:
 
 
 def integer_literals(definition: ast.FunctionDef) -> dict[ast.AST, int]:
-    """Arithmetic on literals is done in full, so that `2**63 - 1` need not fit at each step."""
+    """Folds integer literals exactly, so that `2**63 - 1` need not fit at each step."""
     known: dict[ast.AST, int] = {}
     for node in reversed(list(nodes_of(definition))):
         match node:
@@ -95,7 +95,7 @@ def integer_literals(definition: ast.FunctionDef) -> dict[ast.AST, int]:
     return known
 
 
-def check_syntax(source: Source) -> None:
+def check_syntax(source: FunctionSource) -> None:
     if starred := source.definition.args.vararg or source.definition.args.kwarg:
         raise source.error(starred, "A loop nest takes a fixed list of arguments.")
     statements, returned = body_of(source.definition)

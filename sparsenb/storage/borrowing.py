@@ -23,6 +23,7 @@ _INDEX_TYPES = frozenset({INT32, INT64})
 
 
 def borrow(value: Any) -> Stored:
+    """A user's array as an unchecked `Stored`, which shares its memory if possible."""
     if type(value) is np.ndarray:
         return _dense(value)
     if isinstance(value, Stored):
@@ -33,7 +34,7 @@ def borrow(value: Any) -> Stored:
 
 
 def listed(axes: Any, values: Any, shape: tuple[int, ...]) -> Stored:
-    """An array of coordinates for each dimension, and the values, as an unchecked `coo`."""
+    """Makes an unchecked `coo` tensor from each dimension's coordinates, and the values."""
     values = _data(values)
     rank, count = len(shape), len(values)
     check_rank(rank)
@@ -76,7 +77,7 @@ def _corrupt(problem: str) -> SparseError:
 
 
 def _part(array: Any, name: str, rank: int) -> np.ndarray:
-    """One of a SciPy object's arrays. Users may have put anything in its place."""
+    """Checks the rank of one of a SciPy object's arrays, which users may have replaced."""
     if type(array) is not np.ndarray:
         array = as_array(array)
     if array.ndim != rank:
@@ -136,7 +137,7 @@ def _coo(matrix: SciPyArray) -> Stored:
 
 
 def _dia(matrix: SciPyArray) -> Stored:
-    """As in SciPy, a zero on a diagonal is padding rather than an entry."""
+    """Converts SciPy's `dia` to csr. As in SciPy, a zero on a diagonal is padding."""
     (rows, columns), diagonals = shape_of(matrix), _data(matrix.data, rank=2)
     offsets = _indices(matrix.offsets, "offsets", len(diagonals))
     check_fits(INT64.itemsize * rows, rank=2)

@@ -8,7 +8,7 @@ from sparsenb.support.errors import SparseError
 
 
 def check_canonical(stored: Stored) -> None:
-    """For arrays that claim to be canonical, and that nothing vouches for."""
+    """Raises an error unless the arrays are in range, sorted and of exactly the right lengths."""
     fault = first_fault(stored)
     exact = stored if fault else trimmed(stored, canonical=True)
     if any(array.size != part.size for array, part in zip(stored.arrays, exact.arrays)):
@@ -18,7 +18,7 @@ def check_canonical(stored: Stored) -> None:
 
 
 def first_fault(stored: Stored) -> str | None:
-    """The first thing that would lead a kernel outside the arrays, in SciPy's words for them."""
+    """Describes the first fault that would lead a kernel outside the arrays, in SciPy's terms."""
     count = 1
     for level, data in stored.levels:
         if fault := level.fault(data, count):

@@ -27,7 +27,10 @@ class IndexArray(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Format:
-    """`plain` marks an ordinary NumPy array, in C or Fortran order, as opposed to a level map."""
+    """A tensor's levels, the value of its absent entries, and the widths of its indices.
+
+    `plain` marks an ordinary NumPy array, in C or Fortran order, as opposed to a level map.
+    """
 
     levels: tuple[Level, ...]
     fill: Fill = 0
@@ -46,13 +49,13 @@ class Format:
         return self._hash
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        """Leaves out the cached hash, which differs between processes."""
+        """Pickles without the cached hash, which differs between processes."""
         bits = self.position_bits, self.coordinate_bits
         return Format, (self.levels, self.fill, *bits, self.plain)
 
     @cached_property
     def _key(self) -> tuple[Any, ...]:
-        """Formats are dictionary keys, so a fill of NaN must equal itself."""
+        """What equality compares. Formats are dictionary keys, so a fill of NaN equals itself."""
         fill = ["nan" if part != part else part for part in (self.fill.real, self.fill.imag)]
         levels = [(level.expression, level.kind, level.unique) for level in self.levels]
         return *levels, *fill, self.position_bits, self.coordinate_bits, self.plain
@@ -84,7 +87,7 @@ class Format:
 
     @cached_property
     def expressions(self) -> tuple[tuple[int, int, int], ...]:
-        """Formats that agree on these keep their entries in the same order."""
+        """What each level stores. Formats that agree on this order their entries alike."""
         return tuple(level.expression for level in self.levels)
 
     @cached_property
@@ -95,7 +98,7 @@ class Format:
 
     @cached_property
     def groups(self) -> tuple[range, ...]:
-        """The numbers of the levels, with each singleton level joined to the one before it."""
+        """The levels' depths in groups that share positions: a level and its singletons."""
         firsts = [depth for depth, level in enumerate(self.levels) if not level.is_branchless]
         return tuple(map(range, firsts, [*firsts[1:], len(self.levels)]))
 
@@ -152,7 +155,7 @@ def bsr_format(rows: int, columns: int) -> Format:
 
 
 def default_format(shape: tuple[int, ...], entries: int) -> Format:
-    """csr for a matrix, unless a position for each row would dwarf its entries; else csf."""
+    """Chooses csr for a matrix, unless its positions would dwarf its entries; else csf."""
     rows_are_cheap = len(shape) == 2 and shape[0] <= max(2**24, 16 * entries)
     return CSR if rows_are_cheap else csf_format(len(shape))
 

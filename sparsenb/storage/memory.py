@@ -20,11 +20,12 @@ if sys.platform != "win32":
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+ALLOWANCE = ContextVar("allowance", default=sys.maxsize)  # in bytes
 _UNITS = ("bytes", "kB", "MB", "GB", "TB", "PB", "EB")
 
 
 def memory_limit() -> int:
-    """In bytes. Unix may grant more than this, and then kill the process that uses it."""
+    """The most bytes that an array may take. Unix may grant more, and then kill the process."""
     if sys.platform == "win32":  # which never grants what it does not have
         return ALLOWANCE.get()
     address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
@@ -75,7 +76,7 @@ def scratch_too_large(name: str, size: int) -> TooLargeError:
 
 
 def explaining_memory_errors(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """For conversions, whose many temporaries NumPy and SciPy allocate themselves."""
+    """Decorates a function so that NumPy's and SciPy's `MemoryError`s become `TooLargeError`s."""
 
     @wraps(function)
     def explaining(*arguments: _P.args, **keywords: _P.kwargs) -> _R:
@@ -113,12 +114,9 @@ def fill_value(fill: complex, dtype: np.dtype) -> np.generic:
     return dtype.type(fill if dtype.kind == "c" else fill.real)
 
 
-ALLOWANCE = ContextVar("allowance", default=sys.maxsize)  # in bytes
-
-
 @contextmanager
 def memory_allowance(size: int) -> Iterator[None]:
-    """Inside it, `memory_limit` is at most `size`."""
+    """Lowers this thread's `memory_limit` to `size` bytes, and leaves other threads' as it is."""
     token = ALLOWANCE.set(size)
     try:
         yield

@@ -58,7 +58,9 @@ def repack(stored: Stored, format: Format) -> Stored:
     if stored.canonical and not format.is_sparse:
         return _from_dense(to_dense(stored), format)
     keys, values = (
-        (unpack(stored), stored.values) if source.is_sparse else _kept(stored, format.fill)
+        (unpack(stored), stored.values)
+        if source.is_sparse
+        else _entries_other_than(stored, format.fill)
     )
     if stored.canonical and source.expressions == format.expressions:
         return pack(keys, values, stored.shape, format)
@@ -67,6 +69,7 @@ def repack(stored: Stored, format: Format) -> Stored:
 
 
 def check_blocks(shape: Shape, format: Format) -> None:
+    """Raises an error unless the format's blocks divide the shape."""
     if format.is_blocked and any(
         size % block or block > max(size, 2**30) for size, block in zip(shape, format.block_shape)
     ):
@@ -78,7 +81,7 @@ def check_blocks(shape: Shape, format: Format) -> None:
 
 
 def to_dense(stored: Stored) -> np.ndarray:
-    """With its axes in the order of the dimensions; a view if the format is dense, if possible."""
+    """The tensor as a NumPy array. For a dense format it is a view, if possible."""
     format, shape = stored.format, stored.shape
     if format is dense_format(len(shape)):
         return stored.values.view()
@@ -104,13 +107,14 @@ def _dimension_axes(format: Format) -> list[int]:
 
 
 def _from_dense(array: np.ndarray, format: Format) -> Stored:
+    """Lays out a NumPy array in a format whose levels are all dense."""
     axes = _dimension_axes(format)
     split = array.reshape([format.levels[axis].size(array.shape) for axis in axes])
     values = np.asarray(split.transpose(np.argsort(axes)), order="C")
     return Stored.dense(format, array.shape, values)
 
 
-def _kept(stored: Stored, fill: Fill) -> tuple[Keys, np.ndarray]:
+def _entries_other_than(stored: Stored, fill: Fill) -> tuple[Keys, np.ndarray]:
     """The entries of a dense tensor that differ from `fill`, with a coordinate for each level."""
     sizes, values = stored.values.shape, stored.values.ravel()
     differs = ~np.isnan(values) if fill != fill else values != fill_value(fill, values.dtype)
@@ -125,7 +129,7 @@ def _kept(stored: Stored, fill: Fill) -> tuple[Keys, np.ndarray]:
 
 
 def level_keys(coordinates: Sequence[np.ndarray], format: Format) -> Keys:
-    """From a coordinate for each dimension to one for each level."""
+    """Turns the entries' coordinates in each dimension into their keys in each level."""
 
     def key(level: Level, whole: np.ndarray) -> np.ndarray:
         if level.modulus:
@@ -136,7 +140,7 @@ def level_keys(coordinates: Sequence[np.ndarray], format: Format) -> Keys:
 
 
 def dimension_coordinates(keys: Keys, format: Format, shape: Shape) -> tuple[np.ndarray, ...]:
-    """The inverse of `level_keys`."""
+    """Turns the entries' keys in each level into their coordinates in each dimension."""
     found: dict[int, np.ndarray] = {}
     dtype = index_type(*shape)
     for level, key in zip(format.levels, keys):

@@ -25,6 +25,7 @@ def increases(keys: Keys, restarts: np.ndarray | None = None) -> bool:
 
 
 def never_falls(key: np.ndarray) -> bool:
+    """Whether the array is sorted, with repeats allowed."""
     if len(key) > _GLANCE and not never_falls(key[:_GLANCE]):
         return False
     return not np.count_nonzero(key[1:] < key[:-1])
@@ -43,7 +44,7 @@ def changes(keys: Keys) -> np.ndarray:
 def sorted_entries(
     keys: Keys, sizes: Sequence[int], values: np.ndarray, combine: np.ufunc
 ) -> tuple[Keys, np.ndarray]:
-    """Sorted and unique. The values of equal keys are combined from left to right."""
+    """Sorts the entries by key, and combines the values of equal keys from left to right."""
     order = stable_order(keys, sizes)
     keys, values = [key.take(order) for key in keys], values.take(order)
     is_first = changes(keys)

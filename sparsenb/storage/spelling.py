@@ -30,6 +30,12 @@ _ANY_RANK: dict[str, Callable[[int], Format]] = {
     "coo": formats.coo_format,
     "csf": formats.csf_format,
 }
+_SHAPE_HINT = "A level map reads like `(i, j) -> (i: dense, j: compressed)`."
+_LEVEL_HINT = "A level reads like `j: compressed`, `i floordiv 2: dense` or `i mod 2: dense`."
+_COO_HINT = "A list of coordinates is `i: compressed(nonunique), j: singleton`."
+_LEVEL = re.compile(r"(\w+)(?: (\w+) (-?\w+))? ?: ?(\w+) ?(?:\(([\w, ]*)\))?")
+_PROPERTIES = ("nonunique", "soa")  # each level always has its own array, which is MLIR's soa
+_VARIABLES = "ijklmnopqrst"
 _OPTIONS = {"fill": "fill", "pos": "position_bits", "crd": "coordinate_bits"}
 _EXAMPLES = f"Write one of {', '.join(FORMAT_NAMES)}, or a level map."
 
@@ -126,7 +132,7 @@ def format_name(format: Format) -> str:
 
 
 def fill_name(format: Format) -> str:
-    """Such as "fill=inf"."""
+    """The format's fill as an option, such as "fill=inf"."""
     return f"fill={str(format.fill).strip('()').lower()}"
 
 
@@ -140,16 +146,8 @@ def _levels_name(format: Format) -> str:
     return next(matches, None) or level_map_text(format)
 
 
-_SHAPE_HINT = "A level map reads like `(i, j) -> (i: dense, j: compressed)`."
-_LEVEL_HINT = "A level reads like `j: compressed`, `i floordiv 2: dense` or `i mod 2: dense`."
-_COO_HINT = "A list of coordinates is `i: compressed(nonunique), j: singleton`."
-_LEVEL = re.compile(r"(\w+)(?: (\w+) (-?\w+))? ?: ?(\w+) ?(?:\(([\w, ]*)\))?")
-_PROPERTIES = ("nonunique", "soa")  # each level always has its own array, which is MLIR's soa
-_VARIABLES = "ijklmnopqrst"
-
-
 def parse_level_map(text: str) -> tuple[Level, ...]:
-    """`text` has single spaces."""
+    """Parses a level map whose words are parted by single spaces."""
     match = re.fullmatch(r"\(([^()]*)\) ?-> ?\((.*)\)", text)
     if not match:
         raise SparseError(f"`{text[:100]}` is not a level map.", hint=_SHAPE_HINT)
@@ -214,7 +212,7 @@ def _check_stored_once(name: str, parsed: list[tuple[Level, str | None]]) -> Non
 
 
 def _with_lists_checked(levels: list[Level]) -> tuple[Level, ...]:
-    """A list of coordinates is a nonunique compressed level, then one singleton level or more."""
+    """Checks that singleton levels follow exactly the nonunique levels, as in a `coo`."""
     checked: list[Level] = []
     for level, following in zip(levels, [*levels[1:], None]):
         continues = following is not None and following.is_branchless

@@ -15,14 +15,15 @@ LevelArrays = tuple[np.ndarray | None, ...]
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    """Contiguous, aligned arrays in native byte order.
+    """A tensor in memory: its format, its shape and its arrays.
 
-    `positions` and `coordinates` have an item for each level, which is None if its kind has no such
-    array. With a sparse level, `values` is flat. With none, it has one axis for each level, in
-    level order, so a Fortran array is held as its transpose.
+    The arrays are contiguous, aligned and in native byte order. `positions` and `coordinates` have
+    an item for each level, which is None if its kind has no such array. With a sparse level,
+    `values` is flat. With none, it has one axis for each level, in level order, so a Fortran array
+    is held as its transpose.
 
-    `canonical` says that the arrays are known to be in range, sorted and free of duplicates.
-    Arrays borrowed from SciPy are not: only their types and lengths have been checked.
+    `canonical` says that the arrays are known to be in range, sorted and free of duplicates. Arrays
+    borrowed from SciPy are not: only their types and lengths have been checked.
     """
 
     format: Format
@@ -34,7 +35,7 @@ class Stored:
 
     @classmethod
     def dense(cls, format: Format, shape: tuple[int, ...], values: np.ndarray) -> "Stored":
-        """For a format with no sparse level, which has only values."""
+        """A tensor whose format has no sparse level, and so no index arrays."""
         absent = (None,) * len(format.levels)
         return cls(format, shape, absent, absent, values)
 
@@ -42,7 +43,7 @@ class Stored:
     def from_arrays(
         cls, format: Format, shape: tuple[int, ...], arrays: Iterable[np.ndarray]
     ) -> "Stored":
-        """The inverse of `arrays`."""
+        """A tensor from its arrays, in the order of `arrays`."""
         *indices, values = arrays
         by_role: dict[Role, list[np.ndarray | None]]
         by_role = {role: [None] * len(format.levels) for role in ("positions", "coordinates")}
@@ -57,7 +58,7 @@ class Stored:
         )
 
     def frozen(self, changeable: Sequence[np.ndarray]) -> "Stored":
-        """Read-only, with copies of the arrays that lie in memory which someone else may change."""
+        """A read-only tensor. Arrays that share memory with a `changeable` one are copied."""
 
         def freeze(array: Any) -> Any:
             if array is None:
@@ -138,7 +139,10 @@ Choose = Callable[[int, np.ndarray | range], Iterable[int]]
 
 
 def walk(stored: Stored, choose: Choose) -> Iterator[tuple[tuple[int, ...], int]]:
-    """For each chosen entry that is stored, its levels' coordinates and its value's position."""
+    """Visits the branches that `choose` picks, at a cost that does not grow with the tensor.
+
+    Yields each entry's coordinate in every level, and the position of its value.
+    """
     levels = stored.levels
 
     def below(
@@ -160,10 +164,10 @@ def walk(stored: Stored, choose: Choose) -> Iterator[tuple[tuple[int, ...], int]
 
 
 def run_of(segment: np.ndarray, key: int) -> tuple[int, int]:
-    """Where a sorted array holds `key`. A key of its own type saves converting the array."""
+    """The range of a sorted array that equals `key`."""
     if not len(segment) or key > segment[-1]:
         return len(segment), len(segment)
-    typed = segment.dtype.type(key)
+    typed = segment.dtype.type(key)  # or NumPy would convert the whole array
     return int(segment.searchsorted(typed)), int(segment.searchsorted(typed, "right"))
 
 
@@ -177,7 +181,7 @@ def path_to(stored: Stored, position: int) -> list[tuple[int, int]]:
 
 
 def whole_coordinates(stored: Stored, keys: Sequence[int]) -> tuple[int, ...]:
-    """From a coordinate for each level to one for each dimension."""
+    """Turns an entry's coordinate in each level into its coordinate in each dimension."""
     whole = [0] * len(stored.shape)
     for level, key in zip(stored.format.levels, keys):
         whole[level.dimension] += key * level.divisor

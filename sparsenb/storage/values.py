@@ -24,7 +24,7 @@ def value_type(dtype: np.dtype) -> np.dtype:
 
 
 def laid_out(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Contiguous, aligned and of this type; a copy only if it is not so already."""
+    """The array made contiguous, aligned and of this type; a copy only if it is not so already."""
     flags = array.flags
     if array.dtype == dtype and flags.c_contiguous and flags.aligned:
         return array
@@ -34,9 +34,10 @@ def laid_out(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The values in another type. Losing more than rounding is an error."""
     if values.dtype == dtype:
         return values
-    converted, lost = _tried(values, dtype)
+    converted, lost = _try_cast(values, dtype)
     if lost.any():
         raise SparseError(
             f"The type {dtype_name(dtype)} cannot hold the value {values[lost].flat[0]}.",
@@ -46,7 +47,7 @@ def cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def holds(dtype: np.dtype, fill: Fill) -> bool:
-    return fill == 0 or not _tried(np.array([fill]), dtype)[1].any()
+    return fill == 0 or not _try_cast(np.array([fill]), dtype)[1].any()
 
 
 def type_holding(dtype: np.dtype, fill: Fill) -> np.dtype:
@@ -57,7 +58,7 @@ def type_holding(dtype: np.dtype, fill: Fill) -> np.dtype:
     return weakly if holds(weakly, fill) else np.promote_types(dtype, np.min_scalar_type(fill))
 
 
-def _tried(values: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+def _try_cast(values: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
     """The values in the new type, and which of them it does not hold."""
     if np.can_cast(values.dtype, dtype):
         return values.astype(dtype), np.zeros((), bool)

@@ -37,7 +37,7 @@ def resolve(operator: Operator, types: list[ValueType]) -> tuple[list[np.dtype],
 
 
 def _compares_integers(operator: Operator, types: list[ValueType]) -> bool:
-    """NumPy compares a narrow integer with any Python integer, so that one is not narrowed."""
+    """Whether this compares integers. NumPy then does not narrow a Python integer."""
     return operator.precedence == COMPARISON and all(np.dtype(t).kind in "biu" for t in types)
 
 

@@ -31,9 +31,9 @@ from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import initial_values
 from sparsenb.ir.types import F64, INDEX
+from sparsenb.pyloops.control_flow import last_iteration
 from sparsenb.pyloops.errors import RangeError, subscript_error
-from sparsenb.pyloops.loops import last_iteration
-from sparsenb.pyloops.python_arithmetic import TOO_BIG, TOO_BIG_HINT, has_not_wrapped
+from sparsenb.pyloops.operators import TOO_BIG, TOO_BIG_HINT, has_not_wrapped
 from sparsenb.transforms.cleanup.code_motion import HoistingRewriter
 
 _MAX_BOUND = 2**62  # leaves room for later passes to add steps and lanes to a bound

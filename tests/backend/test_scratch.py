@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import sparsenb as snb
-from sparsenb.backend import scratch
+from sparsenb.backend import allocation
 from tests.helpers import run_python
 
 
@@ -60,27 +60,27 @@ def test_results_are_their_callers_alone():
 
     with ThreadPoolExecutor(3) as executor:
         pairs = [pair for each in executor.map(products, range(3)) for pair in each]
-    assert any(array.shape == (n,) for array in scratch._spare.values())
+    assert any(array.shape == (n,) for array in allocation._spare.values())
     for x, y in pairs:
         np.testing.assert_allclose(y, x @ A @ A)
         assert type(y) is np.ndarray and y.flags.writeable
-        assert not any(np.may_share_memory(y, array) for array in scratch._spare.values())
+        assert not any(np.may_share_memory(y, array) for array in allocation._spare.values())
     dropped = weakref.ref(kernel(A=A, x=x))
     assert dropped() is None
 
 
 def test_spare_arrays_are_bounded_unseen_and_zeroed(monkeypatch):
-    monkeypatch.setattr(scratch, "_spare", {})
-    monkeypatch.setattr(scratch, "KEPT_BYTES", 4000)
+    monkeypatch.setattr(allocation, "_spare", {})
+    monkeypatch.setattr(allocation, "KEPT_BYTES", 4000)
     byte = np.dtype(np.uint8)
 
-    @scratch.recycling
+    @allocation.recycling
     def call(size):
-        scratch.new_array((size,), byte, False).fill(1)
-        return scratch.new_array((10,), byte, True)[2:]
+        allocation.new_array((size,), byte, False).fill(1)
+        return allocation.new_array((10,), byte, True)[2:]
 
     for size in (1000, 1001, 1002, 1003, 5000):
         call(size)
-    assert [array.size for array in scratch._spare.values()] == [1001, 1002, 1003]
-    assert not scratch.new_array((1002,), byte, True).any()
-    assert len(scratch._spare) == 2
+    assert [array.size for array in allocation._spare.values()] == [1001, 1002, 1003]
+    assert not allocation.new_array((1002,), byte, True).any()
+    assert len(allocation._spare) == 2

@@ -3,7 +3,7 @@ import threading
 import numpy as np
 import pytest
 
-from sparsenb.backend.runtime.state import SHARED
+from sparsenb.backend.records import SHARED
 from sparsenb.backend.stopping import OutOfTime, Stopped, Stopper, checkpoint, time_limit
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.types import F64, INDEX

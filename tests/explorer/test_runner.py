@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import sparsenb as snb
-from sparsenb.backend.runtime.state import SHARED
+from sparsenb.backend.records import SHARED
 from sparsenb.explorer import measuring, runner
 from sparsenb.explorer.kernel_session import kernel_session
 from sparsenb.storage.memory import memory_limit

@@ -8,8 +8,8 @@ from scipy import sparse
 
 import sparsenb as snb
 from sparsenb.backend import recording
-from sparsenb.backend.recording import Recorder, Recording
-from sparsenb.backend.records import CALL, CHUNK, REGION, Event
+from sparsenb.backend.recording import CallRecorder, Recording
+from sparsenb.backend.records import CALL, CHUNK, REGION, LogEvent
 from sparsenb.views.timeline import activity as activities
 from sparsenb.views.timeline.activity import Activity, sentences
 from sparsenb.views.timeline.view import timeline_figure
@@ -31,7 +31,7 @@ def two_lanes(monkeypatch):
 
 
 def recorded(call, limit=60):
-    return Activity(Recorder().record(call, limit), 2)
+    return Activity(CallRecorder().record(call, limit), 2)
 
 
 def assert_threads_do_one_thing_at_a_time(activity):
@@ -86,7 +86,7 @@ def test_a_slow_call_is_stopped_and_drawn():
 
 
 def test_only_the_recorded_call_writes_to_the_log():
-    kernel, u, recorder = snb.kernel("t = u(i)"), np.ones(5), Recorder()
+    kernel, u, recorder = snb.kernel("t = u(i)"), np.ones(5), CallRecorder()
     other = threading.Thread(target=lambda: kernel(u=u))
     assert len(recorder.record(lambda: (other.start(), other.join()), 60).events) == 0
     kernel(u=u)
@@ -102,7 +102,7 @@ def test_bars_are_where_the_events_were():
         (CHUNK, 0, 1000, 2000, 0, 0, 50, 100),
         (CHUNK, 1, 1500, 6000, 1, 50, 51, 900),
     ]
-    made = Recording(np.array(events, np.dtype(Event)), 6000, 6000, False, {7: launches})
+    made = Recording(np.array(events, np.dtype(LogEvent)), 6000, 6000, False, {7: launches})
     figure = timeline_figure(Activity(made, 2), kernel.explain())
     bars = ElementTree.fromstring(figure.svg()).findall(".//*[@class='snb-chunk']")
     assert [(bar.get("x"), bar.get("width")) for bar in bars] == [("100", "100"), ("150", "450")]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sparsenb.backend.codegen.parts import Parts, register_type
-from sparsenb.backend.writer import Register, Writer, lane_count, lane_type, like, literal
+from sparsenb.backend.writer import LlvmWriter, Register, lane_count, lane_type, like, literal
 from sparsenb.ir.opcodes import COMPARISONS
 from sparsenb.ir.types import Scalar
 
@@ -16,8 +16,8 @@ LIBM_DECLARATIONS = {
 _INTRINSICS = {"abs": "fabs", "fma": "fmuladd"}
 
 
-def elementwise(writer: Writer, name: str, element: Scalar, operands: Sequence[Parts]) -> Parts:
-    """Any but `cast`. `element` is the type of the last operand."""
+def elementwise(writer: LlvmWriter, name: str, element: Scalar, operands: Sequence[Parts]) -> Parts:
+    """Writes an elementwise operation other than `cast`. `element` is its last operand's type."""
     if name == "select":
         (condition,), then, otherwise = operands
         return [writer.select(condition, *sides) for sides in zip(then, otherwise)]
@@ -31,7 +31,9 @@ def elementwise(writer: Writer, name: str, element: Scalar, operands: Sequence[P
     return [_integer(writer, name, element, *parts)]
 
 
-def select_bits(writer: Writer, condition: Register, then: Register, other: Register) -> Register:
+def select_bits(
+    writer: LlvmWriter, condition: Register, then: Register, other: Register
+) -> Register:
     """Picks between floats in integer registers. Empty assembly keeps LLVM from undoing that."""
     bits = "i32" if then.type == "float" else "i64"
     sides = [writer.convert("bitcast", side, bits) for side in (then, other)]
@@ -40,7 +42,7 @@ def select_bits(writer: Writer, condition: Register, then: Register, other: Regi
     return writer.convert("bitcast", picked, then.type)
 
 
-def _complex(writer: Writer, name: str, *parts: Register) -> Parts:
+def _complex(writer: LlvmWriter, name: str, *parts: Register) -> Parts:
     match name, parts:
         case "real" | "imag", (real, imag):
             return [real if name == "real" else imag]
@@ -57,7 +59,7 @@ def _complex(writer: Writer, name: str, *parts: Register) -> Parts:
     raise ValueError(f"`{name}` is not an operation on complex numbers")
 
 
-def _float(writer: Writer, name: str, *operands: Register) -> Register:
+def _float(writer: LlvmWriter, name: str, *operands: Register) -> Register:
     first = operands[0]
     match name:
         case "add" | "sub" | "mul" | "div" | "rem":
@@ -76,7 +78,7 @@ def _float(writer: Writer, name: str, *operands: Register) -> Register:
     return writer.call(first.type, f"@llvm.{_INTRINSICS.get(name, name)}", *operands)
 
 
-def _call_on_lanes(writer: Writer, name: str, operand: Register) -> Register:
+def _call_on_lanes(writer: LlvmWriter, name: str, operand: Register) -> Register:
     type = lane_type(operand.type)
     function = f"@{name}f" if type == "float" else f"@{name}"
     if not lane_count(operand.type):
@@ -89,7 +91,7 @@ def _call_on_lanes(writer: Writer, name: str, operand: Register) -> Register:
     return result
 
 
-def _integer(writer: Writer, name: str, element: Scalar, *operands: Register) -> Register:
+def _integer(writer: LlvmWriter, name: str, element: Scalar, *operands: Register) -> Register:
     first = operands[0]
     sign = "s" if element.kind == "i" else "u"
     match name:
@@ -116,8 +118,8 @@ def _integer(writer: Writer, name: str, element: Scalar, *operands: Register) ->
     raise ValueError(f"`{name}` is not an operation on {element.name}")
 
 
-def _safe_divisor(writer: Writer, element: Scalar, left: Register, right: Register) -> Register:
-    """1 where the processor would trap, as it might in a lane that is masked off."""
+def _safe_divisor(writer: LlvmWriter, element: Scalar, left: Register, right: Register) -> Register:
+    """The divisor, or 1 where the processor would trap, as it might in a masked lane."""
     traps = writer.compare("icmp eq", right, literal(right.type, 0))
     if element.kind == "i":
         lowest = literal(left.type, -(1 << 8 * element.dtype.itemsize - 1))
@@ -127,8 +129,10 @@ def _safe_divisor(writer: Writer, element: Scalar, left: Register, right: Regist
     return writer.select(traps, literal(right.type, 1), right)
 
 
-def _shift(writer: Writer, name: str, element: Scalar, value: Register, by: Register) -> Register:
-    """As in NumPy, a count that is negative or too large shifts every bit out."""
+def _shift(
+    writer: LlvmWriter, name: str, element: Scalar, value: Register, by: Register
+) -> Register:
+    """Shifts as NumPy does: a count that is negative or too large shifts every bit out."""
     most = literal(by.type, 8 * element.dtype.itemsize - 1)
     count = writer.call(by.type, "@llvm.umin", by, most)
     if name == "shr" and element.kind == "i":
@@ -137,7 +141,7 @@ def _shift(writer: Writer, name: str, element: Scalar, value: Register, by: Regi
     return writer.select(writer.compare("icmp ule", by, most), shifted, literal(value.type, 0))
 
 
-def cast(writer: Writer, value: Register, source: Scalar, target: Scalar) -> Register:
+def cast(writer: LlvmWriter, value: Register, source: Scalar, target: Scalar) -> Register:
     type = like(value.type, register_type(target))
     widens = source.kind == "b" or target.dtype.itemsize > source.dtype.itemsize
     if target.kind == "b":
@@ -153,8 +157,8 @@ def cast(writer: Writer, value: Register, source: Scalar, target: Scalar) -> Reg
     return writer.convert(extend if widens else "trunc", value, type)
 
 
-def _float_to_integer(writer: Writer, value: Register, target: Scalar) -> Register:
-    """Out of range NumPy gives whatever the processor does, and so does a frozen conversion."""
+def _float_to_integer(writer: LlvmWriter, value: Register, target: Scalar) -> Register:
+    """Converts a float to an integer. Out of range it gives what the processor does, like NumPy."""
 
     def convert(opcode: str, bits: int) -> Register:
         converted = writer.convert(opcode, value, like(value.type, f"i{bits}"))

@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sparsenb.backend.codegen.calls import (
+    RUNTIME_DECLARATIONS,
+    BodyConvention,
+    CallingConvention,
+    CombineConvention,
+    MainConvention,
+    symbol,
+)
 from sparsenb.backend.codegen.elementwise import LIBM_DECLARATIONS
-from sparsenb.backend.codegen.frame import RUNTIME_DECLARATIONS, symbol
-from sparsenb.backend.codegen.loops import Loop, find_loops
+from sparsenb.backend.codegen.loops import NaturalLoop, find_loops
 from sparsenb.backend.codegen.operations import Operations, Sites
 from sparsenb.backend.codegen.parts import Parts, part_types
-from sparsenb.backend.codegen.signatures import Body, Combine, Main, Signature
 from sparsenb.backend.records import FUEL
 from sparsenb.backend.target import Target
 from sparsenb.backend.writer import Register, identifier, word
@@ -27,28 +33,33 @@ _METADATA = """\
 
 
 @dataclass(frozen=True)
-class Program:
+class LlvmModule:
     text: str
     main: str  # its symbol
     sites: Sites
     unrolls: bool
 
 
-def write_program(functions: Sequence[Function], target: Target) -> Program:
+def write_program(functions: Sequence[Function], target: Target) -> LlvmModule:
     main, *outlined = functions
     combiners = {op.attrs["combine"] for op in main.walk() if op.name == "launch"}
-    signatures = [Main(main), *((Combine if f.name in combiners else Body)(f) for f in outlined)]
+    signatures = [
+        MainConvention(main),
+        *((CombineConvention if f.name in combiners else BodyConvention)(f) for f in outlined),
+    ]
     sites = Sites()
     code = "\n".join(_FunctionWriter(each, sites, target).text() for each in signatures)
     declarations = {**RUNTIME_DECLARATIONS, **LIBM_DECLARATIONS}
     used = [line for name, line in declarations.items() if f"{name}(" in code]
-    return Program("\n".join([code, *used, _METADATA]), symbol(main.name), sites, _UNROLL in code)
+    return LlvmModule(
+        "\n".join([code, *used, _METADATA]), symbol(main.name), sites, _UNROLL in code
+    )
 
 
 class _FunctionWriter(Operations):
-    """A block's arguments become phi nodes, which are filled in once all edges are known."""
+    """Writes one function. Block arguments become phi nodes, filled in once all edges are known."""
 
-    def __init__(self, signature: Signature, sites: Sites, target: Target) -> None:
+    def __init__(self, signature: CallingConvention, sites: Sites, target: Target) -> None:
         super().__init__(sites, target)
         self.signature = signature
         self.blocks = signature.function.blocks
@@ -129,11 +140,11 @@ class _FunctionWriter(Operations):
         self.frame.leave_fuel()
         self.writer.do("ret i64 0")
 
-    def enter_loop(self, loop: Loop) -> None:
+    def enter_loop(self, loop: NaturalLoop) -> None:
         if loop.range and loop.pays in ("in advance", "in strips"):
             self.pay_ahead(loop, *self.indices([loop.range.lower, loop.range.upper]))
 
-    def pay_ahead(self, loop: Loop, start: Register, end: Register) -> None:
+    def pay_ahead(self, loop: NaturalLoop, start: Register, end: Register) -> None:
         writer = self.writer
         if loop.pays == "in strips":
             furthest = writer.call("i64", "@llvm.sadd.sat", start, word(FUEL))
@@ -141,8 +152,8 @@ class _FunctionWriter(Operations):
             writer.store(end, self.strip_end)
         self.frame.burn(writer.call("i64", "@llvm.smax", writer.binary("sub", end, start), word(1)))
 
-    def test_strip(self, loop: Loop) -> None:
-        """In place of the loop's branch: go on in this strip, start another, or leave."""
+    def test_strip(self, loop: NaturalLoop) -> None:
+        """Writes the test of a strip-mined loop: go on in this strip, start another, or leave."""
         assert loop.range
         writer, test = self.writer, loop.blocks[0]
         iv, upper = self.indices([loop.range.iv, loop.range.upper])
@@ -156,7 +167,7 @@ class _FunctionWriter(Operations):
         self.note_edge(after, results)
         writer.jump(self.labels[after])
 
-    def repeat_loop(self, loop: Loop) -> None:
+    def repeat_loop(self, loop: NaturalLoop) -> None:
         if loop.range:
             # The sum is written again, with what is known about its overflow.
             iv, step = self.indices([loop.range.iv, loop.range.step])

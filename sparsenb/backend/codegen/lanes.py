@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 
 from sparsenb.backend.codegen.elementwise import elementwise
 from sparsenb.backend.codegen.parts import Parts, part_types
-from sparsenb.backend.writer import Register, Writer, lane_count, lane_type, vector_type
+from sparsenb.backend.writer import LlvmWriter, Register, lane_count, lane_type, vector_type
 from sparsenb.ir.core import Op
 from sparsenb.ir.types import Scalar
 
 
-def lane_operation(writer: Writer, op: Op, operands: Sequence[Parts]) -> Parts:
+def lane_operation(writer: LlvmWriter, op: Op, operands: Sequence[Parts]) -> Parts:
     type = part_types(op.result.type)[0]
     match op.name:
         case "broadcast":
@@ -39,13 +39,13 @@ def lane_operation(writer: Writer, op: Op, operands: Sequence[Parts]) -> Parts:
     return [writer.convert("zext" if lane_count(mask.type) < 64 else "trunc", bits, type)]
 
 
-def bits_mask(writer: Writer, bits: Register, lanes: int) -> Register:
+def bits_mask(writer: LlvmWriter, bits: Register, lanes: int) -> Register:
     return writer.convert(
         "bitcast", writer.convert("trunc", bits, f"i{lanes}"), vector_type(lanes, "i1")
     )
 
 
-def broadcast(writer: Writer, scalar: Register, lanes: int) -> Register:
+def broadcast(writer: LlvmWriter, scalar: Register, lanes: int) -> Register:
     type = vector_type(1, scalar.type)
     single = writer.value(type, f"insertelement {type} poison, {scalar}, i32 0")
     return shuffle(writer, [0] * lanes, single)
@@ -58,7 +58,7 @@ def iota(lanes: int, element: str = "i64") -> Register:
 
 
 def shuffle(
-    writer: Writer, lanes: Iterable[int], first: Register, second: Register | None = None
+    writer: LlvmWriter, lanes: Iterable[int], first: Register, second: Register | None = None
 ) -> Register:
     picks = [f"i32 {lane}" for lane in lanes]
     mask = f"<{len(picks)} x i32> <{', '.join(picks)}>"
@@ -66,8 +66,8 @@ def shuffle(
     return writer.value(type, f"shufflevector {first}, {second or first}, {mask}")
 
 
-def _permute(writer: Writer, table: Register, places: Register) -> Register:
-    """Only where the target `has_packing`. LLVM has no portable instruction for this."""
+def _permute(writer: LlvmWriter, table: Register, places: Register) -> Register:
+    """Picks lanes of `table` by number. It needs `has_packing`, as LLVM has no portable form."""
     element, lanes = lane_type(table.type), lane_count(places.type)
     suffix = {"i32": "si", "float": "sf", "i64": "q", "double": "pd"}[element]
     if suffix in ("si", "sf"):
@@ -79,25 +79,28 @@ def _permute(writer: Writer, table: Register, places: Register) -> Register:
     return writer.call(low.type, f"@llvm.x86.avx512.vpermi2var.{suffix}.512", low, wide, high)
 
 
-def _among(writer: Writer, keys: Register, table: Register, mask: str) -> Register:
-    """The instruction answers for both operands. In a fixed order, it can serve twice."""
+def _among(writer: LlvmWriter, keys: Register, table: Register, mask: str) -> Register:
+    """The mask of the keys that are in the table.
+
+    The instruction answers for both operands. With them in a fixed order, one serves twice.
+    """
     pair = sorted([keys, table], key=lambda register: register.name)
     both = writer.call(f"{{{mask}, {mask}}}", "@llvm.x86.avx512.vp2intersect.d.512", *pair)
     return writer.value(mask, f"extractvalue {both}, {pair.index(keys)}")
 
 
-def _assemble(writer: Writer, lanes: Sequence[Register]) -> Register:
+def _assemble(writer: LlvmWriter, lanes: Sequence[Register]) -> Register:
     vector = Register(vector_type(len(lanes), lanes[0].type), "poison")
     for number, lane in enumerate(lanes):
         vector = writer.value(vector.type, f"insertelement {vector}, {lane}, i32 {number}")
     return vector
 
 
-def _extract(writer: Writer, vector: Register, lane: int) -> Register:
+def _extract(writer: LlvmWriter, vector: Register, lane: int) -> Register:
     return writer.value(lane_type(vector.type), f"extractelement {vector}, i32 {lane}")
 
 
-def _horizontal(writer: Writer, kind: str, element: Scalar, vector: Parts) -> Parts:
+def _horizontal(writer: LlvmWriter, kind: str, element: Scalar, vector: Parts) -> Parts:
     """Folds the upper half onto the lower half, again and again. An odd lane joins last."""
     lanes = lane_count(vector[0].type)
     if lanes == 1:

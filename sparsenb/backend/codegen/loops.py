@@ -1,7 +1,7 @@
-"""Finds the loops of a control-flow graph, and chooses how each one pays for its running time.
+"""Finds the loops of a control-flow graph, and chooses where each one polls for interrupts.
 
-Each thread has a count of fuel, and polls the runtime when that runs out; this is how an
-interrupt, a `Stopper` or a failure on another thread stops it. A loop pays in one of four ways:
+Each thread has a count of fuel, and polls the runtime when that runs out; this is how an interrupt,
+a `Stopper` or a failure on another thread stops it. A loop pays in one of four ways:
 
     in strips     a `for` with no loop around it or inside it runs a strip at a time
     in advance    a light inner loop that walks an array, so it cannot run for long
@@ -27,8 +27,8 @@ _ACCESSES = {"load": (0, 1), "store": (1, 2), "masked_load": (0, 2), "masked_sto
 
 
 @dataclass
-class Loop:
-    """`before` jumps to the first of `blocks`, and so does the last of them."""
+class NaturalLoop:
+    """A loop of basic blocks. `before` jumps to the first of `blocks`, and so does the last."""
 
     before: Block
     blocks: list[Block]
@@ -69,14 +69,14 @@ class Loop:
         return None if length is None else max(0, -(-int(length) // int(step.constant)))
 
 
-def find_loops(function: Function) -> list[Loop]:
-    """Inner loops come before the loops around them."""
+def find_loops(function: Function) -> list[NaturalLoop]:
+    """The function's loops, with inner loops before the loops around them."""
     numbers = {block: number for number, block in enumerate(function.blocks)}
-    loops: list[Loop] = []
+    loops: list[NaturalLoop] = []
     for last, block in enumerate(function.blocks):
         end = block.terminator
         if end.name == "jump" and (first := numbers[end.attrs["target"]]) <= last:
-            loop = Loop(function.blocks[first - 1], function.blocks[first : last + 1])
+            loop = NaturalLoop(function.blocks[first - 1], function.blocks[first : last + 1])
             _classify(loop, [inner for inner in loops if numbers[inner.before] >= first])
             loops.append(loop)
     nested = {block for loop in loops for block in loop.blocks}
@@ -86,7 +86,7 @@ def find_loops(function: Function) -> list[Loop]:
     return loops
 
 
-def _classify(loop: Loop, inner_loops: list[Loop]) -> None:
+def _classify(loop: NaturalLoop, inner_loops: list[NaturalLoop]) -> None:
     ops = [op for block in loop.blocks for op in block.ops]
     copies = (inner.size * ((inner.trips or 1) - 1) for inner in inner_loops if inner.unrolled)
     loop.size = len(ops) + sum(copies)
@@ -119,7 +119,7 @@ def _always_run(blocks: list[Block]) -> Iterator[Block]:
         reach = max([reach, *(numbers.get(to, 0) for to, _ in successors(block.terminator))])
 
 
-def _walking_accesses(loop: Loop, blocks: list[Block]) -> Iterator[Op]:
+def _walking_accesses(loop: NaturalLoop, blocks: list[Block]) -> Iterator[Op]:
     """The accesses that move along a contiguous array, one step in each iteration."""
     if not loop.range:
         return
@@ -138,7 +138,7 @@ def _walking_accesses(loop: Loop, blocks: list[Block]) -> Iterator[Op]:
                 yield op
 
 
-def _varying_values(loop: Loop) -> set[Value]:
+def _varying_values(loop: NaturalLoop) -> set[Value]:
     varying = {argument for block in loop.blocks for argument in block.arguments}
     for op in (op for block in loop.blocks for op in block.ops):
         if op.name not in PURE or not varying.isdisjoint(op.operands):

@@ -4,18 +4,26 @@ from collections.abc import Sequence
 
 from sparsenb.backend.codegen.lanes import broadcast, iota, shuffle
 from sparsenb.backend.codegen.parts import Parts, memory_type, part_bytes, part_count
-from sparsenb.backend.writer import Register, Writer, lane_count, like, literal, vector_type, word
+from sparsenb.backend.writer import (
+    LlvmWriter,
+    Register,
+    lane_count,
+    like,
+    literal,
+    vector_type,
+    word,
+)
 from sparsenb.ir.types import MemRef, Scalar
 
 
-def load_scalar(writer: Writer, element: Scalar, address: Register) -> Parts:
+def load_scalar(writer: LlvmWriter, element: Scalar, address: Register) -> Parts:
     size = part_bytes(element)
     offsets = range(0, element.dtype.itemsize, size)
     loaded = [writer.load(memory_type(element), address, offset, size) for offset in offsets]
     return _from_memory(writer, element, loaded)
 
 
-def store_scalar(writer: Writer, element: Scalar, value: Parts, address: Register) -> None:
+def store_scalar(writer: LlvmWriter, element: Scalar, value: Parts, address: Register) -> None:
     size = part_bytes(element)
     for number, part in enumerate(_to_memory(writer, element, value)):
         writer.store(part, address, number * size, size)
@@ -24,7 +32,7 @@ def store_scalar(writer: Writer, element: Scalar, value: Parts, address: Registe
 class Buffer:
     """A memref's registers, and the accesses to it."""
 
-    def __init__(self, writer: Writer, type: MemRef, parts: Parts) -> None:
+    def __init__(self, writer: LlvmWriter, type: MemRef, parts: Parts) -> None:
         self.writer = writer
         self.type = type
         self.element = type.element
@@ -34,7 +42,7 @@ class Buffer:
         self.unit = f"[{self.element.dtype.itemsize} x i8]"
 
     def address(self, subscripts: Sequence[Register]) -> Register:
-        """Each subscript is a step of its own, so the outer ones can leave an inner loop."""
+        """An element's address. Each subscript is a separate step, so that LLVM can hoist it."""
         writer, address = self.writer, self.data
         if self.type.strided:
             for subscript, stride in zip(subscripts, self.strides):
@@ -81,7 +89,7 @@ class Buffer:
             self._write("scatter", part, at, mask)
 
     def addresses(self, subscripts: Sequence[Register], offsets: Register) -> Register:
-        """Of the elements `offsets` after the subscripts; in a strided array, along one row."""
+        """The addresses `offsets` elements after the subscripts, along one row if strided."""
         if self.strides:
             return self._stepped(self.address(subscripts), offsets, self.strides[-1])
         return self.writer.offset(self.address(subscripts), offsets, self.unit)
@@ -126,12 +134,12 @@ class Buffer:
         return f"{address.type} align {part_bytes(self.element)} {address.name}"
 
 
-def _from_memory(writer: Writer, element: Scalar, parts: Parts) -> Parts:
+def _from_memory(writer: LlvmWriter, element: Scalar, parts: Parts) -> Parts:
     if element.kind != "b":
         return parts
     # A view of other data can hold any byte, and NumPy reads all but 0 as true.
     return [writer.compare("icmp ne", part, literal(part.type, 0)) for part in parts]
 
 
-def _to_memory(writer: Writer, element: Scalar, parts: Parts) -> Parts:
+def _to_memory(writer: LlvmWriter, element: Scalar, parts: Parts) -> Parts:
     return [writer.convert("zext", part, like(part.type, memory_type(element))) for part in parts]

@@ -1,16 +1,16 @@
 """Writes the operations inside a block."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import permutations
 
+from sparsenb.backend.codegen.calls import RuntimeCalls
 from sparsenb.backend.codegen.elementwise import cast, elementwise, select_bits
-from sparsenb.backend.codegen.frame import Frame
 from sparsenb.backend.codegen.lanes import lane_operation
 from sparsenb.backend.codegen.memory import Buffer, load_scalar, store_scalar
-from sparsenb.backend.codegen.offsets import offset_accesses
 from sparsenb.backend.codegen.parts import Parts, array_parts, constant_parts
 from sparsenb.backend.target import Target
-from sparsenb.backend.writer import Register, Writer, identifier, word
+from sparsenb.backend.writer import LlvmWriter, Register, identifier, word
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.opcodes import COMPARISONS, ELEMENTWISE, LANE_OPS
 from sparsenb.ir.types import INDEX, MemRef, Scalar
@@ -31,15 +31,15 @@ class Operations:
     def __init__(self, sites: Sites, target: Target) -> None:
         self.sites = sites
         self.target = target
-        self.writer = Writer()
-        self.frame = Frame(self.writer)
+        self.writer = LlvmWriter()
+        self.frame = RuntimeCalls(self.writer)
         self.parts: dict[Value, Parts] = {}
         self.within: dict[Op, tuple[Buffer, Value]] = {}  # a part of an array, and a place in it
         # Read once, because LLVM cannot tell that no store changes them.
         self.fixed = {name: self.frame.field(name) for name in ("threads", "worker")}
 
     def point_to_parts(self, function: Function) -> None:
-        """At the end of the entry block, where every fixed offset is known."""
+        """Computes a pointer for each fixed offset into an array, at the end of the entry block."""
         parts: dict[tuple[Value, Value], Buffer] = {}
         for access, array, offset, rest in offset_accesses(function):
             if (array, offset) not in parts:
@@ -120,7 +120,10 @@ class Operations:
                 raise ValueError(f"`{op.name}` has not been lowered")
 
     def would_branch(self, select: Op) -> bool:
-        """Before AVX-512, x86 can blend floats only on a comparison of floats of that type."""
+        """Whether LLVM would compile this select of floats to a branch.
+
+        Before AVX-512, x86 can blend floats only on a comparison of floats of that type.
+        """
         type, test = select.result.type, select.operands[0].op
         if self.target.has_float_select or not isinstance(type, Scalar) or type.kind not in "fc":
             return False
@@ -156,3 +159,25 @@ class Operations:
 
     def address(self, memref: Value, subscripts: Sequence[Value]) -> Register:
         return self.buffer(memref).address(self.indices(subscripts))
+
+
+def offset_accesses(function: Function) -> Iterator[tuple[Op, Value, Value, Value]]:
+    """Finds the accesses to a fixed part of an array, such as a worker's own, to give it a pointer.
+
+        for p:                          part = &array[offset]
+          array[offset + j]      =>     for p:
+                                          part[j]
+
+    Yields each such load or store, its array, its offset, and the rest of its subscript. LLVM would
+    need its whole loop pipeline to see this, which takes longer than all its other work.
+    """
+    entry, *others = function.blocks
+    computed = (result for op in entry.ops if op.name != "constant" for result in op.results)
+    fixed = {*entry.arguments, *computed}
+    for access in (op for block in others for op in block.ops if op.name in ("load", "store")):
+        array, *subscripts = access.operands[access.name == "store" :]
+        addition = subscripts[0].op if len(subscripts) == 1 and array in fixed else None
+        if addition and addition.name == "add":
+            for offset, rest in permutations(addition.operands):
+                if offset in fixed and rest not in fixed:
+                    yield access, array, offset, rest

@@ -10,15 +10,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sparsenb.backend.cpython import Array
-from sparsenb.backend.writer import Register, Writer, lane_count, literal, vector_type
+from sparsenb.backend.cpython import ArrayObject
+from sparsenb.backend.writer import LlvmWriter, Register, lane_count, literal, vector_type
 from sparsenb.ir.types import MemRef, Scalar, Type, Vector
 
 Parts = Sequence[Register]
 
 
 def register_type(element: Scalar) -> str:
-    """Of one part of a scalar."""
+    """The LLVM type of one part of a scalar."""
     if element.kind in "fc":
         return "float" if part_bytes(element) == 4 else "double"
     return "i1" if element.kind == "b" else f"i{8 * element.dtype.itemsize}"
@@ -52,9 +52,9 @@ def constant_parts(value: np.generic, type: Type) -> Parts:
     return [literal(part_type, text) for part_type, text in zip(part_types(type), texts)]
 
 
-def array_parts(writer: Writer, array: Register, type: MemRef) -> Parts:
-    parts = [array, writer.load("ptr", array, Array.data.offset)]
-    for field in (Array.shape, Array.strides) if type.strided else (Array.shape,):
+def array_parts(writer: LlvmWriter, array: Register, type: MemRef) -> Parts:
+    parts = [array, writer.load("ptr", array, ArrayObject.data.offset)]
+    for field in (ArrayObject.shape, ArrayObject.strides) if type.strided else (ArrayObject.shape,):
         numbers = writer.load("ptr", array, field.offset)
         parts += [writer.load("i64", numbers, 8 * axis) for axis in range(type.rank)]
     return parts
@@ -64,14 +64,14 @@ def spilled_size(types: Sequence[Type]) -> int:
     return sum(_spilled_size(part) for type in types for part in part_types(type))
 
 
-def spill(writer: Writer, values: Sequence[Parts], buffer: Register) -> None:
+def spill(writer: LlvmWriter, values: Sequence[Parts], buffer: Register) -> None:
     """Stores values one after another, for another function to `unspill`."""
     parts = [part for value in values for part in value]
     for part, offset in zip(parts, _offsets([part.type for part in parts])):
         writer.store(part, buffer, offset)
 
 
-def unspill(writer: Writer, types: Sequence[Type], buffer: Register) -> list[Parts]:
+def unspill(writer: LlvmWriter, types: Sequence[Type], buffer: Register) -> list[Parts]:
     offsets = _offsets([part for type in types for part in part_types(type)])
     return [
         [writer.load(part, buffer, next(offsets)) for part in part_types(type)] for type in types

@@ -5,7 +5,7 @@ from functools import cache
 
 from sparsenb.backend import cpython
 from sparsenb.backend.jit import Library, compile_object
-from sparsenb.backend.runtime import chunks, entry, services, workers
+from sparsenb.backend.runtime import entry, services, workers
 from sparsenb.backend.runtime.words import Module
 from sparsenb.backend.target import Target, host_target
 from sparsenb.support.process import USING_LLVM
@@ -15,7 +15,13 @@ ENTRY = (
     *(services.poll, services.allocate, services.launch, services.begin_event),
 )
 POOL = (
-    *(chunks.count_chunks, chunks.cut, chunks.weight, chunks.run_chunks, chunks.merge_outcomes),
+    *(
+        workers.count_chunks,
+        workers.cut,
+        workers.weight,
+        workers.run_chunks,
+        workers.merge_outcomes,
+    ),
     *(workers.run_job, workers.serve),
 )
 

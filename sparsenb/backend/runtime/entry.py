@@ -4,26 +4,29 @@ from ctypes import sizeof
 
 import numpy as np
 
-from sparsenb.backend.cpython import SWAPPED, Array, Dtype, Number, Object
+from sparsenb.backend.cpython import SWAPPED, ArrayObject, Dtype, NumberObject, Object
 from sparsenb.backend.records import (
     CALL,
     FAILURE,
     FUEL,
+    LOG_KEY,
     MAX_THREADS,
     SLOT_BYTES,
     Context,
-    Row,
-    Table,
+    KernelTable,
+    TypeRow,
 )
 from sparsenb.backend.runtime.services import hold_gil, logged
-from sparsenb.backend.runtime.state import LOG_KEY
-from sparsenb.backend.runtime.words import Code, View, Word
+from sparsenb.backend.runtime.words import View, Word, WordBuilder
 
 
-def enter(code: Code, owner: Word, objects: Word, count: Word) -> Word:
-    """`owner` is the pair (kernel, address of its table). The first object is `threads`."""
+def enter(code: WordBuilder, owner: Word, objects: Word, count: Word) -> Word:
+    """Runs a call from Python: unpacks the arguments, calls the kernel and boxes its results.
+
+    `owner` is the pair (kernel, address of its table). The first object is `threads`.
+    """
     kernel, address = (code.call("PyTuple_GetItem", owner, item) for item in (0, 1))
-    table = code.view(Table, code.call("PyLong_AsVoidPtr", address))
+    table = code.view(KernelTable, code.call("PyLong_AsVoidPtr", address))
     with code.if_(count != table.arguments):
         code.return_(_new_reference(code, id(NotImplemented)))
     rows, values, sites = table.rows, count + table.results, table.sites
@@ -32,7 +35,7 @@ def enter(code: Code, owner: Word, objects: Word, count: Word) -> Word:
 
     with code.for_(0, count) as number:
         argument = code.load(objects + number * 8)
-        row, slot = rows + number * sizeof(Row), slots + number * SLOT_BYTES
+        row, slot = rows + number * sizeof(TypeRow), slots + number * SLOT_BYTES
         with code.if_(code.call("sparsenb.accept", row, argument, slot) == 0):
             # Python code gets a second look at it, and may offer a NumPy scalar instead.
             converted = code.call_method(kernel, "convert", "LO", number, argument)
@@ -44,26 +47,26 @@ def enter(code: Code, owner: Word, objects: Word, count: Word) -> Word:
     context.fuel = FUEL
     context.threads = code.min(code.load(slots), MAX_THREADS)
     context.kernel = kernel
-    context.sites = rows + values * sizeof(Row)
+    context.sites = rows + values * sizeof(TypeRow)
     context.arrays = slots + values * SLOT_BYTES
     context.log = code.call("PyThread_tss_get", LOG_KEY)
     with logged(code, context.log, CALL, table.main):
         stopped = code.call(table.main, memory, slots + SLOT_BYTES)
     hold_gil(code, context)
-    result_rows, result_slots = rows + count * sizeof(Row), slots + count * SLOT_BYTES
+    result_rows, result_slots = rows + count * sizeof(TypeRow), slots + count * SLOT_BYTES
     result = code.call("sparsenb.answer", memory, stopped, result_rows, result_slots, table.results)
     with code.for_(0, sites) as site:
         code.call("Py_DecRef", code.load(context.arrays + site * 8))
     return result
 
 
-def accept(code: Code, row_address: Word, argument: Word, slot: Word) -> int:
+def accept(code: WordBuilder, row_address: Word, argument: Word, slot: Word) -> int:
     """Puts an argument in its slot and gives 1, or gives 0 if it does not fit its row."""
-    row, type = code.view(Row, row_address), code.view(Object, argument).type
+    row, type = code.view(TypeRow, row_address), code.view(Object, argument).type
     with code.if_(row.rank >= 0):
         # Not a subclass: that may change what the elements mean, as a masked array does.
         code.return_if(type != id(np.ndarray), 0)
-        _check_array(code, row, code.view(Array, argument))
+        _check_array(code, row, code.view(ArrayObject, argument))
         code.store(slot, argument)
         code.return_(1)
 
@@ -77,14 +80,14 @@ def accept(code: Code, row_address: Word, argument: Word, slot: Word) -> int:
         code.return_(1)
 
     code.return_if((type != row.python_type) & (type != row.numpy_type), 0)
-    number = code.view(Number, argument)
+    number = code.view(NumberObject, argument)
     code.store(slot, number.low)
     with code.if_(row.itemsize > 8):
         code.store(slot + 8, number.high)
     return 1
 
 
-def _check_array(code: Code, row: View, array: View) -> None:
+def _check_array(code: WordBuilder, row: View, array: View) -> None:
     flags, rank, itemsize = row.flags, row.rank, row.itemsize
     dtype = code.view(Dtype, array.dtype)
     wrong_type = (dtype.kind != row.kind) | (dtype.itemsize != itemsize)
@@ -96,7 +99,9 @@ def _check_array(code: Code, row: View, array: View) -> None:
         code.return_if((size > 1) & ((stride & (itemsize - 1)) != 0), 0)
 
 
-def answer(code: Code, address: Word, stopped: Word, rows: Word, slots: Word, count: Word) -> Word:
+def answer(
+    code: WordBuilder, address: Word, stopped: Word, rows: Word, slots: Word, count: Word
+) -> Word:
     """What the call returns to Python: None, one result, a tuple, or 0 with an exception set."""
     with code.if_(stopped != 0):
         with code.if_(code.call("PyErr_Occurred") == 0):
@@ -111,7 +116,9 @@ def answer(code: Code, address: Word, stopped: Word, rows: Word, slots: Word, co
     results = code.call("PyTuple_New", count)
     code.return_if(results == 0, 0)
     with code.for_(0, count) as number:
-        item = code.call("sparsenb.box", rows + number * sizeof(Row), slots + number * SLOT_BYTES)
+        item = code.call(
+            "sparsenb.box", rows + number * sizeof(TypeRow), slots + number * SLOT_BYTES
+        )
         with code.if_(item == 0):
             code.call("Py_DecRef", results)
             code.return_(0)
@@ -119,13 +126,13 @@ def answer(code: Code, address: Word, stopped: Word, rows: Word, slots: Word, co
     return results
 
 
-def box(code: Code, row_address: Word, slot: Word) -> Word:
-    row = code.view(Row, row_address)
+def box(code: WordBuilder, row_address: Word, slot: Word) -> Word:
+    row = code.view(TypeRow, row_address)
     with code.if_(row.rank < 0):
         code.return_(code.call("PyArray_Scalar", slot, row.dtype, 0))
     return _new_reference(code, code.load(slot))
 
 
-def _new_reference(code: Code, address: Word | int) -> Word:
+def _new_reference(code: WordBuilder, address: Word | int) -> Word:
     code.call("Py_IncRef", address)
     return code.word(address)

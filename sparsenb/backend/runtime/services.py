@@ -9,40 +9,41 @@ from ctypes import sizeof
 
 from sparsenb.backend.cpython import CLOCK_TAKES_POINTER
 from sparsenb.backend.records import (
+    LIMITS_KEY,
     MIN_SHARED_WORK,
     REGION,
+    SHARED_ADDRESS,
     Context,
-    Event,
-    Job,
     Limits,
     Log,
-    Row,
+    LogEvent,
+    PoolJob,
     Shared,
+    TypeRow,
 )
-from sparsenb.backend.runtime.state import LIMITS_KEY, SHARED_ADDRESS
-from sparsenb.backend.runtime.words import Code, Operand, Variable, View, Word
+from sparsenb.backend.runtime.words import Operand, Variable, View, Word, WordBuilder
 
-INTERRUPTED = -1  # as `Job.failed`, it comes before every chunk
+INTERRUPTED = -1  # as `PoolJob.failed`, it comes before every chunk
 _SIGNAL_PERIOD_NS = 50_000_000  # long beside the 5 ms that waiting for the GIL can take
 _MAX_QUICK_SIZE = 1 << 30
 
 
-def hold_gil(code: Code, context: View) -> None:
+def hold_gil(code: WordBuilder, context: View) -> None:
     state = context.thread_state
     with code.if_(state != 0):
         code.call("PyEval_RestoreThread", state)
         context.thread_state = 0
 
 
-def release_gil(code: Code, context: View) -> None:
+def release_gil(code: WordBuilder, context: View) -> None:
     with code.if_(context.thread_state == 0):
         context.thread_state = code.call("PyEval_SaveThread")
 
 
-def poll(code: Code, address: Word) -> int:
-    """Gives 1 if this thread should stop."""
+def poll(code: WordBuilder, address: Word) -> int:
+    """Checks for failures, deadlines and interrupts. Gives 1 if this thread should stop."""
     context = code.view(Context, address)
-    job = code.view(Job, context.job)
+    job = code.view(PoolJob, context.job)
     with code.if_(job.address != 0):
         code.return_if(code.atomic_load(job.address_of("failed")) < context.chunk, 1)
     code.return_if(context.kernel == 0, 0)
@@ -72,13 +73,13 @@ def poll(code: Code, address: Word) -> int:
     return 1
 
 
-def _stop_workers(code: Code, job: View) -> None:
+def _stop_workers(code: WordBuilder, job: View) -> None:
     with code.if_(job.address != 0):
         code.atomic("min", job.address_of("failed"), INTERRUPTED)
 
 
-def clock(code: Code) -> Word:
-    """In nanoseconds."""
+def clock(code: WordBuilder) -> Word:
+    """Reads the clock, in nanoseconds."""
     if not CLOCK_TAKES_POINTER:
         return code.call("clock")
     time = code.stack(8)
@@ -87,31 +88,33 @@ def clock(code: Code) -> Word:
 
 
 @contextmanager
-def logged(code: Code, log: Word, kind: int, subject: Word, thread: Operand = 0) -> Iterator[View]:
-    """Records the code inside as an `Event`. If `log` is 0, so is the event's address."""
+def logged(
+    code: WordBuilder, log: Word, kind: int, subject: Word, thread: Operand = 0
+) -> Iterator[View]:
+    """Records the code inside as an `LogEvent`. If `log` is 0, so is the event's address."""
     address = Variable(code, 0)
     with code.if_(log != 0):
         address.set(code.call("sparsenb.begin_event", log, kind, subject, thread))
-    event = code.view(Event, address.get())
+    event = code.view(LogEvent, address.get())
     yield event
     with code.if_(log != 0):
         event.end = clock(code)
 
 
-def begin_event(code: Code, address: Word, kind: Word, subject: Word, thread: Word) -> Word:
+def begin_event(code: WordBuilder, address: Word, kind: Word, subject: Word, thread: Word) -> Word:
     """Gives the address of the log's next event, which starts now."""
     log = code.view(Log, address)
     number = code.atomic("add", log.address_of("count"), 1)
     slot = code.select(number < log.capacity, number, log.capacity + thread)
-    event = code.view(Event, log.events + slot * sizeof(Event))
+    event = code.view(LogEvent, log.events + slot * sizeof(LogEvent))
     event.kind, event.subject, event.thread, event.start = kind, subject, thread, clock(code)
     return event.address
 
 
-def allocate(code: Code, address: Word, site: Word, shape: Word) -> Word:
+def allocate(code: WordBuilder, address: Word, site: Word, shape: Word) -> Word:
     """Gives a new array, which the entry will release, or 0 with an exception set."""
     context = code.view(Context, address)
-    row = code.view(Row, context.sites + site * sizeof(Row))
+    row = code.view(TypeRow, context.sites + site * sizeof(TypeRow))
     hold_gil(code, context)
     array = Variable(code, 0)
     with code.if_(_byte_count(code, row, shape) < code.view(Shared, SHARED_ADDRESS).quick_bytes):
@@ -127,8 +130,8 @@ def allocate(code: Code, address: Word, site: Word, shape: Word) -> Word:
     return array.get()
 
 
-def _byte_count(code: Code, row: View, shape: Word) -> Word:
-    """Exact for small arrays; it stays at a large number if a size is huge or negative."""
+def _byte_count(code: WordBuilder, row: View, shape: Word) -> Word:
+    """An array's size in bytes. It saturates at a large number if an extent is huge or negative."""
     total = Variable(code, row.itemsize)
     with code.for_(0, row.rank) as axis:
         size = code.load(shape + axis * 8)
@@ -137,15 +140,15 @@ def _byte_count(code: Code, row: View, shape: Word) -> Word:
     return total.get()
 
 
-def launch(code: Code, address: Word, job: Word) -> Word:
+def launch(code: WordBuilder, address: Word, job: Word) -> Word:
     """Runs a job on the pool, which Python code builds and grows when it is first needed."""
     context, shared = code.view(Context, address), code.view(Shared, SHARED_ADDRESS)
-    threads = code.select(code.view(Job, job).work < MIN_SHARED_WORK, 1, context.threads)
+    threads = code.select(code.view(PoolJob, job).work < MIN_SHARED_WORK, 1, context.threads)
     with code.if_(code.atomic_load(shared.address_of("prepared")) < threads):
         hold_gil(code, context)
         none = code.call_method(context.kernel, "prepare_pool", "L", threads)
         code.return_if(none == 0, 1)
         code.call("Py_DecRef", none)
-    code.view(Job, job).log = context.log
-    with logged(code, context.log, REGION, code.view(Job, job).site):
+    code.view(PoolJob, job).log = context.log
+    with logged(code, context.log, REGION, code.view(PoolJob, job).site):
         return code.call(shared.run_job, address, job, threads)

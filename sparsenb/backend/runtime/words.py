@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from sparsenb.backend.writer import Register, Writer, word
+from sparsenb.backend.writer import LlvmWriter, Register, word
 
 # C functions that return `int`. The rest return a word, or nothing.
 _RETURN_INT = {"PyErr_CheckSignals", "PyThread_acquire_lock", "PyThread_acquire_lock_timed"}
@@ -29,9 +29,9 @@ def _operator(opcode: str) -> Callable[["Word", Any], "Word"]:
 
 
 class Word:
-    """Comparisons are signed, and give conditions. Division is unsigned."""
+    """A 64-bit value, whose operators emit code. Comparisons are signed; division is unsigned."""
 
-    def __init__(self, code: "Code", register: Register) -> None:
+    def __init__(self, code: "WordBuilder", register: Register) -> None:
         self.code = code
         self.register = register
 
@@ -70,7 +70,7 @@ class View:
 
 
 class Variable:
-    def __init__(self, code: "Code", initial: Operand) -> None:
+    def __init__(self, code: "WordBuilder", initial: Operand) -> None:
         self.code = code
         self.slot = code.writer.stack_slot(8, "variable")
         self.set(initial)
@@ -82,12 +82,12 @@ class Variable:
         self.code.writer.store(_register(value), self.slot)
 
 
-class Code:
-    """The function being written."""
+class WordBuilder:
+    """Builds one function of the runtime."""
 
     def __init__(self, module: "Module") -> None:
         self.module = module
-        self.writer = Writer()
+        self.writer = LlvmWriter()
 
     def word(self, value: Operand) -> Word:
         return Word(self, _register(value))
@@ -208,7 +208,7 @@ class Module:
 
     def define(self, body: Callable[..., Operand | None]) -> None:
         """Writes `body(code, *words)` as "sparsenb.<its name>". Python's `return` ends it."""
-        name, code = f"sparsenb.{body.__name__}", Code(self)
+        name, code = f"sparsenb.{body.__name__}", WordBuilder(self)
         names = body.__code__.co_varnames[1 : body.__code__.co_argcount]
         parameters = [Register("i64", f"%{parameter}") for parameter in names]
         result = body(code, *(Word(code, parameter) for parameter in parameters))

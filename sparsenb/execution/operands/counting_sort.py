@@ -38,7 +38,7 @@ AHEAD = 64  # entries between a prefetch and the store that it is for
 
 
 def sort_matrix(stored: Stored, format: Format, threads: int) -> Stored:
-    """In csr or csc, whichever has the order of `format`."""
+    """Sorts a matrix into csr or csc, whichever has the order of `format`, and adds duplicates."""
     shape, major, values = stored.shape, format.dimension_order[0], stored.values
     dtype = index_type(*shape, len(values))
     sort = _compiled(counting_sort, dtype, values.dtype)
@@ -49,7 +49,7 @@ def sort_matrix(stored: Stored, format: Format, threads: int) -> Stored:
         starts, keys, values = sort(threads, starts, keys, values, shape[major], True)
     if not stored.canonical:
         count = int(_compiled(duplicate_adder, dtype, values.dtype)(1, starts, keys, values))
-        keys, values = _first(count, keys), _first(count, values)
+        keys, values = _truncated(count, keys), _truncated(count, values)
     compressed = CSC if major else CSR
     format = format if format.levels == compressed.levels else compressed
     return with_index_types(Stored(format, shape, (None, starts), (None, keys), values))
@@ -66,8 +66,8 @@ def _first_pass(stored: Stored, major: int) -> tuple[int, Any, Any, bool]:
     return by, coordinates[1 - by], coordinates[by], False
 
 
-def _first(count: int, array: np.ndarray) -> np.ndarray:
-    """A view keeps the whole array alive, which is fine unless most of it is unused."""
+def _truncated(count: int, array: np.ndarray) -> np.ndarray:
+    """The first `count` elements. They are copied if a view would keep mostly waste alive."""
     return array[:count] if 2 * count > len(array) else array[:count].copy()
 
 
@@ -77,10 +77,11 @@ def _compiled(build: Callable[..., Function], *types: np.dtype) -> Callable[...,
 
 
 def counting_sort(index_type: np.dtype, value_type: np.dtype) -> Function:
-    """`(others, keys, values, size, compressed) -> (positions, others, values)`, grouped by key.
+    """The IR of one pass of the sort, which groups the entries by key.
 
-    `others` has each entry's other coordinate, or if `compressed`, the position at which each of
-    those starts. There is at least one entry, and every key is below `size`.
+    It is `(others, keys, values, size, compressed) -> (positions, others, values)`. `others` has
+    each entry's other coordinate, or if `compressed`, the position at which each of those starts.
+    There is at least one entry, and every key is below `size`.
     """
     b = Builder("counting_sort")
     others, keys, values = _arguments(b, others=index_type, keys=index_type, values=value_type)
@@ -90,10 +91,10 @@ def counting_sort(index_type: np.dtype, value_type: np.dtype) -> Function:
     worthwhile = b.op("div", count, b.op("max", size, MIN_SHARE))
     shares = b.op("max", b.op("min", b.threads(), worthwhile), 1)
     length = b.add(b.op("div", count, shares), 1)
-    cursors = b.alloc(index, [shares, size], "cursors", zeroed=True, error=_no_room)
-    positions = b.alloc(index, [b.add(size, 1)], "positions", error=_no_room)
-    new_others = b.alloc(index, [count], "others", error=_no_room)
-    new_values = b.alloc(values.type.element, [count], "values", error=_no_room)
+    cursors = b.alloc(index, [shares, size], "cursors", zeroed=True, error=_out_of_memory)
+    positions = b.alloc(index, [b.add(size, 1)], "positions", error=_out_of_memory)
+    new_others = b.alloc(index, [count], "others", error=_out_of_memory)
+    new_values = b.alloc(values.type.element, [count], "values", error=_out_of_memory)
 
     def bounds(share: Value) -> list[Value]:
         return [b.op("min", b.mul(n, length), count) for n in (share, b.add(share, 1))]
@@ -128,13 +129,13 @@ def counting_sort(index_type: np.dtype, value_type: np.dtype) -> Function:
         b.for_(first, last, move, [b.constant(0)])
 
     b.parallel(shares, count_share, "share")
-    _accumulate(b, cursors, positions, index)
+    _prefix_sum(b, cursors, positions, index)
     b.parallel(shares, move_share, "share")
     return b.finish(positions, new_others, new_values)
 
 
 def duplicate_adder(index_type: np.dtype, value_type: np.dtype) -> Function:
-    """`(positions, keys, values) -> count`. Adds up each row's runs of equal keys, in place."""
+    """The IR that adds up each row's equal keys in place: `(positions, keys, values) -> count`."""
     b = Builder("add_duplicates")
     positions, keys, values = _arguments(b, starts=index_type, keys=index_type, values=value_type)
     wide = scalar_type(accumulator(value_type))
@@ -166,7 +167,7 @@ def duplicate_adder(index_type: np.dtype, value_type: np.dtype) -> Function:
     return b.finish(count)
 
 
-def _accumulate(b: Builder, cursors: Value, positions: Value, index: Scalar) -> None:
+def _prefix_sum(b: Builder, cursors: Value, positions: Value, index: Scalar) -> None:
     """Turns counts into cursors, and notes where each key starts."""
 
     def next_key(key: Value, start: Value) -> list[Value]:
@@ -198,5 +199,5 @@ def _index(b: Builder, array: Value, *subscripts: Value) -> Value:
     return b.cast(b.load(array, *subscripts), INDEX)
 
 
-def _no_room(size: int) -> MemoryError:
+def _out_of_memory(size: int) -> MemoryError:
     return MemoryError(f"Sorting the entries takes an array of {size_text(size)}.")

@@ -7,9 +7,9 @@ import numpy as np
 
 from sparsenb.analysis.affine.intervals import SMALL
 from sparsenb.ir.types import MemRef, scalar_type
-from sparsenb.pyloops.conversions import type_of
+from sparsenb.pyloops.definition import ArgumentType
 from sparsenb.pyloops.errors import RangeError
-from sparsenb.pyloops.signature import Parameter
+from sparsenb.pyloops.numbers import type_of
 from sparsenb.support.errors import SparseError
 from sparsenb.support.promotion import DTYPES
 from sparsenb.support.source import MAX_RANK
@@ -29,14 +29,14 @@ def fingerprint(argument: Any) -> object:
     return kind
 
 
-def describe(name: str, argument: Any, written: bool) -> Parameter:
+def describe(name: str, argument: Any, written: bool) -> ArgumentType:
     """The parameter for the argument as `usable` gives it."""
     if isinstance(argument, np.ndarray):
         _check_array(name, argument)
         dtype, strided = scalar_type(argument.dtype), not argument.flags.c_contiguous
         memref = MemRef(dtype, argument.ndim, strided and not needs_copy(argument))
         is_large = max(argument.shape) >= SMALL
-        return Parameter(memref, is_large, writable=not written or argument.flags.writeable)
+        return ArgumentType(memref, is_large, writable=not written or argument.flags.writeable)
     type = type_of(argument)
     if type is None:
         hint = "Convert a sequence with `np.array`, and pass a sparse matrix as its arrays."
@@ -44,7 +44,7 @@ def describe(name: str, argument: Any, written: bool) -> Parameter:
         raise SparseError(f"`{name}` must be a NumPy array or a number, not {what}.", hint=hint)
     if type.python is int and not -(2**63) <= argument < 2**63:
         raise RangeError(f"`{name}` does not fit in 64 bits.", hint="Pass it as a float.")
-    return Parameter(type, type.kind in "iu" and not -SMALL < argument < SMALL)
+    return ArgumentType(type, type.kind in "iu" and not -SMALL < argument < SMALL)
 
 
 def _check_array(name: str, array: np.ndarray) -> None:

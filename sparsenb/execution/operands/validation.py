@@ -45,7 +45,7 @@ _VALIDITIES = tuple(Validity)
 
 
 def validate(stored: Stored, threads: int) -> Validity:
-    """For a tensor with one compressed level, whose arrays have the lengths that they should."""
+    """Checks a tensor with one compressed level, whose arrays have the lengths that they should."""
     positions: Any = None
     arrays, types, sizes = [], [], []
     for level, starts, own in zip(stored.format.levels, stored.positions, stored.coordinates):
@@ -66,9 +66,9 @@ def compiled_validator(position_type: np.dtype, *coordinate_types: np.dtype) -> 
 
 
 def validator(position_type: np.dtype, coordinate_types: Sequence[np.dtype]) -> Function:
-    """`(positions, coordinates..., sizes...) -> Validity`, safe whatever the arrays hold.
+    """The IR of the check: `(positions, coordinates..., sizes...) -> Validity`.
 
-    No array may be empty, and those of coordinates must have one length.
+    It is safe whatever the arrays hold. None may be empty, and the coordinates have one length.
     """
     return _Validator(position_type, coordinate_types).build()
 
@@ -162,7 +162,10 @@ class _Validator:
         return b.while_([b.constant(0), self.rows], lambda *ends: b.op("lt", *ends), bisect)[0]
 
     def is_inside(self, greatest: Value, size: Value, array: Value) -> Value:
-        """Read as unsigned, a negative int32 is 2^31 or more, which a vast size would let pass."""
+        """Whether the greatest coordinate is below the size.
+
+        Read as unsigned, a negative int32 is 2^31 or more, which a vast size would let pass.
+        """
         b = self.builder
         limit = b.op("min", size, 2**31) if array.type.element == I32 else size
         return b.op("below", b.cast(greatest, INDEX), limit)
@@ -171,7 +174,7 @@ class _Validator:
         return self.builder.cast(self.builder.load(self.positions, row), INDEX)
 
     def entry(self, at: Value) -> list[Value]:
-        """Its coordinates, as unsigned numbers."""
+        """An entry's coordinates, as unsigned numbers."""
         b = self.builder
         unsigned = (np.dtype(f"u{array.type.element.dtype.itemsize}") for array in self.arrays)
         return [
@@ -185,7 +188,7 @@ class _Validator:
 
 
 def _is_drop(b: Builder, before: Values, current: Values) -> Value:
-    """`current <= before`, as tuples."""
+    """Whether `current <= before`, compared as tuples."""
     drop = b.op("le", current[-1], before[-1])
     for old, new in zip(before[-2::-1], current[-2::-1]):
         drop = b.op("or", b.op("lt", new, old), b.op("and", b.op("eq", new, old), drop))
@@ -193,6 +196,6 @@ def _is_drop(b: Builder, before: Values, current: Values) -> Value:
 
 
 def _part(b: Builder, total: Value, length: Value, number: Value) -> tuple[Value, Value]:
-    """That part of `range(total)`."""
+    """The bounds of the `number`th piece of `range(total)`, cut into pieces of `length`."""
     first = b.op("min", b.mul(number, length), total)
     return first, b.op("min", b.add(first, length), total)

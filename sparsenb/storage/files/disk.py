@@ -50,7 +50,7 @@ def name_of(file: File) -> str:
 
 
 def read_file(file: File, base: int | None) -> Stored:
-    """An array file is dense. Any other is an unsorted list of entries."""
+    """Reads a tensor. An array file gives a dense one, and any other an unsorted `coo`."""
     kind = _kind(file)
     with _explained("read", file), _reading(file) as text:
         reader = TextReader(text)
@@ -99,7 +99,7 @@ def _is_text(file: IO[Any]) -> bool:
 
 @contextmanager
 def _reading(file: File) -> Iterator[IO[str]]:
-    """The file as text. One that was open stays open."""
+    """Opens the file to read its text. A file that was given open stays open."""
     if isinstance(file, Path):
         with _open(file, "rt", encoding="utf-8", errors="replace") as text:
             yield text
@@ -115,7 +115,7 @@ def _reading(file: File) -> Iterator[IO[str]]:
 
 @contextmanager
 def _writing(file: File) -> Iterator[Any]:
-    """Something that takes text for the file. One that was open stays open."""
+    """Opens the file to write its text. A file that was given open stays open."""
     if isinstance(file, Path):
         with _replacing(file) as draft, _open(draft, "wt", encoding="utf-8", newline="\n") as text:
             yield text

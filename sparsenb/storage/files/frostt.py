@@ -6,7 +6,13 @@ Two headers are in use, besides none: `rank` and `rank entries`, each followed b
 from typing import IO
 
 from sparsenb.storage.borrowing import check_rank, listed
-from sparsenb.storage.files.tables import Line, TextReader, read_table, write_notes, write_table
+from sparsenb.storage.files.tables import (
+    NumberedLine,
+    TextReader,
+    read_table,
+    write_notes,
+    write_table,
+)
 from sparsenb.storage.formats import coo_format
 from sparsenb.storage.packing import coordinates_of, repack
 from sparsenb.storage.stored import Stored
@@ -17,7 +23,7 @@ _FIRST_LINE = "an entry, or the rank and perhaps a count of entries"
 
 
 def read(reader: TextReader, base: int | None) -> Stored:
-    """Without a `base`, the file counts from 1 unless a 0 shows otherwise."""
+    """Reads a `.tns` file. Without a `base`, it counts from 1 unless it has a coordinate 0."""
     first, second, third = (reader.next_line() for _ in range(3))
     dtype, shape, promised = reader.dtype("f64"), reader.shape(), _noted_count(reader)
     if shape:
@@ -52,8 +58,13 @@ def _noted_count(reader: TextReader) -> int | None:
     return reader.notes["entries"].sizes(1, "the number of entries")[0]
 
 
-def _is_header(first: Line, second: Line | None, third: Line | None) -> bool:
-    """`rank entries` looks like an entry of a vector, but then every line would have two words."""
+def _is_header(
+    first: NumberedLine, second: NumberedLine | None, third: NumberedLine | None
+) -> bool:
+    """Whether the file starts with a header.
+
+    `rank entries` looks like an entry of a vector, but then every line would have two words.
+    """
     if len(first.words) != 2:
         return len(first.words) == 1
     if second and not third and first.words == ["2", "0"]:
@@ -62,7 +73,7 @@ def _is_header(first: Line, second: Line | None, third: Line | None) -> bool:
 
 
 def write(file: IO[str], stored: Stored) -> None:
-    """With no header, which most readers would trip over: the count and shape are notes."""
+    """Writes a `.tns` file. A header trips most readers, so the count and shape are comments."""
     if not stored.shape:
         raise SparseError("A `.tns` file cannot hold a scalar.")
     if not stored.format.is_sparse:

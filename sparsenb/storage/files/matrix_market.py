@@ -14,8 +14,8 @@ import numpy as np
 from sparsenb.storage.borrowing import borrow, check_rank, listed
 from sparsenb.storage.files.tables import (
     Chunk,
-    Line,
-    Table,
+    EntryTable,
+    NumberedLine,
     TextReader,
     error_at,
     read_table,
@@ -51,16 +51,16 @@ class _Banner(NamedTuple):
     field: str
     symmetry: str
 
-    def rank_from(self, size_line: Line) -> int:
+    def rank_from(self, size_line: NumberedLine) -> int:
         counted = max(1, len(size_line.words) - (not self.is_array))
         return {"matrix": 2, "vector": 1}.get(self.object, counted)
 
 
-def is_banner(line: Line) -> bool:
+def is_banner(line: NumberedLine) -> bool:
     return line.text.lstrip("% \t").lower().startswith("matrixmarket")
 
 
-def read(reader: TextReader, first: Line, base: int | None) -> Stored:
+def read(reader: TextReader, first: NumberedLine, base: int | None) -> Stored:
     banner, line = _parse_banner(first), reader.next_line()
     dtype = reader.dtype(_FIELDS[banner.field]) if _FIELDS[banner.field] else None
     body = partial(_read_body, banner, dtype, 1 if base is None else base, reader.shape())
@@ -73,9 +73,9 @@ def read(reader: TextReader, first: Line, base: int | None) -> Stored:
 
 
 def _read_either_way(
-    body: Callable[[Line, Iterable[Chunk]], Stored],
-    comment: Line,
-    line: Line | None,
+    body: Callable[[NumberedLine, Iterable[Chunk]], Stored],
+    comment: NumberedLine,
+    line: NumberedLine | None,
     rest: list[Chunk],
 ) -> Stored:
     """Takes the size from the comment or from the line after it, as the entries bear out."""
@@ -102,7 +102,7 @@ def _read_body(
     dtype: np.dtype | None,
     base: int,
     noted_shape: tuple[int, ...] | None,
-    size_line: Line,
+    size_line: NumberedLine,
     chunks: Iterable[Chunk],
 ) -> Stored:
     rank, symmetry = banner.rank_from(size_line), banner.symmetry
@@ -117,13 +117,13 @@ def _read_body(
         array = _array(_array_values(chunks, dtype, shape, symmetry), shape, symmetry)
         return borrow(array.reshape(shape[:kept]))
     table = read_table(chunks, rank, dtype, sizes[-1])
-    table = Table(table.from_zero(shape, base), table.values, table.lines)
+    table = EntryTable(table.from_zero(shape, base), table.values, table.lines)
     if symmetry != "general":
         table = _mirrored(table, shape, symmetry)
     return listed(table.coordinates[:kept], table.values, shape[:kept])
 
 
-def _parse_banner(banner: Line) -> _Banner:
+def _parse_banner(banner: NumberedLine) -> _Banner:
     words = banner.text.lower().lstrip("% \t").split()[1:]
     if len(words) != 4:
         raise banner.refused("an object, a layout, a field and a symmetry", f"Such as `{BANNER}`.")
@@ -139,8 +139,8 @@ def _parse_banner(banner: Line) -> _Banner:
 
 def _array_values(
     chunks: Iterable[Chunk], dtype: np.dtype | None, shape: tuple[int, ...], symmetry: str
-) -> Table:
-    """TACO skips the values past a tensor's last element, and publishes files that have some."""
+) -> EntryTable:
+    """Reads a dense file's values. Like TACO, it skips any past a tensor's last element."""
     length = _array_length(shape, symmetry)
     table = read_table(chunks, 0, dtype, length, surplus=len(shape) > 2)
     if len(table.values) > length:
@@ -149,7 +149,7 @@ def _array_values(
             f"{table.lines[length]} on are skipped.",
             stacklevel=6,  # the caller of `sparsenb.read`
         )
-    return Table([], table.values[:length], table.lines[:length])
+    return EntryTable([], table.values[:length], table.lines[:length])
 
 
 def _array_length(shape: tuple[int, ...], symmetry: str) -> int:
@@ -158,19 +158,19 @@ def _array_length(shape: tuple[int, ...], symmetry: str) -> int:
     return shape[0] * (shape[0] + (-1 if symmetry == "skew-symmetric" else 1)) // 2
 
 
-def _array(table: Table, shape: tuple[int, ...], symmetry: str) -> np.ndarray:
-    """Values come column by column; with a symmetry, only those of the lower triangle."""
+def _array(table: EntryTable, shape: tuple[int, ...], symmetry: str) -> np.ndarray:
+    """Reads a dense file: column by column, and with a symmetry only the lower triangle."""
     array = allocate(shape, table.values.dtype, len(shape))
     if symmetry == "general":
         array.T[...] = table.values.reshape(shape[::-1])
     else:
         columns, rows = np.triu_indices(shape[0], 1 if symmetry == "skew-symmetric" else 0)
-        array[columns, rows] = _images(table, symmetry)
+        array[columns, rows] = _mirror_values(table, symmetry)
         array[rows, columns] = table.values
     return array
 
 
-def _mirrored(table: Table, shape: tuple[int, ...], symmetry: str) -> Table:
+def _mirrored(table: EntryTable, shape: tuple[int, ...], symmetry: str) -> EntryTable:
     rows, columns = table.coordinates
     off = rows != columns
     if symmetry == "skew-symmetric":
@@ -178,11 +178,11 @@ def _mirrored(table: Table, shape: tuple[int, ...], symmetry: str) -> Table:
     if (rows < columns).any() and (rows > columns).any():
         _forbid_both_triangles(table, shape, symmetry)
     coordinates = [np.append(rows, columns[off]), np.append(columns, rows[off])]
-    values = np.append(table.values, _images(table, symmetry)[off])
-    return Table(coordinates, values, np.append(table.lines, table.lines[off]))
+    values = np.append(table.values, _mirror_values(table, symmetry)[off])
+    return EntryTable(coordinates, values, np.append(table.lines, table.lines[off]))
 
 
-def _images(table: Table, symmetry: str) -> np.ndarray:
+def _mirror_values(table: EntryTable, symmetry: str) -> np.ndarray:
     """The values on the other side of the diagonal."""
     values, dtype = table.values, table.values.dtype
     if symmetry != "skew-symmetric":
@@ -196,8 +196,8 @@ def _images(table: Table, symmetry: str) -> np.ndarray:
     return -values
 
 
-def _forbid_both_triangles(table: Table, shape: tuple[int, ...], symmetry: str) -> None:
-    """An entry may be on either side of the diagonal, but on both it would count twice."""
+def _forbid_both_triangles(table: EntryTable, shape: tuple[int, ...], symmetry: str) -> None:
+    """Refuses a symmetric file that has an entry on both sides, since it would count twice."""
     rows, columns = table.coordinates
     folded = [np.maximum(rows, columns), np.minimum(rows, columns)]
     order = stable_order(folded, shape)
@@ -213,7 +213,10 @@ def _forbid_both_triangles(table: Table, shape: tuple[int, ...], symmetry: str) 
 
 
 def write(file: IO[str], stored: Stored, tensors: bool = False) -> None:
-    """With `tensors`, any rank but 2 is TACO's `tensor`. Without, a vector is one column."""
+    """Writes Matrix Market. With `tensors`, any rank but 2 is TACO's `tensor`.
+
+    Without, a vector is written as one column.
+    """
     shape, dtype = stored.shape, stored.values.dtype
     if not shape or (len(shape) > 2 and not tensors):
         message = f"Matrix Market holds vectors and matrices, but the rank is {len(shape)}."

@@ -40,7 +40,7 @@ def _integer(word: str) -> int:
 
 
 @dataclass(frozen=True)
-class Line:
+class NumberedLine:
     number: int
     text: str
 
@@ -67,8 +67,8 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Table:
-    """`lines` has the number of each entry's line, for errors."""
+class EntryTable:
+    """The entries of a file. `lines` has the number of each entry's line, for errors."""
 
     coordinates: list[np.ndarray]
     values: np.ndarray
@@ -102,13 +102,13 @@ class TextReader:
     """
 
     def __init__(self, file: IO[str]) -> None:
-        self.notes: dict[str, Line] = {}
-        self.commented_sizes: Line | None = None
+        self.notes: dict[str, NumberedLine] = {}
+        self.commented_sizes: NumberedLine | None = None
         self._file = file
         self._count = 0
-        self._unread: list[Line] = []
+        self._unread: list[NumberedLine] = []
 
-    def next_line(self, comments: bool = False) -> Line | None:
+    def next_line(self, comments: bool = False) -> NumberedLine | None:
         """The next line with something on it."""
         if self._unread:
             return self._unread.pop(0)
@@ -117,17 +117,17 @@ class TextReader:
             if "\0" in text:
                 hint = "Files are ASCII or UTF-8. Pass a compressed one by its path."
                 raise error_at(self._count, "is not text", hint)
-            line = Line(self._count, text.removeprefix("\ufeff"))
+            line = NumberedLine(self._count, text.removeprefix("\ufeff"))
             bare = line.text.strip().lower()
             if note := _NOTE.match(bare):
-                self.notes[note[1]] = Line(self._count, note[2])
+                self.notes[note[1]] = NumberedLine(self._count, note[2])
             elif sizes := re.fullmatch(r"[%#]+\s*([0-9][0-9\s]*)", bare):
-                self.commented_sizes = Line(self._count, sizes[1])
+                self.commented_sizes = NumberedLine(self._count, sizes[1])
             if bare and (comments or line.words):
                 return line
         return None
 
-    def put_back(self, *lines: Line | None) -> None:
+    def put_back(self, *lines: NumberedLine | None) -> None:
         self._unread[:0] = [line for line in lines if line and line.words]
 
     def dtype(self, default: str) -> np.dtype:
@@ -142,11 +142,11 @@ class TextReader:
 
     def chunks(self) -> Iterator[Chunk]:
         """The rest of the file."""
-        yield from ((line.number, self._uncut(line.text)) for line in self._unread)
+        yield from ((line.number, self._checked_ending(line.text)) for line in self._unread)
         while text := self._file.read(_CHUNK):
             first = self._count + 1
             self._count += text.count("\n") + 1
-            yield first, self._uncut(text + self._rest_of_line(self._count))
+            yield first, self._checked_ending(text + self._rest_of_line(self._count))
 
     def _rest_of_line(self, number: int) -> str:
         text = self._file.readline(MAX_LINE)
@@ -154,8 +154,8 @@ class TextReader:
             raise error_at(number, "is longer than a million characters")
         return text
 
-    def _uncut(self, text: str) -> str:
-        """A count of entries misses a cut within the last number, so a note spells that out."""
+    def _checked_ending(self, text: str) -> str:
+        """Refuses text that is cut short within its last number, which a comment records."""
         if (note := self.notes.get("last")) and not text[-1].isspace():
             found, written = text.rsplit(None, 1)[-1].lower(), note.text.strip()
             if found != written and written.startswith(found):
@@ -169,7 +169,7 @@ def read_table(
     dtype: np.dtype | None,
     promised: int | None,
     surplus: bool = False,
-) -> Table:
+) -> EntryTable:
     """The entries in the chunks. Without a type they have no values, which are taken to be 1.
 
     There must be as many as were `promised`, or with `surplus`, at least as many.
@@ -191,7 +191,7 @@ def read_table(
         raise SparseError(f"Its header claims {promised} entries, but it ends after {count}.")
     table = np.concatenate(records)
     coordinates = list(np.ascontiguousarray(table["at"].T))
-    return Table(coordinates, layout.values(table["value"]), np.concatenate(lines))
+    return EntryTable(coordinates, layout.values(table["value"]), np.concatenate(lines))
 
 
 class _Layout:
@@ -217,7 +217,9 @@ class _Layout:
         records = self._loaded(lines)
         if records is None:
             at = self._first_bad(lines)
-            raise Line(first + at, text.split("\n")[at]).refused(self.wanted, self._hint(lines[at]))
+            raise NumberedLine(first + at, text.split("\n")[at]).refused(
+                self.wanted, self._hint(lines[at])
+            )
         if len(records) == len(lines):
             return records, np.arange(first, first + len(lines))
         return records, first + np.flatnonzero([bool(line.strip()) for line in lines])
@@ -239,7 +241,7 @@ class _Layout:
         return None
 
     def _loaded_as_floats(self, lines: list[str]) -> np.ndarray:
-        """For integers that are spelled as floats, as `np.savetxt` writes them."""
+        """Loads integers that are spelled as floats, as `np.savetxt` writes them."""
         records = _load(lines, self.floats)
         integers = np.hstack([records["at"], records["value"][:, : self.has_integers]])
         if (integers != np.trunc(integers)).any():
@@ -250,7 +252,7 @@ class _Layout:
         return _load(lines, self.record, dict.fromkeys(range(integers.shape[1]), _integer))
 
     def _first_bad(self, lines: list[str]) -> int:
-        """By bisection, since NumPy gives the place only in the words of its message."""
+        """Finds the first malformed line by bisection, since NumPy's error has no field for it."""
         low, high = 0, len(lines)
         while high - low > 1:
             middle = (low + high) // 2
@@ -258,7 +260,7 @@ class _Layout:
         return low
 
     def _hint(self, line: str) -> str:
-        """The mend for a line that would be right if the header named another field."""
+        """The hint for a line that would be right if the header named another field."""
         if _Layout(self.rank, DTYPES["f64"])._loaded([line]) is None:
             return ""
         if self.dtype is None:
@@ -288,7 +290,7 @@ def write_table(file: IO[str], coordinates: Sequence[np.ndarray], values: np.nda
 
 
 def _rows(coordinates: Sequence[np.ndarray], values: np.ndarray) -> Iterator[str]:
-    """Runs of lines. Coordinates count from 1, and floats get the digits to be read back."""
+    """The table's text, in runs of lines. Coordinates count from 1, and floats are exact."""
     parts = [values.real, values.imag] if values.dtype.kind == "c" else [values]
     spelling = "%r" if values.dtype.kind in "fc" else "%d"
     row = " ".join(["%d"] * len(coordinates) + [spelling] * len(parts)) + "\n"

@@ -1,4 +1,8 @@
-"""`for … in range(…)`: a loop with a positive step, which carries the variables it assigns."""
+"""Translates `if` and `for … in range(…)` to SSA form.
+
+A variable that a branch assigns becomes a result of the `if`, and one that a loop assigns is
+carried by it. The paths may leave a variable with different types, or unassigned.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -6,14 +10,97 @@ from dataclasses import dataclass, field
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Block, LoopLabel, Value
 from sparsenb.ir.types import INDEX
-from sparsenb.pyloops.branches import Variables, results_of, slot_name
 from sparsenb.pyloops.builder import NestBuilder
-from sparsenb.pyloops.number_types import Types, union
-from sparsenb.pyloops.numbers import Slots, from_slots, slot_types, to_slots
+from sparsenb.pyloops.numbers import (
+    Number,
+    Slots,
+    Types,
+    choose,
+    from_slots,
+    slot_types,
+    to_slots,
+    union,
+)
 from sparsenb.support.errors import SparseError
 
+Variables = dict[str, Number]
 
-class Range:
+
+def slot_name(variable: str, slot: str) -> str:
+    return f"{variable}_{slot}" if variable and slot else variable
+
+
+def results_of(*blocks: Block) -> set[Value]:
+    return {result for block in blocks for op in block.ops for result in op.results}
+
+
+def branch(builder: NestBuilder, condition: Value, *sides: Callable[[], Variables]) -> Variables:
+    """Runs the first side if `condition` holds and the second if not, and merges their variables.
+
+    A value that both sides take from outside becomes a select, so that `if x > s: s = x` has the
+    same IR as `s = max(s, x)`.
+    """
+    if condition.constant is not None:
+        return sides[not condition.constant]()
+    blocks, outcomes = [Block(), Block()], []
+    for block, side in zip(blocks, sides):
+        with builder.inside(block):
+            outcomes.append(side())
+    then, otherwise = outcomes
+    merged = then | otherwise
+    differing = [name for name in merged if then.get(name) is not otherwise.get(name)]
+    types = {name: union(*(o[name].types for o in outcomes if name in o)) for name in differing}
+    slots: list[dict[str, Slots]] = []
+    for block, outcome in zip(blocks, outcomes):
+        with builder.inside(block):
+            slots.append({n: to_slots(builder, outcome.get(n), types[n]) for n in differing})
+
+    inner = results_of(*blocks)
+    pairs = {
+        (name, slot): (slots[0][name].get(slot), slots[1][name].get(slot))
+        for name in differing
+        for slot in slots[0][name] | slots[1][name]
+    }
+    yielded = {key: pair for key, pair in pairs.items() if inner.intersection(pair)}
+    results = _emit_if(builder, condition, blocks, yielded)
+    computed = {name for name, _ in yielded}
+    joined: dict[str, Slots] = {name: {} for name in differing}
+    for (name, slot), (first, second) in pairs.items():
+        if (name, slot) in yielded:
+            joined[name][slot] = results[name, slot]
+        elif first and second:
+            joined[name][slot] = builder.pick(condition, first, second)
+        elif value := first or second:
+            joined[name][slot] = value
+    for name in differing:
+        numbers = then.get(name), otherwise.get(name)
+        if name in computed or any(_uses(number, inner) for number in numbers):
+            merged[name] = from_slots(builder, joined[name], types[name])
+        else:
+            merged[name] = choose(builder, condition, *numbers)
+    return merged
+
+
+def _uses(number: Number | None, values: set[Value]) -> bool:
+    return bool(number and any(values.intersection(case[1:]) for case in number.cases))
+
+
+def _emit_if(
+    builder: NestBuilder,
+    condition: Value,
+    blocks: list[Block],
+    pairs: dict[tuple[str, str], tuple[Value | None, Value | None]],
+) -> dict[tuple[str, str], Value]:
+    types = [next(filter(None, pair)).type for pair in pairs.values()]
+    for side, block in enumerate(blocks):
+        with builder.inside(block):
+            values = [p[side] or builder.constant(0, t) for p, t in zip(pairs.values(), types)]
+            builder.emit("yield", values)
+    results = builder.emit("if", [condition], types, blocks).results
+    return {key: named(result, slot_name(*key)) for key, result in zip(pairs, results)}
+
+
+class PythonRange:
     """Python's range. Unless it surely rises, the IR counts the distance from its start."""
 
     def __init__(self, builder: NestBuilder, start: Value, stop: Value, step: Value) -> None:
@@ -50,8 +137,8 @@ def last_iteration(builder: Builder, lower: Value, upper: Value, step: Value) ->
 
 
 @dataclass
-class Carried:
-    """What is known about a loop's variables. It only grows, and outlives each attempt.
+class CarriedVariables:
+    """The types of a loop's variables, which grow with each attempt until they are a fixed point.
 
     `changing` has the `as_…` slots that the body sets. The others keep their initial values, which
     are often constants.
@@ -61,7 +148,7 @@ class Carried:
     changing: set[tuple[str, str]] = field(default_factory=set)
 
     def include(self, variables: Variables, names: Sequence[str]) -> bool:
-        """Says whether any variable gained a type."""
+        """Adds the variables' present types, and says whether any was new."""
         old = dict(self.types)
         for name in (name for name in names if name in variables):
             self.types[name] = union(old.get(name, ()), variables[name].types)
@@ -74,11 +161,11 @@ class Carried:
 
 def try_loop(
     builder: NestBuilder,
-    range_: Range,
+    range_: PythonRange,
     label: LoopLabel,
     variables: Variables,
     names: Sequence[str],
-    carried: Carried,
+    carried: CarriedVariables,
     body: Callable[[Value, Variables], Variables],
 ) -> Variables | None:
     """Builds a loop that assigns `names`, and returns the variables after it.

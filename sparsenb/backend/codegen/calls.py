@@ -1,15 +1,15 @@
-"""What one generated function says to the runtime: polls, failures, allocations and launches."""
+"""Writes the calls that a generated function makes to the runtime, and its calling convention."""
 
 from collections.abc import Sequence
 from ctypes import sizeof
 
-from sparsenb.backend.codegen.memory import Buffer
-from sparsenb.backend.codegen.parts import Parts, spill, spilled_size, unspill
-from sparsenb.backend.records import FAILURE, FUEL, MIN_SHARED_WORK, Context, Job
-from sparsenb.backend.writer import Register, Writer, identifier, word
-from sparsenb.ir.core import Op
+from sparsenb.backend.codegen.memory import Buffer, load_scalar, store_scalar
+from sparsenb.backend.codegen.parts import Parts, array_parts, spill, spilled_size, unspill
+from sparsenb.backend.records import FAILURE, FUEL, MIN_SHARED_WORK, SLOT_BYTES, Context, PoolJob
+from sparsenb.backend.writer import LlvmWriter, Register, identifier, word
+from sparsenb.ir.core import Function, Op
 from sparsenb.ir.structure import captured_values
-from sparsenb.ir.types import MemRef
+from sparsenb.ir.types import MemRef, Type
 
 # `poll` saves the integer registers itself, so a loop that may call it keeps values in them.
 RUNTIME_DECLARATIONS = {
@@ -22,12 +22,14 @@ _STOP = "stop"
 
 
 def symbol(function_name: str) -> str:
-    """The prefix keeps a user's function apart from the C library's."""
+    """A function's name in LLVM. The prefix keeps it apart from the C library's names."""
     return f"kernel.{identifier(function_name)}"
 
 
-class Frame:
-    def __init__(self, writer: Writer) -> None:
+class RuntimeCalls:
+    """Writes one function's calls to the runtime: polls, failures, allocations and launches."""
+
+    def __init__(self, writer: LlvmWriter) -> None:
         self.writer = writer
         self.fuel = writer.stack_slot(8, "fuel")  # LLVM will keep it in a register
         self.take_fuel()
@@ -42,6 +44,7 @@ class Frame:
         self.writer.store(self.writer.load("i64", self.fuel), CONTEXT, Context.fuel.offset)
 
     def burn(self, amount: Register) -> None:
+        """Subtracts from the thread's fuel, and polls the runtime if that runs out."""
         writer = self.writer
         writer.hint = "fuel"
         left = writer.binary("sub", writer.load("i64", self.fuel), amount)
@@ -62,7 +65,7 @@ class Frame:
             writer.jump(_STOP)
 
     def allocate(self, site: int, sizes: Sequence[Register]) -> Register:
-        """The new array object."""
+        """Calls the runtime for a new array, and returns the array object."""
         writer = self.writer
         shape = writer.stack_slot(8 * len(sizes), "shape")
         spill(writer, [sizes], shape)
@@ -119,6 +122,7 @@ class Frame:
         return writer.compare("icmp eq", chunks, word(1))
 
     def _guide(self, op: Op, operands: Sequence[Parts]) -> dict[str, Register]:
+        """The job's fields for the positions array by which its chunks are balanced."""
         if not operands:
             return {"positions": word(0)}
         array, (lower,), (step,) = operands
@@ -135,12 +139,77 @@ class Frame:
         }
 
     def _job(self, **fields: Register) -> Register:
-        job = self.writer.stack_slot(sizeof(Job), "job")
+        job = self.writer.stack_slot(sizeof(PoolJob), "job")
         for name, value in fields.items():
-            self.writer.store(value, job, getattr(Job, name).offset)
+            self.writer.store(value, job, getattr(PoolJob, name).offset)
         return job
 
     def _stop_if(self, condition: Register) -> None:
         after = self.writer.fresh("next")
         self.writer.branch(condition, _STOP, after, rare=True)
         self.writer.start(after)
+
+
+class CallingConvention:
+    """How one of the three kinds of function receives its arguments and returns its results."""
+
+    linkage = "internal "
+    parameters = ""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.types = [argument.type for argument in function.arguments]
+
+    @property
+    def header(self) -> str:
+        name = symbol(self.function.name)
+        return f"define {self.linkage}i64 @{name}(ptr %context, {self.parameters}) nounwind"
+
+    def receive(self, writer: LlvmWriter) -> list[Parts]:
+        raise NotImplementedError
+
+    def hand_back(self, writer: LlvmWriter, types: Sequence[Type], values: Sequence[Parts]) -> None:
+        spill(writer, values, Register("ptr", "%results"))
+
+
+class MainConvention(CallingConvention):
+    linkage = ""
+    parameters = "ptr %slots"
+
+    def receive(self, writer: LlvmWriter) -> list[Parts]:
+        arguments = []
+        for number, argument in enumerate(self.function.arguments):
+            writer.hint = identifier(argument.name)
+            slot = self._slot(writer, number)
+            if isinstance(argument.type, MemRef):
+                arguments.append(array_parts(writer, writer.load("ptr", slot), argument.type))
+            else:
+                arguments.append(load_scalar(writer, argument.type.element, slot))
+        return arguments
+
+    def hand_back(self, writer: LlvmWriter, types: Sequence[Type], values: Sequence[Parts]) -> None:
+        for number, (type, value) in enumerate(zip(types, values), start=len(self.types)):
+            if isinstance(type, MemRef):
+                writer.store(value[0], self._slot(writer, number))
+            else:
+                store_scalar(writer, type.element, value, self._slot(writer, number))
+
+    def _slot(self, writer: LlvmWriter, number: int) -> Register:
+        return writer.offset(Register("ptr", "%slots"), SLOT_BYTES * number)
+
+
+class BodyConvention(CallingConvention):
+    parameters = "ptr %captured, i64 %first, i64 %last, ptr %results"
+
+    def receive(self, writer: LlvmWriter) -> list[Parts]:
+        captured = unspill(writer, self.types[2:], Register("ptr", "%captured"))
+        return [[Register("i64", "%first")], [Register("i64", "%last")], *captured]
+
+
+class CombineConvention(CallingConvention):
+    parameters = "ptr %results, ptr %partials"
+
+    def receive(self, writer: LlvmWriter) -> list[Parts]:
+        types = self.types[: len(self.types) // 2]
+        totals = unspill(writer, types, Register("ptr", "%results"))
+        return totals + unspill(writer, types, Register("ptr", "%partials"))
