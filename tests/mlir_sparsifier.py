@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import replace
 
 import sparsenb as snb
-from sparsenb.compiler.linalg.generics import steps_of
+from sparsenb.compiler.linalg.generics import generics_of
 from sparsenb.compiler.linalg.printer import print_linalg
 from sparsenb.notation.tree import Guard
 from tests.helpers import require_program
@@ -85,7 +85,7 @@ def skeleton_of(text):
 
 def order_of(text, plan):
     """The loop order of a `scheduled` module, with None where only a transposed operand tells."""
-    generic = steps_of(replace(plan, steps=()))[-1]
+    generic = generics_of(replace(plan, steps=()))[-1]
     line = next(line for line in text.splitlines() if "linalg.generic" in line)
     maps = re.findall(r"affine_map<\(.*?\) -> \((.*?)\)>", line.split("iterator_types")[0])
     names = re.findall(r"%\w+", line.split("=", 1)[1])
@@ -139,7 +139,7 @@ def is_comparable(compilation):
         != sorted(order, key=place)
         for access in inputs
     )
-    filters = any(isinstance(part.nest.expression, Guard) for part in compilation.parts)
+    filters = any(isinstance(part.nest.assignment.value, Guard) for part in compilation.parts)
     crashes = any("crashes" in decision.reason for decision in _notes(compilation))
     return not (pads or filters or crashes)
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sparsenb.compiler.lattices import LatticePoint, lattice_of
 from sparsenb.compiler.pipeline import Stages
 from sparsenb.ir.core import Block, Function, LoopLabel, Op
 from sparsenb.ir.listing import Line, Listing
@@ -11,8 +10,10 @@ from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.ir.pseudocode.printer import print_pseudocode
 from sparsenb.lowering.merges import as_scf
 from sparsenb.notation.subscript import Index
+from sparsenb.planning.lattice import LatticePoint, lattice_of
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Nest
+from sparsenb.planning.plan import Sequence as PlanSequence
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import Decision
@@ -108,6 +109,11 @@ class Compilation:
         planned = [path[-1] for nest in nests for path, _ in nest.loop_paths()]
         listed = (index for loop in self.loops for index in loop.indices)
         return tuple(dict.fromkeys([i.name for i in (*tiled, *planned)] if nests else listed))
+
+    @property
+    def plan(self) -> PlanSequence:
+        """The plan of the whole program: a tree of loops and temporaries, which prints readably."""
+        return PlanSequence(tuple(statement.tree for statement in self.plans))
 
     @property
     def statements(self) -> list[str]:

@@ -3,7 +3,7 @@
 Plans and compiled nests are kept, by the formats and types that they were made for.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -12,11 +12,13 @@ from sparsenb.compiler.compilation import Part
 from sparsenb.compiler.pipeline import Settings, Stages
 from sparsenb.emission.nest import emit_nest
 from sparsenb.emission.parameters import Layout, Parameter
-from sparsenb.notation.parsing.reader import read_program
+from sparsenb.notation.printing import show
+from sparsenb.notation.reader import read_program
+from sparsenb.notation.tree import Apply, Reduce
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Nest
 from sparsenb.planning.program import KEPT_VARIANTS, Planner
-from sparsenb.planning.reasons import explain_nest
+from sparsenb.support.decisions import Decision
 from sparsenb.support.errors import SparseError, did_you_mean
 
 KEPT_KERNELS = 128
@@ -78,3 +80,24 @@ class Compiler:
                     hint = did_you_mean(index, known) or f"Its indices are {', '.join(known)}."
                     message = f"`{option}` names `{index}`, which is not an index of the kernel."
                     raise SparseError(message, hint=hint)
+
+
+def explain_nest(nest: Nest) -> Iterator[Decision]:
+    yield from _hoisted(nest)
+    for name in sorted(nest.unordered):
+        reason = (
+            f"`{name}` is read as it comes: each entry only adds its own term, so it need not be "
+            "sorted or free of duplicates."
+        )
+        yield Decision("reading", name, "unordered", reason)
+
+
+def _hoisted(nest: Nest) -> Iterator[Decision]:
+    """Explains each product of a sum and a factor that does not take part in it."""
+    for node in nest.assignment.value.walk():
+        if isinstance(node, Apply) and node.operator == "mul":
+            factor, total = node.arguments
+            if isinstance(total, Reduce) and factor.accesses:
+                over = ", ".join(map(str, total.over))
+                reason = f"`{show(factor)}` multiplies the sum over {over} once, not term by term."
+                yield Decision("hoisting", nest.name, "outside the sum", reason)

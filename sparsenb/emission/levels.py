@@ -18,11 +18,10 @@ from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Value
 from sparsenb.ir.merge import Segment, SegmentIterator
 from sparsenb.ir.types import INDEX
-from sparsenb.notation.expression import Expr
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access
+from sparsenb.notation.tree import Access, Expr
 from sparsenb.planning.absence import live_accesses
-from sparsenb.planning.plan import Nest
+from sparsenb.planning.plan import Nest, value_of
 from sparsenb.storage.levels import Compressed, Dense, Level, Singleton
 
 
@@ -126,7 +125,9 @@ class Levels:
     def roots(self) -> Scope:
         """The scope outside all loops, with each sparse access's cursor at its root."""
         root = Cursor(0, self.builder.constant(0), self.builder.truth(True))
-        return Scope({access: root for access in self.nest.expression.accesses if access.is_sparse})
+        return Scope(
+            {access: root for access in value_of(self.nest.body).accesses if access.is_sparse}
+        )
 
     def subscript(self, subscript: Subscript, scope: Scope, without: Index | None = None) -> Value:
         """A subscript's value, leaving out the term of the index `without`."""

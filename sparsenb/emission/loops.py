@@ -1,80 +1,106 @@
-"""Emits the loops over a list of indices, and chooses the form of each merge."""
+"""Walks a plan tree and emits its loops.
 
-from collections.abc import Callable, Sequence
+    Forall    a merge of the operands that its index runs over
+    Where     the producer's loops, and then the consumer
+    Assign    whatever the owner of the target does with a value
+
+On the way into a loop, cursors move down the levels whose subscripts are now known. The body runs
+only where the operands' patterns allow its value to be present.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from sparsenb.emission.levels import Levels
 from sparsenb.emission.merges import Merge, guarded_loop, lattice_loops
 from sparsenb.emission.scope import Scope
-from sparsenb.emission.values import Evaluator
-from sparsenb.ir.builder import Values
-from sparsenb.notation.expression import Expr
-from sparsenb.notation.subscript import Index
-from sparsenb.planning.absence import leaves, may_be_present, structure
+from sparsenb.emission.values import Evaluator, combined, total_type
+from sparsenb.ir.builder import Values, named
+from sparsenb.ir.core import LoopLabel, Value
+from sparsenb.ir.numerics import arithmetic
+from sparsenb.ir.types import scalar_type
+from sparsenb.notation.tree import Expr, Present, Reduce
+from sparsenb.planning.absence import leaves, live_parts, may_be_present, structure
 from sparsenb.planning.lattice import LatticeTooLarge, iterators, points
+from sparsenb.planning.plan import Forall, Plan, Where, value_of
+from sparsenb.support.operators import OPERATORS
 from sparsenb.support.stack import recursive
 
-Body = Callable[[Scope, Values], Values]
+# Emits a part of a plan, in a scope, and returns the next values of what the loops carry.
+Visit = Callable[[Plan, Scope, Values], Values]
 
 # Five operands in a sum make 31 points and 211 cases. Six would take LLVM over a second.
 MAX_POINTS, MAX_CASES = 31, 700
 
 
 class Loops:
-    """A body runs only where the patterns of its expression's operands allow a value."""
+    """With `guarded`, each merge is one loop, and not a loop for each lattice point."""
 
     def __init__(self, levels: Levels, guarded: bool) -> None:
         self.levels = levels
         self.builder = levels.builder
         self.guarded = guarded
-        self.evaluator = Evaluator(levels, self.run)
+        self.evaluator = Evaluator(levels)
+        self.rows: dict[Where, Callable[[Scope], Scope]] = {}  # what fills each temporary row
         self.cases = 0
 
-    def run(
-        self, indices: Sequence[Index], expression: Expr, scope: Scope, carried: Values, body: Body
-    ) -> Values:
-        def nested(scope: Scope, carried: Values) -> Values:
-            return self.nest(indices, expression, scope, carried, body)
+    def emit(self, plan: Plan, scope: Scope, carried: Values, assign: Visit) -> Values:
+        """Emits all of a plan. `assign` emits its `Assign`."""
+        if isinstance(plan, Forall) and plan.tile:
+            return self._tiles(plan, scope, assign)
+        return self.enter(plan, scope, carried, partial(self.nest, assign=assign))
 
-        return self.enter(expression, scope, carried, nested)
+    def nest(self, plan: Plan, scope: Scope, carried: Values, assign: Visit) -> Values:
+        """Emits the rest of a plan that has been entered."""
+        if isinstance(plan, Forall):
+            return self.forall(plan, scope, carried, partial(self.nest, assign=assign))
+        return assign(plan, scope, carried)
 
     def enter(
-        self, expression: Expr, scope: Scope, carried: Values, body: Body, assured: bool = False
+        self, plan: Plan, scope: Scope, carried: Values, visit: Visit, assured: bool = False
     ) -> Values:
-        """Moves the cursors, tests presence if it is in doubt, and computes all that it now can."""
-        scope, searched = self.levels.descend(expression, scope)
+        """Tests that a plan's value can be present, computes all that it now can, and visits it.
+
+        With `assured`, a merge has already made that test.
+        """
+        value = value_of(plan)
+        scope, searched = self.levels.descend(value, scope)
 
         def then() -> Values:
-            inner = self._knowing_present(expression, scope)
-            self.evaluator.hoist(expression, inner)
-            return body(inner, carried)
+            consumer, inner = self.produce(plan, self._knowing_present(value, scope))
+            self.evaluator.hoist(value_of(consumer), inner)
+            return visit(consumer, inner, carried)
 
         if assured and not searched:
             return then()
-        present = self.evaluator.holds(structure(expression), scope)
+        present = self.evaluator.holds(structure(value), scope)
         return self.builder.if_(present, then, lambda: carried)
 
-    @recursive
-    def nest(
-        self, indices: Sequence[Index], expression: Expr, scope: Scope, carried: Values, body: Body
-    ) -> Values:
-        """The loops themselves, in a scope that has been entered."""
-        if not indices:
-            return body(scope, carried)
+    def produce(self, plan: Plan, scope: Scope) -> tuple[Plan, Scope]:
+        """Computes the temporaries at the top of a plan, and returns their consumer."""
+        while isinstance(plan, Where) and not plan.is_copied_out:
+            if plan.temporary.subscripts:
+                scope = self.rows[plan](scope)
+            else:
+                self._accumulate(plan, scope)
+            plan = plan.consumer
+        return plan, scope
 
-        def deeper(scope: Scope, carried: Values) -> Values:
-            return self.nest(indices[1:], expression, scope, carried, body)
+    @recursive
+    def forall(self, loop: Forall, scope: Scope, carried: Values, visit: Visit) -> Values:
+        """Emits one loop, which enters its body and visits it."""
 
         def inside(scope: Scope, carried: Values, assured: bool) -> Values:
             self.cases += 1
             if self.cases > MAX_CASES and not self.guarded:
                 raise LatticeTooLarge
-            return self.enter(expression, scope, carried, deeper, assured)
+            return self.enter(loop.body, scope, carried, visit, assured)
 
-        drivers = iterators(expression, indices[0], scope.coordinates, scope.absent)
-        opened = {access: self.levels.iterator(access, indices[0], scope) for access in drivers}
-        merge = Merge(self.levels, indices[0], expression, opened, scope, inside)
-        return self._merge(merge, carried)
+        value = value_of(loop)
+        drivers = iterators(value, loop.index, scope.coordinates, scope.absent)
+        opened = {access: self.levels.iterator(access, loop.index, scope) for access in drivers}
+        return self._merge(Merge(self.levels, loop.index, value, opened, scope, inside), carried)
 
     def _merge(self, merge: Merge, carried: Values) -> Values:
         drivers, absent = list(merge.iterators), merge.scope.absent
@@ -86,12 +112,48 @@ class Loops:
             return guarded_loop(merge, carried)
         return lattice_loops(merge, points(merge.expression, drivers, absent, MAX_POINTS), carried)
 
-    def _knowing_present(self, expression: Expr, scope: Scope) -> Scope:
-        """The expression is present, so every operand that it cannot do without is too."""
+    def _tiles(self, loop: Forall, scope: Scope, assign: Visit) -> Values:
+        """Emits a loop that steps from tile to tile. The loops inside it keep to one tile."""
+        b, index, size = self.builder, loop.index, loop.tile
+        extent = self.levels.parameters.extent(index)
+
+        def tile(start: Value) -> None:
+            stop = named(b.op("min", b.add(start, size), extent), f"{index}_stop")
+            inner = replace(scope, tiles={**scope.tiles, index: (start, stop)})
+            self.emit(loop.body, inner, [], assign)
+
+        over = f"tiles of {size} values of {index}"
+        label = LoopLabel((str(index),), over, steps=(size,), tile=True)
+        name = f"{index}_start"
+        return b.for_(0, extent, tile, step=size, name=name, index=index, dense=True, label=label)
+
+    def _accumulate(self, where: Where, scope: Scope) -> None:
+        """Reduces into a number that the loops carry, beside a flag for whether it has a term."""
+        b, node = self.builder, where.holds
+        assert isinstance(node, Reduce)
+        names = OPERATORS[node.operator].reduction, "has_term"
+
+        def add_term(_: Plan, scope: Scope, carried: Values) -> Values:
+            total, has_term = map(named, carried, names)
+            total = combined(b, node.operator, total, self.evaluator.value(node.body, scope))
+            # Left unfolded even if it is `or True`, so that it still reads as a reduction.
+            flags = [has_term, self.evaluator.is_present(node.body, scope)]
+            return [total, b.emit("or", flags, [has_term.type], unfolded=True).result]
+
+        with b.at(span=node.span):
+            identity = b.identity(node.operator, total_type(node.operator, node.dtype))
+            state: Values = [identity, b.truth(False)]
+            if node in live_parts(value_of(where.consumer), scope.absent):
+                state = self.emit(where.producer, scope, state, add_term)
+            total, scope.computed[Present(node)] = map(named, state, names)
+            scope.computed[node] = arithmetic.convert(b, total, scalar_type(node.dtype))
+
+    def _knowing_present(self, value: Expr, scope: Scope) -> Scope:
+        """The scope once `value` is present, and so is each operand that it cannot do without."""
         yes, known = self.builder.truth(True), {}
-        for access in leaves(structure(expression)):
+        for access in leaves(structure(value)):
             cursor = scope.cursors[access]
             is_unsure = cursor.present.constant is None
-            if is_unsure and not may_be_present(expression, scope.absent | {access}):
+            if is_unsure and not may_be_present(value, scope.absent | {access}):
                 known[access] = replace(cursor, present=yes)
         return scope.moved(known)

@@ -21,10 +21,9 @@ from sparsenb.emission.scope import Cursor, Scope
 from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import LoopLabel, Value
 from sparsenb.ir.merge import Presence, emit_merge
-from sparsenb.notation.expression import Expr
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access
+from sparsenb.notation.tree import Access, Expr
 from sparsenb.planning.absence import Support, evaluate, may_be_present, structure
 from sparsenb.planning.lattice import Point
 from sparsenb.support.decisions import in_words

@@ -52,7 +52,6 @@ class Parameters:
 
     def __init__(self, builder: Builder, nest: Nest, layouts: Mapping[str, Layout]) -> None:
         self.builder = builder
-        self.splits = nest.splits
         self.values: dict[Parameter, Value] = {}
         self.arrays = {
             name: self._arrays(access, layouts[name])
@@ -71,12 +70,11 @@ class Parameters:
         return self._get(Parameter("memory", ""), INDEX, "memory")
 
     def extent(self, index: Index) -> Value:
-        for split in self.splits:
-            if index == split.within:
-                return self.builder.constant(split.size)
-            if index == split.block:
-                blocks = self.builder.op("div", self.extent(split.index), split.size)
-                return named(blocks, f"blocks_{split.index}")
+        if index.is_within:
+            return self.builder.constant(index.block_size)
+        if index.block_size:
+            blocks = self.builder.op("div", self.extent(index.whole), index.block_size)
+            return named(blocks, f"blocks_{index.whole}")
         return self._get(Parameter("extent", index), INDEX, f"size_{index}")
 
     def level_size(self, access: Access, depth: int) -> Value:

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from sparsenb.ir.core import Value
-from sparsenb.notation.expression import Expr
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access
+from sparsenb.notation.tree import Access, Expr
 from sparsenb.support.caching import cached_property
 
 

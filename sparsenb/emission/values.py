@@ -1,22 +1,19 @@
 """Computes an expression's value, and whether it is present, once its indices are known."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 
 from sparsenb.emission.checks import check_range
 from sparsenb.emission.levels import Levels
 from sparsenb.emission.scope import Scope
-from sparsenb.ir.builder import Builder, Values, named
+from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import Scalar, scalar_type
-from sparsenb.notation.expression import Expr
-from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import (
     Access,
     Apply,
     Coordinate,
+    Expr,
     Extent,
     Guard,
     Present,
@@ -32,23 +29,19 @@ from sparsenb.planning.absence import (
     may_be_present,
 )
 from sparsenb.planning.lattice import without_absent_term
+from sparsenb.planning.plan import value_of
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import accumulator, dtype_name
 from sparsenb.support.stack import recursive
 
-RunLoops = Callable[
-    [Sequence[Index], Expr, Scope, Values, Callable[[Scope, Values], Values]], Values
-]
-
 
 class Evaluator:
-    """Where an expression is absent, its value is its fill."""
+    """Emits expressions. An absent one gives its fill, and a reduction its temporary's value."""
 
-    def __init__(self, levels: Levels, run_loops: RunLoops) -> None:
+    def __init__(self, levels: Levels) -> None:
         self.levels = levels
         self.builder = levels.builder
-        self.run_loops = run_loops
 
     @recursive
     def hoist(self, node: Expr, scope: Scope) -> None:
@@ -66,8 +59,7 @@ class Evaluator:
             if isinstance(part, Guard):
                 return self.value(part.condition, scope)
             if isinstance(part, Reduce):
-                self.value(part, scope)
-                return scope.computed.get(Present(part), self.builder.truth(False))
+                return scope.computed[Present(part)]
             return self.builder.truth(bool(part))
 
         return evaluate(support, leaf, self.builder.combine)
@@ -102,8 +94,6 @@ class Evaluator:
             case Guard(condition, value, _):
                 holds = self.value(condition, scope)
                 return b.select(holds, self.value(value, scope), self._fill(node))
-            case Reduce():
-                return self._reduce(node, scope)
         assert isinstance(node, Apply)
         return self._apply(node, scope)
 
@@ -142,7 +132,7 @@ class Evaluator:
         """0.0 - x is not -x when x is 0.0, nor 0.0 + x just x when x is -0.0. A division tells."""
         if node.dtype.kind not in "fc" or not is_apply(node, "add", "sub"):
             return False
-        parts = self.levels.nest.expression.walk()
+        parts = value_of(self.levels.nest.body).walk()
         divides = any(is_apply(part, "div", "floordiv", "pow") for part in parts)
         return divides or kept not in node.arguments
 
@@ -152,24 +142,6 @@ class Evaluator:
         fits = b.op("and", not_below, b.op("le", value, min(source.max, wanted.max)))
         message = f"This integer does not fit in {dtype_name(node.dtype)}."
         b.require(fits, message, lambda: SparseError(message, node.span, "Use a wider type."))
-
-    def _reduce(self, node: Reduce, scope: Scope) -> Value:
-        """Carries the total, and whether it has a term. If nobody asks that, it is dead code."""
-        b, operator = self.builder, OPERATORS[node.operator]
-
-        def accumulate(scope: Scope, carried: Values) -> Values:
-            total, any_term = map(named, carried, names)
-            with b.at(span=node.span):
-                total = combined(b, node.operator, total, self.value(node.body, scope))
-            # Left unfolded even if it is `or True`, so that it still reads as a reduction.
-            flags = [any_term, self.is_present(node.body, scope)]
-            return [total, b.emit("or", flags, [any_term.type], unfolded=True).result]
-
-        names = operator.reduction, "has_term"
-        initial = [b.identity(node.operator, total_type(node.operator, node.dtype)), b.truth(False)]
-        total, any_term = self.run_loops(node.over, node.body, scope, initial, accumulate)
-        scope.computed[Present(node)] = named(any_term, names[1])
-        return arithmetic.convert(b, named(total, names[0]), scalar_type(node.dtype))
 
 
 def total_type(operator: str | None, dtype: np.dtype) -> Scalar:

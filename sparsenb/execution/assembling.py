@@ -83,7 +83,7 @@ def _in_blocks(format: Format) -> _Build:
 
 def _unordered(nest: Nest) -> _Build:
     """For entries in any order. Those that add up are an unsorted `coo`; others are sorted here."""
-    target, combine = nest.target, OPERATORS[nest.combine or "add"].function
+    target, combine = nest.target, OPERATORS[nest.assignment.combine or "add"].function
     places = [nest.assembly.indices.index(index) for index in target.indices]
     assert isinstance(combine, np.ufunc)
 

@@ -161,13 +161,10 @@ class Compute:
 
     def target_indices(self) -> list[Index]:
         """The index whose extent is the target's size, for each dimension."""
-        return [self.nest.whole_index(subscript) for subscript in self.nest.target.subscripts]
+        return [subscript.unsplit().indices[0] for subscript in self.nest.target.subscripts]
 
     def write(self, code: PythonWriter, compiled: CompiledNest, function: str) -> TensorCode:
         """`function` is the expression for what runs the compiled nest."""
-        for split in self.nest.splits:
-            code.extents[split.block] = f"{code.extents[split.index]} // {split.size}"
-            code.extents[split.within] = str(split.size)
         arrays = {name: _padded_arrays(code, code.tensors[name]) for name in self.nest.operands}
         arguments = [_argument(code, parameter, arrays) for parameter in compiled.parameters]
         outputs = code.assign(f"{function}({', '.join(['threads', *arguments])})")

@@ -4,9 +4,9 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from sparsenb.notation.parsing.declarations import parse_declaration
-from sparsenb.notation.parsing.lines import logical_lines
 from sparsenb.notation.program import Declaration
+from sparsenb.notation.reader import parse_declaration
+from sparsenb.notation.tokens import logical_lines
 from sparsenb.storage.spelling import fill_name, format_name
 from sparsenb.support.promotion import dtype_name
 

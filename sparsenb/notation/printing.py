@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from sparsenb.notation.expression import Expr
 from sparsenb.notation.subscript import Subscript
 from sparsenb.notation.tree import (
     Access,
     Apply,
     Coordinate,
+    Expr,
     Extent,
     Guard,
     Literal,

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparsenb.notation.expression import Expr
-from sparsenb.notation.tree import Access, is_apply
+from sparsenb.notation.tree import Access, Expr, is_apply
 from sparsenb.storage.formats import Format
 from sparsenb.support.caching import cached_property
 from sparsenb.support.promotion import dtype_name

@@ -31,6 +31,10 @@ class Index(NamedTuple):
         """The index that this one is a part of, or itself."""
         return Index(self.name, self.copy)
 
+    def extent(self, extents: Mapping[Index, int]) -> int:
+        """How many values it takes, given the `extents` of the whole indices."""
+        return self.block_size if self.is_within else extents[self.whole] // (self.block_size or 1)
+
     @property
     def symbol(self) -> str:
         """A name that no other index of the statement has, such as `j'` for a second `j`."""

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.notation.expression import Expr
 from sparsenb.notation.tree import (
     Access,
     Apply,
     Coordinate,
+    Expr,
     Guard,
     Literal,
     Reduce,

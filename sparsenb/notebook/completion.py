@@ -7,7 +7,7 @@ from typing import Any
 from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
 from IPython.core.getipython import get_ipython
 
-from sparsenb.notation.parsing.parser import RESERVED
+from sparsenb.notation.parser import RESERVED
 from sparsenb.notebook.options import LOOPS_OPTIONS, SPARSE_OPTIONS
 from sparsenb.planning.options import STRATEGIES, VECTORIZATIONS
 from sparsenb.storage.levels import KINDS

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sparsenb.notation.parsing.declarations import parse_declaration
-from sparsenb.notation.parsing.lines import logical_lines
-from sparsenb.notation.parsing.parser import FUNCTIONS, REDUCTIONS, RESERVED
+from sparsenb.notation.parser import FUNCTIONS, REDUCTIONS, RESERVED
+from sparsenb.notation.reader import parse_declaration
+from sparsenb.notation.tokens import logical_lines
 from sparsenb.storage.spelling import parse_format
 from sparsenb.support.errors import SparseError
 from sparsenb.support.source import Span

@@ -16,12 +16,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sparsenb.notation.expression import Expr, remembered
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Apply, Guard, Literal, Present, Reduce
+from sparsenb.notation.tree import Access, Apply, Expr, Guard, Literal, Present, Reduce, remembered
 from sparsenb.notation.types import astype
 from sparsenb.support.operators import OPERATORS
-from sparsenb.support.stack import recursive
 
 T = TypeVar("T")
 
@@ -201,16 +199,19 @@ def _holds(support: Support, absent: frozenset[Access]) -> bool:
     return support is not False and support not in absent
 
 
-@recursive
-def live_accesses(node: Expr, absent: frozenset[Access]) -> dict[Access, None]:
-    """The accesses that can still affect the value, in order: in `A*B + C` with no A, only C."""
-    if not absent:
-        return dict.fromkeys(node.accesses)
-    if not may_be_present(node, absent):
-        return {}
-    if isinstance(node, Access):
-        return {node: None}
-    return {access: None for child in node.children for access in live_accesses(child, absent)}
+def live_parts(node: Expr, absent: frozenset[Access]) -> dict[Expr, None]:
+    """The parts that can still affect the value, in order: in `A*B + C` with no A, not B."""
+    found, pending = dict[Expr, None](), [node]
+    while pending:
+        if (part := pending.pop()) not in found and (not absent or may_be_present(part, absent)):
+            found[part] = None
+            pending += reversed(part.children)
+    return found
+
+
+def live_accesses(node: Expr, absent: frozenset[Access]) -> list[Access]:
+    parts = live_parts(node, absent) if absent else node.accesses
+    return [part for part in parts if isinstance(part, Access)]
 
 
 def covered(node: Expr) -> set[Index]:

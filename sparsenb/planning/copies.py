@@ -1,23 +1,32 @@
 """The tensors that a plan makes for itself: converted operands, and temporaries for sums."""
 
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain, count
 
-from sparsenb.notation.expression import Expr
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Guard, Present, Reduce
+from sparsenb.notation.tree import Access, Expr, Guard, Present, Reduce
 from sparsenb.notation.types import literal, true_where
 from sparsenb.planning.absence import absence, covered
+from sparsenb.planning.concretization import temporary_name
 from sparsenb.planning.graph import depth_of
 from sparsenb.planning.plan import Conversion, Sizes
 from sparsenb.storage.formats import Format, dense_format, sparse_format
 from sparsenb.storage.spelling import format_name
-from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import DTYPES
 
-Goal = tuple[Access, Expr]  # a target and its value
+
+@dataclass(frozen=True)
+class Goal:
+    """What a nest must compute: `target = value`, or `target combine= value` from `initial`."""
+
+    target: Access
+    value: Expr
+    sizes: Sizes
+    combine: str | None = None
+    initial: Access | None = None
+    is_temporary: bool = False
 
 
 class Copies:
@@ -82,16 +91,19 @@ class Copies:
             dense_first = self._has_rows(list(map(Subscript.of, indices)))
             format = sparse_format(range(len(indices)), dense_first, fill.item())
             target = self._target(node, indices, format)
-            return replace(target, annihilates=annihilates), [(target, node)]
+            return replace(target, annihilates=annihilates), [self.goal(target, node)]
         target = self._target(node, indices, dense_format(len(indices)))
         if not watched or fill is None:
-            return target, [(target, node)]
+            return target, [self.goal(target, node)]
         # A dense array cannot say which sums had no terms, so a second one remembers.
         has_term = true_where(Present(node.body))
         any_term = Reduce("or", node.over, has_term, dtype=has_term.dtype, span=node.span)
         mask = self._target(any_term, indices, target.format)
         read = Guard(mask, target, literal(fill, node.dtype, annihilates), dtype=node.dtype)
-        return read, [(target, node), (mask, any_term)]
+        return read, [self.goal(target, node), self.goal(mask, any_term)]
+
+    def goal(self, temporary: Access, value: Expr) -> Goal:
+        return Goal(temporary, value, self.sizes, is_temporary=True)
 
     def renamed(self, access: Access, suffix: str) -> Access:
         return replace(access, name=self._name(access, f"{access.name}_{suffix}"))
@@ -103,11 +115,7 @@ class Copies:
         return Access(name, (Subscript.of(index),), format, dtype=DTYPES["bool"])
 
     def _target(self, node: Reduce, indices: list[Index], format: Format) -> Access:
-        words = [
-            OPERATORS[node.operator].reduction,
-            *dict.fromkeys(index.name for index in node.over),
-        ]
-        name = self._name((node, tuple(indices), format), "_".join(words))
+        name = self._name((node, tuple(indices), format), temporary_name(node))
         subscripts = tuple(map(Subscript.of, indices))
         return Access(name, subscripts, format, dtype=node.dtype, span=node.span)
 

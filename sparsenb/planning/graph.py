@@ -1,11 +1,12 @@
-"""The iteration graph, and the loop order that MLIR reads off it."""
+"""The iteration graph, the loop order that MLIR reads off it, and the others worth trying."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
+from sparsenb.planning.plan import Path
 
 
 @dataclass(frozen=True)
@@ -102,3 +103,65 @@ def follows(access: Access, path: Sequence[Index]) -> bool:
             return False
         deepest = max(deepest, depth)
     return True
+
+
+_EXHAUSTIVE = 4  # all orders of more indices would take longer to weigh than to compile
+
+
+def candidate_orders(free: Path, reduced: Path, accesses: Sequence[Access]) -> list[Path]:
+    """Orders that follow the storage come first, so they win ties."""
+    indices = free + reduced
+    if len(indices) < 2:
+        return [indices]
+    sparse = [access for access in accesses if access.is_sparse]
+    groups = [accesses, sparse, *([access] for access in sparse)]
+    followed = (topological_order(free, reduced, edges(group, indices)) for group in groups)
+    orders = [*(order for order in followed if order), indices]
+    if len(indices) <= _EXHAUSTIVE:
+        orders += permutations(indices)
+    else:
+        orders += [_connected(start, indices, sparse) for start in indices]
+    # A dense row that moves ahead of the sums can be summed in registers.
+    orders += [_before_sums(order, free) for order in orders]
+    return list(dict.fromkeys(map(_blocks_first, orders)))
+
+
+def _blocks_first(order: Path) -> Path:
+    """A loop within a block goes inside the loop over the blocks, or it would reread them all."""
+    places = {index: place for place, index in enumerate(order)}
+
+    def rank(index: Index) -> tuple[int, bool]:
+        block = index._replace(is_within=False)
+        return max(places[index], places.get(block, 0)), block != index
+
+    return tuple(sorted(order, key=rank))
+
+
+def _connected(start: Index, indices: Path, sparse: Sequence[Access]) -> Path:
+    """Walks along the sparse operands, so that stored entries bound each loop after the first."""
+    order = [start]
+    while remaining := [index for index in indices if index not in order]:
+        order.append(max(remaining, key=lambda index: _links(index, order, sparse)))
+    return tuple(order)
+
+
+def _links(index: Index, bound: Sequence[Index], sparse: Sequence[Access]) -> int:
+    return sum(index in a.indices and any(i in bound for i in a.indices) for a in sparse)
+
+
+def _before_sums(order: Path, free: Path) -> Path:
+    return tuple(sorted(order, key=lambda index: index not in free))
+
+
+def obeys(path: Path, wanted: Sequence[str]) -> bool:
+    """Are the indices that the user's `order` names in that order?"""
+    names = dict.fromkeys(index.name for index in path)
+    places = [wanted.index(name) for name in names if name in wanted]
+    return places == sorted(places)
+
+
+def rearranged(order: Path, wanted: Sequence[str]) -> Path:
+    """`order`, with the indices that the user names moved into their order."""
+    named = [index for index in order if index.name in wanted]
+    moved = iter(sorted(named, key=lambda index: wanted.index(index.name)))
+    return tuple(next(moved) if index in named else index for index in order)

@@ -1,30 +1,101 @@
-"""A plan: the conversions and loop nests that compute one statement, in order."""
+"""The plan: a tree that says in which loops each value is computed.
+
+It is TACO's concrete index notation. `y(i) = b(i) + A(i,j) * x(j)` becomes
+
+    for all i
+      y(i) = b(i) + sum_j
+      where
+        for all j
+          sum_j += A(i,j) * x(j)
+
+A `Forall` runs over every value of its index. Which of them can be skipped is for emission to
+work out, from the lattice of the value that the loop computes.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
-from sparsenb.notation.expression import Expr
-from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Reduce
+from sparsenb.notation.printing import show
+from sparsenb.notation.subscript import Index
+from sparsenb.notation.tree import Access, Expr, replaced
 from sparsenb.storage.formats import Format
+from sparsenb.storage.spelling import format_name
 from sparsenb.support.caching import cached_property
+from sparsenb.support.operators import OPERATORS
+from sparsenb.support.stack import recursive
+
+Path = tuple[Index, ...]  # the indices of nested loops, outermost first
+
+
+class _Node:
+    def __str__(self) -> str:
+        return "\n".join(_lines(cast("Plan", self), {}))
+
+
+@dataclass(frozen=True, eq=False)
+class Assign(_Node):
+    """`target = value`, or `target combine= value`. Outside any loop, it copies a whole array."""
+
+    target: Access
+    value: Expr
+    combine: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Forall(_Node):
+    """Runs `body` for each value of `index`, or for each `tile` of so many values."""
+
+    index: Index
+    body: Plan
+    tile: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Where(_Node):
+    """Runs `producer`, which fills a temporary for `consumer` to read.
+
+    the temporary is    it lives                 the consumer reads it as
+    a tensor            between two nests        an access
+    a sparse row        in a thread's workspace  an access
+    a number            in a register            the reduction that it `holds`
+
+    Inside a nest, what it `holds` tells the loops around it where it can be present.
+    """
+
+    consumer: Plan
+    producer: Plan
+    holds: Expr | None = None
+
+    @cached_property
+    def temporary(self) -> Access:
+        return assignment_of(self.producer).target
+
+    @cached_property
+    def is_copied_out(self) -> bool:
+        """Whether the temporary is a row that the consumer only appends to a sparse result."""
+        last = assignment_of(self.consumer)
+        is_copy = last.value == self.temporary and last.target.is_sparse and not last.combine
+        return is_copy and isinstance(self.consumer, Forall) and self.consumer.body is last
+
+
+@dataclass(frozen=True, eq=False)
+class Sequence(_Node):
+    """Runs its parts one after another."""
+
+    parts: tuple[Plan, ...]
 
 
 @dataclass(frozen=True)
-class Split:
-    """`index = size * block + within`, for an operand that is stored in blocks."""
+class Conversion(_Node):
+    """Makes a copy of `source` in another format, under the name `name`."""
 
-    index: Index
-    size: int
-
-    @property
-    def block(self) -> Index:
-        return self.index.split(self.size)[0]
-
-    @property
-    def within(self) -> Index:
-        return self.index.split(self.size)[1]
+    name: str
+    source: str
+    format: Format
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -37,16 +108,6 @@ class Sizes:
     partial: frozenset[Index] = frozenset()  # may stop short of a dimension that they subscript
     has_nan: bool = False  # so a NaN in a regrouped product does not show that it overflowed
     extreme: bool = False  # a regrouped product left the range of floats, so none may be
-
-
-@dataclass(frozen=True)
-class Conversion:
-    """Makes a copy of `source` in another format, under the name `name`."""
-
-    name: str
-    source: str
-    format: Format
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -64,32 +125,28 @@ class Assembly:
     """
 
     mode: Literal["dense", "pattern", "append", "workspace", "unordered"] = "dense"
-    indices: tuple[Index, ...] = ()
+    indices: Path = ()
     dense_first: bool = False
     like: Access | None = None
-    block: tuple[Index, ...] = ()
+    block: Path = ()
 
 
-@dataclass(frozen=True)
-class Nest:
-    """`for loops: target = expression`, or `target combine= expression`.
+@dataclass(frozen=True, eq=False)
+class Nest(_Node):
+    """Marks a subtree that is compiled to one function, and makes one tensor.
 
-    Each reduction left in `expression` is an inner nest that sums into a scalar. `initial` is
-    the dense array that the target starts as a copy of. `unordered` operands are read as they
-    come, so their entries may be unsorted or repeated.
+    `unordered` operands are read as they come, so their entries may be unsorted or repeated.
     """
 
-    target: Access
-    loops: tuple[Index, ...]
-    expression: Expr
-    combine: str | None = None
-    initial: Access | None = None
+    body: Plan
     assembly: Assembly = Assembly()
-    tiles: tuple[tuple[Index, int], ...] = ()
     sizes: Sizes = Sizes()
-    splits: tuple[Split, ...] = ()
     unordered: frozenset[str] = frozenset()
     is_temporary: bool = False
+
+    @cached_property
+    def target(self) -> Access:
+        return assignment_of(self.body).target
 
     @property
     def name(self) -> str:
@@ -98,31 +155,142 @@ class Nest:
     @cached_property
     def operands(self) -> dict[str, Access]:
         """One access to each tensor or scalar that the nest reads."""
-        accesses = (*self.expression.accesses, *([self.initial] if self.initial else []))
+        accesses = (*value_of(self.body).accesses, *([self.initial] if self.initial else []))
         return {access.name: access for access in accesses}
 
-    def whole_index(self, subscript: Subscript) -> Index:
-        """The index that one of the target's subscripts runs over, even if blocks have split it."""
-        return subscript.plain or next(s.index for s in self.splits if s.block in subscript.indices)
+    @cached_property
+    def initial(self) -> Access | None:
+        """The dense array that the target starts as a copy of, if any."""
+        first = value_of(self.body.parts[0]) if isinstance(self.body, Sequence) else None
+        return first if isinstance(first, Access) else None
 
-    def loop_paths(self) -> Iterator[tuple[tuple[Index, ...], Expr]]:
+    @cached_property
+    def assignment(self) -> Assign:
+        """The one that computes the target's terms, perhaps into a workspace."""
+        return assignment_of(list(_spine(self.body))[-1])
+
+    @cached_property
+    def loops(self) -> Path:
+        """The indices of the loops around `assignment`."""
+        return _loops(self.body)
+
+    @property
+    def tiles(self) -> tuple[tuple[Index, int], ...]:
+        loops = (node for node in _spine(self.body) if isinstance(node, Forall))
+        return tuple((loop.index, loop.tile) for loop in loops if loop.tile)
+
+    def loop_paths(self) -> Iterator[tuple[Path, Expr]]:
         """For each loop, the indices from the outermost down to its own, and what it computes."""
-        yield from _paths((), self.loops, self.expression)
+        return _paths(self.body, ())
 
 
-def _paths(
-    outer: tuple[Index, ...], loops: tuple[Index, ...], body: Expr
-) -> Iterator[tuple[tuple[Index, ...], Expr]]:
-    for depth in range(1, len(loops) + 1):
-        yield outer + loops[:depth], body
-    for inner in _outermost_reductions(body):
-        yield from _paths(outer + loops, inner.over, inner.body)
-
-
-def _outermost_reductions(node: Expr) -> dict[Reduce, None]:
-    if isinstance(node, Reduce):
-        return {node: None}
-    return {found: None for child in node.children for found in _outermost_reductions(child)}
-
-
+Plan = Assign | Forall | Where | Sequence | Conversion | Nest
 Step = Conversion | Nest
+
+
+def walk(plan: Plan) -> Iterator[Plan]:
+    """Every node, parents first, in the order in which they run."""
+    pending = [plan]
+    while pending:
+        yield (node := pending.pop())
+        match node:
+            case Forall(body=body) | Nest(body=body):
+                pending.append(body)
+            case Where(consumer, producer):
+                pending += consumer, producer
+            case Sequence(parts):
+                pending += reversed(parts)
+
+
+def steps_of(plan: Plan) -> tuple[Step, ...]:
+    """The conversions and nests, in the order in which they run."""
+    return tuple(node for node in walk(plan) if isinstance(node, Conversion | Nest))
+
+
+def assignment_of(plan: Plan) -> Assign:
+    """The assignment that runs last, for whose sake the others do."""
+    *_, last = walk(plan)
+    assert isinstance(last, Assign)
+    return last
+
+
+@recursive
+def value_of(plan: Plan) -> Expr:
+    """What a plan assigns, in terms of the operands, with each temporary row written out."""
+    match plan:
+        case Where(consumer, _, holds) if holds and plan.temporary.subscripts:
+            return replaced(value_of(consumer), {plan.temporary: holds})
+        case Where(consumer=inner) | Forall(body=inner) | Sequence((*_, inner)):
+            return value_of(inner)
+    return assignment_of(plan).value
+
+
+def temporary_rows(plan: Plan) -> Iterator[tuple[Where, Path]]:
+    """Each `Where` in a nest whose temporary is a row, with the loops around it."""
+    pending: list[tuple[Plan, Path]] = [(plan, ())]
+    while pending:
+        match pending.pop():
+            case Forall(index, body), outer:
+                pending.append((body, (*outer, index)))
+            case Sequence(parts), outer:
+                pending += [(part, outer) for part in parts]
+            case Where() as where, outer:
+                pending += [(where.consumer, outer), (where.producer, outer)]
+                if where.temporary.subscripts:
+                    yield where, outer
+
+
+def _spine(plan: Plan) -> Iterator[Plan]:
+    """The nodes on the way down to the assignment that computes a plan's terms."""
+    while True:
+        yield plan
+        match plan:
+            case Where():
+                plan = plan.producer if plan.is_copied_out else plan.consumer
+            case Forall(body=inner) | Sequence((*_, inner)):
+                plan = inner
+            case _:
+                return
+
+
+def _loops(plan: Plan) -> Path:
+    return tuple(node.index for node in _spine(plan) if isinstance(node, Forall) and not node.tile)
+
+
+def _paths(plan: Plan, outer: Path) -> Iterator[tuple[Path, Expr]]:
+    """The plan's own loops, then its temporaries' in the order in which its value mentions them."""
+    path, spine = outer, list(_spine(plan))
+    producers: dict[Expr, tuple[Plan, Path]] = {}
+    for node in spine:
+        if isinstance(node, Where) and node.holds and not node.is_copied_out:
+            producers[node.holds] = node.producer, path
+        elif isinstance(node, Forall) and not node.tile:
+            path += (node.index,)
+            yield path, value_of(spine[-1])
+    places = {part: place for place, part in enumerate(value_of(plan).walk())}
+    for holds in sorted(producers, key=lambda holds: places.get(holds, -1)):
+        yield from _paths(*producers[holds])
+
+
+@recursive
+def _lines(plan: Plan, numbers: dict[Expr, Expr]) -> list[str]:
+    """Prints a plan. `numbers` has the temporary that stands for each reduction."""
+
+    def indented(inner: Plan) -> list[str]:
+        return [f"  {line}" for line in _lines(inner, numbers)]
+
+    match plan:
+        case Assign(target, value, combine):
+            spelling = OPERATORS[combine].spelling if combine else ""
+            return [f"{show(target)} {spelling}= {show(replaced(value, numbers))}"]
+        case Forall(index, body, tile):
+            loop = f"for all tiles of {tile} along {index}" if tile else f"for all {index}"
+            return [loop, *indented(body)]
+        case Where(consumer, producer, holds):
+            named = {holds: plan.temporary} if holds else {}
+            return [*_lines(consumer, numbers | named), "where", *indented(producer)]
+        case Sequence(parts):
+            return [line for part in parts for line in _lines(part, numbers)]
+        case Nest(body):
+            return _lines(body, numbers)
+    return [f"{plan.name} = {plan.source} as {format_name(plan.format)}"]

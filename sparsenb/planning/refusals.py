@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from sparsenb.notation.expression import Expr
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Statement
-from sparsenb.notation.tree import Access, Reduce, reduced_indices
+from sparsenb.notation.tree import Access, Expr, Reduce, reduced_indices
 from sparsenb.planning.graph import edges, topological_order
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Conversion, Nest, Sizes, Step

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
-from sparsenb.notation.expression import Expr
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Declaration, Statement
-from sparsenb.notation.tree import Access, is_apply, reduced_indices
+from sparsenb.notation.tree import Access, Expr, is_apply, reduced_indices
 from sparsenb.notation.types import TensorType, apply, cast, with_types
 from sparsenb.planning.absence import absence, same
-from sparsenb.planning.copies import Copies
+from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.costs import Costs
 from sparsenb.planning.options import Options
-from sparsenb.planning.plan import Conversion, Nest, Sizes, Step
+from sparsenb.planning.plan import Conversion, Nest, Plan, Sequence, Sizes, Step, Where, steps_of
 from sparsenb.planning.refusals import check_empty_reductions, check_order, check_tiles
 from sparsenb.planning.results import (
     keeping_what_differs,
@@ -21,14 +21,13 @@ from sparsenb.planning.results import (
 )
 from sparsenb.planning.rewrites.blocks import converts_blocks, find_splits, split_indices
 from sparsenb.planning.rewrites.dense_layouts import transposed
-from sparsenb.planning.rewrites.factoring import merge_nested_sums
 from sparsenb.planning.rewrites.padding import pad_reductions, without_empty_reductions
+from sparsenb.planning.rewrites.regrouping import merge_nested_sums, share_sums
 from sparsenb.planning.rewrites.screening import screening
-from sparsenb.planning.rewrites.sums import share_sums
-from sparsenb.planning.search.cheapest import Search, Steps
-from sparsenb.planning.search.costs import Costs
+from sparsenb.planning.search import Search, Steps
 from sparsenb.storage.formats import dense_format
 from sparsenb.storage.spelling import format_name
+from sparsenb.support.caching import cached_property
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import dtype_name
 
@@ -42,8 +41,12 @@ class StatementPlan:
     statement: Statement
     result: Access
     expression: Expr
-    steps: tuple[Step, ...]
+    tree: Plan
     supplied: Access | None = None  # the typed target, if an update continues from it
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        return steps_of(self.tree)
 
     @property
     def assignment(self) -> str:
@@ -79,7 +82,8 @@ def plan_statement(
         result = replace(result, format=steps[-1].target.format)
     old = types.get(result.name) if statement.update else None
     supplied = replace(result, format=old.format, dtype=old.dtype, weak=old.weak) if old else None
-    return StatementPlan(statement, result, share_sums(written), steps, supplied)
+    tree = Where(steps[-1], Sequence(steps[:-1])) if steps[1:] else steps[-1]
+    return StatementPlan(statement, result, share_sums(written), tree, supplied)
 
 
 def _typed(statement: Statement, types: Mapping[str, TensorType], declared: Declaration) -> Expr:
@@ -121,21 +125,21 @@ def _steps(
     conversions: dict[Conversion, None] = {}
     splits = find_splits(target, value, sizes) if may_split else None
     if splits is None:
-        value, splits = _without_blocks(value, copies, conversions), []
+        value, splits = _without_blocks(value, copies, conversions), {}
     if splits:
-        blocks = (split.block for split in splits if split.index in sizes.vast)
+        blocks = (index.split(size)[0] for index, size in splits.items() if index in sizes.vast)
         copies.sizes = sizes = replace(sizes, vast=sizes.vast.union(blocks))
     split_target = split_indices(target, splits)
     assert isinstance(split_target, Access)
     value = split_indices(value, splits)
-    template = Nest(split_target, (), value, sizes=sizes, splits=tuple(splits))
     costs = Costs(value, sizes, splits, lanes=options.vectorize == "auto")
-    return *conversions, *_cheapest(Search(options, costs, copies, template), statement)
+    goal = Goal(split_target, value, sizes)
+    return *conversions, *_cheapest(Search(options, costs, copies), goal, statement)
 
 
-def _cheapest(search: Search, statement: Statement) -> Steps:
+def _cheapest(search: Search, template: Goal, statement: Statement) -> Steps:
     """`auto` may screen a sparse result first, or else transpose dense matrices if that pays."""
-    template, copies = search.template, search.copies
+    copies = search.copies
     if search.options.is_auto and (screen := screening(template, copies)):
         before = {step: 0.0 for goal in screen.before for step in search.best([goal])}
         goal = _goal(screen.goal, statement, lambda node: node, screen.within)
@@ -155,7 +159,7 @@ def _total(steps: Steps) -> float:
     return sum(steps.values())
 
 
-def _best_grouping(search: Search, template: Nest, statement: Statement) -> Steps:
+def _best_grouping(search: Search, template: Goal, statement: Statement) -> Steps:
     """`auto` also tries the sums grouped in other ways, and an update as a plain assignment."""
     if not search.is_free:
         return search.best([_goal(template, statement, share_sums)])
@@ -166,10 +170,10 @@ def _best_grouping(search: Search, template: Nest, statement: Statement) -> Step
         return search.best(dict.fromkeys(goals))
 
     steps = best(share_sums, lambda node: node)
-    if not search.may_regroup or merge_nested_sums(template.expression) == template.expression:
+    if not search.may_regroup or merge_nested_sums(template.value) == template.value:
         return steps
     merged = best(merge_nested_sums)
-    margin = _WORTH_REGROUPING if template.expression.dtype.kind in "fc" else 1
+    margin = _WORTH_REGROUPING if template.value.dtype.kind in "fc" else 1
     return merged if margin * _total(merged) < _total(steps) else steps
 
 
@@ -182,11 +186,11 @@ def _without_blocks(node: Expr, copies: Copies, conversions: dict[Conversion, No
 
 
 def _goal(
-    template: Nest,
+    template: Goal,
     statement: Statement,
     rewrite: Callable[[Expr], Expr],
     within: Expr | None = None,
-) -> Nest:
+) -> Goal:
     """`rewrite` groups the sums. A sparse result has no entries where `within` is false."""
 
     def prepared(value: Expr) -> Expr:
@@ -197,14 +201,14 @@ def _goal(
         change = prepared(change)
         fill = absence(change).fill
         if fill is None or same(fill, OPERATORS[combine].identity(change.dtype)):
-            return replace(template, expression=change, combine=combine, initial=initial)
-    value = keeping_what_differs(prepared(template.expression), template.target.format, within)
-    return replace(template, expression=value)
+            return replace(template, value=change, combine=combine, initial=initial)
+    value = keeping_what_differs(prepared(template.value), template.target.format, within)
+    return replace(template, value=value)
 
 
-def _update_in_place(template: Nest, statement: Statement) -> tuple[Access, str, Expr] | None:
+def _update_in_place(template: Goal, statement: Statement) -> tuple[Access, str, Expr] | None:
     """Reads `y + e` as: start from a copy of the dense `y`, and add `e` where it is present."""
-    value, target = template.expression, template.target
+    value, target = template.value, template.target
     if not statement.update or target.is_sparse or not is_apply(value, statement.update):
         return None
     old, change = value.children

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from markupsafe import Markup, escape
 
-from sparsenb.notation.expression import Expr
 from sparsenb.notation.printing import pieces
+from sparsenb.notation.tree import Expr
 from sparsenb.storage.spelling import format_name
 from sparsenb.storage.stored import Stored
 from sparsenb.support.promotion import dtype_name

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sparsenb.compiler.compilation import Compilation, Part
-from sparsenb.compiler.lattices import LatticePoint, lattice_of
 from sparsenb.ir.core import LoopLabel
 from sparsenb.ir.types import MemRef
-from sparsenb.notation.expression import Expr
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access
+from sparsenb.notation.tree import Access, Expr
+from sparsenb.planning.lattice import LatticePoint, lattice_of
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.support.caching import cached_property

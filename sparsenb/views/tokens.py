@@ -6,8 +6,8 @@ from itertools import groupby
 
 from markupsafe import Markup, escape
 
-from sparsenb.notation.expression import Expr
 from sparsenb.notation.printing import pieces
+from sparsenb.notation.tree import Expr
 from sparsenb.views import links
 from sparsenb.views.scene import Scene
 

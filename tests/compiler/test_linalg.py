@@ -1,3 +1,4 @@
+import os
 from random import Random
 
 import pytest
@@ -6,8 +7,10 @@ import sparsenb as snb
 from sparsenb.views.samples.inputs import sample_inputs
 from tests.kernels import cases
 from tests.mlir_sparsifier import NAMED, disagreements, random_kernel, run_batch
+from tests.random_kernels.generator import draw_case
 from tests.views.test_samples import AWKWARD
 
+KERNELS = int(os.environ.get("SPARSENB_KERNELS", 25))
 MLIR_STAGES = ("linalg", "scf", "parallel", "lowered", "vectorized", "cfg")
 UNUSUAL = [
     "A: (i, j) -> (i mod 2: dense, j: compressed, i floordiv 2: compressed)\ny(i) = A(i,j)",
@@ -32,6 +35,30 @@ def test_matvec_is_one_generic():
     text = linalg("A: csr pos=32 crd=16\ny(i) = A(i,j) * x(j)")
     assert "(i, j) -> (i : dense, j : compressed), posWidth = 32, crdWidth = 16" in text
     assert text.count("linalg.generic") == 1 and '["parallel", "reduction"]' in text
+
+
+def test_the_plan_that_runs_is_printed():
+    text = linalg("A: csr\ny(i) = b(i) + A(i,j) * x(j)")
+    assert text.count("linalg.generic") == 1 and "outs(%b : " in text
+    chain = "A, B: csr\ny(i) = A(i,j) * B(j,k) * x(k)"
+    assert "// sum_k(j) += B(j,k) * x(k)" in linalg(chain)
+    assert "// y(i) += A(i,j) * B(j,k) * x(k)" in linalg(chain, strategy="none")
+
+
+def test_mlir_accepts_random_kernels():
+    def text(case):
+        try:
+            kernel = case.kernel()
+            names = kernel.program.inputs + kernel.program.updated
+            return kernel.explain(**{n: v for n, v in case.inputs.items() if n in names}).text(
+                "linalg"
+            )
+        except snb.SparseError:
+            return None
+
+    texts = list(filter(None, map(text, map(draw_case, range(KERNELS)))))
+    assert len(texts) > KERNELS / 2
+    assert_accepted(texts)
 
 
 def test_an_update_writes_into_its_target():

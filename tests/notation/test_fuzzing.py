@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sparsenb as snb
-from sparsenb.notation.parsing.reader import read_program
+from sparsenb.notation.reader import read_program
 
 SOURCES = [
     "A, B: csr 4x4 f32\nC(i,j) = A(i,k) * B(k,j) - 2.5 ** -1",

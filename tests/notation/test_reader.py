@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import sparsenb as snb
-from sparsenb.notation.parsing.reader import read_program
 from sparsenb.notation.printing import show
+from sparsenb.notation.reader import read_program
 
 
 def right_side(source):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sparsenb.notation.parsing.reader import read_program
+from sparsenb.notation.reader import read_program
 from sparsenb.notation.sizes import Sizer
 from sparsenb.support.errors import SparseError
 

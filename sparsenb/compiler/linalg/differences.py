@@ -7,10 +7,9 @@ as they are, and gives others loops that are not ours. Nothing is said about tho
 from collections.abc import Iterator, Sequence
 
 from sparsenb.compiler.compilation import Part
-from sparsenb.compiler.linalg.generics import Generic, steps_of
+from sparsenb.compiler.linalg.generics import Generic, generics_of
 from sparsenb.ir.core import Op
-from sparsenb.notation.expression import Expr
-from sparsenb.notation.tree import Access, Apply, Literal
+from sparsenb.notation.tree import Access, Apply, Expr, Literal
 from sparsenb.planning.graph import edges, mlir_order
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Nest
@@ -29,7 +28,7 @@ def sparsifier_notes(
     """The notes on one statement, whose nests were compiled into `parts`."""
     if options.is_auto or options.tile:
         return []
-    generics = [step for step in steps_of(plan) if isinstance(step, Generic)]
+    generics = [step for step in generics_of(plan) if isinstance(step, Generic)]
     if len(generics) != len(parts):
         return []
     pairs = [(g, part) for g, part in zip(generics, parts) if _is_given_loops(g)]

@@ -1,21 +1,46 @@
-"""Cuts a statement into what `linalg.generic` can say: one loop nest, with at most one sum.
+"""Says a plan in terms of `linalg.generic`, which is one loop nest with at most one reduction.
 
-y(i) = b(i) + sum[j](A(i,j) * x(j))    =>    sum_j(i) += A(i,j) * x(j)
-                                             y(i) = b(i) + sum_j(i)
+Each nest of the plan becomes a generic. A number that the plan keeps in a register becomes a tensor
+with a generic of its own, unless it is only added to an array that the sum can start from:
+
+    y(i) = tanh(sum[j](A(i,j)))     sum_j(i) += A(i,j), and then y(i) = tanh(sum_j(i))
+    y(i) = b(i) + sum[j](A(i,j))    y(i) += A(i,j), from b
+
+Blocks and the tests that only decide which entries are stored belong to formats, and are left out.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
 
-from sparsenb.notation.expression import Expr
-from sparsenb.notation.printing import show, show_subscript
+from sparsenb.ir.builder import Builder, named
+from sparsenb.ir.core import Block, Value
+from sparsenb.ir.numerics import arithmetic
+from sparsenb.ir.types import BOOL, INDEX, scalar_type
+from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Reduce
-from sparsenb.notation.types import apply, cast
+from sparsenb.notation.tree import (
+    Access,
+    Apply,
+    Coordinate,
+    Expr,
+    Extent,
+    Guard,
+    Literal,
+    Present,
+    Reduce,
+)
+from sparsenb.notation.types import apply, cast, literal
+from sparsenb.planning.absence import Support, absence, evaluate
+from sparsenb.planning.concretization import temporary_name
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.planning.results import natural_format
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.support.caching import cached_property
 from sparsenb.support.operators import OPERATORS
+from sparsenb.support.promotion import DTYPES
+from sparsenb.support.stack import recursive
 
 
 @dataclass(frozen=True)
@@ -37,73 +62,212 @@ class Generic:
         return f"{show(self.target)} {spelling}= {show(self.body)}"
 
 
-def steps_of(plan: StatementPlan) -> list[Conversion | Generic]:
-    """The plan's conversions of operands, then the generics. The last one makes the result."""
-    cutter, result, update = _Cutter(plan), plan.result, plan.statement.update
-    value, old = plan.expression, plan.supplied
-    in_place = value.dtype == result.dtype and not (old and result.is_sparse)
-    if update and in_place and (not old or (old.dtype, old.format) == (value.dtype, result.format)):
-        cutter.assign(result, value, update, old)
-    else:
-        if update and old:
-            value = apply(update, old, value)
-        elif update == "sub":
-            value = apply("neg", value)
-        cutter.assign(result, cast(value, result.dtype))
-    return list(cutter.steps)
+def generics_of(plan: StatementPlan) -> list[Conversion | Generic]:
+    """The plan's conversions and generics, in order. The last one makes the result."""
+    cutter = _Cutter(is_subtraction=plan.statement.update == "sub")
+    for step in plan.steps:
+        if isinstance(step, Nest):
+            cutter.nest(step, step.target if step.is_temporary else plan.result)
+        else:
+            cutter.steps.append(step)
+    return _without_unread(cutter.steps)
 
 
 class _Cutter:
-    def __init__(self, plan: StatementPlan) -> None:
-        self.steps: dict[Conversion | Generic, None] = {}
+    def __init__(self, is_subtraction: bool) -> None:
+        self.is_subtraction = is_subtraction
+        self.steps: list[Conversion | Generic] = []
         self.sums: dict[Reduce, Access] = {}
-        self.conversions = [step for step in plan.steps if isinstance(step, Conversion)]
-        nests = [step for step in plan.steps if isinstance(step, Nest)]
-        self.read = {(a.name, _place(a)) for nest in nests for a in nest.expression.accesses}
 
-    def assign(
-        self, target: Access, value: Expr, update: str | None = None, old: Access | None = None
-    ) -> None:
-        summing = "add" if update == "sub" else update
-        if isinstance(value, Reduce) and summing in (None, value.operator):
+    def nest(self, nest: Nest, result: Access) -> None:
+        target = _unsplit(replace(nest.target, format=result.format))
+        value, combine = _unsplit(nest.assignment.value), nest.assignment.combine
+        assert isinstance(target, Access)
+        outer = (index.whole for index in nest.loops if index.whole not in target.indices)
+        if summed := tuple(dict.fromkeys(outer)):
+            if isinstance(value, Reduce) and value.operator == combine:
+                summed, value = tuple(dict.fromkeys(summed + value.over)), value.body
+            value = Reduce(str(combine), summed, value, dtype=target.dtype)
+        if nest.initial and combine:
+            self.update(target, nest.initial, combine, value)
+        else:
+            self.assign(target, value)
+
+    def assign(self, target: Access, value: Expr) -> None:
+        match value:
+            case Apply("add", (Access() as start, Reduce("add") as total)) if _fits(start, target):
+                self.add(target, total, "add", start)
+            case Apply("add", (Reduce("add") as total, Access() as start)) if _fits(start, target):
+                self.add(target, total, "add", start)
+            case _:
+                self.add(target, value, None, None)
+
+    def update(self, target: Access, old: Access, combine: str, change: Expr) -> None:
+        if _fits(old, target):
+            self.add(target, change, combine, old)
+        else:
+            self.assign(target, apply(combine, cast(old, target.dtype), change))
+
+    def add(self, target: Access, value: Expr, combine: str | None, start: Access | None) -> None:
+        """Adds the generic for `target = value`, or for `target combine= value` from `start`."""
+        summed: tuple[Index, ...] = ()
+        if isinstance(value, Reduce) and combine in (None, value.operator):
             appearing = (index for index in value.body.indices if index in value.over)
             summed = tuple(dict.fromkeys([*appearing, *value.over]))
-            generic = Generic(target, self.flat(value.body), summed, update or value.operator, old)
-        elif update and target.is_sparse:
-            generic = Generic(target, self.flat(apply("neg", value) if update == "sub" else value))
-        else:
-            generic = Generic(target, self.flat(value), (), update, old)
-        self.steps[generic] = None
+            combine, value = value.operator, value.body
+        match value:  # the plan adds the negated terms of a `-=`, but MLIR is asked to subtract
+            case Apply("neg", (term,)) if self.is_subtraction and combine == "add":
+                value, combine = term, "sub"
+        body = self.flat(value)
+        self.steps.append(Generic(target, body, summed, combine, start))
 
     def flat(self, node: Expr) -> Expr:
-        """With each sum read from a temporary, and each converted operand from its copy."""
-        if isinstance(node, Access):
-            return self.converted(node)
-        if not isinstance(node, Reduce):
-            return node.map(self.flat)
+        """The expression with each reduction read from a tensor, and each guard as a choice."""
+        match node:
+            case Reduce():
+                return self.temporary(node)
+            case Guard(_, value, only_drops=True):
+                return self.flat(value)
+            case Guard(condition, value, otherwise):
+                return apply("select", self.flat(condition), self.flat(value), otherwise)
+            case Present(operand):
+                return evaluate(absence(operand).support, self.holds, _junction)
+        return node.map(self.flat)
+
+    def holds(self, leaf: Support) -> Expr:
+        """The condition that one leaf of a support stands for."""
+        match leaf:
+            case Access():
+                return Present(leaf)
+            case Guard(condition):
+                return self.flat(condition)
+            case Reduce(_, over, body):
+                return self.flat(Reduce("or", over, Present(body), dtype=DTYPES["bool"]))
+        return literal(leaf, DTYPES["bool"])
+
+    def temporary(self, node: Reduce) -> Access:
         if node not in self.sums:
-            words = [OPERATORS[node.operator].reduction, *(index.name for index in node.over)]
+            name = temporary_name(node) + "'" * (1 + len(self.sums))  # no user's name has a prime
             subscripts = tuple(map(Subscript.of, node.indices))
-            name = "_".join(words) + "'" * (1 + len(self.sums))  # no user's name has a prime
             format = natural_format(node, node.indices)
-            target = Access(name, subscripts, format, dtype=node.dtype)
-            self.sums[node] = target
-            self.assign(target, node)
+            self.sums[node] = Access(name, subscripts, format, dtype=node.dtype)
+            self.assign(self.sums[node], node)
         return self.sums[node]
 
-    def converted(self, access: Access) -> Access:
-        for conversion in self.conversions:
-            if conversion.source == access.name and self._is_read(conversion.name, access):
-                self.steps[conversion] = None
-                copy = replace(access, name=conversion.name, format=conversion.format)
-                return self.converted(copy)
-        return access
 
-    def _is_read(self, name: str, like: Access) -> bool:
-        copies = (c.name for c in self.conversions if c.source == name)
-        return (name, _place(like)) in self.read or any(self._is_read(c, like) for c in copies)
+def _junction(operator: str, parts: list[Expr]) -> Expr:
+    return reduce(lambda left, right: apply(operator, left, right), parts)
 
 
-def _place(access: Access) -> tuple[str, ...]:
-    """The subscripts as written, which splitting an index for blocks does not change."""
-    return tuple(map(show_subscript, access.subscripts))
+def _fits(start: Access, target: Access) -> bool:
+    """Whether a dense tensor can be a generic's `outs`, in place of its target."""
+    is_alike = (start.levels, start.dtype) == (target.levels, target.dtype)
+    return is_alike and not target.is_sparse and (start.name == target.name or bool(start.indices))
+
+
+def _unsplit(node: Expr) -> Expr:
+    """The expression with the two parts of each index that was split for blocks joined again."""
+    match node:
+        case Access():
+            return replace(node, subscripts=tuple(s.unsplit() for s in node.subscripts))
+        case Coordinate(subscript):
+            return replace(node, subscript=subscript.unsplit())
+        case Extent(index) if index.is_within:
+            return literal(1, node.dtype)
+        case Extent(index):
+            return replace(node, index=index.whole)
+        case Reduce(_, over, body):
+            whole = tuple(dict.fromkeys(index.whole for index in over))
+            return replace(node, over=whole, body=_unsplit(body))
+    return node.map(_unsplit)
+
+
+def _without_unread(steps: list[Conversion | Generic]) -> list[Conversion | Generic]:
+    """Leaves out the temporaries that served only to decide which entries are stored."""
+    kept, read = list[Conversion | Generic](), set[str]()
+    for step in reversed(steps):
+        if kept and (step.target.name if isinstance(step, Generic) else step.name) not in read:
+            continue
+        kept.append(step)
+        if isinstance(step, Generic):
+            read |= {access.name for access in (*step.body.accesses, step.initial) if access}
+        else:
+            read.add(step.source)
+    return kept[::-1]
+
+
+class Body:
+    """Three operations exist only here, and the linalg printer knows them:
+
+    loop_index() {dimension}        linalg.index
+    element(subscripts...) {tensor} tensor.extract, for what an affine map cannot reach
+    stored(value)                   sparse_tensor.unary: is there an entry?
+    """
+
+    def __init__(self, generic: Generic, numbers: Mapping[Any, Value]) -> None:
+        self.generic = generic
+        self.numbers = numbers  # the scalar inputs, and the sizes of indices
+        self.builder = Builder("body")
+        self.known: dict[Expr | Index, Value] = {}
+
+    def build(self, operands: Sequence[Access]) -> Block:
+        """A block with an argument for each operand, and a last one for the result's element."""
+        b, generic = self.builder, self.generic
+        arguments = [
+            Value(scalar_type(access.dtype), access.name.rstrip("'").lower() + _suffix(access))
+            for access in (*operands, generic.target)
+        ]
+        self.known.update(zip(operands, arguments))
+        with b.inside(Block(arguments)) as block:
+            value = self.value(generic.body)
+            if generic.combine:
+                value = arithmetic.apply(b, generic.combine, [arguments[-1], value])
+            b.emit("yield", [value])
+        return block
+
+    def value(self, node: Expr) -> Value:
+        if node not in self.known:
+            with self.builder.at(span=node.span):
+                self.known[node] = self._compute(node)
+        return self.known[node]
+
+    @recursive
+    def _compute(self, node: Expr) -> Value:
+        b, type = self.builder, scalar_type(node.dtype)
+        match node:
+            case Literal(value):
+                return b.constant(value, type)
+            case Access(name, ()):
+                return arithmetic.convert(b, self.numbers[name], type)
+            case Access(name, subscripts):
+                place = [self._subscript(subscript) for subscript in subscripts]
+                return b.emit("element", place, [type], tensor=name).result
+            case Coordinate(subscript):
+                return b.cast(self._subscript(subscript), type)
+            case Extent(index):
+                return b.cast(self.numbers[index], type)
+            case Present(operand):
+                return b.emit("stored", [self.value(operand)], [BOOL]).result
+        assert isinstance(node, Apply)
+        arguments = [self.value(argument) for argument in node.arguments]
+        if node.operator not in OPERATORS:
+            return arithmetic.convert(b, arguments[0], type)
+        return arithmetic.apply(b, node.operator, arguments)
+
+    def _subscript(self, subscript: Subscript) -> Value:
+        b = self.builder
+        terms = [(self._index(index), n) for index, n in subscript.terms]
+        terms += [(self.numbers[name], n) for name, n in subscript.inputs]
+        return b.combine("add", [*(b.mul(v, n) for v, n in terms), b.constant(subscript.offset)])
+
+    def _index(self, index: Index) -> Value:
+        if index not in self.known:
+            dimension = self.generic.indices.index(index)
+            op = self.builder.emit("loop_index", (), [INDEX], dimension=dimension)
+            self.known[index] = named(op.result, index.name)
+        return self.known[index]
+
+
+def _suffix(access: Access) -> str:
+    """An element of `A(i,j)` is `%a_ij`."""
+    return "_" + ("".join(index.name for index in access.indices) or "value")

@@ -1,18 +1,17 @@
 """Operands stored in blocks. Their loops run over block numbers, then within a block."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from sparsenb.notation.expression import Expr
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Reduce, substitute
+from sparsenb.notation.tree import Access, Expr, Reduce, substitute
 from sparsenb.planning.absence import absence, covered, same
-from sparsenb.planning.plan import Conversion, Nest, Sizes, Split, Step
+from sparsenb.planning.plan import Conversion, Forall, Sizes, Step, walk
 from sparsenb.planning.rewrites.selections import without_unchosen
 from sparsenb.storage.formats import bsr_format
 
 
-def find_splits(target: Access, value: Expr, sizes: Sizes) -> list[Split] | None:
-    """How to split the indices, or None if the sparse operands do not agree on that."""
+def find_splits(target: Access, value: Expr, sizes: Sizes) -> dict[Index, int] | None:
+    """The block size of each index to split, or None if the sparse operands do not agree."""
     block_sizes: dict[Index, set[int]] = {}
     for access in value.accesses:
         if access.is_sparse or access.format.is_blocked:
@@ -27,13 +26,14 @@ def find_splits(target: Access, value: Expr, sizes: Sizes) -> list[Split] | None
         return None
     if target.is_sparse and not _keeps_blocks(target, value):
         return None
-    return [Split(index, size) for index, (size,) in block_sizes.items() if size]
+    return {index: size for index, (size,) in block_sizes.items() if size}
 
 
 def converts_blocks(value: Expr, steps: Sequence[Step]) -> bool:
     """Do the loops run over blocks, although an operand has to give its own up to follow them?"""
     blocked = {access.name for access in value.accesses if access.format.is_blocked}
-    is_split = any(isinstance(step, Nest) and step.splits for step in steps)
+    loops = (node for step in steps for node in walk(step) if isinstance(node, Forall))
+    is_split = any(loop.index.block_size for loop in loops)
     return is_split and any(isinstance(s, Conversion) and s.source in blocked for s in steps)
 
 
@@ -56,6 +56,7 @@ def _has_own_indices(access: Access, sizes: Sizes) -> bool:
     return len(plain) == len(access.subscripts)
 
 
-def split_indices(node: Expr, splits: Sequence[Split]) -> Expr:
-    parts = {s.index: Subscript(((s.block, s.size), (s.within, 1))) for s in splits}
+def split_indices(node: Expr, splits: Mapping[Index, int]) -> Expr:
+    """Writes each of these indices as size * block + within."""
+    parts = {i: Subscript(tuple(zip(i.split(size), (size, 1)))) for i, size in splits.items()}
     return substitute(node, parts) if parts else node

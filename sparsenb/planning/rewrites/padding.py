@@ -4,21 +4,30 @@ Visiting those entries would scan the operand as if it were dense. They all have
 the stored terms are reduced and counted, and the rest are accounted for in one step:
 
     max[j](A(i,j))  ->  where(count < size(j), max(max over stored entries, 0), max over ...)
+
+That value need not be a constant. Along j, `(A(i,j) - mean(i))**2` varies only through A.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from sparsenb.notation.expression import Expr, remembered
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Extent, Guard, Literal, Present, Reduce
+from sparsenb.notation.tree import (
+    Expr,
+    Extent,
+    Guard,
+    Literal,
+    Present,
+    Reduce,
+    is_apply,
+    remembered,
+)
 from sparsenb.notation.types import apply, cast, literal
-from sparsenb.planning.absence import absence, has_other_fill, same
-from sparsenb.planning.rewrites.variation import any_present, as_absent, obstacles, sparse_parts
+from sparsenb.planning.absence import absence, covered, has_other_fill, same
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import DTYPES
 
@@ -98,3 +107,42 @@ def _missing(node: Reduce, count: Expr, dtype: np.dtype) -> Expr:
     """How many terms are absent. A product of extents can pass 2⁶⁴, hence the choice of type."""
     extents = (cast(Extent(index, dtype=_COUNT), dtype) for index in node.over)
     return apply("sub", reduce(lambda a, b: apply("mul", a, b), extents), cast(count, dtype))
+
+
+def sparse_parts(node: Expr, indices: set[Index]) -> list[Expr]:
+    """The largest parts that use these indices, if each is sparse in all of them. Else none."""
+    if obstacles(node, indices) or _may_raise(node, indices):
+        return []
+    return list(dict.fromkeys(_parts(node, indices)))
+
+
+def obstacles(node: Expr, indices: set[Index]) -> set[Index]:
+    """Those of the indices that some part uses without being sparse in them all."""
+    dense = (part for part in _parts(node, indices) if not indices <= covered(part))
+    return indices.intersection(index for part in dense for index in part.indices)
+
+
+def as_absent(node: Expr, parts: Collection[Expr]) -> Expr:
+    if node in parts:
+        return literal(absence(node).fill, node.dtype, absence(node).annihilates)
+    return node if isinstance(node, Reduce) else node.map(lambda child: as_absent(child, parts))
+
+
+def any_present(parts: Collection[Expr]) -> Expr:
+    return reduce(lambda a, b: apply("or", a, b), list[Expr](map(Present, parts)))
+
+
+def _parts(node: Expr, indices: set[Index]) -> Iterator[Expr]:
+    if indices.isdisjoint(node.indices):
+        return
+    if indices <= covered(node) or isinstance(node, Reduce) or not node.children:
+        yield node
+        return
+    for child in node.children:
+        yield from _parts(child, indices)
+
+
+def _may_raise(node: Expr, indices: set[Index]) -> bool:
+    """The absent value is computed even if nothing is absent, and `2 ** -1` is an error."""
+    powers = (part for part in node.walk() if is_apply(part, "pow") and part.dtype.kind == "i")
+    return any(indices.intersection(power.children[1].indices) for power in powers)

@@ -13,11 +13,10 @@ from functools import reduce
 from itertools import islice
 from typing import Any
 
-from sparsenb.notation.expression import Expr
-from sparsenb.notation.tree import Access, Apply, Guard, Literal, Present, Reduce
+from sparsenb.notation.tree import Access, Apply, Expr, Guard, Literal, Present, Reduce
 from sparsenb.notation.types import apply, literal
 from sparsenb.planning.absence import absence, same
-from sparsenb.planning.rewrites.factoring import factorings
+from sparsenb.planning.rewrites.regrouping import factorings
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import DTYPES
 from sparsenb.support.stack import recursive

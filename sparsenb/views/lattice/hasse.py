@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 
-from sparsenb.compiler.lattices import LatticePoint
 from sparsenb.notation.tree import Access
+from sparsenb.planning.lattice import LatticePoint
 from sparsenb.views import links
 from sparsenb.views.figure import Figure
 from sparsenb.views.graphs.diagram import Diagram, Edge, Node, Style

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from sparsenb.compiler.compilation import Part
-from sparsenb.notation.expression import Expr
 from sparsenb.notation.subscript import Index
+from sparsenb.notation.tree import Expr
 from sparsenb.planning.graph import edges, follows
 from sparsenb.planning.lattice import iterators
 from sparsenb.planning.plan import Conversion, Nest
@@ -83,7 +83,7 @@ def _chosen(scene: Scene, nest: Nest) -> Iterator[Captioned]:
     paths = [path for path, _ in nest.loop_paths()]
     order = list(dict.fromkeys(path[-1] for path in paths))
     if all(list(path) == sorted(path, key=order.index) for path in paths):
-        yield _ordered(scene, nest, order, nest.expression)
+        yield _ordered(scene, nest, order, nest.assignment.value)
         return
     for path, body in nest.loop_paths():
         if not any(path == longer[:-1] for longer in paths):

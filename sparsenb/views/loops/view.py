@@ -92,8 +92,10 @@ def sections(scene: Scene) -> Iterator[Section]:
 
 
 def nest_title(nest: Nest, scene: Scene) -> Markup:
-    assignment = f"{OPERATORS[nest.combine].spelling}=" if nest.combine else "="
-    words = [formula(nest.target, scene), assignment, formula(nest.expression, scene)]
+    assignment = (
+        f"{OPERATORS[nest.assignment.combine].spelling}=" if nest.assignment.combine else "="
+    )
+    words = [formula(nest.target, scene), assignment, formula(nest.assignment.value, scene)]
     temporary = Markup('<span class="snb-muted">a temporary</span>')
     return Markup(" ").join(words + [temporary] * nest.is_temporary)
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from sparsenb.compiler.lattices import lattice_of
 from sparsenb.ir.pseudocode.chores import Fold
 from sparsenb.notation.printing import show
+from sparsenb.planning.lattice import lattice_of
 from sparsenb.planning.plan import Nest
 from sparsenb.storage.stored import Stored
 from sparsenb.support.caching import cached_property

@@ -87,11 +87,11 @@ class Trace:
 
     def _iterations(self, nest: Nest) -> int:
         """How many the nest's innermost loops would have, if no operand were sparse."""
-        extents = dict(self._execution.extents)
-        for split in nest.splits:
-            extents |= {split.block: extents[split.index] // split.size, split.within: split.size}
+        extents = self._execution.extents
         paths = (path for path, _ in nest.loop_paths())
-        return max((math.prod(extents[index] for index in path) for path in paths), default=1)
+        return max(
+            (math.prod(index.extent(extents) for index in path) for path in paths), default=1
+        )
 
     def _watch(self, step: RunStep, made: Stored) -> None:
         if isinstance(step, Compute):

@@ -5,15 +5,14 @@ stored entries by a factor of 100,000. The small constants only choose among pla
 Real sizes play no part, so a kernel keeps its plan, and its rounding, from one call to the next.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 
-from sparsenb.notation.expression import Expr
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Reduce, reduced_indices
+from sparsenb.notation.tree import Access, Expr, Reduce, reduced_indices
 from sparsenb.planning.absence import Support, evaluate, structure
 from sparsenb.planning.graph import depth_of
-from sparsenb.planning.plan import Nest, Sizes, Split
+from sparsenb.planning.plan import Assembly, Assign, Path, Sizes
 
 LONG, VAST, SHORT, WINDOW = 1e6, 1e13, 32.0, 3.0  # extents: sparse, hypersparse, dense, stencil
 ROW, VECTOR = 10.0, 1e4  # the entries in a matrix row, and in a sparse vector
@@ -21,11 +20,9 @@ ROW, VECTOR = 10.0, 1e4  # the entries in a matrix row, and in a sparse vector
 LOOP_ENTRY, STRIDED, LANES, CONVERSION, SORTING = 3.0, 3.0, 4.0, 15.0, 60.0
 PER_ENTRY = {"dense": 1.0, "pattern": 1.0, "append": 8.0, "workspace": 10.0, "unordered": 80.0}
 
-Path = tuple[Index, ...]
-
 
 class Costs:
-    def __init__(self, whole: Expr, sizes: Sizes, splits: Sequence[Split], lanes: bool) -> None:
+    def __init__(self, whole: Expr, sizes: Sizes, splits: Mapping[Index, int], lanes: bool) -> None:
         self.lanes = lanes
         self.entries: dict[str, float] = {}  # of temporaries, and of copies of them
         sparse = [access for access in whole.accesses if access.is_sparse]
@@ -34,9 +31,9 @@ class Costs:
         self.extents = {index: LONG for access in sparse for index in access.indices}
         self.extents |= {i: WINDOW for both in sums if len(both) > 1 for i in both if i in reduced}
         self.extents |= dict.fromkeys(sizes.vast, VAST)
-        for split in splits:
-            self.extents[split.block] = VAST if split.index in sizes.vast else LONG
-            self.extents[split.within] = split.size
+        for index, size in splits.items():
+            block, within = index.split(size)
+            self.extents |= {block: VAST if index in sizes.vast else LONG, within: size}
 
     def extent(self, index: Index) -> float:
         return self.extents.get(index, SHORT)
@@ -81,19 +78,20 @@ class Costs:
                     return max(1.0, self.stored(access) / LONG) ** (1 / (len(known) - 1))
         return VAST
 
-    def nest(self, nest: Nest) -> float:
-        runs = self.runs(nest.expression, nest.loops)
-        lanes = self.lanes and self._runs_on_lanes(nest)
-        work = self.work(nest.expression, nest.loops, runs, nest.loops[-1] if lanes else None)
-        writes = runs[-1] * PER_ENTRY[nest.assembly.mode] * (2 if nest.combine else 1)
-        size = prod(map(self.extent, nest.target.indices))
-        if nest.assembly.mode == "dense":
-            writes *= self._stride(nest.target, nest.loops) / (LANES if lanes else 1)
+    def nest(self, assign: Assign, loops: Path, assembly: Assembly, is_temporary: bool) -> float:
+        """The cost of an assignment inside these loops."""
+        runs = self.runs(assign.value, loops)
+        lanes = self.lanes and assembly.mode == "dense" and self._runs_on_lanes(assign, loops)
+        work = self.work(assign.value, loops, runs, loops[-1] if lanes else None)
+        writes = runs[-1] * PER_ENTRY[assembly.mode] * (2 if assign.combine else 1)
+        size = prod(map(self.extent, assign.target.indices))
+        if assembly.mode == "dense":
+            writes *= self._stride(assign.target, loops) / (LANES if lanes else 1)
             return LOOP_ENTRY * sum(runs[:-1]) + work + writes + size
-        if nest.is_temporary:
-            self.entries[nest.name] = min(size, runs[-1])
-        levels = tuple(nest.target.indices[d] for d in nest.target.format.dimension_order)
-        if nest.assembly.mode != "pattern" and nest.assembly.indices != levels:
+        if is_temporary:
+            self.entries[assign.target.name] = min(size, runs[-1])
+        levels = tuple(assign.target.indices[d] for d in assign.target.format.dimension_order)
+        if assembly.mode != "pattern" and assembly.indices != levels:
             writes += CONVERSION * runs[-1]
         return LOOP_ENTRY * sum(runs[:-1]) + work + writes
 
@@ -118,14 +116,12 @@ class Costs:
             pending += node.children
         return total
 
-    def _runs_on_lanes(self, nest: Nest) -> bool:
+    def _runs_on_lanes(self, assign: Assign, loops: Path) -> bool:
         """Is the last loop along the rows of dense arrays only? Its lanes share all inside it."""
-        if not nest.loops or nest.assembly.mode != "dense":
+        if not loops:
             return False
-        users = [a for a in (nest.target, *nest.expression.accesses) if nest.loops[-1] in a.indices]
-        return not any(
-            access.is_sparse or self._stride(access, nest.loops[-1:]) > 1 for access in users
-        )
+        users = [a for a in (assign.target, *assign.value.accesses) if loops[-1] in a.indices]
+        return not any(access.is_sparse or self._stride(access, loops[-1:]) > 1 for access in users)
 
     def _stride(self, access: Access, path: Path) -> float:
         """Dense arrays are quickest when the innermost loop runs along their last level.

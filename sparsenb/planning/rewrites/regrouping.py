@@ -1,4 +1,4 @@
-"""Other ways to group a sum of products: moving factors out of it, and merging inner sums in.
+"""Other ways to group sums: factors move out, inner sums merge in, and like sums share a loop.
 
 Integers give one answer in any grouping. Floats do not, so they are regrouped only where that
 saves a loop. Such a product is marked `regrouped`, and checks its factors when it runs: if they
@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsenb.notation.expression import Expr
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Apply, Reduce, is_apply
+from sparsenb.notation.tree import Apply, Expr, Reduce, is_apply, is_implicit_cast
 from sparsenb.notation.types import alike, cast, literal
 from sparsenb.planning.absence import absence, has_other_fill, same
 from sparsenb.support.promotion import accumulator
@@ -206,4 +205,68 @@ def _product(factors: list[Factor], times: str) -> Expr:
     total = others.pop([factor.divides for factor in factors].index(False)).value
     for factor in others:
         total = alike("div" if factor.divides else times, total, factor.value)
+    return total
+
+
+SignedTerm = tuple[bool, Expr]  # whether it is subtracted, and what
+
+
+def share_sums(node: Expr) -> Expr:
+    """b + sum[j](A*x) - sum[j](B*x)  ->  b + sum[j](A*x - B*x)"""
+    node = node.map(share_sums)
+    if not is_apply(node, "add", "sub", "neg"):
+        return node
+    terms = list(_signed_terms(node, node))
+    groups: dict[object, list[SignedTerm]] = {}
+    for position, (minus, term) in enumerate(terms):
+        total = _sum_in(term)
+        groups.setdefault(total.over if total else position, []).append((minus, term))
+    if len(terms) == 1 and _sum_in(terms[0][1]):  # a lone sum takes its sign inside
+        return _chain([_shared(terms)])
+    if len(groups) == len(terms):
+        return node
+    return _chain([_shared(group) if group[1:] else group[0] for group in groups.values()])
+
+
+def _signed_terms(node: Expr, whole: Expr, minus: bool = False) -> Iterator[SignedTerm]:
+    """The terms of a chain of `+` and `-`. Floats that the user put in parentheses are one term."""
+    is_bracketed = isinstance(node, Apply) and node.explicit and node.dtype.kind in "fc"
+    if is_bracketed and node is not whole:
+        yield minus, node
+    elif is_apply(node, "add", "sub", "neg") and node.dtype == whole.dtype:
+        *first, last = node.children
+        for term in first:
+            yield from _signed_terms(term, whole, minus)
+        yield from _signed_terms(last, whole, minus if is_apply(node, "add") else not minus)
+    else:
+        yield minus, node
+
+
+def _sum_in(term: Expr) -> Reduce | None:
+    inner = term.children[0] if is_implicit_cast(term) and term.dtype.kind != "b" else term
+    if not isinstance(inner, Reduce) or inner.operator != "add":
+        return None
+    # Integers wrap where floats do not, and other fills than 0 would meet term by term.
+    may_wrap = inner.dtype.kind in "iu" and inner is not term and not _is_widened(inner.body)
+    return None if may_wrap or has_other_fill(inner) else inner
+
+
+def _is_widened(node: Expr) -> bool:
+    return is_apply(node, "cast") and node.children[0].dtype.itemsize < node.dtype.itemsize
+
+
+def _shared(group: list[SignedTerm]) -> SignedTerm:
+    dtype = group[0][1].dtype
+    sums = [(minus, total) for minus, term in group if (total := _sum_in(term))]
+    body = _chain([(minus, cast(total.body, dtype)) for minus, total in sums])
+    annihilates = any(total.annihilates for _, total in sums)
+    return False, replace(sums[0][1], body=body, dtype=dtype, annihilates=annihilates)
+
+
+def _chain(terms: list[SignedTerm]) -> Expr:
+    (minus, total), *others = terms
+    if minus:
+        total = alike("neg", total)
+    for minus, term in others:
+        total = alike("sub" if minus else "add", total, term)
     return total

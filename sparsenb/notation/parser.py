@@ -4,12 +4,11 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import TypeVar
 
-from sparsenb.notation.expression import Expr
-from sparsenb.notation.parsing.subscripts import to_subscript
-from sparsenb.notation.parsing.tokens import Token, tokenize
 from sparsenb.notation.program import Statement
-from sparsenb.notation.tree import Access, Apply, Literal, Present, Reduce
-from sparsenb.support.errors import SparseError, did_you_mean
+from sparsenb.notation.subscript import Index, Subscript
+from sparsenb.notation.tokens import Token, tokenize
+from sparsenb.notation.tree import Access, Apply, Expr, Literal, Present, Reduce
+from sparsenb.support.errors import SparseError, SubscriptError, did_you_mean
 from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS, POWER, UNARY
 from sparsenb.support.promotion import DTYPES
 from sparsenb.support.source import MAX_NESTING, MAX_RANK, Span
@@ -243,3 +242,56 @@ def _unknown_function(name: Token, span: Span) -> SparseError:
         did_you_mean(name.text, [*FUNCTIONS, *DTYPES])
         or f"The functions are {', '.join(FUNCTIONS)}.",
     )
+
+
+_CONSTANT = ""  # the key of the constant among the coefficients
+
+
+def to_subscript(node: Expr, integers: Collection[str]) -> Subscript:
+    """Reads a parsed expression as an affine subscript."""
+    coefficients = _coefficients(node)
+    if any(abs(number) >= 2**62 for number in coefficients.values()):
+        raise SparseError("This subscript is too large for any array.", node.span)
+    offset = coefficients.pop(_CONSTANT, 0)
+    named = [(name, factor) for name, factor in coefficients.items() if factor]
+    terms = tuple((Index(name), factor) for name, factor in named if name not in integers)
+    inputs = tuple(term for term in named if term[0] in integers)
+    # Indices start at 0, so this much is plain without knowing any size.
+    if not inputs and (offset < 0 or (offset == 0 and any(factor < 0 for _, factor in terms))):
+        raise SubscriptError(
+            f"The subscript `{node.span.text}` can be negative, because indices start at 0.",
+            node.span,
+            "Shift the indices up: write `x(i+1) - x(i)` for `x(i) - x(i-1)`.",
+        )
+    return Subscript(terms, inputs, offset)
+
+
+def _coefficients(node: Expr) -> dict[str, int]:
+    match node:
+        case Literal(value) if type(value) is int:
+            return {_CONSTANT: value}
+        case Access(name, ()):
+            return {name: 1}
+        case Apply("group", (inner,)):
+            return _coefficients(inner)
+        case Apply("neg", (inner,)):
+            return _scaled(_coefficients(inner), -1)
+        case Apply("add" | "sub", (left, right)):
+            total, sign = _coefficients(left), 1 if node.operator == "add" else -1
+            for name, factor in _coefficients(right).items():
+                total[name] = total.get(name, 0) + sign * factor
+            return total
+        case Apply("mul", (left, right)):
+            sides = _coefficients(left), _coefficients(right)
+            for constant, other in (sides, sides[::-1]):
+                if set(constant) == {_CONSTANT}:
+                    return _scaled(other, constant[_CONSTANT])
+    raise SparseError(
+        "A subscript must be an index, an integer, or a sum of their multiples.",
+        node.span,
+        "For example `x(i)`, `x(3)` or `x(2*i + k)`.",
+    )
+
+
+def _scaled(coefficients: dict[str, int], scale: int) -> dict[str, int]:
+    return {name: factor * scale for name, factor in coefficients.items()}

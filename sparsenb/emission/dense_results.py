@@ -1,24 +1,21 @@
 """Results that are stored in place: dense arrays, and the values for an operand's own pattern."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
+from sparsenb.emission.entries import refusal
 from sparsenb.emission.loops import Loops
-from sparsenb.emission.results.entries import refusal
 from sparsenb.emission.scope import Scope
-from sparsenb.emission.tiles import in_tiles
 from sparsenb.emission.values import combined, total_type
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.sweeps import sweep
-from sparsenb.ir.types import MemRef, scalar_type
+from sparsenb.ir.types import MemRef, Scalar, scalar_type
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.absence import absence, leaves, structure
-from sparsenb.planning.plan import Nest
+from sparsenb.planning.plan import Nest, Path, Plan, Sequence, value_of
 from sparsenb.support.operators import OPERATORS
 
 
@@ -27,34 +24,41 @@ def emit_in_place(loops: Loops, nest: Nest) -> Values:
     if not nest.target.subscripts and not nest.tiles:
         return [_scalar(loops, nest, scope)]
     with b.at(tensor=nest.name, housekeeping="fill"):
-        result = _allocate(loops, _with_wide_totals(nest))
+        result = _allocate(loops, nest)
     pattern = _pattern(loops, nest)  # now, while validation has left it in the cache
     distinct = _distinct_indices(loops, nest)
     element = show(nest.target).replace("(", "[").replace(")", "]")
 
-    def assign(scope: Scope, _: Values) -> Values:
-        value = loops.evaluator.value(nest.expression, scope)
+    def assign(_: Plan, scope: Scope, __: Values) -> Values:
+        value = loops.evaluator.value(nest.assignment.value, scope)
         with b.at(tensor=nest.name, span=nest.target.span):
             place = _place(loops, nest, scope)
-            if nest.combine:
-                value = combined(b, nest.combine, b.load(result, *place), value)
-            b.store(value, result, *place, indices=distinct, combine=nest.combine, element=element)
+            if nest.assignment.combine:
+                value = combined(b, nest.assignment.combine, b.load(result, *place), value)
+            b.store(
+                value,
+                result,
+                *place,
+                indices=distinct,
+                combine=nest.assignment.combine,
+                element=element,
+            )
         return []
 
-    def run_loops(scope: Scope) -> None:
-        loops.run(nest.loops, nest.expression, scope, [], assign)
-
-    in_tiles(loops.levels, nest, scope, run_loops)
+    loops.emit(_after_copy(nest), scope, [], assign)
     result = _rounded(b, result, nest)
     return [*pattern, result if nest.target.subscripts else b.load(result, 0)]
 
 
-def _with_wide_totals(nest: Nest) -> Nest:
-    """The nest with its result in the type of a running total, if the loops sum into it."""
-    if set(nest.target.indices).issuperset([*nest.loops, *dict(nest.tiles)]):
-        return nest
-    dtype = total_type(nest.combine, nest.target.dtype).dtype
-    return replace(nest, target=replace(nest.target, dtype=dtype))
+def _after_copy(nest: Nest) -> Plan:
+    """The nest's plan, without the copy of an initial value that allocating has made."""
+    return nest.body.parts[-1] if isinstance(nest.body, Sequence) else nest.body
+
+
+def _element_type(nest: Nest) -> Scalar:
+    """The result's type while the loops run: that of a running total, if they sum into it."""
+    is_summed_into = not set(nest.target.indices).issuperset([*nest.loops, *dict(nest.tiles)])
+    return total_type(nest.assignment.combine if is_summed_into else None, nest.target.dtype)
 
 
 def _rounded(b: Builder, totals: Value, nest: Nest) -> Value:
@@ -87,10 +91,13 @@ def _copied(b: Builder, array: Value, nest: Nest) -> Value:
 
 
 def _scalar(loops: Loops, nest: Nest, scope: Scope) -> Value:
-    scope, _ = loops.levels.descend(nest.expression, scope)
-    value = loops.evaluator.value(nest.expression, scope)
-    if nest.initial and nest.combine:
-        return arithmetic.apply(loops.builder, nest.combine, [_initial(loops, nest, []), value])
+    scope, _ = loops.levels.descend(value_of(nest.body), scope)
+    _, scope = loops.produce(_after_copy(nest), scope)
+    value = loops.evaluator.value(nest.assignment.value, scope)
+    if nest.initial and nest.assignment.combine:
+        return arithmetic.apply(
+            loops.builder, nest.assignment.combine, [_initial(loops, nest, []), value]
+        )
     return value
 
 
@@ -118,12 +125,12 @@ def _allocate(loops: Loops, nest: Nest) -> Value:
     if nest.assembly.like:
         sizes = [b.dim(parameters.arrays[nest.assembly.like.name].values)]
     else:
-        indices = [nest.whole_index(subscript) for _, subscript in target.levels]
+        indices = [subscript.unsplit().indices[0] for _, subscript in target.levels]
         sizes = [parameters.extent(index) for index in indices] or [b.constant(1)]
     start = None if nest.initial else _start(nest)
     zeroed = start is not None and not any(start.tobytes())
     name = f"{target.name}.values" if target.is_sparse else target.name
-    result = b.alloc(scalar_type(target.dtype), sizes, name, zeroed=zeroed, error=refusal(nest))
+    result = b.alloc(_element_type(nest), sizes, name, zeroed=zeroed, error=refusal(nest))
     if nest.initial:
         _copy_initial(loops, nest, result, sizes)
     elif start is not None and not zeroed:
@@ -132,22 +139,25 @@ def _allocate(loops: Loops, nest: Nest) -> Value:
 
 
 def _start(nest: Nest) -> Any:
-    if nest.combine:
-        return OPERATORS[nest.combine].identity(nest.target.dtype)
-    support = structure(nest.expression)
+    if nest.assignment.combine:
+        return OPERATORS[nest.assignment.combine].identity(nest.target.dtype)
+    support = structure(value_of(nest.body))
     may_skip = support is False or any(_is_tested_by(a, nest.loops) for a in leaves(support))
     if nest.assembly.like or not may_skip:
         return None
-    return nest.target.dtype.type(absence(nest.expression).fill)
+    return nest.target.dtype.type(absence(value_of(nest.body)).fill)
 
 
-def _is_tested_by(access: Access, loops: Sequence[Index]) -> bool:
+def _is_tested_by(access: Access, loops: Path) -> bool:
     return any(level.is_sparse and set(s.indices) <= set(loops) for level, s in access.levels)
 
 
 def _copy_initial(loops: Loops, nest: Nest, result: Value, sizes: Values) -> None:
     assert nest.initial
-    alike = (nest.initial.dtype, nest.initial.levels) == (nest.target.dtype, nest.target.levels)
+    alike = (nest.initial.dtype, nest.initial.levels) == (
+        result.type.element.dtype,
+        nest.target.levels,
+    )
     if alike and nest.initial.subscripts:
         initial = loops.levels.parameters.arrays[nest.initial.name].values
         loops.builder.emit("copy", [initial, result])
@@ -165,4 +175,4 @@ def _initial(loops: Loops, nest: Nest, place: Values) -> Value:
         value = b.load(parameters.arrays[nest.initial.name].values, *subscripts)
     else:
         value = parameters.scalar(nest.initial)
-    return arithmetic.convert(b, value, scalar_type(nest.target.dtype))
+    return arithmetic.convert(b, value, _element_type(nest))

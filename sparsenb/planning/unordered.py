@@ -6,37 +6,41 @@ Neither is needed if each entry only adds its own multiple to a sum, with no mer
 
 from dataclasses import replace
 
-from sparsenb.notation.expression import Expr
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Apply, Reduce
+from sparsenb.notation.tree import Access, Apply, Expr, Reduce
 from sparsenb.planning.absence import absence, same
-from sparsenb.planning.plan import Nest
+from sparsenb.planning.plan import Assign, Sizes
 from sparsenb.support.stack import recursive
 
 
-def read_unordered(nest: Nest, may_scatter: bool) -> Nest:
-    """With `may_scatter`, repeated entries may also add into the result, one after another."""
-    accesses = [access for access in nest.expression.accesses if access.is_sparse]
+def read_unordered(
+    assign: Assign, sizes: Sizes, may_scatter: bool
+) -> tuple[frozenset[str], Assign]:
+    """The operands that need no sorting, and the assignment to a dense target that reads them so.
+
+    With `may_scatter`, repeated entries may also add into the result, one after another.
+    """
+    value = assign.value
+    accesses = [access for access in value.accesses if access.is_sparse]
     names = [access.name for access in accesses]
     found: set[str] = set()
     for access in accesses:
-        if nest.target.is_sparse or nest.tiles or not _is_simple(access, nest):
+        is_list = not access.format.levels[0].unique
+        is_alone = names.count(access.name) == 1
+        if not _is_simple(access, sizes) or not is_alone or (is_list and not may_scatter):
             continue
         sparse = {i for level, s in access.levels if level.is_sparse for i in s.indices}
-        is_list = not access.format.levels[0].unique
-        owners = [n for n in nest.expression.walk() if access in n.accesses and _sums(n, sparse)]
-        if names.count(access.name) > 1 or (is_list and not may_scatter):
-            continue
-        if len(owners) == 1 and _only_through(nest.expression, owners[0], access):
+        owners = [node for node in value.walk() if access in node.accesses and _sums(node, sparse)]
+        if len(owners) == 1 and _only_through(value, owners[0], access):
             if _is_linear(owners[0], access, sparse):
                 found.add(access.name)
-        elif _adds_up(nest, may_scatter, sparse) and _is_linear(nest.expression, access, sparse):
+        elif _adds_up(assign, may_scatter, sparse) and _is_linear(value, access, sparse):
             found.add(access.name)
-            nest = replace(nest, combine="add")
-    return replace(nest, unordered=frozenset(found))
+            assign = replace(assign, combine="add")
+    return frozenset(found), assign
 
 
-def _is_simple(access: Access, nest: Nest) -> bool:
+def _is_simple(access: Access, sizes: Sizes) -> bool:
     """One of SciPy's layouts (one compressed level, or a list of coordinates), read whole."""
     levels = access.format.levels
     subscripts = [subscript.plain for _, subscript in access.levels]
@@ -44,7 +48,7 @@ def _is_simple(access: Access, nest: Nest) -> bool:
         sum(level.is_sparse and not level.is_branchless for level in levels) == 1
         and levels[0].is_sparse == (levels[-1].is_branchless or len(levels) == 1)
         and None not in subscripts
-        and len(set(subscripts) - nest.sizes.partial) == len(subscripts)
+        and len(set(subscripts) - sizes.partial) == len(subscripts)
         and same(absence(access).fill, 0)
     )
 
@@ -60,11 +64,11 @@ def _only_through(node: Expr, owner: Expr, access: Access) -> bool:
     return node != access and all(_only_through(child, owner, access) for child in node.children)
 
 
-def _adds_up(nest: Nest, may_scatter: bool, sparse: set[Index]) -> bool:
+def _adds_up(assign: Assign, may_scatter: bool, sparse: set[Index]) -> bool:
     """Do repeated entries reach the result by addition, in loops that never run in parallel?"""
-    if nest.combine == "add" and sparse.isdisjoint(nest.target.indices):
+    if assign.combine == "add" and sparse.isdisjoint(assign.target.indices):
         return True
-    return may_scatter and nest.combine in (None, "add")
+    return may_scatter and assign.combine in (None, "add")
 
 
 @recursive

@@ -8,19 +8,25 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from sparsenb.notation.expression import Expr, remembered
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Apply, Guard, Present, Reduce
+from sparsenb.notation.tree import Access, Apply, Expr, Guard, Present, Reduce, remembered
 from sparsenb.planning.absence import absence, annihilators
-from sparsenb.planning.copies import Copies
-from sparsenb.planning.graph import depth_of, follows, mlir_order
+from sparsenb.planning.concretization import concretize
+from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.costs import Costs
+from sparsenb.planning.graph import (
+    candidate_orders,
+    depth_of,
+    follows,
+    mlir_order,
+    obeys,
+    rearranged,
+)
 from sparsenb.planning.options import Options
-from sparsenb.planning.plan import Nest, Step
-from sparsenb.planning.rewrites.factoring import factorings
-from sparsenb.planning.search.assembly import choose_assembly, has_split_blocks
-from sparsenb.planning.search.costs import Costs
-from sparsenb.planning.search.linearity import read_unordered
-from sparsenb.planning.search.orders import Order, candidate_orders, obeys, rearranged
+from sparsenb.planning.plan import Assign, Nest, Path, Step
+from sparsenb.planning.results import choose_assembly, has_split_blocks
+from sparsenb.planning.rewrites.regrouping import factorings
+from sparsenb.planning.unordered import read_unordered
 from sparsenb.support.stack import recursive
 
 T = TypeVar("T")
@@ -35,31 +41,30 @@ _AGAINST_ORDER = 1e100  # under the user's order, a conversion is the last resor
 class Place:
     """Inside the loops `path`. `runs` says how often each depth of them runs."""
 
-    path: Order
+    path: Path
     runs: list[float]
     for_sparse_result: bool
     steps: Steps = field(default_factory=dict)  # what has to run beforehand
 
 
 class Search:
-    def __init__(self, options: Options, costs: Costs, copies: Copies, template: Nest) -> None:
+    def __init__(self, options: Options, costs: Costs, copies: Copies) -> None:
         self.options = options
         self.costs = costs
         self.copies = copies
-        self.template = template
         self.tiles = {index: size for index, size in options.tile if size}
         self.is_free = options.is_auto and not options.order and not self.tiles
-        self.may_regroup = self.is_free and not template.sizes.extreme
+        self.may_regroup = self.is_free and not copies.sizes.extreme
         self.effort = 0
-        self.temporaries: dict[Nest, Steps] = {}
+        self.temporaries: dict[Goal, Steps] = {}
 
     @recursive
-    def best(self, goals: Iterable[Nest], innermost: Index | None = None) -> Steps:
-        """A goal is a nest with no loops yet, whose expression is the target's whole value."""
+    def best(self, goals: Iterable[Goal], innermost: Index | None = None) -> Steps:
+        """The cheapest steps that reach any one of the goals."""
         plans = (
-            self._steps(replace(goal, expression=form), order)
+            self._steps(replace(goal, value=form), order)
             for goal in goals
-            for form in self._within_effort(self._forms(goal.expression))
+            for form in self._within_effort(self._forms(goal.value))
             for order in self._within_effort(_ending_in(innermost, self._orders(goal, form)))
         )
         return min(plans, key=lambda steps: sum(steps.values()))
@@ -73,7 +78,7 @@ class Search:
     def _forms(self, node: Expr) -> Iterable[Expr]:
         return dict.fromkeys(factorings(node)) if self.may_regroup else [node]
 
-    def _orders(self, goal: Nest, form: Expr) -> list[Order]:
+    def _orders(self, goal: Goal, form: Expr) -> list[Path]:
         if has_split_blocks(goal.target):
             return [tuple(subscript.indices[0] for _, subscript in goal.target.levels)]
         top = _top_reduction(form, goal)
@@ -86,13 +91,13 @@ class Search:
             orders = [mlir]
         return self._as_asked(orders)
 
-    def _as_asked(self, orders: list[Order]) -> list[Order]:
+    def _as_asked(self, orders: list[Path]) -> list[Path]:
         """What is left of the orders once they follow the user's `order`."""
         return list(dict.fromkeys(rearranged(order, self.options.order) for order in orders))
 
-    def _steps(self, goal: Nest, order: Order) -> Steps:
-        top = _top_reduction(goal.expression, goal)
-        body = top.body if top else goal.expression
+    def _steps(self, goal: Goal, order: Path) -> Steps:
+        top = _top_reduction(goal.value, goal)
+        body = top.body if top else goal.value
         place = Place(order, self.costs.runs(body, order), goal.target.is_sparse)
         body = self._placed(body, place, watched=goal.target.is_sparse)
         loops = order[: depth_of(goal.target.indices, order)]
@@ -100,19 +105,18 @@ class Search:
         spread = [i for i in (*loops, *dict(tiles)) if i not in goal.target.indices]
         whole = replace(top, body=body) if top else body
         inner_loops = order[len(loops) :]
-        nest = replace(
-            goal,
-            loops=loops,
-            expression=replace(top, over=inner_loops, body=body) if top and inner_loops else body,
-            combine=top.operator if top and spread else goal.combine,
-            assembly=choose_assembly(goal.target, loops, whole, goal.sizes),
-            tiles=tiles,
-        )
-        may_scatter = self.is_free and self.options.vectorize in ("auto", "none")
-        cost = self.costs.nest(nest)
-        return place.steps | {read_unordered(nest, may_scatter): cost}
+        value = replace(top, over=inner_loops, body=body) if top and inner_loops else body
+        assign = Assign(goal.target, value, top.operator if top and spread else goal.combine)
+        assembly = choose_assembly(goal.target, loops, whole, goal.sizes)
+        cost = self.costs.nest(assign, loops, assembly, goal.is_temporary)
+        unordered = frozenset[str]()
+        if not goal.target.is_sparse and not tiles:
+            may_scatter = self.is_free and self.options.vectorize in ("auto", "none")
+            unordered, assign = read_unordered(assign, goal.sizes, may_scatter)
+        plan = concretize(assign, loops, assembly, tiles, goal.initial)
+        return place.steps | {Nest(plan, assembly, goal.sizes, unordered, goal.is_temporary): cost}
 
-    def _tiles(self, order: Order) -> tuple[tuple[Index, int], ...]:
+    def _tiles(self, order: Path) -> tuple[tuple[Index, int], ...]:
         tiled = [index for index in order if index.name in self.tiles]
         if not self.options.order:  # as in MLIR, tile loops come in the order of declaration
             tiled.sort(key=self.copies.declared.index)
@@ -164,19 +168,18 @@ class Search:
     def _in_temporary(self, node: Reduce, here: Place, watched: bool) -> tuple[Expr, Steps]:
         read, goals = self.copies.temporary(node, here.path, watched, here.for_sparse_result)
         steps: Steps = {}
-        for target, value in goals:
-            goal = replace(self.template, target=target, expression=value, is_temporary=True)
+        for goal in goals:
             if goal not in self.temporaries:
                 self.temporaries[goal] = self.best([goal])
             steps |= self.temporaries[goal]
         return read, steps
 
 
-def _ending_in(index: Index | None, orders: list[Order]) -> list[Order]:
+def _ending_in(index: Index | None, orders: list[Path]) -> list[Path]:
     return [order for order in orders if order[-1:] == (index,)] or orders
 
 
-def _top_reduction(expression: Expr, goal: Nest) -> Reduce | None:
+def _top_reduction(expression: Expr, goal: Goal) -> Reduce | None:
     """The reduction whose loops may mix with the target's, because it can sum into the target."""
     if isinstance(expression, Reduce) and goal.combine in (None, expression.operator):
         return expression

@@ -1,1 +1,0 @@
-"""How values reach the result: stored in place, or counted and then appended."""

@@ -1,0 +1,157 @@
+"""Sparse results: count the entries, allocate exactly, then fill.
+
+Both passes run the same loops. Each iteration of the outermost one has a slot, whose count tells
+it where its own entries start, so the iterations need nothing from one another.
+"""
+
+from sparsenb.emission.entries import Entries, MemoryBudget, may_outgrow_operands, refusal
+from sparsenb.emission.loops import Loops
+from sparsenb.emission.scope import Scope
+from sparsenb.emission.workspace import Workspace
+from sparsenb.ir.builder import Values, named
+from sparsenb.ir.core import Value
+from sparsenb.ir.types import I64, INDEX
+from sparsenb.planning.absence import may_be_present
+from sparsenb.planning.lattice import iterators
+from sparsenb.planning.plan import Forall, Nest, Plan, Where, value_of
+
+
+class Assembler:
+    """Emits a nest whose result is sparse, with a `workspace` if its rows are summed in one."""
+
+    def __init__(self, loops: Loops, nest: Nest, workspace: Workspace | None) -> None:
+        self.loops = loops
+        self.nest = nest
+        self.builder = loops.builder
+        self.workspace = workspace
+        # The loops outside the workspace or the block, or else all of them.
+        self.rows = nest.assembly.indices if nest.assembly.block else nest.loops
+        if workspace:
+            self.rows = nest.assembly.indices[:-1]
+        self.budget: MemoryBudget | None = None
+
+    def emit(self) -> Values:
+        """Returns the positions if the first level is dense, the coordinates, and the values."""
+        b, nest, slots = self.builder, self.nest, self._slot_count()
+        starts = None
+        with b.at(housekeeping="count", tensor=nest.name):
+            if slots:
+                name, size = f"{nest.name}.starts", b.add(slots, 1)
+                starts = b.alloc(I64, [size], name, zeroed=True, error=refusal(nest))
+            if may_outgrow_operands(nest):
+                self.budget = MemoryBudget(self.loops, nest)
+            total = self._pass(starts, None)
+            if starts and slots:
+                total = self._prefix_sum(starts, slots)
+            if self.budget:
+                self.budget.check(total)
+            entries = Entries(b, nest, named(total, "entries"))
+        self._pass(starts, entries)
+        return [*([starts] if starts and nest.assembly.dense_first else []), *entries.arrays]
+
+    def _slot_count(self) -> Value | None:
+        """One for each coordinate, or for each entry of the operand that drives the loop."""
+        nest, parameters = self.nest, self.loops.levels.parameters
+        drivers = iterators(value_of(nest.body), nest.loops[0], ())
+        if not self.rows:
+            return None
+        if nest.assembly.dense_first or not drivers:
+            return parameters.extent(nest.loops[0])
+        level, subscript = drivers[0].levels[0]
+        is_alone = len(drivers) == 1 and not may_be_present(value_of(nest.body), frozenset(drivers))
+        if is_alone and level.unique and subscript.coefficient(nest.loops[0]) == 1:
+            return self.builder.dim(parameters.arrays[drivers[0].name].coordinates(0))
+        return None
+
+    def _pass(self, starts: Value | None, entries: Entries | None) -> Value:
+        """Counts, or with `entries` fills. Without slots, returns the number of entries."""
+        b, nest, zero = self.builder, self.nest, self.builder.constant(0)
+
+        def in_one_run(plan: Plan, scope: Scope, carried: Values) -> Values:
+            return [self._run(plan, scope, carried[0], entries)]
+
+        def by_slots(loop: Plan, scope: Scope, _: Values) -> Values:
+            assert isinstance(loop, Forall)
+            return self.loops.forall(loop, scope, [], in_slot)
+
+        def in_slot(plan: Plan, scope: Scope, _: Values) -> Values:
+            coordinate = scope.coordinates[nest.loops[0]]
+            slot = coordinate if nest.assembly.dense_first else scope.iteration
+            assert slot and starts
+            start = b.cast(b.load(starts, slot), INDEX) if entries else zero
+            count = self._run(plan, scope, start, entries)
+            if not entries:
+                b.store(b.cast(count, I64), starts, b.add(slot, 1), indices=nest.loops[:1])
+                if self.budget and (self.rows[1:] or self.workspace):
+                    self.budget.tally(count)
+            return []
+
+        if starts is None:
+            return self.loops.enter(nest.body, self.loops.levels.roots(), [zero], in_one_run)[0]
+        self.loops.enter(nest.body, self.loops.levels.roots(), [], by_slots)
+        return zero
+
+    def _run(self, plan: Plan, scope: Scope, start: Value, entries: Entries | None) -> Value:
+        """Emits a part of the plan whose entries begin at `start`, and returns where they end."""
+        if isinstance(plan, Where):
+            return self._copy_out(scope, named(start, "n"), entries)
+        if not isinstance(plan, Forall) or plan.index not in self.rows:
+            return self._append(plan, scope, named(start, "n"), entries)
+        # An innermost loop is about as long as the operands at most, unless its index is vast.
+        is_innermost = plan.index == self.rows[-1] and not self.workspace
+        may_be_long = not is_innermost or plan.index in self.nest.sizes.vast
+
+        def body(inner: Plan, scope: Scope, carried: Values) -> Values:
+            count = self._run(inner, scope, carried[0], entries)
+            if self.budget and may_be_long and not entries:
+                self.budget.check(count)
+            return [count]
+
+        return self.loops.forall(plan, scope, [start], body)[0]
+
+    def _copy_out(self, scope: Scope, count: Value, entries: Entries | None) -> Value:
+        """Sums one row in the workspace, and appends it."""
+        b, index = self.builder, self.nest.assembly.indices[-1]
+
+        def write(rank: Value, coordinate: Value, total: Value) -> None:
+            assert entries
+            entries.write(b.add(count, rank), {**scope.coordinates, index: coordinate}, total)
+
+        assert self.workspace
+        return b.add(count, self.workspace.row(scope, write if entries else None))
+
+    def _append(self, plan: Plan, scope: Scope, count: Value, entries: Entries | None) -> Value:
+        """Appends one entry if it is present. If `plan` still has loops, the entry is a block."""
+        b, evaluator, expression = self.builder, self.loops.evaluator, value_of(plan)
+        present = evaluator.is_present(expression, scope)
+        if entries and self.nest.assembly.block:
+            entries.write_coordinates(count, scope.coordinates)
+            self._fill_block(plan, scope, b.mul(count, entries.block_size), entries)
+        elif entries:
+            value = evaluator.value(expression, scope)
+            b.if_(present, lambda: entries.write(count, scope.coordinates, value))
+        return b.add(count, b.cast(present, INDEX))
+
+    def _fill_block(self, plan: Plan, scope: Scope, start: Value, entries: Entries) -> None:
+        b, nest = self.builder, self.nest
+
+        def write(assign: Plan, scope: Scope, _: Values) -> Values:
+            row, column = (scope.coordinates[index] for index in nest.assembly.block)
+            position = b.add(start, b.add(b.mul(row, nest.target.format.block_shape[1]), column))
+            value = self.loops.evaluator.value(value_of(assign), scope)
+            entries.write_value(position, value, nest.assembly.block)
+            return []
+
+        self.loops.nest(plan, scope, [], write)
+
+    def _prefix_sum(self, starts: Value, slots: Value) -> Value:
+        """Turns counts into starting positions, and returns the total."""
+        b = self.builder
+
+        def running(slot: Value, total: Value) -> Values:
+            total = b.add(total, b.load(starts, slot))
+            b.store(total, starts, slot)
+            return [total]
+
+        (total,) = b.for_(1, b.add(slots, 1), running, [b.constant(0, I64)], name="slot")
+        return b.cast(total, INDEX)

@@ -1,1 +1,0 @@
-"""From the text of a kernel to a `Program`. `reader` runs the steps in order."""

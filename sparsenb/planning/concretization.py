@@ -1,0 +1,92 @@
+"""Concretization: from an assignment and a loop order to a tree of loops and temporaries.
+
+Each reduction gets a temporary in the outermost loop that has values for all its indices.
+"""
+
+from collections import Counter
+from dataclasses import replace
+
+from sparsenb.notation.subscript import Index, Subscript
+from sparsenb.notation.tree import Access, Expr, Reduce, remembered
+from sparsenb.planning.plan import Assembly, Assign, Forall, Path, Plan, Sequence, Where
+from sparsenb.storage.formats import sparse_format
+from sparsenb.support.operators import OPERATORS
+from sparsenb.support.stack import recursive
+
+
+def concretize(
+    assign: Assign,
+    loops: Path,
+    assembly: Assembly,
+    tiles: tuple[tuple[Index, int], ...] = (),
+    initial: Access | None = None,
+) -> Plan:
+    """`assign` inside `loops`, inside the `tiles`, after the target has been set to `initial`."""
+    rows = len(assembly.indices) - 1 if assembly.mode == "workspace" else None
+    plan = _Concretizer().nest(assign, (), loops, frozenset(), rows)
+    for index, size in reversed(tiles):
+        plan = Forall(index, plan, size)
+    return Sequence((Assign(assign.target, initial), plan)) if initial else plan
+
+
+def temporary_name(node: Reduce) -> str:
+    """A name such as `sum_j`."""
+    indices = dict.fromkeys(index.name for index in node.over)
+    return "_".join([OPERATORS[node.operator].reduction, *indices])
+
+
+def row_temporary(name: str, index: Index, holds: Reduce) -> Access:
+    """A sparse vector that holds a reduction for each value of one index."""
+    fill = OPERATORS[holds.operator].identity(holds.dtype)
+    assert fill is not None
+    format = sparse_format((0,), dense_first=False, fill=fill.item())
+    return Access(name, (Subscript.of(index),), format, holds.annihilates, dtype=holds.dtype)
+
+
+class _Concretizer:
+    def __init__(self) -> None:
+        self.names = Counter[str]()
+
+    @recursive
+    def nest(
+        self, assign: Assign, path: Path, loops: Path, known: frozenset[Reduce], rows: int | None
+    ) -> Plan:
+        """The `loops` inside `path`. What lies inside the first `rows` sums into a workspace."""
+        ready = [
+            reduction
+            for reduction in _reductions(assign.value)
+            if reduction not in known and set(path).issuperset(reduction.indices)
+        ]
+        known = known.union(ready)
+        producers = [self.producer(reduction, path, known) for reduction in ready]
+        plan: Plan = assign
+        if len(path) == rows:
+            plan = self.workspace(assign, path, loops, known)
+        elif loops:
+            plan = Forall(loops[0], self.nest(assign, path + loops[:1], loops[1:], known, rows))
+        for reduction, producer in reversed(list(zip(ready, producers))):
+            plan = Where(plan, producer, reduction)
+        return plan
+
+    def producer(self, node: Reduce, path: Path, known: frozenset[Reduce]) -> Plan:
+        """The loops that reduce into one number."""
+        name = temporary_name(node)
+        self.names[name] += 1
+        total = Access(name + "'" * (self.names[name] - 1), dtype=node.dtype, span=node.span)
+        return self.nest(Assign(total, node.body, node.operator), path, node.over, known, None)
+
+    def workspace(self, assign: Assign, path: Path, loops: Path, known: frozenset[Reduce]) -> Plan:
+        """Sums a row of a sparse result into a workspace, and then copies it out in order."""
+        *over, index = loops
+        assert assign.combine
+        holds = Reduce(assign.combine, tuple(over), assign.value, dtype=assign.target.dtype)
+        row = row_temporary("workspace", index, holds)
+        producer = self.nest(replace(assign, target=row), path, loops, known, None)
+        return Where(Forall(index, Assign(assign.target, row)), producer, holds)
+
+
+@remembered
+def _reductions(node: Expr) -> tuple[Reduce, ...]:
+    """All the reductions in an expression, each after those inside it."""
+    inner = dict.fromkeys(found for child in node.children for found in _reductions(child))
+    return (*inner, node) if isinstance(node, Reduce) else tuple(inner)

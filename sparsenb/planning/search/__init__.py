@@ -1,1 +1,0 @@
-"""Weighs loop orders, conversions and temporaries, and takes the cheapest."""
