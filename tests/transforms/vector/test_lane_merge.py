@@ -1,11 +1,13 @@
 """Merges on vector lanes, on rows that are long, short, empty and skewed."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import sparse
 
 import sparsenb as snb
-from sparsenb.backend.target import current_target
+from sparsenb.backend.target import TARGETS, current_target
 from tests.kernels import assert_canonical, dense, interpreted
 
 MERGES = {
@@ -55,16 +57,53 @@ def test_agrees_with_numpy_and_with_the_scalar_loop(source, dtype, index_type):
         np.testing.assert_array_equal(result.indices, scalar.indices)
 
 
-@pytest.mark.skipif(not current_target().has_packing, reason="needs AVX-512")
+def kernel_for_lanes(monkeypatch, source, lanes, **options):
+    """The kernel for a processor with registers of that many coordinates, which need not exist."""
+    target = replace(TARGETS["x86-64-v4"], vector_bits=32 * lanes)
+    monkeypatch.setitem(TARGETS, "lanes", target)
+    monkeypatch.setenv("SPARSENB_CPU", "lanes")
+    return snb.kernel(f"{source}  # for {lanes} lanes", **options)
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        ("Z(i,j) = A(i,j) + B(i,j)", "sorts"),
+        ("Z(i,j) = A(i,j) * B(i,j)", "matches"),
+        ("Z(i,j) = A(i,j) * (B(i,j) - C(i,j))", "sorts"),
+        ("Z: dense\nZ(i,j) = A(i,j) - B(i,j)", "sorts"),
+        ("y(i) = A(i,j) * B(i,j)", "matches"),
+        ("Z(i,j) = C(i,j) * A(i,k) * B(j,k)", "matches"),
+    ],
+)
+def test_common_merges_run_their_bodies_on_all_lanes_at_once(monkeypatch, source, reason):
+    formats = {name: "csr" for name in "ABC" if f"{name}(" in source}
+    compilation = kernel_for_lanes(monkeypatch, source, 16, formats=formats).explain()
+    (found,) = {d.reason for d in compilation.decisions if "coordinates of each" in d.reason}
+    assert found.startswith(f"It {reason} 16 coordinates") and "one by one" not in found
+
+
+def test_a_merge_inside_a_loop_on_lanes_carries_vectors(monkeypatch):
+    arrays, X = operands("f8"), np.arange(150 * 11.0).reshape(150, 11)
+    source = "Z(i,k) = abs(A(i,j) - B(i,j)) * X(j,k)"
+    kernel = kernel_for_lanes(monkeypatch, source, 8, order="ikj")
+    inputs = {name: sparse.csr_array(arrays[name][:4]) for name in "AB"} | {"X": X}
+    assert any("stay in registers" in d.reason for d in kernel.explain(**inputs).decisions)
+    expected = abs(arrays["A"] - arrays["B"])[:4] @ X
+    np.testing.assert_array_equal(interpreted(kernel, "vectorized", inputs), expected)
+
+
+@pytest.mark.parametrize("lanes", [8, 16])
 @pytest.mark.parametrize("source", list(MERGES)[:6])
-def test_the_lanes_stay_in_bounds_and_print_as_mlir(source, mlir_opt):
-    arrays, kernel = operands("f8"), snb.kernel(source)
+def test_the_lanes_stay_in_bounds_and_print_as_mlir(monkeypatch, source, lanes, mlir_opt):
+    arrays, kernel = operands("f8"), kernel_for_lanes(monkeypatch, source, lanes)
     inputs = {
         n: sparse.csr_array(arrays[n][:12]) if n != "x" else arrays[n]
         for n in kernel.program.inputs
     }
     compilation = kernel.explain(**inputs)
     assert ("vector", "lanes") in {(d.topic, d.outcome) for d in compilation.decisions}
+    assert any(f"{lanes} coordinates of each" in d.reason for d in compilation.decisions)
     mlir_opt(compilation.text("cfg"))
     expected = eval(MERGES[source], {"np": np, **arrays})[:12]
     np.testing.assert_array_equal(dense(interpreted(kernel, "vectorized", inputs)), expected)
