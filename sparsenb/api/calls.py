@@ -33,6 +33,12 @@ class Dispatcher:
         self.last_miss: object = None
         self.repeats = 0
 
+    def call(self, inputs: dict[str, Any]) -> Any:
+        for entry in self.fast_entries:
+            if (result := entry(inputs)) is not NotImplemented:
+                return result
+        return self.run(inputs)
+
     @explaining_memory_errors
     def run(self, inputs: dict[str, Any]) -> Any:
         """Calls the general entry. Two such calls in a row that are alike earn a fast entry."""

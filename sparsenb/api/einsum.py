@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sparsenb.api.calls import Dispatcher, dispatcher_for
 from sparsenb.api.kernel import Kernel
 from sparsenb.api.results import check_out, fill_out
 from sparsenb.api.tensor import Tensor
@@ -20,7 +21,7 @@ from sparsenb.storage.values import value_type
 from sparsenb.support.errors import SparseError
 from sparsenb.support.promotion import DTYPES
 
-_Types = Sequence[tuple[np.dtype, int]]  # each operand's type and rank
+_Type = tuple[np.dtype, int]  # an operand's type and rank
 _ARRAYS = np.ndarray, sparse.sparray, sparse.spmatrix, Tensor
 _TERM = re.compile(r"([A-Za-z]*)(?:(\.\.\.)([A-Za-z]*))?")
 
@@ -32,13 +33,15 @@ def einsum(subscripts: str, *operands: Any, out: np.ndarray | None = None, **opt
     the result is named `result`.
     """
     inputs, types = {}, []
-    for name, operand in zip(_names(len(operands)), operands):
-        array = operand if isinstance(operand, _ARRAYS) else _named(name, as_array, operand)
+    for name, array in zip(_names(len(operands)), operands):
+        if not isinstance(array, _ARRAYS):
+            array = _named(name, as_array, array)
         inputs[name] = array
         types.append((array.dtype, array.ndim))
     if out is None and not options:
-        kernel, ones, dtype = _plain_kernel(str(subscripts), tuple(types), default_threads())
-        return _narrowed(kernel(**inputs, **ones), dtype)
+        dispatcher, ones, narrow = _plain_call(str(subscripts), default_threads(), *types)
+        result = dispatcher.call(inputs | ones if ones else inputs)
+        return result if narrow is None else _narrowed(result, narrow)
     left, factors, ones, dtype = _translate(str(subscripts), types, out)
     kernel, inputs = Kernel(f"{left} = {factors}", **options), inputs | ones
     if isinstance(out, np.ndarray) and out.dtype.kind == "b" == dtype.kind:
@@ -51,16 +54,17 @@ def einsum(subscripts: str, *operands: Any, out: np.ndarray | None = None, **opt
 
 
 @lru_cache(maxsize=128)
-def _plain_kernel(
-    subscripts: str, types: _Types, threads: int
-) -> tuple[Kernel, dict[str, Any], np.dtype]:
-    """Translates a call that has no options. Its code is cached as any other kernel's is."""
+def _plain_call(
+    subscripts: str, threads: int, *types: _Type
+) -> tuple[Dispatcher, dict[str, Any], np.dtype | None]:
+    """Translates a call that has no options, once. Its code is cached as any other kernel's is."""
     left, factors, ones, dtype = _translate(subscripts, types, None)
-    return Kernel(f"{left} = {factors}", threads=min(threads, MAX_THREADS)), ones, dtype
+    dispatcher = dispatcher_for(Kernel(f"{left} = {factors}").compiler, min(threads, MAX_THREADS))
+    return dispatcher, ones, None if dtype.kind in "fc" else dtype
 
 
 def _translate(
-    subscripts: str, types: _Types, out: Any
+    subscripts: str, types: Sequence[_Type], out: Any
 ) -> tuple[str, str, dict[str, Any], np.dtype]:
     """The statement's two sides, any extra input that it reads, and the type that NumPy gives."""
     dtypes = [_named(_name(n), value_type, dtype) for n, (dtype, _) in enumerate(types)]

@@ -27,7 +27,6 @@ from sparsenb.execution.operands.validation import compiled_validator
 from sparsenb.execution.steps import Compute, Convert, PythonWriter, TensorCode
 from sparsenb.notation.program import Declaration
 from sparsenb.notation.subscript import Index
-from sparsenb.planning.plan import Sizes
 from sparsenb.planning.program import NEVER_VAST, SLACK, WIDE, dense_dimensions
 from sparsenb.storage.borrowing import borrow
 from sparsenb.storage.formats import coo_format, dense_format
@@ -39,8 +38,8 @@ FastEntry = Callable[[Mapping[str, Any]], Any]
 
 
 def can_specialize(execution: Execution) -> bool:
-    """Whether the plans are the usual ones. Those for rare sizes or values are not worth guards."""
-    return all(each.sizes == Sizes(partial=each.sizes.partial) for each in execution.plans)
+    """Whether guards can tell the calls that get these plans: not if values decided one."""
+    return not any(each.sizes.has_nan or each.sizes.extreme for each in execution.plans)
 
 
 def specialize(
@@ -99,16 +98,23 @@ def _has_scratch_arrays(execution: Execution) -> bool:
 def _guard_sizes(code: PythonWriter, execution: Execution) -> list[dict[Index, str]]:
     """Guards that sizes match, and lead `plan_program` to the same plans. Gives the extents."""
     shapes = {name: tensor.shape for name, tensor in code.tensors.items()}
-    data = [f"{a}.size" for tensor in code.tensors.values() if tensor.shape for a in tensor.arrays]
+    inputs = code.tensors.values()
+    data = [f"{array}.size" if t.shape else "1" for t in inputs for array in t.arrays]
     ordinary, all_extents = set[str](), []
     for number, sized in enumerate(execution.plans):
         extents = _guard_shapes(code, execution, number, shapes)
         all_extents.append(extents)
-        longest = f"min({WIDE - 1}, {SLACK} * ({' + '.join(data) or 0}))"
-        for extent in extents.values():
-            if extent not in ordinary:
-                code.guard(f"0 < {extent} <= {NEVER_VAST} or 0 < {extent} <= {longest}")
+        limit = f"{SLACK} * ({' + '.join(data) or 0})"
+        for index, extent in extents.items():
+            if sized.extents[index] == 0:
+                code.guard(f"{extent} == 0")
+            elif index in sized.sizes.vast:
+                code.guard(f"{extent} > max({NEVER_VAST}, {limit})")
+                code.guard(f"{extent} {'<' if sized.extents[index] < WIDE else '>='} {WIDE}")
+            elif extent not in ordinary:  # it stays so, because the data only grows
                 ordinary.add(extent)
+                longest = f"min({WIDE - 1}, {limit})"
+                code.guard(f"0 < {extent} <= {NEVER_VAST} or 0 < {extent} <= {longest}")
         result = sized.plan.result
         shape = shapes[result.name] = [extents[index] for index in result.indices]
         data.append(" * ".join(shape[d] for d in dense_dimensions(result.format)) or "1")

@@ -2,8 +2,8 @@
 
 import operator as python
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,8 +30,7 @@ _BITWISE = ("and", "or", "xor", "not")
 _POLYNOMIAL = ("add", "sub", "mul", "div", "pow", "neg", "abs", "select")
 
 
-@dataclass(frozen=True)
-class TensorType:
+class TensorType(NamedTuple):
     """All that planning knows of an operand. `weak` marks a Python number."""
 
     format: Format

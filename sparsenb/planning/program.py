@@ -108,8 +108,16 @@ def dense_dimensions(format: Format) -> frozenset[int]:
     return frozenset(level.dimension for level in levels)
 
 
+@lru_cache(maxsize=256)
+def _ordinary(partial: frozenset[Index]) -> Sizes:
+    """The facts of nearly every call. One shared object is quicker to look a plan up by."""
+    return Sizes(partial=partial)
+
+
 def _size_facts(sizer: Sizer, extents: Mapping[Index, int], data: int) -> Sizes:
     """What a plan may depend on: which indices are empty, and which far outgrow the data."""
+    if all(0 < extent <= NEVER_VAST for extent in extents.values()):
+        return _ordinary(sizer.partial)
     empty = frozenset([index for index in sizer.reduced if extents.get(index) == 0])
     limit = max(NEVER_VAST, SLACK * data)
     vast = frozenset([index for index, extent in extents.items() if extent > limit])

@@ -193,6 +193,19 @@ def test_unsorted_rows_get_a_fast_entry_too():
     np.testing.assert_array_equal(kernel(A=A).toarray(), [[8, 32], [0, 0]])
 
 
+def test_vast_and_empty_extents_get_fast_entries_of_their_own():
+    def vector(size):
+        return snb.Tensor.from_coordinates([[1, size - 1][:size]], [3.0, 4][:size], (size,))
+
+    sizes = [0, 9, 2**20, 2**40]
+    for size in sizes:
+        kernel = warmed("w(i) = v(i) + v(i)\nt = w(i) * v(i)", v=vector(size))
+        entry = kernel._dispatcher.fast_entries[0]
+        results = {other: entry({"v": vector(other)}) for other in sizes}
+        assert [other for other in sizes if results[other] is not NotImplemented] == [size]
+        assert results[size].t == (50 if size else 0)
+
+
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer's signal")
 @pytest.mark.parametrize("error", [ValueError, KeyError, TypeError, AttributeError])
 def test_a_signal_handlers_error_ends_the_call(error):
