@@ -17,8 +17,7 @@ def verify_after_every_pass():
     def run_and_verify(step, units, settings):
         done = run_pass(step, units, settings)
         functions = [unit.function for unit in done]
-        # The first passes may work in place, on IR that nothing has verified yet.
-        known = [] if step in pipeline.PIPELINE[:2] else [unit.function for unit in units]
+        known = [unit.function for unit in units]
         try:
             for function in functions:
                 if function not in known:

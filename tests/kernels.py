@@ -72,10 +72,13 @@ def assert_canonical(result):
 
 
 def interpreted(kernel, stage, inputs, threads=3):
-    """The kernel's last result, from the interpreter on one stage of the IR."""
+    """The kernel's last result, from the interpreter on one stage of the IR.
+
+    `stage` is a name in `STAGES`, or a function like those there.
+    """
 
     def execute(compiled, threads, arguments):
-        functions = STAGES[stage](compiled.part)
+        functions = STAGES.get(stage, stage)(compiled.part)
         for function in functions:
             verify(function)
         return interpret(functions, *arguments, threads=threads)

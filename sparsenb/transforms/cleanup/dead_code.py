@@ -12,8 +12,10 @@ from collections.abc import Iterable
 from itertools import compress
 from typing import Any
 
+from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Block, Function, Op, Value
 from sparsenb.ir.opcodes import PURE, READS
+from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import first_initial
 
 _REMOVABLE = PURE | READS | {"alloc", "worker"}
@@ -38,10 +40,11 @@ def remove_dead_code(function: Function, keep: Iterable[Op] = ()) -> None:
 
 
 def remove_dead_arithmetic(function: Function) -> Function:
-    """Removes dead code from a user's loops, in place, but keeps their loads and variables.
+    """A copy of a user's loops without dead code, but with all their loads and variables.
 
     An unused load can still be out of range, and reasons speak of the loops' own variables.
     """
+    function = Rewriter(Builder(function.name)).run(function)
     keep = [op for op in function.walk() if op.name == "load" or "loop_variable" in op.attrs]
     remove_dead_code(function, keep)
     return function
