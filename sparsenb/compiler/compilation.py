@@ -22,6 +22,8 @@ from sparsenb.support.errors import SparseError, did_you_mean
 
 @dataclass(frozen=True)
 class Loop:
+    """One loop as users see it, with the reason that it is or is not parallel."""
+
     indices: tuple[str, ...]
     steps: tuple[int, ...]
     kind: str  # for, while, parallel or parallel+reduce
@@ -63,7 +65,9 @@ class Part:
 
 @dataclass(eq=False)
 class Compilation:
-    """`first_stages` print the stages that belong to the source language, in order.
+    """The plans, loops, decisions and code of one kernel or loop nest.
+
+    `first_stages` print its source language's stages.
 
     `mlir_notes` works out where MLIR would treat the loops differently.
     """

@@ -8,7 +8,7 @@ from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import INDEX
 from sparsenb.notation.tree import Access
-from sparsenb.support.errors import CorruptOperand, OutOfRange
+from sparsenb.support.errors import CorruptOperand, ProductOutOfRange
 
 _MODEST, _NEARLY_UNDERFLOWS = 2.0**64, 2.0**-960
 
@@ -63,7 +63,9 @@ def check_range(
             total, is_modest = first, b.negate(b.op("lt", second, 1 / _MODEST))
         is_precise = b.op("or", is_modest, b.negate(b.op("lt", total, _NEARLY_UNDERFLOWS)))
         in_range = b.op("and", b.op("ne" if has_nan else "lt", size, inf), is_precise)
-        b.require(b.op("or", b.negate(present), in_range), "the product is in range", OutOfRange)
+        b.require(
+            b.op("or", b.negate(present), in_range), "the product is in range", ProductOutOfRange
+        )
 
 
 def _magnitude(b: Builder, value: Value) -> Value:

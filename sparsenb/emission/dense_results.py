@@ -3,7 +3,7 @@
 from typing import Any
 
 from sparsenb.emission.entries import refusal
-from sparsenb.emission.loops import Loops
+from sparsenb.emission.loops import LoopEmitter
 from sparsenb.emission.scope import Scope
 from sparsenb.emission.values import combined, total_type
 from sparsenb.ir.builder import Builder, Values
@@ -19,7 +19,8 @@ from sparsenb.planning.plan import Nest, Path, Plan, Sequence, value_of
 from sparsenb.support.operators import OPERATORS
 
 
-def emit_in_place(loops: Loops, nest: Nest) -> Values:
+def emit_in_place(loops: LoopEmitter, nest: Nest) -> Values:
+    """Emits a nest that stores each value at its place, and returns the result's arrays."""
     b, scope = loops.builder, loops.levels.roots()
     if not nest.target.subscripts and not nest.tiles:
         return [_scalar(loops, nest, scope)]
@@ -74,7 +75,7 @@ def _rounded(b: Builder, totals: Value, nest: Nest) -> Value:
     return result
 
 
-def _pattern(loops: Loops, nest: Nest) -> Values:
+def _pattern(loops: LoopEmitter, nest: Nest) -> Values:
     """Copies of the index arrays that the result takes over, since SciPy changes them in place."""
     if not nest.assembly.like:
         return []
@@ -90,7 +91,8 @@ def _copied(b: Builder, array: Value, nest: Nest) -> Value:
     return copy
 
 
-def _scalar(loops: Loops, nest: Nest, scope: Scope) -> Value:
+def _scalar(loops: LoopEmitter, nest: Nest, scope: Scope) -> Value:
+    """Emits a result that is one number, and needs no array."""
     scope, _ = loops.levels.descend(value_of(nest.body), scope)
     _, scope = loops.produce(_after_copy(nest), scope)
     value = loops.evaluator.value(nest.assignment.value, scope)
@@ -101,14 +103,14 @@ def _scalar(loops: Loops, nest: Nest, scope: Scope) -> Value:
     return value
 
 
-def _place(loops: Loops, nest: Nest, scope: Scope) -> Values:
+def _place(loops: LoopEmitter, nest: Nest, scope: Scope) -> Values:
     if nest.assembly.like:
         return [scope.cursors[nest.assembly.like].position]
     place = [loops.levels.subscript(subscript, scope) for _, subscript in nest.target.levels]
     return place or [loops.builder.constant(0)]
 
 
-def _distinct_indices(loops: Loops, nest: Nest) -> tuple[Index, ...]:
+def _distinct_indices(loops: LoopEmitter, nest: Nest) -> tuple[Index, ...]:
     """The loops whose iterations write different elements. Unordered entries may repeat."""
     repeating: set[Index] = set()
     for name in nest.unordered:
@@ -119,8 +121,8 @@ def _distinct_indices(loops: Loops, nest: Nest) -> tuple[Index, ...]:
     return tuple(index for index in nest.target.indices if index not in repeating)
 
 
-def _allocate(loops: Loops, nest: Nest) -> Value:
-    """The result, holding whatever the loops leave untouched or start from."""
+def _allocate(loops: LoopEmitter, nest: Nest) -> Value:
+    """Allocates the result, holding whatever the loops leave untouched or start from."""
     b, parameters, target = loops.builder, loops.levels.parameters, nest.target
     if nest.assembly.like:
         sizes = [b.dim(parameters.arrays[nest.assembly.like.name].values)]
@@ -152,7 +154,7 @@ def _is_tested_by(access: Access, loops: Path) -> bool:
     return any(level.is_sparse and set(s.indices) <= set(loops) for level, s in access.levels)
 
 
-def _copy_initial(loops: Loops, nest: Nest, result: Value, sizes: Values) -> None:
+def _copy_initial(loops: LoopEmitter, nest: Nest, result: Value, sizes: Values) -> None:
     assert nest.initial
     alike = (nest.initial.dtype, nest.initial.levels) == (
         result.type.element.dtype,
@@ -165,7 +167,7 @@ def _copy_initial(loops: Loops, nest: Nest, result: Value, sizes: Values) -> Non
         sweep(loops.builder, result, sizes, lambda place: _initial(loops, nest, place))
 
 
-def _initial(loops: Loops, nest: Nest, place: Values) -> Value:
+def _initial(loops: LoopEmitter, nest: Nest, place: Values) -> Value:
     """The initial value for an element of the result, which may differ in layout and type."""
     assert nest.initial
     b, parameters = loops.builder, loops.levels.parameters

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from math import prod
 
-from sparsenb.emission.loops import Loops
+from sparsenb.emission.loops import LoopEmitter
 from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import Value
 from sparsenb.ir.types import F64, I32, I64, INDEX, Scalar, scalar_type
@@ -109,7 +109,7 @@ def may_outgrow_operands(nest: Nest) -> bool:
 class MemoryBudget:
     """Emits the checks that a sparse result's entries fit in memory."""
 
-    def __init__(self, loops: Loops, nest: Nest) -> None:
+    def __init__(self, loops: LoopEmitter, nest: Nest) -> None:
         self.builder = b = loops.builder
         self.loops = loops
         self.nest = nest

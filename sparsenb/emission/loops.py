@@ -34,7 +34,7 @@ Visit = Callable[[Plan, Scope, Values], Values]
 MAX_POINTS, MAX_CASES = 31, 700
 
 
-class Loops:
+class LoopEmitter:
     """With `guarded`, each merge is one loop, and not a loop for each lattice point."""
 
     def __init__(self, levels: Levels, guarded: bool) -> None:

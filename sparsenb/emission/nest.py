@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sparsenb.emission.checks import check_lengths
 from sparsenb.emission.dense_results import emit_in_place
 from sparsenb.emission.levels import Levels
-from sparsenb.emission.loops import Loops
+from sparsenb.emission.loops import LoopEmitter
 from sparsenb.emission.parameters import Layout, Parameter, Parameters
 from sparsenb.emission.sparse_results import Assembler
 from sparsenb.emission.workspace import Workspace
@@ -25,7 +25,10 @@ class Emitted:
 
 
 def emit_nest(nest: Nest, layouts: Mapping[str, Layout], name: str, guarded: bool) -> Emitted:
-    """Merges follow their lattices unless they are `guarded`, or the lattices are too large."""
+    """Emits a nest.
+
+    Merges follow their lattices, unless they are `guarded` or those are too large.
+    """
     if guarded:
         why = "it compiles faster than a loop for each lattice point, and skips ahead in a product"
         return _emit(nest, layouts, name, why)
@@ -42,7 +45,7 @@ def _emit(nest: Nest, layouts: Mapping[str, Layout], name: str, why_guarded: str
     for operand, arrays in parameters.arrays.items():
         if arrays.checked:
             check_lengths(builder, parameters, nest.operands[operand])
-    loops = Loops(Levels(builder, parameters, nest), guarded=why_guarded is not None)
+    loops = LoopEmitter(Levels(builder, parameters, nest), guarded=why_guarded is not None)
     workspaces = [Workspace(loops, where, path) for where, path in temporary_rows(nest.body)]
     if nest.assembly.mode in ("dense", "pattern"):
         function = builder.finish(*emit_in_place(loops, nest))

@@ -27,6 +27,10 @@ class Cursor:
 
 @dataclass(frozen=True)
 class Scope:
+    """What is known at one place: cursors, the values of indices, and the expressions computed so
+    far.
+    """
+
     cursors: Mapping[Access, Cursor]
     coordinates: Mapping[Index, Value] = field(default_factory=dict)
     tiles: Mapping[Index, tuple[Value, Value]] = field(default_factory=dict)

@@ -5,7 +5,7 @@ it where its own entries start, so the iterations need nothing from one another.
 """
 
 from sparsenb.emission.entries import Entries, MemoryBudget, may_outgrow_operands, refusal
-from sparsenb.emission.loops import Loops
+from sparsenb.emission.loops import LoopEmitter
 from sparsenb.emission.scope import Scope
 from sparsenb.emission.workspace import Workspace
 from sparsenb.ir.builder import Values, named
@@ -19,7 +19,7 @@ from sparsenb.planning.plan import Forall, Nest, Plan, Where, value_of
 class Assembler:
     """Emits a nest whose result is sparse, with a `workspace` if its rows are summed in one."""
 
-    def __init__(self, loops: Loops, nest: Nest, workspace: Workspace | None) -> None:
+    def __init__(self, loops: LoopEmitter, nest: Nest, workspace: Workspace | None) -> None:
         self.loops = loops
         self.nest = nest
         self.builder = loops.builder
@@ -50,7 +50,7 @@ class Assembler:
         return [*([starts] if starts and nest.assembly.dense_first else []), *entries.arrays]
 
     def _slot_count(self) -> Value | None:
-        """One for each coordinate, or for each entry of the operand that drives the loop."""
+        """How many iterations the outermost loop has, or None if that is not known beforehand."""
         nest, parameters = self.nest, self.loops.levels.parameters
         drivers = iterators(value_of(nest.body), nest.loops[0], ())
         if not self.rows:

@@ -53,6 +53,8 @@ class Evaluator:
                 self.hoist(child, scope)
 
     def holds(self, support: Support, scope: Scope) -> Value:
+        """Emits the test that a support holds at the current coordinates."""
+
         def leaf(part: Support) -> Value:
             if isinstance(part, Access):
                 return scope.cursors[part].present
@@ -65,7 +67,7 @@ class Evaluator:
         return evaluate(support, leaf, self.builder.combine)
 
     def is_present(self, body: Expr, scope: Scope) -> Value:
-        """For the body of a nest, whose loops have already tested the operands' patterns."""
+        """Emits the test that a nest's value is present, beyond what its loops have tested."""
         support = absence(body).support
         return self.builder.truth(True) if is_structural(support) else self.holds(support, scope)
 
@@ -98,6 +100,7 @@ class Evaluator:
         return self._apply(node, scope)
 
     def _load(self, access: Access, scope: Scope) -> Value:
+        """Emits the read of an element, which gives the fill if it is absent."""
         b, parameters = self.builder, self.levels.parameters
         if not access.subscripts:
             return parameters.scalar(access)
@@ -129,7 +132,7 @@ class Evaluator:
         return result
 
     def _changes_a_zero(self, node: Apply, kept: Expr) -> bool:
-        """0.0 - x is not -x when x is 0.0, nor 0.0 + x just x when x is -0.0. A division tells."""
+        """Whether dropping an absent 0.0 could change a zero's sign, and so a quotient."""
         if node.dtype.kind not in "fc" or not is_apply(node, "add", "sub"):
             return False
         parts = value_of(self.levels.nest.body).walk()

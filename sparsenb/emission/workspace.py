@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 
 from sparsenb.emission.entries import coordinate_type
-from sparsenb.emission.loops import Loops
+from sparsenb.emission.loops import LoopEmitter
 from sparsenb.emission.parameters import Arrays
 from sparsenb.emission.scope import Cursor, Scope
 from sparsenb.emission.values import combined, total_type
@@ -30,7 +30,7 @@ Write = Callable[[Value, Value, Value], None]
 class Workspace:
     """The arrays and the code for one `Where` whose temporary is a row. It lies inside `path`."""
 
-    def __init__(self, loops: Loops, where: Where, path: Path) -> None:
+    def __init__(self, loops: LoopEmitter, where: Where, path: Path) -> None:
         self.loops = loops
         self.where = where
         self.nest = nest = loops.levels.nest
@@ -169,7 +169,7 @@ class _RowSorter:
         self.bits = b.alloc(U64, [b.mul(workers, self.words_each)], "workspace.bits", zeroed=True)
 
     def each(self, worker: Value, base: Value, count: Value, visit: Ranked) -> None:
-        """Rankeds the `count` coordinates that are listed from `base` on."""
+        """Visits, with its rank, each of the `count` coordinates that are listed from `base` on."""
         b = self.builder
 
         def listed(number: Value) -> Value:

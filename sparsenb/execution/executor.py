@@ -27,7 +27,7 @@ from sparsenb.notation.subscript import Index
 from sparsenb.planning.plan import Sizes
 from sparsenb.planning.program import KEPT_VARIANTS, SizedPlan, plan_program
 from sparsenb.storage.stored import Stored
-from sparsenb.support.errors import CorruptOperand, OutOfRange, SparseError
+from sparsenb.support.errors import CorruptOperand, ProductOutOfRange, SparseError
 
 _HUGE = 2.0**100  # ten smaller numbers can be multiplied without overflow
 
@@ -151,7 +151,7 @@ class Execution:
             step = self.schedule.steps[position]
             try:
                 made = self._run_step(step)
-            except OutOfRange:
+            except ProductOutOfRange:
                 position, self.tensors = start, dict(before)
                 self._plan_again(step.statement)
                 continue

@@ -32,7 +32,7 @@ from sparsenb.storage.borrowing import borrow
 from sparsenb.storage.formats import coo_format, dense_format
 from sparsenb.storage.scipy_arrays import SHAPE_ATTRIBUTE
 from sparsenb.storage.stored import Stored
-from sparsenb.support.errors import CorruptOperand, OutOfRange, SparseError
+from sparsenb.support.errors import CorruptOperand, ProductOutOfRange, SparseError
 
 FastEntry = Callable[[Mapping[str, Any]], Any]
 
@@ -84,7 +84,9 @@ def _is_miss(error: Exception) -> bool:
     it calls raises errors of our own. Anything else, such as a signal handler's, is the caller's.
     """
     is_own_line = error.__traceback__ is not None and error.__traceback__.tb_next is None
-    return is_own_line or isinstance(error, SparseError | CorruptOperand | OutOfRange | MemoryError)
+    return is_own_line or isinstance(
+        error, SparseError | CorruptOperand | ProductOutOfRange | MemoryError
+    )
 
 
 def _has_scratch_arrays(execution: Execution) -> bool:

@@ -48,6 +48,8 @@ def parse_statement(line: Span, integers: Collection[str], tensors: Collection[s
 
 
 class _Parser:
+    """Reads one statement's tokens from left to right, with a method for each grammar rule."""
+
     def __init__(self, line: Span, integers: Collection[str], tensors: Collection[str]) -> None:
         self.line = line
         self.integers = integers
@@ -91,7 +93,7 @@ class _Parser:
         return UPDATES.get(spelling)
 
     def expression(self, weakest: int = COMPARISON) -> Expr:
-        """Everything that binds at least as tightly as `weakest`."""
+        """Parses by precedence climbing all that binds at least as tightly as `weakest`."""
         left = self.operand()
         while (operator := _BINARY.get(self.next.text)) and operator.precedence >= weakest:
             self.take()
@@ -120,6 +122,7 @@ class _Parser:
         return parsed
 
     def operand(self) -> Expr:
+        """Parses a parenthesis, a signed operand, a number or a name."""
         first = self.next
         if first.text == "(":
             return Apply("group", (self.only("a parenthesis"),), span=self.since(first.span))
@@ -137,6 +140,7 @@ class _Parser:
         raise self.expected("a tensor, a number or `(`", hint)
 
     def named(self, name: Token) -> Expr:
+        """Parses what starts with a name: a constant, a reduction, a call, a cast or an access."""
         if name.text in _CONSTANTS:
             return Literal(_CONSTANTS[name.text])
         if name.text in REDUCTIONS and self.next.text == "[":
@@ -154,7 +158,7 @@ class _Parser:
         return self.access(name)
 
     def cast_or_access(self, name: Token) -> Expr:
-        """A type's name casts, unless it is also a tensor's and what follows can subscript it."""
+        """Parses `u8(…)`: as a cast, unless `u8` is a tensor that the argument can subscript."""
         items = self.bracketed()
         if len(items) != 1 or (name.text in self.tensors and not _reads_a_tensor(items)):
             return self.subscripted(name, items)
@@ -206,6 +210,7 @@ class _Parser:
         return items[0]
 
     def bracketed(self, limit: int = MAX_NESTING) -> list[Expr]:
+        """Parses a list of expressions in round or square brackets."""
         closer, items = _CLOSER[self.take().text], list[Expr]()
         while self.next.text != closer:
             if items and self.next.text != ",":
@@ -232,6 +237,7 @@ def _number(token: Token) -> int | float | complex:
 
 
 def _unknown_function(name: Token, span: Span) -> SparseError:
+    """The error for a call whose name is not a function."""
     if name.text in DTYPES:
         return SparseError(f"{name} casts one value, as in `{name.text}(x(i))`.", span)
     if name.text in REDUCTIONS:
@@ -267,6 +273,7 @@ def to_subscript(node: Expr, integers: Collection[str]) -> Subscript:
 
 
 def _coefficients(node: Expr) -> dict[str, int]:
+    """The multiple of each name in an affine expression, and its constant term."""
     match node:
         case Literal(value) if type(value) is int:
             return {_CONSTANT: value}

@@ -28,7 +28,7 @@ def show(node: Expr) -> str:
 
 @recursive
 def pieces(node: Expr, weakest: int = COMPARISON) -> list[Piece]:
-    """Parenthesised if it binds less tightly than `weakest`. Implicit casts are left out."""
+    """Spells an expression, in parentheses if it binds less tightly than `weakest`."""
     shown, precedence = _spell(_written(node))
     return shown if precedence >= weakest else [("(", None), *shown, (")", None)]
 
@@ -56,6 +56,7 @@ def _written(node: Expr) -> Expr:
 
 
 def _spell(node: Expr) -> tuple[list[Piece], int]:
+    """A node's text, and how tightly that binds."""
     match node:
         case Literal(value):
             # Until it has a type, only its point says that a number is a float.

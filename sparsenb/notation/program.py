@@ -13,7 +13,9 @@ from sparsenb.support.source import Span
 
 @dataclass(frozen=True)
 class Declaration:
-    """`A: csr 16x32 f32`. Any part may be missing. `is_integer` is `source: int`.
+    """What a line such as `A: csr 16x32 f32` says of a tensor.
+
+    Any part may be missing. `is_integer` is `source: int`.
 
     Unless the format `names_fill`, the tensor keeps a fill that it already has.
     """
@@ -46,7 +48,7 @@ class Statement:
 
 @dataclass(frozen=True)
 class Program:
-    """`mentions` has the first use of each name, which fixes its rank."""
+    """A parsed kernel. `mentions` has the first use of each name, which fixes its rank."""
 
     source: str
     statements: tuple[Statement, ...]

@@ -62,7 +62,7 @@ class Spelled:
 
 
 def read_program(source: str, formats: Mapping[str, str] | None = None) -> Program:
-    """`formats` adds declarations, and overrides the formats of those in the source."""
+    """Parses a kernel. `formats` adds declarations, and overrides those in the source."""
     if not isinstance(source, str):
         raise SparseError(f"A kernel's source is a string, not {type(source).__name__}.")
     if len(source.encode(errors="replace")) > MAX_SOURCE_BYTES:
@@ -112,6 +112,7 @@ def _statements(lines: list[Span], integers: set[str], declared: set[str]) -> tu
 
 
 def _statement(line: Span, integers: set[str], tensors: set[str]) -> Statement:
+    """Parses one statement, and writes out its sums."""
     statement = bind_indices(parse_statement(line, integers, tensors))
     if (count := _count_accesses(statement.expression)) > MAX_ACCESSES:
         message = f"This statement has {count} tensor accesses; the limit is {MAX_ACCESSES}."

@@ -77,6 +77,7 @@ class _Ambiguity(Exception):
 
 
 def write_out_sums(statement: Statement) -> Statement:
+    """The statement with a `Reduce` for each index that is not on its left."""
     expression = statement.expression
     others = tuple(i for i in expression.indices if i not in statement.target.indices)
     if statement.update in (None, "add", "sub"):
@@ -90,6 +91,7 @@ def write_out_sums(statement: Statement) -> Statement:
 
 
 def _scope(node: Expr, summed: Indices) -> Expr:
+    """Places the sums over `summed` as deep in the expression as the rules allow."""
     summed = _used(summed, node)
     if not summed:
         return node
@@ -112,7 +114,7 @@ def _used(indices: Indices, node: Expr) -> Indices:
 
 
 def _is_parenthesised(node: Expr) -> bool:
-    """The parentheses of an explicit sum count too, since two sums may be taken in any order."""
+    """Whether a node has parentheses. An explicit sum's count, since sums commute."""
     return is_apply(node, "group") or (isinstance(node, Reduce) and node.operator == "add")
 
 

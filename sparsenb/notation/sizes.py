@@ -29,7 +29,7 @@ class Use:
 
 
 class Sizer:
-    """Works out a statement's structure once, so that each call only compares sizes."""
+    """Finds the extents of a statement's indices from its tensors' shapes, and checks them."""
 
     def __init__(self, statement: Statement) -> None:
         self.statement = statement
@@ -46,7 +46,7 @@ class Sizer:
     def extents(
         self, shapes: Shapes, result: tuple[int, ...] | None, integers: Mapping[str, int]
     ) -> dict[Index, int]:
-        """`result` is the target's shape, where a declaration or an update fixes it."""
+        """Each index's extent. `result` is the target's shape, if that is already fixed."""
         extents: dict[Index, int] = {}
         self._match(self.exact, shapes, extents)
         if result is not None:
@@ -60,6 +60,7 @@ class Sizer:
         return extents
 
     def _match(self, uses: list[Use], shapes: Shapes, extents: dict[Index, int]) -> None:
+        """Gives each index the size of the dimensions that it subscripts, which must agree."""
         for use in uses:
             index, size = use.subscript.indices[0], use.size(shapes)
             if extents.setdefault(index, size) != size:
@@ -141,6 +142,7 @@ def _reach(
 def _check_bounds(
     use: Use, shapes: Shapes, integers: Mapping[str, int], extents: dict[Index, int]
 ) -> None:
+    """Refuses a subscript that can leave its dimension."""
     if not all(extents.get(index) for index in use.subscript.indices):
         return
     least, greatest = span_of(use.subscript, integers, extents)

@@ -13,7 +13,10 @@ IGNORED = re.compile(r"#[^\r\n]*|\\(?=[ \t]*[\r\n])")
 
 
 def logical_lines(source: str) -> Iterator[Span]:
-    """A bracket that is never closed joins nothing, so its error shows on its own line."""
+    """Joins the lines that go on inside brackets or after a backslash.
+
+    A bracket that is never closed joins nothing, so its error shows on its own line.
+    """
     pending: list[Span] = []
     depth = 0
     for line in _physical_lines(source):
@@ -65,6 +68,7 @@ class Token:
 
 
 def tokenize(line: Span) -> list[Token]:
+    """The line's tokens, and then an `end` token."""
     tokens, place = [], line.start
     while place < line.end:
         window = line.source, place, line.end
@@ -81,7 +85,7 @@ def tokenize(line: Span) -> list[Token]:
 
 
 def identifier(span: Span) -> str:
-    """Normalised as Python's names are, so that a keyword argument `µ=` finds its input."""
+    """The name at a span, normalised as in Python, so that a keyword `µ=` finds its input."""
     if not span.text.isidentifier():
         offset = next(n for n, c in enumerate(span.text) if not ("_" * bool(n) + c).isidentifier())
         raise _stray_character(span.source, span.start + offset)

@@ -26,7 +26,9 @@ _TALL = 32
 
 @dataclass(frozen=True, eq=False)
 class Expr:
-    """Equal expressions compute the same thing, wherever they were written.
+    """The base of all expressions.
+
+    Equal expressions compute the same thing, wherever they were written.
 
     `dtype` is f64 until the expression is typed. `weak` marks a Python number.
     """
@@ -101,7 +103,7 @@ class Expr:
 
 
 def remembered(function: Callable[[Any], T]) -> Callable[[Any], T]:
-    """Keeps a function's answer on the expression, so that it lives just as long."""
+    """Memoizes a function of an expression, on the expression itself."""
 
     @wraps(function)
     def lookup(node: Expr) -> T:
@@ -269,7 +271,7 @@ def is_implicit_cast(node: Expr) -> bool:
 
 
 def reduced_indices(node: Expr) -> list[Index]:
-    """Those that the reductions in an expression run over, outermost first."""
+    """The indices that the reductions in an expression run over, outermost first."""
     return [index for part in node.walk() if isinstance(part, Reduce) for index in part.over]
 
 

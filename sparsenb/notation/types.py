@@ -156,7 +156,7 @@ def alike(name: str, *arguments: Expr) -> Apply:
 
 
 def cast(node: Expr, dtype: np.dtype, checked: bool = False) -> Expr:
-    """As in NumPy, a Python integer must fit the integer type that it is given."""
+    """Converts to a type. As in NumPy, a Python integer must fit the type that it is given."""
     checked = (checked or node.weak) and node.dtype.kind in "iu" and dtype.kind in "iu"
     if isinstance(node, Literal):
         return replace(node, value=_converted(node, dtype, checked), dtype=dtype, weak=False)
@@ -169,7 +169,7 @@ def cast(node: Expr, dtype: np.dtype, checked: bool = False) -> Expr:
 
 
 def _as_float_product(node: Expr) -> Expr:
-    """Python's integers do not wrap, so `n * n * n` is multiplied as floats if it becomes one."""
+    """Computes a product of Python integers as floats, since Python's would not wrap."""
     if not is_apply(node, "mul", "pow", "neg"):
         return node
     assert isinstance(node, Apply)
@@ -215,7 +215,7 @@ def _python_number(value: Any, at: Expr) -> Literal:
 
 
 def _python_arithmetic(node: Apply) -> Literal:
-    """Literals combine as they do in Python: `2 ** -1` is 0.5, and it is still weak."""
+    """Folds an operator on literals as Python does: `2 ** -1` is 0.5, and still weak."""
     values = [argument.value for argument in node.arguments if isinstance(argument, Literal)]
     function = getattr(python, f"__{_PYTHON_NAMES.get(node.operator, node.operator)}__")
     try:

@@ -37,7 +37,10 @@ Support = bool | Access | Reduce | Guard | Junction
 
 @dataclass(frozen=True)
 class Absence:
-    """Outside `support` the value is `fill`, which may also annihilate NaN and infinity."""
+    """Where an expression is absent: outside `support`.
+
+    There it is `fill`, which may annihilate NaN and infinity.
+    """
 
     support: Support = True
     fill: Any = None
@@ -105,6 +108,7 @@ def annihilators(node: Apply) -> list[Expr]:
 
 
 def _of_operator(node: Apply) -> Absence:
+    """An intersection of supports if an absent argument fixes the result, and else a union."""
     if absorbing := annihilators(node):
         one = node.dtype.type(1)
         fills = [absence(part).fill if part is absorbing[0] else one for part in node.arguments]
@@ -129,7 +133,7 @@ def _fold(node: Apply, values: list[Any]) -> Any:
 
 
 def _of_choice(condition: Absence, then: Absence, otherwise: Absence) -> Absence:
-    """`where` is absent if the side it takes by default is, and the other side cannot show."""
+    """The absence of `where`: its default side is absent, and the other side cannot show."""
     usual, other = (then, otherwise) if condition.fill else (otherwise, then)
     differs = other.support if same(other.fill, usual.fill) else True
     support = join("or", [usual.support, join("and", [condition.support, differs])])
@@ -137,13 +141,17 @@ def _of_choice(condition: Absence, then: Absence, otherwise: Absence) -> Absence
 
 
 def same(left: Any, right: Any) -> bool:
-    """Equal fills. NaN equals itself, and None, which is no fill, equals nothing."""
+    """Whether two fills are equal.
+
+    NaN equals itself, and None, which is no fill, equals nothing.
+    """
     if left is None or right is None:
         return False
     return bool(left == right or (left != left and right != right))
 
 
 def join(operator: str, parts: Iterable[Support]) -> Support:
+    """The `and` or the `or` of some supports, simplified."""
     decisive = operator == "or"
     flat: dict[Support, None] = {}
     for part in parts:
@@ -170,7 +178,7 @@ def leaves(support: Support) -> list[Any]:
 
 
 def is_structural(support: Support) -> bool:
-    """Do the operands' patterns alone decide it?"""
+    """Whether the operands' patterns alone decide a support, whatever their values."""
     return all(isinstance(leaf, Access) for leaf in leaves(support))
 
 

@@ -30,6 +30,8 @@ class Goal:
 
 
 class Copies:
+    """Names the tensors that a plan makes for itself, and chooses their formats."""
+
     def __init__(
         self, taken: Collection[str], sizes: Sizes, declared: Sequence[Index], auto: bool
     ) -> None:
@@ -52,6 +54,7 @@ class Copies:
     def _converted(
         self, access: Access, order: Sequence[int], why: str
     ) -> tuple[Access, Conversion]:
+        """An access to a copy whose levels are in `order`, and the conversion that makes it."""
         # MLIR keeps the kinds of the levels. A dense first level is quicker, where it fits, but a
         # later one would store what was absent, or take far more room than the entries.
         wants_dense = self.auto or not access.format.levels[0].is_sparse

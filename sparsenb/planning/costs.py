@@ -22,6 +22,8 @@ PER_ENTRY = {"dense": 1.0, "pattern": 1.0, "append": 8.0, "workspace": 10.0, "un
 
 
 class Costs:
+    """Estimates costs for one statement, in units of about one operation."""
+
     def __init__(self, whole: Expr, sizes: Sizes, splits: Mapping[Index, int], lanes: bool) -> None:
         self.lanes = lanes
         self.entries: dict[str, float] = {}  # of temporaries, and of copies of them
@@ -43,7 +45,10 @@ class Costs:
         return self.entries.get(access.name, nominal)
 
     def conversion(self, access: Access) -> float:
-        """A matrix is transposed by counting, but a higher rank has to be sorted."""
+        """The cost of converting.
+
+        A matrix is transposed by counting, but a higher rank is sorted.
+        """
         return (CONVERSION if len(access.levels) <= 2 else SORTING) * self.stored(access)
 
     def runs(self, body: Expr, path: Path, outer: Sequence[float] = (1.0,)) -> list[float]:
@@ -54,6 +59,8 @@ class Costs:
         return runs
 
     def _trips(self, body: Expr, index: Index, bound: Path) -> float:
+        """How many iterations the loop over `index` has, each time that it runs."""
+
         def of(leaf: Support) -> float:
             if isinstance(leaf, Access):
                 return self._fiber(leaf, index, bound)
@@ -96,7 +103,7 @@ class Costs:
         return LOOP_ENTRY * sum(runs[:-1]) + work + writes
 
     def work(self, body: Expr, path: Path, runs: list[float], lane: Index | None = None) -> float:
-        """Each part runs in the outermost loop that has all its indices."""
+        """The cost of an expression, each part of which runs in the outermost loop that it can."""
         total, pending, seen = 0.0, [body], set()
         while pending:
             if (node := pending.pop()) in seen:
@@ -124,7 +131,9 @@ class Costs:
         return not any(access.is_sparse or self._stride(access, loops[-1:]) > 1 for access in users)
 
     def _stride(self, access: Access, path: Path) -> float:
-        """Dense arrays are quickest when the innermost loop runs along their last level.
+        """The penalty for reading a dense array across its rows.
+
+        Dense arrays are quickest when the innermost loop runs along their last level.
 
         If it does not, a short loop at least finds its cache lines again the next time round.
         """

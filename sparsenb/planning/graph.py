@@ -11,7 +11,7 @@ from sparsenb.planning.plan import Path
 
 @dataclass(frozen=True)
 class Edge:
-    """`access` stores `outer` above `inner`. Only a plain dense array can do without that order."""
+    """An edge of the iteration graph: `access` stores `outer` above `inner`."""
 
     outer: Index
     inner: Index
@@ -31,7 +31,7 @@ def edges(accesses: Iterable[Access], indices: Sequence[Index]) -> list[Edge]:
 def topological_order(
     free: Sequence[Index], reduced: Sequence[Index], graph: Iterable[Edge]
 ) -> tuple[Index, ...] | None:
-    """MLIR's sort: two stacks, and a parallel index always before a reduction. None on a cycle."""
+    """Sorts the graph as MLIR does, with a free index before a reduced one. None on a cycle."""
     waiting = {index: set[Index]() for index in (*free, *reduced)}
     for edge in graph:
         waiting[edge.inner].add(edge.outer)
@@ -69,6 +69,7 @@ def mlir_order(
 def _first_acyclic_attempt(
     target: Access, reduced: Sequence[Index], graph: list[Edge]
 ) -> tuple[Index, ...] | None:
+    """Sorts the graph, dropping the edges of dense arrays in MLIR's order until it can."""
     for with_inputs, with_result in ((True, True), (True, False), (False, True), (False, False)):
         chosen = [
             edge
@@ -83,7 +84,7 @@ def _first_acyclic_attempt(
 
 
 def _can_assemble(target: Access, order: tuple[Index, ...]) -> bool:
-    """A workspace holds one row, so all the result's other indices must come first."""
+    """Whether a result can be built in this order. A workspace holds only its last index."""
     rows = order[: len(target.indices) - 1]
     return not target.is_sparse or all(index in target.indices for index in rows)
 
@@ -109,7 +110,7 @@ _EXHAUSTIVE = 4  # all orders of more indices would take longer to weigh than to
 
 
 def candidate_orders(free: Path, reduced: Path, accesses: Sequence[Access]) -> list[Path]:
-    """Orders that follow the storage come first, so they win ties."""
+    """The loop orders to weigh. Those that follow the storage come first, and so win ties."""
     indices = free + reduced
     if len(indices) < 2:
         return [indices]
@@ -127,7 +128,7 @@ def candidate_orders(free: Path, reduced: Path, accesses: Sequence[Access]) -> l
 
 
 def _blocks_first(order: Path) -> Path:
-    """A loop within a block goes inside the loop over the blocks, or it would reread them all."""
+    """Moves each loop within a block inside its loop over blocks, which it would reread."""
     places = {index: place for place, index in enumerate(order)}
 
     def rank(index: Index) -> tuple[int, bool]:
@@ -138,7 +139,7 @@ def _blocks_first(order: Path) -> Path:
 
 
 def _connected(start: Index, indices: Path, sparse: Sequence[Access]) -> Path:
-    """Walks along the sparse operands, so that stored entries bound each loop after the first."""
+    """An order in which stored entries bound each loop after the first, where they can."""
     order = [start]
     while remaining := [index for index in indices if index not in order]:
         order.append(max(remaining, key=lambda index: _links(index, order, sparse)))

@@ -16,7 +16,7 @@ Point = frozenset[Access]
 
 
 class LatticeTooLarge(Exception):
-    """A union of n operands has 2ⁿ - 1 points, so every caller sets a limit."""
+    """A lattice has passed its caller's limit. A union of n operands has 2ⁿ - 1 points."""
 
 
 def iterators(
@@ -63,14 +63,14 @@ def points(
 
 
 def _disjunction(left: list[Point], right: list[Point], limit: int) -> list[Point]:
-    """Both sides, the left alone, the right alone. A product then rejects the last two."""
+    """Combines two lattices: the points of both together, then of each alone."""
     if len(left) * len(right) > 16 * limit:
         raise LatticeTooLarge
     return list(dict.fromkeys([*(a | b for a in left for b in right), *left, *right]))
 
 
 def _largest_first(found: list[Point]) -> list[Point]:
-    """An operand that appears twice can put a point ahead of one above it."""
+    """Puts the points in order, which an operand that appears twice can upset."""
     head = found[:256]
     misplaced = any(early < late for n, early in enumerate(head) for late in head[n + 1 :])
     return sorted(found, key=len, reverse=True) if misplaced else found

@@ -20,6 +20,8 @@ VECTORIZATIONS = ("auto", "none", "dense-inner-loop", "any-storage-inner-loop")
 
 @dataclass(frozen=True)
 class Options:
+    """The checked options that a plan depends on."""
+
     strategy: str = "auto"
     vectorize: str = "auto"
     order: tuple[str, ...] = ()
@@ -36,6 +38,7 @@ def read_options(
     order: Sequence[str] | None = None,
     tile: Mapping[str, int] | None = None,
 ) -> Options:
+    """Checks a user's options."""
     numbered = {str(number): name for number, name in enumerate(MLIR_STRATEGIES)}
     return Options(
         _one_of("strategy", numbered.get(str(strategy), strategy), STRATEGIES),

@@ -13,7 +13,7 @@ from sparsenb.support.errors import SparseError
 
 
 def check_empty_reductions(statement: Statement, sizes: Sizes) -> None:
-    """As in NumPy, a minimum of nothing is an error. `y min= e` has `y` to start from."""
+    """Refuses a minimum or maximum of nothing, as NumPy does. `y min= e` starts from `y`."""
     for node in statement.expression.walk() if sizes.empty else ():
         if not isinstance(node, Reduce) or node.operator not in ("min", "max"):
             continue
@@ -25,6 +25,7 @@ def check_empty_reductions(statement: Statement, sizes: Sizes) -> None:
 
 
 def check_tiles(result: Access, value: Expr, options: Options) -> None:
+    """Refuses tiles on a sparse result, or on an index that an operand stores compressed."""
     tiled = {index for index, size in options.tile if size}
     used = {index.name for access in (result, *value.accesses) for index in access.indices}
     if result.is_sparse and tiled & used:
@@ -45,7 +46,7 @@ def check_tiles(result: Access, value: Expr, options: Options) -> None:
 
 
 def check_order(result: Access, value: Expr, steps: Sequence[Step], options: Options) -> None:
-    """The user's order may not cost a conversion that some other order would have spared."""
+    """Refuses a user's order that costs a conversion which another order would spare."""
     if not options.order:
         return
     indices = [*result.indices, *dict.fromkeys(reduced_indices(value))]

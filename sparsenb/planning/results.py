@@ -38,7 +38,7 @@ def result_format(
 
 
 def natural_format(value: Expr, indices: tuple[Index, ...]) -> Format:
-    """Sparse if the value is its operands' fill where they are absent, and they cover it."""
+    """The format of an undeclared result: sparse if the operands' patterns bound its entries."""
     padded = pad_reductions(value)
     fill = absence(padded).fill
     tensors = [access for access in value.accesses if access.subscripts]
@@ -52,7 +52,9 @@ def natural_format(value: Expr, indices: tuple[Index, ...]) -> Format:
 
 
 def settle_annihilation(node: Expr) -> Expr:
-    """A sum with no terms is absent only if it would be sparse as a result of its own.
+    """Marks the sums that count as absent when they have no terms.
+
+    A sum with no terms is absent only if it would be sparse as a result of its own.
 
     So `sum[j](A(i,j)) / d(i)` gives NaN for 0 / 0, as it does in two statements, or in SciPy.
     """
@@ -63,6 +65,7 @@ def settle_annihilation(node: Expr) -> Expr:
 
 
 def with_declared_type(value: Expr, declared: Declaration, target: Access) -> Expr:
+    """Casts the value to the result's declared type, or to one that holds its fill."""
     dtype = declared.dtype or value.dtype
     if _BREADTH[dtype.kind] < _BREADTH[value.dtype.kind]:
         raise SparseError(
@@ -103,7 +106,10 @@ def keeping_what_differs(value: Expr, format: Format, within: Expr | None = None
 
 
 def selects_by_coordinates(value: Expr) -> bool:
-    """In `where(i == j, v(i), 0)` a sparse `v` has no say along j: it would keep rows of zeros."""
+    """Whether a test on coordinates decides where there are entries.
+
+    In `where(i == j, v(i), 0)` a sparse `v` has no say along j: it would keep rows of zeros.
+    """
     uncovered = set(value.indices) - covered(value)
     tests = (node for node in value.walk() if isinstance(node, Apply) and node.dtype.kind == "b")
     return any(
@@ -116,7 +122,7 @@ def selects_by_coordinates(value: Expr) -> bool:
 def choose_assembly(
     target: Access, loops: tuple[Index, ...], whole: Expr, sizes: Sizes
 ) -> Assembly:
-    """`whole` is the target's value, with all of its reductions."""
+    """Chooses how entries reach the target. `whole` is its value, with all its reductions."""
     if not target.is_sparse:
         return Assembly()
     support = absence(whole).support

@@ -39,7 +39,7 @@ _AGAINST_ORDER = 1e100  # under the user's order, a conversion is the last resor
 
 @dataclass(frozen=True)
 class Place:
-    """Inside the loops `path`. `runs` says how often each depth of them runs."""
+    """A place inside the loops `path`. `runs` says how often each depth of them runs."""
 
     path: Path
     runs: list[float]
@@ -48,6 +48,8 @@ class Place:
 
 
 class Search:
+    """Tries each form of a goal in each loop order, and keeps the cheapest."""
+
     def __init__(self, options: Options, costs: Costs, copies: Copies) -> None:
         self.options = options
         self.costs = costs
@@ -79,6 +81,7 @@ class Search:
         return dict.fromkeys(factorings(node)) if self.may_regroup else [node]
 
     def _orders(self, goal: Goal, form: Expr) -> list[Path]:
+        """The loop orders to try: MLIR's for its strategies, and several for `auto`."""
         if has_split_blocks(goal.target):
             return [tuple(subscript.indices[0] for _, subscript in goal.target.levels)]
         top = _top_reduction(form, goal)
@@ -96,6 +99,7 @@ class Search:
         return list(dict.fromkeys(rearranged(order, self.options.order) for order in orders))
 
     def _steps(self, goal: Goal, order: Path) -> Steps:
+        """The steps that reach a goal in one loop order, with their costs."""
         top = _top_reduction(goal.value, goal)
         body = top.body if top else goal.value
         place = Place(order, self.costs.runs(body, order), goal.target.is_sparse)
@@ -138,6 +142,7 @@ class Search:
         return copy
 
     def _reduction(self, node: Reduce, place: Place, watched: bool) -> Expr:
+        """Computes a nested reduction where it stands or beforehand, whichever costs less."""
         depth = depth_of(node.indices, place.path)
         here = replace(place, path=place.path[:depth], runs=place.runs[: depth + 1])
         choices = [*self._in_place(node, here, watched), self._in_temporary(node, here, watched)]
@@ -150,6 +155,7 @@ class Search:
         return placed
 
     def _in_place(self, node: Reduce, here: Place, watched: bool) -> Iterator[tuple[Expr, Steps]]:
+        """Each way to run a reduction's loops right here, with the steps that it needs first."""
         if any(index.name in self.tiles for index in node.over):
             return
         if _reductions_in(node) > _MOST_IN_PLACE:

@@ -36,7 +36,7 @@ _WORTH_REGROUPING = 4  # how many times cheaper a plan must be to undo the user'
 
 @dataclass(frozen=True)
 class StatementPlan:
-    """`result` is the typed left side, and `expression` the right side with explicit sums."""
+    """A statement's plan, with its typed left side, and its right side with explicit sums."""
 
     statement: Statement
     result: Access
@@ -66,7 +66,10 @@ def plan_statement(
     options: Options,
     taken: Collection[str],
 ) -> StatementPlan:
-    """`types` has the target's too, if an update continues from it. New names avoid `taken`."""
+    """Types a statement, chooses its result's format, and finds its cheapest plan.
+
+    `types` has the target's too, if an update continues from it. New names avoid `taken`.
+    """
     written = settle_annihilation(_typed(statement, types, declared))
     check_empty_reductions(statement, sizes)
     value = _new_value(statement, written, types)
@@ -115,6 +118,7 @@ def _steps(
     taken: Collection[str],
     may_split: bool,
 ) -> tuple[Step, ...]:
+    """The conversions and nests that compute `value`. Indices are split for blocks if allowed."""
     copies = Copies(taken, sizes, [*result.indices, *reduced_indices(value)], options.is_auto)
     value = without_empty_reductions(value, sizes.empty)
     # The nest writes an ordinary array, or a list of entries. Blocks are made from that afterwards.
@@ -138,7 +142,7 @@ def _steps(
 
 
 def _cheapest(search: Search, template: Goal, statement: Statement) -> Steps:
-    """`auto` may screen a sparse result first, or else transpose dense matrices if that pays."""
+    """The cheapest steps. `auto` may screen a sparse result, or transpose dense matrices."""
     copies = search.copies
     if search.options.is_auto and (screen := screening(template, copies)):
         before = {step: 0.0 for goal in screen.before for step in search.best([goal])}
@@ -160,7 +164,7 @@ def _total(steps: Steps) -> float:
 
 
 def _best_grouping(search: Search, template: Goal, statement: Statement) -> Steps:
-    """`auto` also tries the sums grouped in other ways, and an update as a plain assignment."""
+    """The cheapest steps over the ways to group the sums, and to spell an update."""
     if not search.is_free:
         return search.best([_goal(template, statement, share_sums)])
     spellings = statement, replace(statement, update=None)
@@ -191,7 +195,10 @@ def _goal(
     rewrite: Callable[[Expr], Expr],
     within: Expr | None = None,
 ) -> Goal:
-    """`rewrite` groups the sums. A sparse result has no entries where `within` is false."""
+    """What the statement's last nest must compute.
+
+    `rewrite` groups the sums. A sparse result has no entries where `within` is false.
+    """
 
     def prepared(value: Expr) -> Expr:
         return pad_reductions(rewrite(value))

@@ -41,7 +41,7 @@ def read_unordered(
 
 
 def _is_simple(access: Access, sizes: Sizes) -> bool:
-    """One of SciPy's layouts (one compressed level, or a list of coordinates), read whole."""
+    """Whether an access reads the whole of one of SciPy's layouts."""
     levels = access.format.levels
     subscripts = [subscript.plain for _, subscript in access.levels]
     return (

@@ -36,7 +36,7 @@ class CorruptOperand(Exception):
     """Compiled code met a bad position or coordinate. The driver then finds out which."""
 
 
-class OutOfRange(Exception):
+class ProductOutOfRange(Exception):
     """A regrouped product overflowed or underflowed. The driver then computes it as written."""
 
 

@@ -55,7 +55,7 @@ def _has_inner_loop(loop: Op) -> bool:
 
 
 def _is_given_loops(generic: Generic) -> bool:
-    """The sparsifier does not touch a generic on plain dense arrays."""
+    """Whether the sparsifier lowers this generic. It leaves one on plain dense arrays alone."""
     return not all(access.format.plain for access in (*generic.body.accesses, generic.target))
 
 

@@ -74,12 +74,15 @@ def generics_of(plan: StatementPlan) -> list[Conversion | Generic]:
 
 
 class _Cutter:
+    """Cuts nests into generics, which it appends to `steps`."""
+
     def __init__(self, is_subtraction: bool) -> None:
         self.is_subtraction = is_subtraction
         self.steps: list[Conversion | Generic] = []
         self.sums: dict[Reduce, Access] = {}
 
     def nest(self, nest: Nest, result: Access) -> None:
+        """Adds the generics for a nest that makes `result`."""
         target = _unsplit(replace(nest.target, format=result.format))
         value, combine = _unsplit(nest.assignment.value), nest.assignment.combine
         assert isinstance(target, Access)
@@ -197,7 +200,9 @@ def _without_unread(steps: list[Conversion | Generic]) -> list[Conversion | Gene
 
 
 class Body:
-    """Three operations exist only here, and the linalg printer knows them:
+    """Builds the region of a generic, from the same arithmetic as the compiled loops.
+
+    Three operations exist only here, and the linalg printer knows them:
 
     loop_index() {dimension}        linalg.index
     element(subscripts...) {tensor} tensor.extract, for what an affine map cannot reach
@@ -269,5 +274,5 @@ class Body:
 
 
 def _suffix(access: Access) -> str:
-    """An element of `A(i,j)` is `%a_ij`."""
+    """The ending of an element's name, as in `%a_ij` for `A(i,j)`."""
     return "_" + ("".join(index.name for index in access.indices) or "value")

@@ -7,7 +7,7 @@ import numpy as np
 from sparsenb.compiler.linalg.generics import Body, Generic, generics_of
 from sparsenb.compiler.linalg.syntax import (
     Encodings,
-    Tensor,
+    TensorValue,
     affine_map,
     dimension_names,
     fill_attribute,
@@ -30,7 +30,10 @@ from sparsenb.support.operators import OPERATORS
 
 
 class OperandPrinter(MlirPrinter):
-    """`tensors` has each name's latest value. Inputs that are single numbers are `scalars`."""
+    """Prints the function's arguments and the sizes of indices.
+
+    `tensors` has each name's latest value.
+    """
 
     def __init__(self, program: Program) -> None:
         super().__init__()
@@ -38,15 +41,15 @@ class OperandPrinter(MlirPrinter):
         self.program = program
         self.encodings = Encodings()
         self.arguments: list[str] = []
-        self.tensors: dict[str, Tensor] = {}
+        self.tensors: dict[str, TensorValue] = {}
         self.scalars: dict[str, Value] = {}
         for name in program.inputs:
             if program.declaration(name).is_integer:
                 self.scalars[name] = self.number_argument(INDEX, name)
 
-    def tensor(self, name: str, format: Format, dtype: np.dtype) -> Tensor:
+    def tensor(self, name: str, format: Format, dtype: np.dtype) -> TensorValue:
         type = self.encodings.tensor_type(format, dtype)
-        return Tensor(self.supply.fresh(name.rstrip("'")), type, dtype)
+        return TensorValue(self.supply.fresh(name.rstrip("'")), type, dtype)
 
     def number_argument(self, type: Scalar, name: str) -> Value:
         value = Value(type, name)
@@ -92,7 +95,7 @@ class OperandPrinter(MlirPrinter):
         return value
 
     def _stops_short(self, index: Index) -> bool:
-        """In `y(i) = x(i+k) * w(k)` it is `i` that gives way, unless `y` has a size of its own."""
+        """Whether an index stops short of its dimension, as `i` does in `x(i+k) * w(k)`."""
         statement = self.sizer.statement
         is_fixed = self.program.declaration(statement.target.name).shape or statement.update
         free = set(statement.target.indices)
@@ -100,8 +103,10 @@ class OperandPrinter(MlirPrinter):
         sums = (use.subscript.indices for use in self.sizer.affine)
         return any(index in indices and not others.intersection(indices) for indices in sums)
 
-    def trimmed(self, access: Access) -> Tensor:
-        """A loop covers all of each dimension that it indexes alone, so longer ones are cut."""
+    def trimmed(self, access: Access) -> TensorValue:
+        """The operand, cut to its indices' extents, since a generic's loop covers a whole
+        dimension.
+        """
         whole = self.tensors[access.name]
         plain = (subscript.plain for subscript in access.subscripts)
         short = [index if index and self._stops_short(index) else None for index in plain]
@@ -114,7 +119,7 @@ class OperandPrinter(MlirPrinter):
         self.line(f"{part.name} = tensor.extract_slice {place} : {whole.type} to {part.type}")
         return part
 
-    def _dim(self, tensor: Tensor, axis: int) -> str:
+    def _dim(self, tensor: TensorValue, axis: int) -> str:
         size, number = self.supply.fresh(), self.constant(axis, INDEX)
         self.line(f"{size} = tensor.dim {tensor.name}, {number} : {tensor.type}")
         return size
@@ -126,7 +131,10 @@ def print_linalg(program: Program, plans: Sequence[StatementPlan]) -> Listing:
 
 class _Printer(OperandPrinter):
     def print_program(self, plans: Sequence[StatementPlan]) -> Listing:
-        """The function's body comes first, since it decides the arguments and the constants."""
+        """Prints the function.
+
+        Its body comes first, since that decides the arguments and constants.
+        """
         with self.indented():
             for plan in plans:
                 self.start_statement(plan)
@@ -187,7 +195,7 @@ class _Printer(OperandPrinter):
         kinds = ('"reduction"' if i in generic.summed else '"parallel"' for i in generic.indices)
         self.line(f"iterator_types = [{', '.join(kinds)}]")
 
-    def start_of(self, generic: Generic) -> Tensor:
+    def start_of(self, generic: Generic) -> TensorValue:
         """What the result holds before the loops run."""
         target = generic.target
         if generic.initial:
@@ -204,7 +212,7 @@ class _Printer(OperandPrinter):
         self.line(f"{filled.name} = linalg.fill ins({value}) outs({empty}) -> {filled.type}")
         return filled
 
-    def empty(self, like: Access, name: str) -> Tensor:
+    def empty(self, like: Access, name: str) -> TensorValue:
         sizes = ", ".join(self.extent(index) for index in like.indices)
         empty = self.tensor(name, like.format, like.dtype)
         fill = fill_attribute(like.format)
@@ -228,11 +236,11 @@ class _Printer(OperandPrinter):
 
 
 def _shape_only(index: Index) -> Access:
-    """A loop takes its size from an operand that it indexes alone, even one that is never read."""
+    """An operand that is never read, and only gives a loop its size."""
     return Access("shape'", (Subscript.of(index),), dense_format(1), dtype=np.dtype(bool))
 
 
-def _typed(tensors: Sequence[Tensor]) -> str:
+def _typed(tensors: Sequence[TensorValue]) -> str:
     return f"{', '.join(t.name for t in tensors)} : {', '.join(t.type for t in tensors)}"
 
 

@@ -14,7 +14,7 @@ from sparsenb.storage.spelling import format_name, level_map_text
 
 
 @dataclass(frozen=True)
-class Tensor:
+class TensorValue:
     """An SSA value of tensor type."""
 
     name: str
@@ -57,7 +57,7 @@ class Encodings:
 
 
 def _expressible(format: Format) -> Format:
-    """MLIR has no blocks of size 1, and wants a block's number above the place inside it."""
+    """The nearest format that MLIR takes: no blocks of size 1, and a block's number first."""
     levels = tuple(level for level in format.levels if level.modulus != 1 or level.is_sparse)
     for depth, level in enumerate(levels):
         is_above = any(a.dimension == level.dimension for a in levels[:depth])
@@ -67,7 +67,7 @@ def _expressible(format: Format) -> Format:
 
 
 def fill_attribute(format: Format) -> str:
-    """MLIR's absent entries are always 0, so another fill is only a discardable attribute."""
+    """The attribute that records a fill other than 0, which MLIR itself does not have."""
     return "" if format.fill == 0 else f" {{sparsenb.fill = {string_text(str(format.fill))}}}"
 
 

@@ -36,12 +36,13 @@ _COUNT = DTYPES["i64"]
 
 @remembered
 def pad_reductions(node: Expr) -> Expr:
-    """Afterwards each reduction's body has the identity as its fill, or has no fill."""
+    """Rewrites each reduction so that it can skip its absent terms."""
     node = node.map(pad_reductions)
     return _pad(node) if isinstance(node, Reduce) else node
 
 
 def _pad(node: Reduce) -> Expr:
+    """Rewrites one reduction, if its absent terms matter and are all alike."""
     over = set(node.over)
     # In sum[i,j]((A(i,j) - mean(i))**2) the absent terms are equal, but only for one i at a time.
     outer = obstacles(node.body, over)
@@ -143,6 +144,6 @@ def _parts(node: Expr, indices: set[Index]) -> Iterator[Expr]:
 
 
 def _may_raise(node: Expr, indices: set[Index]) -> bool:
-    """The absent value is computed even if nothing is absent, and `2 ** -1` is an error."""
+    """Whether computing the absent value could raise, as `2 ** -1` does, with nothing absent."""
     powers = (part for part in node.walk() if is_apply(part, "pow") and part.dtype.kind == "i")
     return any(indices.intersection(power.children[1].indices) for power in powers)

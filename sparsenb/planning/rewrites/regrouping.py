@@ -44,7 +44,9 @@ def factorings(node: Expr) -> Iterator[Expr]:
 
 
 def _with_offsets_outside(node: Reduce) -> Expr:
-    """max[i](e(j) + v(i))  ->  e(j) + max[i](v(i))
+    """Moves what is added to every term out of a minimum or maximum.
+
+    max[i](e(j) + v(i))  ->  e(j) + max[i](v(i))
 
     Rounding keeps order, so this is exactly one of the terms, as long as no `+` is regrouped.
     """
@@ -212,7 +214,10 @@ SignedTerm = tuple[bool, Expr]  # whether it is subtracted, and what
 
 
 def share_sums(node: Expr) -> Expr:
-    """b + sum[j](A*x) - sum[j](B*x)  ->  b + sum[j](A*x - B*x)"""
+    """Joins the sums over the same indices, so that they share one loop nest.
+
+    b + sum[j](A*x) - sum[j](B*x)  ->  b + sum[j](A*x - B*x)
+    """
     node = node.map(share_sums)
     if not is_apply(node, "add", "sub", "neg"):
         return node

@@ -38,7 +38,9 @@ from sparsenb.support.promotion import DTYPES
 
 
 class Screen(NamedTuple):
-    """Once the goals `before` have run, `goal` can have entries only `within`."""
+    """A plan to screen a result: once the goals `before` have run, `goal` has entries only
+    `within`.
+    """
 
     before: list[Goal]
     within: Expr
@@ -47,6 +49,7 @@ class Screen(NamedTuple):
 
 
 def screening(goal: Goal, copies: Copies) -> Screen | None:
+    """A way to avoid testing every element of a sparse result, if there is one."""
     value, target = pad_reductions(goal.value), goal.target
     has_fill = absence(value).fill is not None
     if not target.is_sparse or (has_fill and not selects_by_coordinates(value)):
@@ -61,6 +64,7 @@ def screening(goal: Goal, copies: Copies) -> Screen | None:
 
 
 def _by_rows(goal: Goal, value: Expr, order: list[Index], copies: Copies) -> Screen | None:
+    """Lists the rows whose absent entries do not give the fill, so that only those are scanned."""
     for index in order:
         parts = sparse_parts(value, set(goal.target.indices) - {index})
         if parts and index not in goal.sizes.vast:
@@ -74,7 +78,7 @@ def _by_rows(goal: Goal, value: Expr, order: list[Index], copies: Copies) -> Scr
 def _by_diagonals(
     goal: Goal, value: Expr, order: list[Index], inner: Index, copies: Copies
 ) -> Screen | None:
-    """A test such as `i == j` says which values of `inner` to visit."""
+    """Lets a test such as `i == j` say which values of `inner` to visit."""
     origin = copies.listing("origin", min(order, key=lambda index: index in goal.sizes.vast))
     marked = with_diagonals(value, origin, inner)
     if marked is value:
@@ -97,7 +101,7 @@ Sum = Counter[Index]
 
 
 def origin_value(origin: Access) -> Expr:
-    """What the vector is computed from."""
+    """The value of the vector `origin`: true at 0, and absent elsewhere."""
     index = Coordinate(origin.subscripts[0], dtype=DTYPES["i64"])
     return true_where(apply("eq", index, literal(0, index.dtype)))
 
@@ -131,6 +135,7 @@ def _difference(equality: Expr, index: Index) -> Subscript | None:
 
 
 def _as_sum(node: Expr) -> Sum | None:
+    """The multiple of each index in an affine expression, or None if it is not affine."""
     if node.dtype != DTYPES["i64"]:
         return None
     match node:
