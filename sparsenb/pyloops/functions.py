@@ -34,7 +34,7 @@ from sparsenb.support.promotion import DTYPES
 
 
 class KnownFunction(NamedTuple):
-    """Python's `min` or `max`. The first stays unless beaten, so only a first NaN wins."""
+    """How to compile a call. `build` takes `arity` numbers, or more if it is `variadic`."""
 
     build: Callable[..., Number]
     arity: int = 1

@@ -155,7 +155,7 @@ def pack(keys: Keys, values: np.ndarray, shape: Shape, format: Format) -> Stored
     levels, built = format.levels, list[LevelData]()
     slot = index_type(len(values)) if levels[-1].is_sparse else values.dtype
     # Each entry's position in the level just built, which has `length` positions: first, the root.
-    places, length = np.zeros(len(values), np.int8), 1
+    places, length = np.broadcast_to(np.int8(0), len(values)), 1
     for group in format.groups:
         parents, own, sharing = places, keys[group.start : group.stop], None
         if levels[group.start].is_sparse and group.stop < len(levels):
