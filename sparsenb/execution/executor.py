@@ -15,8 +15,8 @@ from sparsenb.compiler.kernels import CompiledNest, Compiler
 from sparsenb.execution.binding import Variables
 from sparsenb.execution.operands.taking import diagnose
 from sparsenb.execution.steps import (
-    Assign,
     Compute,
+    Finish,
     PythonWriter,
     RunStep,
     TensorCode,
@@ -159,7 +159,7 @@ class Execution:
                 watch(step, made)
             self.tensors[step.name] = made
             position += 1
-            if isinstance(step, Assign):  # the statement's temporaries die here
+            if isinstance(step, Finish):  # the statement's temporaries die here
                 before = {n: t for n, t in self.tensors.items() if n in self.program.mentions}
                 start, self.tensors = position, dict(before)
         return {name: self.tensors[name] for name in self.program.results}

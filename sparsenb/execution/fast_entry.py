@@ -92,7 +92,7 @@ def _is_miss(error: Exception) -> bool:
 def _has_scratch_arrays(execution: Execution) -> bool:
     """Whether a call may allocate more than its result: not if it is one nest with one array."""
     first, *rest = execution.schedule.steps
-    if not isinstance(first, Compute) or len(rest) > 1:  # the one is the statement's `Assign`
+    if not isinstance(first, Compute) or len(rest) > 1:  # the one is the statement's `Finish`
         return True
     return len(execution.nests[first].part.stages.machine.program.sites.allocs) > 1
 

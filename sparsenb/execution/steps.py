@@ -6,7 +6,7 @@ For `C(i,j) = A(i,j) + B(j,i)` on csr matrices, the list and its lines are rough
     Convert  B_t   t = convert(b, csc, threads)
     Validate A     a = canonical('A', A, threads)
     Compute  C     c = assemble(nest(threads, a.positions[1], ..., m, n), (m, n))
-    Assign   C
+    Finish   C
 
 `executor.py` makes a function of each step's lines, and `fast_entry.py` one of them all.
 """
@@ -185,7 +185,7 @@ class Compute:
 
 
 @dataclass(frozen=True, eq=False)
-class Assign:
+class Finish:
     """Ends a statement: the tensor `source` becomes its result, in the result's format."""
 
     statement: int
@@ -203,7 +203,7 @@ class Assign:
 
 
 # Each step belongs to the statement with some number, and gives a value to the tensor `name`.
-RunStep = Validate | Convert | Compute | Assign
+RunStep = Validate | Convert | Compute | Finish
 
 
 def list_steps(plans: Sequence[StatementPlan], sparse_inputs: Collection[str]) -> Iterator[RunStep]:
@@ -224,7 +224,7 @@ def list_steps(plans: Sequence[StatementPlan], sparse_inputs: Collection[str]) -
             yield from [Validate(number, name) for name in trusted if name in unchecked]
             unchecked.difference_update(trusted)
             yield step
-        yield Assign(number, plan.result.name, step.name, plan.result.format, plan.result)
+        yield Finish(number, plan.result.name, step.name, plan.result.format, plan.result)
         unchecked.discard(plan.result.name)
 
 
