@@ -1,4 +1,4 @@
-"""May the iterations of a loop that the sparse emitter wrote run in any order?
+"""Finds whether the iterations of a sparse kernel's loop may run in any order.
 
 Its stores say which loop indices tell their elements apart, so no dependence test is needed.
 """
@@ -6,7 +6,7 @@ Its stores say which loop indices tell their elements apart, so no dependence te
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from sparsenb.analysis.reductions import Reduction, Spoiled, recognize
+from sparsenb.analysis.reductions import NotAReduction, Reduction, recognize
 from sparsenb.ir.core import Op
 
 
@@ -21,13 +21,15 @@ class Collision:
 
 @dataclass(frozen=True)
 class Independence:
+    """What ties the iterations of a loop together. It `holds` if only reductions do."""
+
     reductions: list[Reduction]
-    spoiled: list[Spoiled]
+    non_reductions: list[NotAReduction]
     collisions: list[Collision]
 
     @property
     def holds(self) -> bool:
-        return not self.spoiled and not self.collisions
+        return not self.non_reductions and not self.collisions
 
 
 def independence(loop: Op) -> Independence:
@@ -35,7 +37,7 @@ def independence(loop: Op) -> Independence:
     stores = (op for op in loop.walk() if op.name == "store")
     return Independence(
         [verdict for verdict in verdicts if isinstance(verdict, Reduction)],
-        [verdict for verdict in verdicts if isinstance(verdict, Spoiled)],
+        [verdict for verdict in verdicts if isinstance(verdict, NotAReduction)],
         [
             Collision(index, store.origin.tensor, store)
             for store in stores

@@ -1,4 +1,4 @@
-"""How each value in a loop would differ between vector lanes, one lane for each iteration."""
+"""Uniformity analysis: how a loop's values differ between vector lanes, one for each iteration."""
 
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.opcodes import ELEMENTWISE, LIBRARY_MATH
@@ -9,8 +9,8 @@ _HANDLED = ELEMENTWISE | {"load", "store", "assert", "dim", "worker", "threads",
 _CONTROL = {"for", "while", "merge", "if", "yield", "condition"}
 
 
-class Lanes:
-    """A value is the same in all lanes, or goes up by a fixed stride, or just `varies`."""
+class Uniformity:
+    """Finds for each value whether it is the same in all lanes, has a fixed stride, or `varies`."""
 
     def __init__(self, loop: Op) -> None:
         """The loop is a `for`, whose variable goes up by 1, or a `merge`, whose variable jumps."""
@@ -63,7 +63,7 @@ class Lanes:
         return ""
 
     def _spread(self) -> bool:
-        """One round of passing variation on. Says whether it found anything new."""
+        """Marks what depends on a varying value, once. Returns whether it marked anything new."""
         before = len(self.varying)
         for op in self.ops:
             for targets, *sources in _flows(op):
@@ -95,7 +95,7 @@ class Lanes:
 
     @property
     def widest(self) -> int:
-        """The bytes in the widest data that the lanes hold. Complex parts lie apart."""
+        """The size in bytes of the widest element on the lanes. A complex one counts as 8."""
         held = [*carried_arguments(self.loop), *(op.result for op in self.ops if op.name == "load")]
         held += [op.operands[0] for op in self.ops if op.name == "store"]
         types = (v.type for v in held if self.varies(v) and isinstance(v.type, Scalar))

@@ -22,7 +22,10 @@ from sparsenb.support.operators import OPERATORS
 
 @dataclass(frozen=True)
 class Reduction:
-    """`steps` are the combining operations, in program order: none if the value never changes."""
+    """The carried value at `position` is a reduction by the operator `kind`.
+
+    `steps` are the combining operations, in program order: none if the value never changes.
+    """
 
     position: int
     kind: str
@@ -30,21 +33,23 @@ class Reduction:
 
 
 @dataclass(frozen=True)
-class Spoiled:
+class NotAReduction:
+    """The carried value at `position` is no reduction, because of `op`."""
+
     position: int
     reason: str
     op: Op
 
 
-def recognize(loop: Op, *, nan_free: bool = False) -> list[Reduction | Spoiled]:
+def recognize(loop: Op, *, nan_free: bool = False) -> list[Reduction | NotAReduction]:
     """A verdict on each value that a loop carries; with `nan_free`, for data that has no NaN."""
     if not loop.results:
         return []
-    flow = _Flow(loop)
-    return [_Chain(flow, n, nan_free).verdict() for n in range(len(loop.results))]
+    flow = _DataFlow(loop)
+    return [_ReductionProof(flow, n, nan_free).verdict() for n in range(len(loop.results))]
 
 
-class _Flow:
+class _DataFlow:
     """Who uses each value in a loop's body, and where control flow hands values on unchanged."""
 
     def __init__(self, loop: Op) -> None:
@@ -86,7 +91,7 @@ class _Flow:
             self.sources.setdefault(target, []).append((op, index))
 
     def dependents(self, source: Value) -> set[Value]:
-        """Every value that `source` has a say in, as data or by steering control flow."""
+        """Every value that depends on `source`, through data or through control flow."""
         found, pending = {source}, [source]
         while pending:
             for op, index in self.uses.get(pending.pop(), ()):
@@ -97,10 +102,10 @@ class _Flow:
         return found
 
 
-class _Chain:
+class _ReductionProof:
     """The partial results of one carried value."""
 
-    def __init__(self, flow: _Flow, position: int, nan_free: bool) -> None:
+    def __init__(self, flow: _DataFlow, position: int, nan_free: bool) -> None:
         self.flow = flow
         self.nan_free = nan_free
         self.position = position
@@ -109,29 +114,32 @@ class _Chain:
         self.partials = {self.accumulator: None}  # ordered, so that reasons repeat
         self.steps: dict[Op, str] = {}
 
-    def verdict(self) -> Reduction | Spoiled:
-        spoiled = self._follow() or self._check_sources() or self._check_independence()
-        if spoiled:
-            return spoiled
+    def verdict(self) -> Reduction | NotAReduction:
+        refusal = self._follow() or self._check_sources() or self._check_independence()
+        if refusal:
+            return refusal
         steps = tuple(op for op in self.flow.body.walk() if op in self.steps)
         kind = self.steps[steps[0]] if steps else "add"
         for step in steps:
             if self.steps[step] != kind:
                 first, second = (OPERATORS[k].spelling for k in (kind, self.steps[step]))
-                return self._spoil(step, f"is updated with both {first} and {second}")
+                return self._refuse(step, f"is updated with both {first} and {second}")
         return Reduction(self.position, kind, steps)
 
-    def _spoil(self, op: Op, predicate: str) -> Spoiled:
-        return Spoiled(self.position, f"{self.name} {predicate}, so it is not a reduction.", op)
+    def _refuse(self, op: Op, predicate: str) -> NotAReduction:
+        return NotAReduction(
+            self.position, f"{self.name} {predicate}, so it is not a reduction.", op
+        )
 
-    def _follow(self) -> Spoiled | None:
+    def _follow(self) -> NotAReduction | None:
+        """Follows the accumulator forward, and refuses the first use that is no step."""
         pending = [self.accumulator]
         while pending:
             value = pending.pop()
             for op, index in self.flow.uses.get(value, ()):
                 reached = self._through(op, index)
                 if reached is None:
-                    return self._spoil(op, self._misuse(op, index))
+                    return self._refuse(op, self._misuse(op, index))
                 pending += [new for new in reached if new not in self.partials]
                 self.partials.update(dict.fromkeys(reached))
         return None
@@ -169,27 +177,28 @@ class _Chain:
         verb = "tested" if op.name in COMPARISONS else "used"
         return f"has its running value {verb} by {' '.join(place.split())}"
 
-    def _check_sources(self) -> Spoiled | None:
-        """Each partial result must hold the accumulator exactly once, whichever path made it."""
+    def _check_sources(self) -> NotAReduction | None:
+        """Checks that each partial result holds the accumulator exactly once, on every path."""
         for step in self.steps:
             if sum(operand in self.partials for operand in step.operands) > 1:
-                return self._spoil(step, "is combined with itself")
+                return self._refuse(step, "is combined with itself")
         for value in self.partials:
             for op, index in self.flow.sources.get(value, ()):
                 if op.operands[index] not in self.partials and op not in self.steps:
-                    return self._spoil(op, "is overwritten on some paths")
+                    return self._refuse(op, "is overwritten on some paths")
         end = self.flow.body.terminator
         last = end.operands[self.position]
         if last not in self.partials:
-            return self._spoil(last.op or end, "is overwritten, not combined with a contribution")
+            return self._refuse(last.op or end, "is overwritten, not combined with a contribution")
         return None
 
-    def _check_independence(self) -> Spoiled | None:
+    def _check_independence(self) -> NotAReduction | None:
+        """Checks that no other carried value affects this one."""
         last = self.flow.body.terminator.operands[self.position]
         for other in self.flow.carried:
             if other is not self.accumulator and last in self.flow.dependents(other):
                 op = last.op or self.flow.body.terminator
-                return self._spoil(op, f"depends on {_name(other)}, which the loop also carries")
+                return self._refuse(op, f"depends on {_name(other)}, which the loop also carries")
         return None
 
 

@@ -17,9 +17,9 @@ import numpy as np
 from sparsenb.analysis.affine.intervals import SMALL, is_whole
 from sparsenb.analysis.affine.nests import array_sizes, parameter_name
 from sparsenb.analysis.slices import Slicer, steering
-from sparsenb.analysis.tracer import Trace, Tracer
+from sparsenb.analysis.tracer import LoopTrace, Tracer
 from sparsenb.ir.core import Function, LoopLabel, Op, Value
-from sparsenb.ir.interpreter.bounded import FAILURES, Element, OutOfRange
+from sparsenb.ir.interpreter.bounded import FAILURES, BadSubscript, Element
 from sparsenb.ir.types import MemRef
 
 _SIZE, _DEEP_SIZE = 6, 4  # the second is for nests of three loops or more
@@ -84,7 +84,7 @@ class Sample:
     """The function runs on the guess's arguments without an error, as far as `trace` goes."""
 
     guess: Guess
-    trace: Trace
+    trace: LoopTrace
 
 
 def best_sample(
@@ -185,7 +185,7 @@ class Sampler:
                 try:
                     tracer.start(self.arguments(guess))
                     yield Sample(guess, tracer.trace)
-                except OutOfRange as error:
+                except BadSubscript as error:
                     guess = _lengthened(guess, error)
                 except (*FAILURES, OverflowError):  # the last: a guess does not fit its type
                     pass
@@ -245,7 +245,7 @@ def _alternatives(value: Value, size: int) -> Sequence[Any]:
     return (size, size, 3, 2 * size) if value.op else (0, 1, 2, 3, size, size, 2 * size, -1)
 
 
-def _lengthened(guess: Guess, error: OutOfRange) -> Guess:
+def _lengthened(guess: Guess, error: BadSubscript) -> Guess:
     """The guess with room for the subscript, if a longer axis gives that."""
     name = f"{error.array}.shape[{error.axis}]"
     if name not in guess.numbers or error.subscript < 0:

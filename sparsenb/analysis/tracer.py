@@ -33,7 +33,7 @@ class Arrow(NamedTuple):
 
 
 @dataclass
-class Trace:
+class LoopTrace:
     """The iterations of every loop, in order. Those in `unfinished` were cut short or not run."""
 
     points: list[Point] = field(default_factory=list)
@@ -55,7 +55,7 @@ class Tracer(BoundedInterpreter):
 
     def __init__(self, function: Function, fuel: int) -> None:
         super().__init__(function, fuel)
-        self.trace, self.point = Trace(), Point()
+        self.trace, self.point = LoopTrace(), Point()
         self.writers: dict[tuple[str, Element], Point] = {}
         self.readers: dict[tuple[str, Element], list[Point]] = {}
         self.assigners: dict[Value, Point] = {}  # of the scalar variables

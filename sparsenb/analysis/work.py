@@ -1,4 +1,4 @@
-"""How much work a loop holds, as a few instructions that run just before it.
+"""Estimates a loop's work at run time, with a few instructions that run just before it.
 
     for i in 0..n                          n * (1 + (pos[n] - pos[0]) / n * (1 + k))
       for p in pos[i]..pos[i+1]
@@ -21,16 +21,16 @@ MAX_WORK = 2**31  # the product of two estimates cannot overflow
 _UNKNOWN_TRIPS = 16
 _LIBRARY_CALL_COST = 10
 _LANES_PER_UNIT = 4
-_HARMLESS = frozenset({"add", "sub", "mul", "neg", "min", "max", "and", "shl", "shr", "cast"})
+_CANNOT_TRAP = frozenset({"add", "sub", "mul", "neg", "min", "max", "and", "shl", "shr", "cast"})
 
 
 def estimate_work(builder: Builder, loop: Op, new: Callable[[Value], Value]) -> Value:
-    """An index in [0, MAX_WORK]. `new` maps values from outside `loop` to the builder's."""
+    """Builds the estimate, in [0, MAX_WORK]. `new` maps outside values to the builder's."""
     return _Estimator(builder, loop, new).loop_work(loop)
 
 
 def walked_positions(loop: Op) -> Value | None:
-    """An array whose segment number `iv` an inner loop runs over, in a loop of one dimension."""
+    """The positions array whose segment `iv` an inner loop runs over, if there is one."""
     segments = _Segments(loop)
     inner_loops = (op for op in loop.walk() if op.name in LOOPS and op is not loop)
     loads = (load for inner in inner_loops for load in segments.loads(inner))
@@ -47,7 +47,10 @@ class _Segments:
         self.range = ranges[0] if len(ranges) == 1 else None
 
     def loads(self, inner: Op) -> list[Op]:
-        """One load from each of them. An array that gives both bounds needs no role to count."""
+        """A load from each positions array that bounds the loop `inner`.
+
+        An array that gives both bounds counts even if its loads have no {role}.
+        """
         starts: list[Value] = []
         if inner.name == "while":
             ends = [*inner.operands, inner.blocks[0].terminator.operands[0]]
@@ -148,7 +151,7 @@ class _Estimator:
         if op.name == "dim" and op.operands[0] not in self.segments.inside:
             return self.builder.dim(self.new(op.operands[0]), op.attrs["axis"])
         safe_division = op.name in ("div", "rem") and (op.operands[1].constant or 0) > 0
-        if not (op.name in _HARMLESS or safe_division) or not isinstance(op.result.type, Scalar):
+        if not (op.name in _CANNOT_TRAP or safe_division) or not isinstance(op.result.type, Scalar):
             return None
         operands = [known for operand in op.operands if (known := self.typical(operand))]
         if len(operands) < len(op.operands):
@@ -156,7 +159,7 @@ class _Estimator:
         return self.builder.pure(op.name, operands, op.result.type)
 
     def average_length(self, load: Op) -> Value:
-        """Of the segments that the outer loop visits, if that is known, or else of them all."""
+        """Builds the mean length of the segments that the outer loop visits, or else of all."""
         key = load.operands[0], self.segments.at_iv(load)
         if key not in self.averages:
             visited = self.segments.range if key[1] else None

@@ -10,7 +10,7 @@ import numpy as np
 from sparsenb.api.calls import checked_threads
 from sparsenb.api.compilation import Compilation
 from sparsenb.backend.processors import default_threads
-from sparsenb.compiler.loop_nests import Signature, compile_loops
+from sparsenb.compiler.loop_nests import CallSignature, compile_loops
 from sparsenb.execution.operands.loop_arguments import (
     call_on_copies,
     describe,
@@ -119,10 +119,12 @@ class Loops:
         assert results is not NotImplemented
         return variant.read(results)
 
-    def _signature(self, arguments: Sequence[Any], shared: set[int]) -> Signature:
+    def _signature(self, arguments: Sequence[Any], shared: set[int]) -> CallSignature:
         names = self.definition.names
         parameters = (describe(names[n], a, n in self._written) for n, a in enumerate(arguments))
-        return Signature(tuple(parameters), tuple(names[position] for position in sorted(shared)))
+        return CallSignature(
+            tuple(parameters), tuple(names[position] for position in sorted(shared))
+        )
 
     def explain(self, /, *arguments: Any, **keywords: Any) -> Compilation:
         """What the compiler makes of these arguments, or of f64 arrays and integer sizes."""
@@ -131,7 +133,7 @@ class Loops:
             bound = self.definition.bind(arguments, keywords)
             signature = self._signature(bound, overlapping(bound, self._written))
         else:
-            signature = Signature(tuple(guess_parameters(self._scope)))
+            signature = CallSignature(tuple(guess_parameters(self._scope)))
         return Compilation.of(self._compile(signature)[0])
 
     def explore(self, /, *arguments: Any, **keywords: Any) -> Any:

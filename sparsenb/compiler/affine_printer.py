@@ -7,7 +7,7 @@ from sparsenb.analysis.affine.maps import AffineMaps
 from sparsenb.analysis.affine.nests import Nests
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.listing import Listing
-from sparsenb.ir.mlir.arithmetic import arith_name
+from sparsenb.ir.mlir.operations import arith_name
 from sparsenb.ir.mlir.printer import MlirPrinter
 from sparsenb.ir.mlir.syntax import type_text, types_text
 from sparsenb.ir.opcodes import PURE

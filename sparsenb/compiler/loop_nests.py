@@ -13,7 +13,7 @@ from sparsenb.transforms.parallel.affine import LoopOptions
 
 
 @dataclass(frozen=True)
-class Signature:
+class CallSignature:
     """What a call's arguments tell the compiler. `overlapping` names arrays that share memory."""
 
     parameters: tuple[ArgumentType, ...]
@@ -21,7 +21,7 @@ class Signature:
 
 
 def compile_loops(
-    scope: Namespace, signature: Signature, options: LoopOptions
+    scope: Namespace, signature: CallSignature, options: LoopOptions
 ) -> tuple[Compilation, Returns]:
     """The compilation, and how to read its results. Machine code is made when first asked for."""
     function, returns = translate(scope, signature.parameters)

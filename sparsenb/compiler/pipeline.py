@@ -8,10 +8,9 @@ from sparsenb.backend.jit import Machine
 from sparsenb.backend.native import Native, load
 from sparsenb.backend.target import Target, current_target, host_target
 from sparsenb.ir.core import Function
-from sparsenb.lowering.blocks import to_blocks
+from sparsenb.lowering.control_flow import parallel_to_for, to_blocks
 from sparsenb.lowering.merges import lower_merges
 from sparsenb.lowering.outline import outline
-from sparsenb.lowering.sequential import parallel_to_for
 from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import Decision
 from sparsenb.transforms.checks import check_overflow, check_subscripts

@@ -6,10 +6,9 @@ from sparsenb.emission.entries import refusal
 from sparsenb.emission.loops import LoopEmitter
 from sparsenb.emission.scope import Scope
 from sparsenb.emission.values import combined, total_type
-from sparsenb.ir.builder import Builder, Values
+from sparsenb.ir.builder import Builder, Values, sweep
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
-from sparsenb.ir.sweeps import sweep
 from sparsenb.ir.types import MemRef, Scalar, scalar_type
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index

@@ -3,18 +3,22 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sparsenb.ir.core import Block, Function, Op, Origin, Value, block_like
-from sparsenb.ir.folding import fold
 from sparsenb.ir.opcodes import COMPARISONS
 from sparsenb.ir.types import BOOL, INDEX, MemRef, Scalar, Type, with_element
 from sparsenb.support.operators import OPERATORS
 
 Values = Sequence[Value]
 Operand = Value | int | float  # a Python number takes the type of the values beside it
+_EXACT = frozenset(
+    {"add", "sub", "mul", "neg", "min", "max", "and", "or", "xor"}
+    | {"eq", "ne", "lt", "le", "gt", "ge"}
+)
 
 
 class Builder:
@@ -89,6 +93,7 @@ class Builder:
         return self.pure(name, values, with_element(type, BOOL) if name in COMPARISONS else type)
 
     def pure(self, name: str, operands: Values, type: Type) -> Value:
+        """Builds an operation without effects, or returns what it folds to."""
         known = fold(name, operands, type)
         if known is None:
             return self.emit(name, operands, [type]).result
@@ -119,7 +124,7 @@ class Builder:
         return self.pure("select", [condition, *sides], type)
 
     def cast(self, value: Value, element: Scalar) -> Value:
-        """Between real types; `arithmetic.convert` also handles complex ones."""
+        """Converts between real types. `arithmetic.convert` also handles complex ones."""
         return self.pure("cast", [value], with_element(value.type, element))
 
     # Memory
@@ -143,6 +148,7 @@ class Builder:
     def require(
         self, condition: Value, message: str, error: Callable[..., Exception], *details: Value
     ) -> None:
+        """Builds an assertion, unless the condition is known to hold."""
         if not condition.constant:
             self.emit("assert", [condition, *details], message=message, error=error)
 
@@ -183,7 +189,7 @@ class Builder:
         name: str = "",
         **attrs: Any,
     ) -> list[Value]:
-        """`body(iv, *carried)` returns the next carried values."""
+        """Builds a `for`, in which `body(iv, *carried)` returns the next carried values."""
         bounds = [self.coerce(bound) for bound in (lower, upper, step)]
         block = self.region([Value(INDEX, name), *initial], body)
         return self._structured("for", [*bounds, *initial], initial, [block], attrs)
@@ -195,7 +201,7 @@ class Builder:
         body: Callable[..., Values],
         **attrs: Any,
     ) -> list[Value]:
-        """`test(*carried)` says whether to go on, and `body(*carried)` returns the next values.
+        """Builds a `while` that runs `body(*carried)` for as long as `test(*carried)` holds.
 
         A test may return `[go, *found]`, to hand what it found on: `body(*carried, *found)`.
         """
@@ -230,3 +236,70 @@ def named(value: Value, name: str) -> Value:
     if not value.name and value.constant is None:
         value.name = name
     return value
+
+
+def fold(name: str, operands: Sequence[Value], type: Type) -> Value | np.generic | None:
+    """Constant folding: an existing value or a number that the operation equals, or None."""
+    constants = [operand.constant for operand in operands]
+    if name == "select":
+        return _fold_select(*operands)
+    if name == "cast":
+        return _fold_cast(operands[0], type)
+    if name in _EXACT and all(constant is not None for constant in constants):
+        return OPERATORS[name].fold(*constants)
+    # Floats are left alone: x + 0 changes -0.0, and x * 0 is not always 0.
+    if len(operands) == 2 and type.element.kind in "biu":
+        return _fold_identities(name, *operands)
+    return None
+
+
+def _fold_select(condition: Value, then: Value, otherwise: Value) -> Value | None:
+    if condition.constant is not None:
+        return then if condition.constant else otherwise
+    if then.type == condition.type == BOOL and (then.constant, otherwise.constant) == (True, False):
+        return condition
+    return then if then is otherwise else None
+
+
+def _fold_cast(value: Value, type: Type) -> Value | np.generic | None:
+    if value.type == type:
+        return value
+    return value.constant if value.type.element.kind in "biu" else None
+
+
+def _fold_identities(name: str, left: Value, right: Value) -> Value | None:
+    if name in ("and", "or", "min", "max") and left is right:
+        return left
+    if (name == "sub" and right.constant == 0) or (name == "div" and right.constant == 1):
+        return left
+    if name in ("add", "mul", "and", "or", "xor"):
+        for known, other in ((left, right), (right, left)):
+            if known.constant is None:
+                continue
+            if known.constant == OPERATORS[name].identity(known.constant.dtype):
+                return other
+            if OPERATORS[name].annihilates(0, known.constant):
+                return known
+    return None
+
+
+def sweep(
+    b: Builder,
+    array: Value,
+    sizes: Values,
+    element: Callable[[Values], Value],
+    parallel: bool = False,
+) -> None:
+    """Builds loops that set every element of an array. A strategy may make them parallel."""
+    indices = tuple(f"axis {axis}" for axis in range(len(sizes)))
+
+    def nested(*place: Value) -> None:
+        axis, deeper = len(place), partial(nested, *place)
+        if axis == len(sizes):
+            b.store(element(place), array, *place, indices=indices)
+        elif parallel:
+            b.parallel(sizes[axis], deeper, "n")
+        else:
+            b.for_(0, sizes[axis], deeper, name="n", index=indices[axis], dense=True)
+
+    nested()

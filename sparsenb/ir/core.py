@@ -98,7 +98,7 @@ class Block:
 
 @dataclass(eq=False)
 class Function:
-    """One block while control flow is structured, and many once it is a graph."""
+    """A function. It has one block while control flow is structured, and many once lowered."""
 
     name: str
     blocks: list[Block]

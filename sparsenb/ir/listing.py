@@ -9,7 +9,7 @@ from sparsenb.ir.core import Op
 
 @dataclass(frozen=True)
 class Line:
-    """`text` includes its indentation, which is `depth` steps.
+    """One printed line. `text` includes its indentation, which is `depth` steps.
 
     In pseudocode, `chore` names the housekeeping that the line is part of, so that a view can
     fold a run of such lines away, and `inlined` holds the other operations that it writes out.
@@ -38,7 +38,7 @@ class Listing:
         return self.text
 
 
-class Writer:
+class ListingWriter:
     """Collects indented lines."""
 
     indent = "  "

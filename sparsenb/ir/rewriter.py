@@ -1,4 +1,4 @@
-"""The shape of a pass: it copies a function, and builds something else in place of some ops."""
+"""The base class of passes, which copies a function and replaces some of its operations."""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,7 +9,7 @@ from sparsenb.support.stack import recursive
 
 
 class Rewriter:
-    """Subclasses override `rewrite`. The old function is never changed, so views can show both."""
+    """Copies a function. A pass overrides `rewrite`, and leaves the old function as it is."""
 
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
@@ -24,6 +24,7 @@ class Rewriter:
         return self.copy(op).results
 
     def new(self, old: Value) -> Value:
+        """The new function's value for one of the old function."""
         if old.constant is not None:
             return self.builder.constant(old.constant, old.type)
         return self.mapping[old]
@@ -32,6 +33,7 @@ class Rewriter:
         return [self.new(old) for old in olds]
 
     def visit(self, op: Op) -> None:
+        """Rewrites an operation, and records what replaces its results."""
         if op.name == "constant":
             return
         outer, self.builder.origin = self.builder.origin, op.origin
@@ -81,6 +83,6 @@ class DecidingRewriter(Rewriter):
     def decide(
         self, topic: str, loop: Op, outcome: str, reason: str, evidence: object = None
     ) -> None:
-        """Users do not see housekeeping loops, so those need no reasons."""
+        """Records a decision about a loop, unless it is housekeeping, which users do not see."""
         if loop.label:
             self.decisions.append(Decision(topic, loop.label, outcome, reason, evidence))

@@ -13,7 +13,7 @@ class Range(NamedTuple):
 
 
 def loop_ranges(loop: Op) -> list[Range]:
-    """One for each dimension, outermost first. A `while` or a `merge` has none."""
+    """The variable and bounds of each dimension, outermost first. Only counted loops have any."""
     ivs = loop.blocks[0].arguments
     rank = {"for": 1, "parallel": len(ivs), "while": 0, "merge": 0}[loop.name]
     return [Range(ivs[axis], *loop.operands[axis : 3 * rank : rank]) for axis in range(rank)]

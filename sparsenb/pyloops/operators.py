@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
-from sparsenb.ir.numerics.complex_parts import join, parts
+from sparsenb.ir.numerics.complex_arithmetic import join, parts
 from sparsenb.ir.numerics.formula import Term, where
 from sparsenb.ir.opcodes import COMPARISONS
 from sparsenb.ir.types import BOOL, F64, I64, INDEX, scalar_type

@@ -23,7 +23,7 @@ from dataclasses import dataclass, replace
 
 from sparsenb.analysis.affine.intervals import MAY_WRAP, Intervals
 from sparsenb.analysis.affine.linear import Forms, Linear
-from sparsenb.analysis.affine.nests import Access, accesses, array_sizes
+from sparsenb.analysis.affine.nests import ArrayAccess, accesses, array_sizes
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Block, Function, Op, Value, defined_inside
 from sparsenb.ir.numerics.formula import Term
@@ -64,18 +64,18 @@ class _CheckPlanner:
         self.forms = Forms(function, self.intervals.exact.__contains__)
         self.sizes = array_sizes(function)
         self.inside = {op: defined_inside(op) for op in function.walk() if op.blocks}
-        self.before: dict[Op, list[tuple[_BoundsCheck, Access]]] = {}
+        self.before: dict[Op, list[tuple[_BoundsCheck, ArrayAccess]]] = {}
         self.done: set[tuple[Block | None, _BoundsCheck]] = set()
         self.last_iterations: dict[Op, Value] = {}  # stand-ins, for loops with other steps than 1
 
-    def plan(self, access: Access) -> None:
+    def plan(self, access: ArrayAccess) -> None:
         for axis, subscript in enumerate(access.subscripts):
             check = _BoundsCheck(access.array, axis, self.forms[subscript])
             for direction in (-1, 1):
                 if not self.is_proved(check, direction, access):
                     self.place(check, direction, access)
 
-    def is_proved(self, check: _BoundsCheck, direction: int, access: Access) -> bool:
+    def is_proved(self, check: _BoundsCheck, direction: int, access: ArrayAccess) -> bool:
         """Is the subscript surely not negative, or for `direction` 1, surely below the size?"""
         excess = check.subscript * direction
         if direction > 0:
@@ -91,7 +91,7 @@ class _CheckPlanner:
         terms = (max(f * end for end in self.intervals[a]) for a, f in excess.terms.items())
         return excess.constant + sum(terms) <= 0
 
-    def place(self, check: _BoundsCheck, direction: int, access: Access) -> None:
+    def place(self, check: _BoundsCheck, direction: int, access: ArrayAccess) -> None:
         """Hoists a check out of each loop that it can leave, unless it is made already."""
         depth, site, placed = len(access.path), access.op, check
         for outer, (op, block) in reversed(list(enumerate(access.path))):

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from sparsenb.analysis.affine.witnesses import Dependence
 from sparsenb.analysis.samples import Sampler, best_sample, describe
-from sparsenb.analysis.tracer import Trace, Tracer
+from sparsenb.analysis.tracer import LoopTrace, Tracer
 from sparsenb.compiler.compilation import Loop, Part
 from sparsenb.ir.interpreter.bounded import FAILURES
 from sparsenb.support.caching import cached_property
@@ -69,7 +69,7 @@ class _Runs:
         self.doubtful = {label for label, witness in self.witnesses.items() if witness.unknowns}
         scalars = (op.attrs["label"] for op in self.function.walk() if op.label and op.results)
         self.carriers = {*scalars, *self.witnesses}
-        self.real: Trace | None = None
+        self.real: LoopTrace | None = None
         self.fails = False
         if given is not None:
             tracer = Tracer(self.function, _FUEL)
@@ -80,11 +80,11 @@ class _Runs:
                 self.fails = True
 
     @cached_property
-    def sample(self) -> tuple[Trace, str]:
+    def sample(self) -> tuple[LoopTrace, str]:
         """A run on sample arguments, and words for those that steer it."""
         hints = [witness.guess for witness in self.witnesses.values() if not witness.unknowns]
         if not (sample := best_sample(self.function, self.carriers, hints, _FUEL)):
-            return Trace(), ""
+            return LoopTrace(), ""
         sampler = Sampler(self.function)
         words = describe(self.function, sampler.arguments(sample.guess), sampler.steering)
         return sample.trace, f"on sample arguments{': ' * bool(words)}{', '.join(words)}"
@@ -132,14 +132,14 @@ class _Runs:
         loops = chain[: len(deepest.loops)]
         is_its_chain = tuple(loop.label for loop in loops) == deepest.loops
         if is_its_chain and chain[-1] is next(_chains(loops[-1]))[-1]:
-            space = IterationSpace(loops, Trace([arrow.source, arrow.target], {arrow: None}))
+            space = IterationSpace(loops, LoopTrace([arrow.source, arrow.target], {arrow: None}))
             index = arrow.carrier.indices[0]
             caption = f"These are only the two iterations that the reason for `{index}` names."
             caption += " They conflict on some data." * bool(witness.unknowns)
             yield Space((), space.figure(self.scene.palette), caption)
 
 
-def _not_in(trace: Trace, loops: Sequence[Loop]) -> str:
+def _not_in(trace: LoopTrace, loops: Sequence[Loop]) -> str:
     """Names the iterations of those loops that carry nothing in the trace."""
     names = [f"`{loop.indices[0]}`" for loop in loops if loop.label not in trace.carriers]
     return f"two iterations of {in_words(names, 'or')}" if names else ""

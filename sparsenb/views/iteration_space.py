@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import pairwise, takewhile
 
-from sparsenb.analysis.tracer import Arrow, Point, Trace
+from sparsenb.analysis.tracer import Arrow, LoopTrace, Point
 from sparsenb.compiler.compilation import Loop
 from sparsenb.ir.core import LoopLabel
 from sparsenb.support.caching import cached_property
@@ -38,7 +38,7 @@ _MEANINGS = {
 class IterationSpace:
     """The part of a trace that is drawn for `loops`, each of which holds the next."""
 
-    def __init__(self, loops: Sequence[Loop], trace: Trace) -> None:
+    def __init__(self, loops: Sequence[Loop], trace: LoopTrace) -> None:
         self.loops, self.trace = loops, trace
         self.labels = tuple(loop.label for loop in loops)
         self.points = [point.values for point in trace.points if point.loops == self.labels]

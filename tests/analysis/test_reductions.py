@@ -1,6 +1,6 @@
 import pytest
 
-from sparsenb.analysis.reductions import Reduction, Spoiled, recognize
+from sparsenb.analysis.reductions import NotAReduction, Reduction, recognize
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Value
 from sparsenb.ir.types import F64, I64, INDEX, MemRef
@@ -80,7 +80,7 @@ def test_reductions(body, kind, steps):
 )
 def test_look_alikes(body, words):
     (verdict,) = verdicts(body)
-    assert isinstance(verdict, Spoiled)
+    assert isinstance(verdict, NotAReduction)
     assert words in verdict.reason
 
 
@@ -94,12 +94,15 @@ def test_look_alikes(body, words):
     ],
 )
 def test_entangled_values_are_both_spoiled(body):
-    assert [type(verdict) for verdict in verdicts(body, carried=2)] == [Spoiled, Spoiled]
+    assert [type(verdict) for verdict in verdicts(body, carried=2)] == [
+        NotAReduction,
+        NotAReduction,
+    ]
 
 
 def test_a_maximum_that_restarts_at_nan_reduces_only_on_integers():
     def body(b, a, x, s):
         return [b.select(b.op("gt", s, x), s, x)]
 
-    assert isinstance(verdicts(body)[0], Spoiled)
+    assert isinstance(verdicts(body)[0], NotAReduction)
     assert verdicts(body, type=I64)[0].kind == "max"

@@ -4,9 +4,8 @@ from sparsenb.backend.native import load
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Block, LoopLabel, Value
 from sparsenb.ir.types import F64, I32, INDEX, MemRef
-from sparsenb.lowering.blocks import to_blocks
+from sparsenb.lowering.control_flow import parallel_to_for, to_blocks
 from sparsenb.lowering.outline import outline
-from sparsenb.lowering.sequential import parallel_to_for
 
 
 def lower(function):

@@ -9,7 +9,7 @@ from sparsenb.ir.interpreter.running import interpret
 from sparsenb.ir.numerics.arithmetic import apply, convert
 from sparsenb.ir.types import F64, I32, I64, INDEX, MemRef, scalar_type
 from sparsenb.ir.verifier import verify
-from sparsenb.lowering.blocks import to_blocks
+from sparsenb.lowering.control_flow import to_blocks
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import DTYPES, resolve

@@ -6,9 +6,8 @@ from sparsenb.ir.interpreter.running import InterpreterError, Stop, interpret
 from sparsenb.ir.numerics.arithmetic import apply
 from sparsenb.ir.types import BOOL, F64, I32, INDEX, U64, MemRef, Vector, scalar_type
 from sparsenb.ir.verifier import verify
-from sparsenb.lowering.blocks import to_blocks
+from sparsenb.lowering.control_flow import parallel_to_for, to_blocks
 from sparsenb.lowering.outline import outline
-from sparsenb.lowering.sequential import parallel_to_for
 from sparsenb.support.errors import SubscriptError, TooLargeError
 from tests.ir.programs import parallel, random_arguments, random_program
 

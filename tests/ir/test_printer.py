@@ -8,11 +8,9 @@ from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import LoopLabel
 from sparsenb.ir.mlir.printer import MlirPrinter, print_mlir
 from sparsenb.ir.types import BOOL, F32, F64, I32, INDEX, U32, U64, MemRef, Vector, scalar_type
-from sparsenb.ir.typing_rules import Mistake, check_types
-from sparsenb.ir.verifier import verify
-from sparsenb.lowering.blocks import to_blocks
+from sparsenb.ir.verifier import Mistake, check_types, verify
+from sparsenb.lowering.control_flow import parallel_to_for, to_blocks
 from sparsenb.lowering.outline import outline
-from sparsenb.lowering.sequential import parallel_to_for
 from sparsenb.support.promotion import DTYPES
 from tests.ir.programs import parallel, random_program
 

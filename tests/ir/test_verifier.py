@@ -4,9 +4,8 @@ from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Block, LoopLabel, Value
 from sparsenb.ir.types import BOOL, F64, I32, I64, INDEX, MemRef, Vector
 from sparsenb.ir.verifier import VerificationError, verify
-from sparsenb.lowering.blocks import to_blocks
+from sparsenb.lowering.control_flow import parallel_to_for, to_blocks
 from sparsenb.lowering.outline import outline
-from sparsenb.lowering.sequential import parallel_to_for
 from tests.ir.programs import parallel, random_program
 
 

@@ -10,9 +10,8 @@ from sparsenb.ir.core import LoopLabel
 from sparsenb.ir.interpreter.running import interpret
 from sparsenb.ir.types import INDEX
 from sparsenb.ir.verifier import verify
-from sparsenb.lowering.blocks import to_blocks
+from sparsenb.lowering.control_flow import parallel_to_for, to_blocks
 from sparsenb.lowering.outline import outline
-from sparsenb.lowering.sequential import parallel_to_for
 from tests.backend.programs import compiled, lower, parallel, spmv
 
 BIG = 2**63 - 1

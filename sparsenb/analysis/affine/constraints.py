@@ -12,7 +12,7 @@ import re
 
 from sparsenb.analysis.affine.intervals import is_whole
 from sparsenb.analysis.affine.linear import Linear
-from sparsenb.analysis.affine.nests import Access, Nests, loop_variable, varying_in
+from sparsenb.analysis.affine.nests import ArrayAccess, Nests, loop_variable, varying_in
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.types import INDEX
 
@@ -31,7 +31,7 @@ class Conflict:
     """
 
     def __init__(
-        self, nests: Nests, loop: Op, varying: set[Value], first: Access, second: Access
+        self, nests: Nests, loop: Op, varying: set[Value], first: ArrayAccess, second: ArrayAccess
     ) -> None:
         self.nests, self.forms, self.varying = nests, nests.forms, varying
         self.counter = loop.blocks[0].arguments[0]
@@ -78,7 +78,7 @@ class Conflict:
         self.facts.append(f"{name} = {text}")
         return name
 
-    def _reach(self, access: Access, side: int) -> dict[Op, str]:
+    def _reach(self, access: ArrayAccess, side: int) -> dict[Op, str]:
         """Says that the access is executed, and returns the variables of the loops around it."""
         iteration = {}
         for op, block in access.path:

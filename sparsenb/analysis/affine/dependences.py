@@ -11,7 +11,7 @@ from itertools import product
 from typing import Any
 
 from sparsenb.analysis.affine.constraints import Conflict
-from sparsenb.analysis.affine.nests import Access, Nests, varying_in
+from sparsenb.analysis.affine.nests import ArrayAccess, Nests, varying_in
 from sparsenb.analysis.affine.witnesses import Dependence, Suspicion, observe, solve
 from sparsenb.ir.core import Op, Value
 from sparsenb.support.decisions import in_words
@@ -61,7 +61,7 @@ class Dependences:
         )
 
     def _search(
-        self, isl: Any, loop: Op, inside: list[Access]
+        self, isl: Any, loop: Op, inside: list[ArrayAccess]
     ) -> Dependence | Suspicion | Undecided | None:
         """A certain dependence if there is one, and otherwise the first suspicion."""
         varying, found = varying_in(loop), None
@@ -84,7 +84,7 @@ class Dependences:
         return found
 
     def _try(
-        self, isl: Any, conflict: Conflict, loop: Op, *pair: Access
+        self, isl: Any, conflict: Conflict, loop: Op, *pair: ArrayAccess
     ) -> Dependence | Suspicion | None:
         """Each step of the solver gets slower as its numbers grow, so only small ones get many."""
         self._funds -= 1
@@ -97,13 +97,13 @@ class Dependences:
                 raise
         return solve(isl, _PATIENT_STEPS, conflict, loop, *pair)
 
-    def _candidates(self, inside: list[Access]) -> Iterator[tuple[Access, Access]]:
+    def _candidates(self, inside: list[ArrayAccess]) -> Iterator[tuple[ArrayAccess, ArrayAccess]]:
         """Pairs that include a write. Reads of earlier writes come first, as the easiest to see."""
         forms = self.nests.forms
         distinct = {
             (a.writes, a.array, a.path, *(forms[s] for s in a.subscripts)): a for a in inside
         }
-        groups: dict[tuple[Value, bool], list[Access]] = {}
+        groups: dict[tuple[Value, bool], list[ArrayAccess]] = {}
         for access in distinct.values():
             groups.setdefault((access.array, access.writes), []).append(access)
         for first_writes, second_writes in ((True, False), (False, True), (True, True)):
@@ -111,7 +111,9 @@ class Dependences:
                 firsts = groups.get((array, first_writes), [])
                 yield from product(firsts, groups.get((array, second_writes), []))
 
-    def _plainly_apart(self, loop: Op, varying: set[Value], first: Access, second: Access) -> bool:
+    def _plainly_apart(
+        self, loop: Op, varying: set[Value], first: ArrayAccess, second: ArrayAccess
+    ) -> bool:
         """`a[2 * i]` never meets `a[2 * i + 1]`, or itself in another iteration."""
         counter, step = loop.blocks[0].arguments[0], int(loop.operands[2].constant or 1)
         for subscripts in zip(first.subscripts, second.subscripts):

@@ -12,7 +12,7 @@ from sparsenb.ir.types import INDEX
 Path = tuple[tuple[Op, Block], ...]  # the loops and branches around a place, outermost first
 
 
-class Access(NamedTuple):
+class ArrayAccess(NamedTuple):
     op: Op
     path: Path
 
@@ -29,10 +29,10 @@ class Access(NamedTuple):
         return self.op.operands[self.writes + 1 :]
 
 
-def accesses(block: Block, path: Path = ()) -> Iterator[Access]:
+def accesses(block: Block, path: Path = ()) -> Iterator[ArrayAccess]:
     for op in block.ops:
         if op.name in ("load", "store"):
-            yield Access(op, path)
+            yield ArrayAccess(op, path)
         for inner in op.blocks:
             yield from accesses(inner, (*path, (op, inner)))
 
@@ -61,7 +61,7 @@ class Nests:
         self.accesses = list(accesses(function.entry))
         self.sizes = array_sizes(function)
 
-    def inside(self, loop: Op) -> list[Access]:
+    def inside(self, loop: Op) -> list[ArrayAccess]:
         return [access for access in self.accesses if (loop, loop.blocks[0]) in access.path]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from sparsenb.analysis.affine.constraints import Conflict
 from sparsenb.analysis.affine.intervals import is_whole
-from sparsenb.analysis.affine.nests import Access, parameter_name
+from sparsenb.analysis.affine.nests import ArrayAccess, parameter_name
 from sparsenb.analysis.samples import Guess, Sampler
 from sparsenb.analysis.slices import Slicer
 from sparsenb.analysis.tracer import Arrow, Point
@@ -66,7 +66,7 @@ class Suspicion:
 
 
 def solve(
-    isl: Any, steps: int, conflict: Conflict, loop: Op, *pair: Access
+    isl: Any, steps: int, conflict: Conflict, loop: Op, *pair: ArrayAccess
 ) -> Dependence | Suspicion | None:
     context = isl.Context()
     context.set_max_operations(steps)

@@ -15,7 +15,7 @@ from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Nest
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.support.decisions import Decision
-from sparsenb.transforms.parallel.strategy_reasons import is_refused_race
+from sparsenb.transforms.parallel.strategies import is_refused_race
 
 _RACES = "MLIR 22 makes this loop parallel all the same, and its threads lose updates."
 _CRASHES = "MLIR 22 crashes on a parallel reduction that has another loop inside it."

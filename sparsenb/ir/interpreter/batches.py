@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsenb.ir.core import Block, Op, Value
-from sparsenb.ir.interpreter.bounded import ELEMENTS_PER_FUEL, BoundedInterpreter, OutOfRange
+from sparsenb.ir.interpreter.bounded import ELEMENTS_PER_FUEL, BadSubscript, BoundedInterpreter
 from sparsenb.ir.interpreter.evaluation import InterpreterError, evaluator
 from sparsenb.ir.opcodes import ELEMENTWISE, TERMINATORS
 from sparsenb.ir.structure import initial_values, share_count
@@ -110,7 +110,7 @@ class _Batch:
         for axis, (places, size) in enumerate(zip(element, array.shape)):
             for extreme in (places.min(), places.max()):
                 if not 0 <= extreme < size:
-                    raise OutOfRange(memref.name, axis, extreme)
+                    raise BadSubscript(memref.name, axis, extreme)
         return array, element
 
     def run_if(self, op: Op) -> list[Any]:

@@ -23,7 +23,7 @@ class OutOfFuel(Exception):
     """The run is too long to finish."""
 
 
-class OutOfRange(InterpreterError):
+class BadSubscript(InterpreterError):
     def __init__(self, array: str, axis: int, subscript: int) -> None:
         super().__init__(f"The subscript {subscript} is outside axis {axis} of `{array}`.")
         self.array, self.axis, self.subscript = array, axis, subscript
@@ -74,5 +74,5 @@ class BoundedInterpreter(Interpreter):
         array, element = self.environment[memref], tuple(map(int, self.read(subscripts)))
         for axis, (subscript, size) in enumerate(zip(element, array.shape)):
             if not 0 <= subscript < size:
-                raise OutOfRange(memref.name, axis, subscript)
+                raise BadSubscript(memref.name, axis, subscript)
         return array, element

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 from sparsenb.ir.core import Block, Function, Op
 from sparsenb.ir.listing import Line, Listing
-from sparsenb.ir.mlir.arithmetic import elementwise_text
-from sparsenb.ir.mlir.memory import lanes_text, memory_text
+from sparsenb.ir.mlir.operations import elementwise_text, lanes_text, memory_text
 from sparsenb.ir.mlir.syntax import (
+    MlirWriter,
     Names,
     has_complex_lanes,
+    only_changes_sign,
     result_types_text,
     string_text,
     symbol_text,
     type_text,
     types_text,
 )
-from sparsenb.ir.mlir.writer import MlirWriter, only_changes_sign
 from sparsenb.ir.opcodes import ELEMENTWISE, LANE_OPS
 from sparsenb.ir.structure import (
     captured_values,
@@ -32,7 +32,7 @@ def print_mlir(functions: Sequence[Function]) -> Listing:
 
 
 class MlirPrinter(MlirWriter):
-    """A subclass changes how an opcode prints by defining or overriding `print_<opcode>`."""
+    """Prints functions as MLIR. A subclass may define or override `print_<opcode>`."""
 
     def print_module(self, functions: Sequence[Function]) -> Listing:
         self.declarations: dict[tuple[str, str], str] = {}
@@ -105,7 +105,7 @@ class MlirPrinter(MlirWriter):
         self.line(f"cf.assert {self.name(op.operands[0])}, {string_text(op.attrs['message'])}", op)
 
     def print_as_call(self, op: Op) -> None:
-        """What MLIR has no operation for is a call to a function that is only declared."""
+        """Prints an operation that MLIR lacks as a call to a function that is only declared."""
         signature = f"({types_text(op.operands)}) -> {result_types_text(op.results)}"
         details = (str(op.attrs[key]) for key in ("kind", "lane") if key in op.attrs)
         stem = "_".join([f"sparsenb.{op.name}", *details])
@@ -117,7 +117,7 @@ class MlirPrinter(MlirWriter):
     print_threads = print_worker = print_among = print_as_call
 
     def print_launch(self, op: Op) -> None:
-        """MLIR has no thread pool to call, so this prints as one chunk that covers the loop."""
+        """Prints a launch as one call that covers the whole loop, since MLIR has no thread pool."""
         arguments = [op.operands[0], *captured_values(op)]
         body = symbol_text(op.attrs["body"])
         callee = f"{body}({self.constant(0, INDEX)}, {self.names(arguments)})"

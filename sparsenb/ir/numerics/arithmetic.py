@@ -11,9 +11,8 @@ import numpy as np
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import complex_arithmetic
-from sparsenb.ir.numerics.complex_parts import join, parts
-from sparsenb.ir.numerics.formula import Term, where
-from sparsenb.ir.numerics.powers import unrolled_power, whole_power
+from sparsenb.ir.numerics.complex_arithmetic import join, parts
+from sparsenb.ir.numerics.formula import Term, unrolled_power, where, whole_power
 from sparsenb.ir.types import I64, INDEX, U64, Scalar, scalar_type, with_element
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import OPERATORS
@@ -55,7 +54,7 @@ def convert(builder: Builder, value: Value, target: Scalar) -> Value:
 
 
 def _compare_across_signs(name: str, left: Term, right: Term) -> Term:
-    """No type holds both i64 and u64, but a negative number is less than any unsigned one."""
+    """Compares an i64 with a u64. A negative number is less than any unsigned one."""
     builder = left.builder
     signed_first = left.dtype.kind == "i"
     negative = (left if signed_first else right) < 0
@@ -69,7 +68,7 @@ def _unsigned_floordiv(a: Term, b: Term) -> Term:
 
 
 def _safe_divisor(b: Term) -> Term:
-    """The processor traps on a zero divisor, and on the least integer divided by -1."""
+    """The divisor, or 1 in place of 0 and -1, on which the processor can trap."""
     return where(b.equals(0) | b.equals(-1), 1, b)
 
 
@@ -107,7 +106,7 @@ def _float_rounded_up(remainder: Term, b: Term) -> Term:
 
 
 def _float_floordiv(a: Term, b: Term) -> Term:
-    """Not floor(a / b), whose rounding makes 1 // 0.1 ten when it is nine."""
+    """Floor division as in Python. floor(a / b) would make 1 // 0.1 ten, when it is nine."""
     remainder = a.op("rem", b)
     nearly_whole = (a - remainder) / b
     nearly_whole = where(_float_rounded_up(remainder, b), nearly_whole - 1, nearly_whole)
@@ -124,7 +123,7 @@ def _float_mod(a: Term, b: Term) -> Term:
 
 
 def _float_power(base: Term, exponent: Term) -> Term:
-    """NumPy takes the same short cuts for these exponents."""
+    """A power, with NumPy's short cuts for the exponents -1, 0, 0.5, 1 and 2."""
     known = exponent.value.constant
     if known in (0, 1, 2):
         return unrolled_power(base, int(known))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsenb.ir.builder import Builder
+from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Value
 
 
@@ -66,6 +66,33 @@ class Term:
 
 
 def where(condition: Term, then: Term | float, otherwise: Term | float) -> Term:
-    """Picks without a branch, so that loops vectorize. One side must be a term."""
+    """Selects without a branch, so that loops vectorize. One side must be a term."""
     sides = (side.value if isinstance(side, Term) else side for side in (then, otherwise))
     return Term(condition.builder, condition.builder.select(condition.value, *sides))
+
+
+def unrolled_power(base: Term, exponent: int) -> Term:
+    """x ** 5 becomes x * ((x * x) * (x * x))."""
+    if exponent <= 1:
+        return base if exponent == 1 else base.like(1)
+    rest = unrolled_power(base * base, exponent // 2)
+    return base * rest if exponent % 2 else rest
+
+
+def whole_power(base: Term, exponent: Term) -> Term:
+    """A power by repeated squaring. `exponent` is an integer that is not negative."""
+    if exponent.value.constant is not None:
+        return unrolled_power(base, int(exponent.value.constant))
+    builder = base.builder
+
+    def step(*carried: Value) -> list[Value]:
+        power, square, bits = (Term(builder, value) for value in carried)
+        for value, name in zip(carried, ("power", "square", "bits")):
+            named(value, name)
+        power = where((bits & 1).differs(0), power * square, power)
+        return [power.value, (square * square).value, bits.op("shr", 1).value]
+
+    initial = [base.like(1).value, base.value, exponent.value]
+    with builder.at(housekeeping=builder.origin.housekeeping or "power"):
+        power, _, _ = builder.while_(initial, lambda _p, _s, bits: builder.op("gt", bits, 0), step)
+    return Term(builder, power)

@@ -32,7 +32,7 @@ class Text(NamedTuple):
         return self.code if self.strength >= strength else f"({self.code})"
 
 
-class Expressions:
+class ExpressionPrinter:
     def __init__(self, inlining: Inlining, names: dict[Value, str]) -> None:
         self.inlining = inlining
         self.names = names
@@ -151,7 +151,7 @@ def _infix(op: Op) -> tuple[str, float] | None:
 
 
 def _binary(left: Text, right: Text, spelling: str, strength: float) -> Text:
-    """Operators group from the left, but powers from the right, and comparisons would chain."""
+    """A binary operation's text. Operators group from the left, but powers from the right."""
     left_needs = strength + 0.1 if strength in (COMPARISON, POWER) else strength
     right_needs = {POWER: UNARY, BOTH: BOTH, EITHER: EITHER}.get(int(strength), strength + 0.1)
     return Text(f"{left.within(left_needs)} {spelling} {right.within(right_needs)}", strength)

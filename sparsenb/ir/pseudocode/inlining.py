@@ -78,7 +78,7 @@ class Inlining:
                     self._survey(inner, op if op.name in LOOPS else loop)
 
     def _is_safe_subscript(self, op: Op) -> bool:
-        """In `a[p if c else 0] if c else x`, the inner choice only spares the machine a branch."""
+        """Whether it is a choice that only keeps a load in range, as in `a[p if c else 0]`."""
         if op.name != "select" or op.result.type != INDEX or op.operands[2].constant != 0:
             return False
         loads = self._users.get(op.result, [])
@@ -95,7 +95,7 @@ class Inlining:
         return False
 
     def _connect(self, op: Op) -> None:
-        """A loop's results need no variables: they are its carried values, as it leaves them."""
+        """Records the assignments that stand for a structured operation's arguments and results."""
         first, last = op.blocks[0], op.blocks[-1]
         targets = {"for": first.arguments[1:], "while": first.arguments}.get(op.name, op.results)
         if op.name != "if":
@@ -147,13 +147,13 @@ class Inlining:
         )
 
     def _apart(self, first: Value, second: Value) -> bool:
-        """Arguments may overlap each other, but never a new array."""
+        """Whether two arrays surely do not overlap. Arguments may, but a new array never does."""
         new = [array for array in {first, second} if array.op and array.op.name == "alloc"]
         return bool(new) and len({*new, *({first, second} & self._arguments)}) == 2
 
 
 def is_hidden_cast(op: Op) -> bool:
-    """Casts that do not change a number only get in a reader's way."""
+    """Whether it is a cast that changes no number, which pseudocode leaves out."""
     if op.name != "cast":
         return op.name == "broadcast"
     ends = op.operands[0].type.element, op.result.type.element

@@ -9,24 +9,44 @@
             y[i] = sum
 
 A loop's operation is on its header alone, and its body is the deeper lines that follow.
+A *chore* is housekeeping, such as filling an array, whose lines a view can fold away.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from sparsenb.ir.core import Block, Function, Op, Value
-from sparsenb.ir.listing import Line, Listing, Writer, one_line
-from sparsenb.ir.opcodes import LOOPS, WRITES
-from sparsenb.ir.pseudocode.chores import Fold, folded, without_checks
-from sparsenb.ir.pseudocode.expressions import EITHER, Expressions
+from sparsenb.ir.builder import Builder
+from sparsenb.ir.core import Block, Function, Op, Value, users
+from sparsenb.ir.listing import Line, Listing, ListingWriter, one_line
+from sparsenb.ir.opcodes import LOOPS, PURE, READS, WRITES
+from sparsenb.ir.pseudocode.expressions import EITHER, ExpressionPrinter
 from sparsenb.ir.pseudocode.inlining import Inlining, Move
 from sparsenb.ir.pseudocode.variables import name_variables
+from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import Range, loop_ranges, share_count
 from sparsenb.support.operators import OPERATORS
 
+_ASSIGNED = re.compile(r"([\w.]+)(\[.*\])? \S{0,2}= ")
+_DEFINED = re.compile(r"(?:^|for )([\w.]+) (?:=|in) ", re.MULTILINE)
+_MOST_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Consecutive lines of one chore, and a few words to stand for them."""
+
+    summary: str
+    lines: tuple[Line, ...]
+
+    @property
+    def depth(self) -> int:
+        return self.lines[0].depth
+
 
 def print_pseudocode(functions: Sequence[Function], brief: bool = False) -> Listing:
-    """With `brief`, checks are left out, and each run of housekeeping is one line of comment."""
-    writer = Writer()
+    """Prints functions. With `brief`, checks are left out and each chore is one line of comment."""
+    writer = ListingWriter()
     for function in functions:
         if writer.lines:
             writer.line("")
@@ -49,7 +69,7 @@ def _as_line(item: Line | Fold) -> Line:
     return Line(text, None, item.depth, item.lines[0].chore)
 
 
-class PseudocodePrinter(Writer):
+class PseudocodePrinter(ListingWriter):
     indent = "    "
 
     def __init__(self, function: Function) -> None:
@@ -59,7 +79,7 @@ class PseudocodePrinter(Writer):
         self.chore = ""  # that of the enclosing operations
         self.inlining = Inlining(function)
         self.names = name_variables(function, self.inlining)
-        self.show = Expressions(self.inlining, self.names)
+        self.show = ExpressionPrinter(self.inlining, self.names)
         self.line(f"def {one_line(function.name)}({self.show.listed(function.arguments)}):")
         self.body(function.entry)
 
@@ -111,10 +131,12 @@ class PseudocodePrinter(Writer):
         return [(target, new) for target, new in moves if self.names[target] != self.show.code(new)]
 
     def print_moves(self, op: Op) -> None:
-        """One assignment a line, in an order in which none spoils what a later one reads."""
+        """Prints one assignment a line, ordered so that none overwrites what a later one reads."""
         pending = self.real_moves(op)
         owner = None if op.blocks else op
-        while move := next((move for move in pending if not self.spoils(move, pending)), None):
+        while move := next(
+            (move for move in pending if not self.overwrites_source(move, pending)), None
+        ):
             pending.remove(move)
             target, source = move
             computed = self.inlining.inlined_ops([source])
@@ -125,7 +147,7 @@ class PseudocodePrinter(Writer):
             code = f"{self.show.listed(targets)} = {self.show.listed(sources)}"
             self.statement(code, owner, sources)
 
-    def spoils(self, move: Move, pending: list[Move]) -> bool:
+    def overwrites_source(self, move: Move, pending: list[Move]) -> bool:
         read = self.inlining.variables(other[1] for other in pending if other is not move)
         return self.names[move[0]] in map(self.names.get, read)
 
@@ -174,3 +196,53 @@ class PseudocodePrinter(Writer):
             spelling = OPERATORS[kind].spelling
             code = f"reduce({spelling}) {self.names[total]} ← {self.show.code(value)}"
             self.statement(code, reduce, [value])
+
+
+def without_checks(function: Function) -> Function:
+    """A copy for reading, with no assertion and nothing that only assertions need."""
+    used_by, dropped = users(function), set[Op]()
+    for op in reversed(list(function.walk())):
+        if op.name in PURE or op.name in READS:
+            is_unneeded = dropped.issuperset(used_by.get(op.result, ()))
+        elif op.name == "if" and not op.results:
+            is_unneeded = all(dropped.issuperset(block.ops[:-1]) for block in op.blocks)
+        else:
+            is_unneeded = op.name == "assert"
+        if is_unneeded:
+            dropped.add(op)
+    return _OpRemover(function, dropped).run(function)
+
+
+class _OpRemover(Rewriter):
+    def __init__(self, function: Function, dropped: set[Op]) -> None:
+        super().__init__(Builder(function.name))
+        self.dropped = dropped
+
+    def visit(self, op: Op) -> None:
+        if op not in self.dropped:
+            super().visit(op)
+
+
+def folded(lines: Sequence[Line]) -> Iterator[Line | Fold]:
+    start = 0
+    while start < len(lines):
+        first, end = lines[start], start + 1
+        while first.chore and end < len(lines) and _continues(first, lines[end]):
+            end += 1
+        run = tuple(lines[start:end])
+        yield Fold(_summary(run, [*lines[:start], *lines[end:]]), run) if run[1:] else first
+        start = end
+
+
+def _continues(first: Line, line: Line) -> bool:
+    return line.depth > first.depth or (line.depth == first.depth and line.chore == first.chore)
+
+
+def _summary(run: Sequence[Line], others: Sequence[Line]) -> str:
+    """A few words for a folded chore, with the variables it sets that the other lines use."""
+    shown = "\n".join(line.code for line in others if not line.chore)
+    mentioned, own = set(re.findall(r"[\w.]+", shown)), set(_DEFINED.findall(shown))
+    assigned = {match[1]: match[2] for line in run if (match := _ASSIGNED.match(line.code))}
+    names = [n for n, element in assigned.items() if n in mentioned and (element or n not in own)]
+    listed = ", ".join(names[:_MOST_NAMED] + ["…"] * (len(names) > _MOST_NAMED))
+    return one_line(run[0].chore) + (f": sets {listed}" if names else "")

@@ -42,7 +42,7 @@ def _in_program_order(function: Function, variables: Iterable[Value]) -> list[Va
 
 
 def _hints(function: Function, inlining: Inlining, variables: list[Value]) -> dict[Value, str]:
-    """A value without a name borrows that of one it is assigned to or from, or gets a new one."""
+    """A name for each value: its own, that of one it is assigned to or from, or a new one."""
     hints = {value: _spelled(value.name) for value in variables if value.name}
     for alias in inlining.aliases:
         if alias.name and inlining.source(alias) not in inlining.inlined:
@@ -77,7 +77,7 @@ def _hints(function: Function, inlining: Inlining, variables: list[Value]) -> di
 
 
 def _spelled(name: str) -> str:
-    """The two parts of a blocked index, `i/2` and `i%2`, must not read as arithmetic."""
+    """A name as an identifier. A blocked index's `i/2` and `i%2` must not read as arithmetic."""
     return re.sub(r"%\d+", "_within", re.sub(r"/\d+", "_block", one_line(name)))
 
 
@@ -101,7 +101,7 @@ def _name_of_element(value: Value, inlining: Inlining, hints: dict[Value, str]) 
 
 
 class _Liveness:
-    """Walks backwards with the variables that are still needed, which a new one clashes with."""
+    """Liveness analysis: finds which variables are needed at once, and so cannot share a name."""
 
     def __init__(self, inlining: Inlining) -> None:
         self.inlining = inlining

@@ -27,7 +27,7 @@ class _Simplifier(HoistingRewriter):
         super().__init__(function.name)
         overlapping = function.arguments if arguments_overlap else []
         self.written = _written(list(function.walk()), overlapping)
-        self.copies = _Copies(function)
+        self.copies = _CopyPropagation(function)
 
     def new(self, old: Value) -> Value:
         old = self.copies.original(old)
@@ -112,7 +112,7 @@ def _written(ops: list[Op], overlapping: Sequence[Value]) -> set[Value]:
     return written | aliased if written & aliased else written
 
 
-class _Copies:
+class _CopyPropagation:
     """Copy propagation: finds the results and carried values that equal a value from outside.
 
     r = for i carrying a = x:           for i:

@@ -13,14 +13,14 @@ from dataclasses import dataclass
 
 from sparsenb.analysis.affine.dependences import Dependences, Undecided
 from sparsenb.analysis.affine.nests import Nests
-from sparsenb.analysis.affine.witnesses import Dependence
-from sparsenb.analysis.reductions import Reduction, Spoiled, recognize
+from sparsenb.analysis.affine.witnesses import Dependence, Touch
+from sparsenb.analysis.reductions import NotAReduction, Reduction, recognize
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.opcodes import LOOPS, WRITES
 from sparsenb.ir.rewriter import DecidingRewriter, Rewriter
-from sparsenb.support.decisions import Decision
-from sparsenb.transforms.parallel import affine_reasons as reasons
+from sparsenb.support.decisions import Decision, in_words
+from sparsenb.support.operators import OPERATORS
 from sparsenb.transforms.parallel.reduce_blocks import to_parallel
 
 
@@ -33,10 +33,11 @@ class LoopOptions:
 def parallelize(
     function: Function, options: LoopOptions, large: Collection[str], overlapping: Sequence[str]
 ) -> tuple[Function, list[Decision]]:
-    """`overlapping` names arguments that share memory, which keeps every loop sequential.
+    """Makes parallel each loop that carries no dependence.
 
-    A refusal's evidence is a `Dependence` or a `Spoiled`, and that of a loop with reductions,
-    taken or not, is their list.
+    `large` names the arguments that may be huge, and `overlapping` those that share memory, which
+    keeps every loop sequential. A refusal's evidence is a `Dependence` or a `NotAReduction`. That
+    of a loop with reductions, taken or not, is their list.
     """
     rewriter = _Parallelizer(Nests(function, large), options, overlapping)
     return rewriter.run(function), rewriter.decisions
@@ -53,28 +54,30 @@ class _Parallelizer(DecidingRewriter):
         if op.name != "for":
             return super().rewrite(op)
         if self.overlapping:
-            return self.refuse(op, reasons.overlap(self.overlapping))
+            return self.refuse(op, _why_overlap(self.overlapping))
         dependence = self.dependences.find(op)
         if isinstance(dependence, Dependence):
-            return self.refuse(op, reasons.dependence(dependence), dependence)
+            return self.refuse(op, _why_dependence(dependence), dependence)
 
         verdicts, restarting = _verdicts(op)
-        if spoiled := [verdict for verdict in verdicts if isinstance(verdict, Spoiled)]:
-            return self.refuse(op, reasons.spoiled(op, spoiled), spoiled[0])
+        if non_reductions := [
+            verdict for verdict in verdicts if isinstance(verdict, NotAReduction)
+        ]:
+            return self.refuse(op, _why_not_reduction(op, non_reductions), non_reductions[0])
         if isinstance(dependence, Undecided):
             return self.refuse(op, dependence.reason)
         reductions = [v for v in verdicts if isinstance(v, Reduction) and v.steps]
         if reductions and not self.options.parallel_reductions:
-            return self.refuse(op, reasons.reductions_off(op, reductions), reductions)
+            return self.refuse(op, _why_reductions_off(op, reductions), reductions)
         if self.parallel_depth == self.options.max_nested:
-            return self.refuse(op, reasons.capped(self.parallel_depth), independent=not restarting)
+            return self.refuse(op, _why_too_deep(self.parallel_depth), independent=not restarting)
         results = self.accept(op, reductions)
         return self.redo_after_nan(op, results, restarting) if restarting else results
 
     def refuse(
         self, loop: Op, reason: str, evidence: object = None, independent: bool = False
     ) -> Sequence[Value]:
-        """An `independent` loop may still run on vector lanes."""
+        """Copies the loop as it is. An `independent` one may still run on vector lanes."""
         self.decisions.append(Decision("parallel", loop.label, "for", reason, evidence))
         copied = self.copy(loop)
         copied.attrs["independent"] = independent
@@ -82,7 +85,7 @@ class _Parallelizer(DecidingRewriter):
 
     def accept(self, loop: Op, reductions: list[Reduction]) -> list[Value]:
         kind = "parallel+reduce" if reductions else "parallel"
-        reason = reasons.parallel(loop, reductions)
+        reason = _why_parallel(loop, reductions)
         self.decisions.append(Decision("parallel", loop.label, kind, reason, reductions or None))
         self.parallel_depth += 1
         results = to_parallel(self, loop, reductions, fold_initial_after=True)
@@ -90,6 +93,7 @@ class _Parallelizer(DecidingRewriter):
         return results
 
     def redo_after_nan(self, loop: Op, results: list[Value], positions: list[int]) -> list[Value]:
+        """Builds code that runs the loop again, in order, if one of these results is NaN."""
         builder = self.builder
         with builder.at(housekeeping="redo in order"):
             nans = [builder.op("ne", results[n], results[n]) for n in positions]
@@ -99,7 +103,7 @@ class _Parallelizer(DecidingRewriter):
             return builder.if_(met_nan, lambda: plain.rewrite(loop), lambda: results)
 
 
-def _verdicts(loop: Op) -> tuple[list[Reduction | Spoiled], list[int]]:
+def _verdicts(loop: Op) -> tuple[list[Reduction | NotAReduction], list[int]]:
     """The verdicts, and the positions whose verdict holds only if the data has no NaN.
 
     Python's `max(x, s)` starts afresh at each NaN, which no parallel reduction does. But with one
@@ -107,15 +111,19 @@ def _verdicts(loop: Op) -> tuple[list[Reduction | Spoiled], list[int]]:
     can then simply be run again, in order.
     """
     verdicts = recognize(loop)
-    doubtful = [verdict.position for verdict in verdicts if isinstance(verdict, Spoiled)]
-    if not doubtful or any(op.name in WRITES for op in loop.walk()):
+    refused = [verdict.position for verdict in verdicts if isinstance(verdict, NotAReduction)]
+    if not refused or any(op.name in WRITES for op in loop.walk()):
         return verdicts, []
-    hopeful = recognize(loop, nan_free=True)
+    without_nan = recognize(loop, nan_free=True)
     repeated = {op for inner in loop.blocks[0].walk() if inner.name in LOOPS for op in inner.walk()}
-    for verdict in (hopeful[position] for position in doubtful):
-        if isinstance(verdict, Spoiled) or len(verdict.steps) > 1 or verdict.steps[0] in repeated:
+    for verdict in (without_nan[position] for position in refused):
+        if (
+            isinstance(verdict, NotAReduction)
+            or len(verdict.steps) > 1
+            or verdict.steps[0] in repeated
+        ):
             return verdicts, []
-    return hopeful, doubtful
+    return without_nan, refused
 
 
 class _Unlabelled(Rewriter):
@@ -127,3 +135,69 @@ class _Unlabelled(Rewriter):
         for key in ("label", "combines"):
             copied.attrs.pop(key, None)
         return copied.results
+
+
+# The sentences that explain each loop
+
+
+def _why_overlap(names: Sequence[str]) -> str:
+    arrays = in_words(f"`{name}`" for name in names)
+    verb = "overlap" if names[1:] else "overlaps itself"
+    return f"In this call {arrays} {verb} in memory, so every loop runs in order."
+
+
+def _why_too_deep(depth: int) -> str:
+    return f"It could be parallel, but `max_nested` is {depth}."
+
+
+def _why_dependence(found: Dependence) -> str:
+    verb = "overwrite" if found.second.writes else "read"
+    action = f"may {verb}" if found.unknowns else f"{verb}s"
+    element = f"`{found.array}[{', '.join(map(str, found.element))}]`"
+    earlier = f"{_iteration(found.first)} {'wrote' if found.first.writes else 'read'}"
+    sentence = f"iteration {_iteration(found.second)} {action} {element}, which iteration {earlier}"
+    if found.unknowns:
+        return f"Depending on {in_words(found.unknowns[:2])}, {sentence}."
+    if found.parameters:
+        return f"When {in_words(f'{n} = {v}' for n, v in found.parameters.items())}, {sentence}."
+    return f"I{sentence[1:]}."
+
+
+def _iteration(touch: Touch) -> str:
+    names, values = (", ".join(map(str, column)) for column in zip(*touch.iteration))
+    return f"({names}) = ({values})" if len(touch.iteration) > 1 else f"{names} = {values}"
+
+
+def _why_not_reduction(loop: Op, verdicts: Sequence[NotAReduction]) -> str:
+    """Says why a carried value is no reduction, without naming the compiler's own flags."""
+    extra_slots = loop.attrs["extra_slots"]
+    own = [verdict.reason for verdict in verdicts if _name(loop, verdict) not in extra_slots]
+    clauses = [extra_slots[name] for v in verdicts if (name := _name(loop, v)) in extra_slots]
+    if not own:
+        return f"{clauses[0]}, depending on the iterations before."
+    mixed = [clause for clause in clauses if not clause.endswith("unassigned")]
+    return f"{own[0][:-1]}; note that {mixed[0]}." if mixed else own[0]
+
+
+def _why_reductions_off(loop: Op, reductions: Sequence[Reduction]) -> str:
+    return f"It carries {_reductions(loop, reductions)}, and `parallel_reductions` is off."
+
+
+def _why_parallel(loop: Op, reductions: Sequence[Reduction]) -> str:
+    written = dict.fromkeys(f"`{op.operands[1].name}`" for op in loop.walk() if op.name == "store")
+    memory = "It writes no array"
+    if written:
+        memory = f"No iteration touches an element of {in_words(written, 'or')} that another writes"
+    if not reductions:
+        return f"{memory}, and it carries no scalar."
+    return f"{memory}, and it carries only {_reductions(loop, reductions)}."
+
+
+def _name(loop: Op, verdict: Reduction | NotAReduction) -> str:
+    return loop.blocks[0].arguments[1 + verdict.position].name
+
+
+def _reductions(loop: Op, reductions: Sequence[Reduction]) -> str:
+    shown = [r for r in reductions if _name(loop, r) not in loop.attrs["extra_slots"]] or reductions
+    each = [f"`{_name(loop, r)}` (by `{OPERATORS[r.kind].spelling}`)" for r in shown]
+    return f"the reduction{'s' * (len(each) > 1)} {in_words(each)}"

@@ -58,7 +58,7 @@ def to_parallel(
 
 
 def _starts_neutral(loop: Op, reduction: Reduction, start: Value) -> bool:
-    """Was the initial value the accumulator of an outer loop that this rewrite has replaced?"""
+    """Whether `start` is the neutral value that replaced an outer loop's accumulator."""
     identity = OPERATORS[reduction.kind].identity(start.type.element.dtype)
     return loop.operands[3 + reduction.position].constant is None and start.constant == identity
 

@@ -13,23 +13,26 @@ Unlike MLIR, no strategy takes a candidate whose iterations write the same eleme
 
 from collections.abc import Sequence
 
-from sparsenb.analysis.independence import Independence, independence
+from sparsenb.analysis.independence import Collision, Independence, independence
 from sparsenb.ir.builder import Builder
-from sparsenb.ir.core import Function, Op, Value
+from sparsenb.ir.core import Function, LoopLabel, Op, Value
 from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Tuning
-from sparsenb.transforms.parallel import strategy_reasons as reasons
+from sparsenb.support.operators import OPERATORS
 from sparsenb.transforms.parallel.bands import build_band
-from sparsenb.transforms.parallel.private_buffers import can_privatize, privatize
+from sparsenb.transforms.parallel.privatize import can_privatize, privatize
 from sparsenb.transforms.parallel.reduce_blocks import to_parallel
+
+_SPARSE_RESULT = "MLIR's strategies build a sparse result on one thread, entry after entry."
+_WOULD_RACE = "In parallel it would race"
 
 
 def apply_strategy(
     function: Function, strategy: str, sparse_result: bool, tuning: Tuning
 ) -> tuple[Function, list[Decision]]:
-    """A loop that could be parallel and is not keeps {independent}, for the vectorizer."""
+    """Makes the chosen loops parallel. Others that could be get {independent}, for lanes."""
     rewriter = _Strategy(function, strategy, sparse_result, tuning)
     return rewriter.run(function), rewriter.decisions
 
@@ -48,7 +51,7 @@ class _Strategy(DecidingRewriter):
         if op.name not in LOOPS:
             return super().rewrite(op)
         if op.name in ("while", "merge") or "index" not in op.attrs:
-            self.decide("parallel", op, "while", reasons.merging(op))
+            self.decide("parallel", op, "while", _why_while(op))
             return self.sequential(op, independent=False)
         facts = independence(op)
         if refusal := self.refusal(op, facts):
@@ -71,15 +74,15 @@ class _Strategy(DecidingRewriter):
     def refusal(self, loop: Op, facts: Independence) -> str:
         """Why the loop stays sequential, or nothing if it does not."""
         is_auto = self.strategy == "auto"
-        if passed_over := self.passed_over(loop):
-            return reasons.also_unsafe(passed_over, loop, facts)
+        if not_candidate := self.not_candidate(loop):
+            return _why_not_candidate(not_candidate, loop, facts)
         if self.sparse_result and not is_auto:
-            return reasons.SPARSE_RESULT
+            return _SPARSE_RESULT
         if facts.holds or (is_auto and not self.around and can_privatize(loop)):
             return ""
-        return reasons.unsafe(loop, facts)
+        return _why_unsafe(loop, facts)
 
-    def passed_over(self, loop: Op) -> str:
+    def not_candidate(self, loop: Op) -> str:
         """Why the strategy does not consider the loop, whether or not it is safe."""
         if self.strategy == "none":
             return "The strategy `none` keeps every loop sequential"
@@ -101,17 +104,17 @@ class _Strategy(DecidingRewriter):
     def parallel(self, loop: Op, facts: Independence) -> Sequence[Value]:
         if _is_tile(loop):
             label, _ = build_band(self, _parallel_tiles(loop))
-            self.decisions.append(Decision("parallel", label, "parallel", reasons.tiles(label)))
+            self.decisions.append(Decision("parallel", label, "parallel", _why_band(label)))
             return []
         if facts.collisions:
             self.decide(
-                "parallel", loop, "parallel", reasons.private(loop, facts), facts.collisions[0]
+                "parallel", loop, "parallel", _why_privatized(loop, facts), facts.collisions[0]
             )
             return privatize(self, loop, facts, self.tuning)
         if not loop.results:
-            self.decide("parallel", loop, "parallel", reasons.own_writes(loop, self.sparse_result))
+            self.decide("parallel", loop, "parallel", _why_parallel(loop, self.sparse_result))
             return to_parallel(self, loop, [])
-        self.decide("parallel", loop, "parallel+reduce", reasons.reduces(facts), facts.reductions)
+        self.decide("parallel", loop, "parallel+reduce", _why_reduction(facts), facts.reductions)
         return to_parallel(self, loop, facts.reductions)
 
 
@@ -123,3 +126,86 @@ def _parallel_tiles(loop: Op) -> list[Op]:
 
 def _is_tile(loop: Op) -> bool:
     return loop.label is not None and loop.label.tile
+
+
+# The sentences that explain each loop
+
+
+def _why_while(loop: Op) -> str:
+    if not loop.label:
+        return ""
+    is_merge = " and " in loop.label.driver or loop.name == "merge"
+    action = "It merges" if is_merge else "It takes runs of equal values among"
+    return f"{action} {loop.label.driver}, so each step starts where the last one ended."
+
+
+def _why_not_candidate(not_candidate: str, loop: Op, facts: Independence) -> str:
+    if not facts.collisions or _writes_in_order(facts):
+        return f"{not_candidate}."
+    return f"{not_candidate}; besides, {_collision(loop, facts.collisions[0])}."
+
+
+def _why_unsafe(loop: Op, facts: Independence) -> str:
+    if _writes_in_order(facts):
+        return "Each entry of the result goes after the last one, so the iterations run in order."
+    if facts.collisions:
+        return f"{_WOULD_RACE}: {_collision(loop, facts.collisions[0])}."
+    return facts.non_reductions[0].reason
+
+
+def is_refused_race(decision: Decision) -> bool:
+    """Is it about a loop that the strategy wanted in parallel, but whose iterations collide?"""
+    return decision.reason.startswith(_WOULD_RACE)
+
+
+def _why_privatized(loop: Op, facts: Independence) -> str:
+    collision = facts.collisions[0]
+    return (
+        f"Since {_collision(loop, collision)}, each thread fills a private copy of "
+        f"`{collision.tensor}`, and the copies are combined afterwards."
+    )
+
+
+def _why_parallel(loop: Op, sparse_result: bool) -> str:
+    stores = [op for op in loop.walk() if op.name == "store"]
+    if not stores:
+        return "Its iterations write nothing, so they cannot collide."
+    if sparse_result:
+        return (
+            f"Each `{_index(loop)}` knows beforehand where its own entries of "
+            f"`{_result(stores)}` go, so no two iterations collide."
+        )
+    return f"Each `{_index(loop)}` writes its own `{_element(stores[0])}`, so none collide."
+
+
+def _why_reduction(facts: Independence) -> str:
+    spelling = OPERATORS[facts.reductions[0].kind].spelling
+    return f"It carries only a reduction by `{spelling}`, whose parts can be combined in any order."
+
+
+def _why_band(band: LoopLabel) -> str:
+    indices = " or ".join(f"`{index}`" for index in band.indices)
+    return f"Tiles that differ in {indices} write different elements."
+
+
+def _writes_in_order(facts: Independence) -> bool:
+    return bool(facts.non_reductions and facts.collisions)
+
+
+def _collision(loop: Op, collision: Collision) -> str:
+    index, element = _index(loop), _element(collision.store)
+    if index in element.partition("[")[2].rstrip("]").split(","):
+        return f"entries that repeat a value of `{index}` would write the same `{element}`"
+    return f"different values of `{index}` write the same `{element}`"
+
+
+def _index(loop: Op) -> str:
+    return loop.label.indices[0] if loop.label else str(loop.attrs["index"])
+
+
+def _result(stores: list[Op]) -> str:
+    return next((op.origin.tensor for op in reversed(stores) if op.origin.tensor), "the result")
+
+
+def _element(store: Op) -> str:
+    return store.attrs.get("element", store.origin.tensor)

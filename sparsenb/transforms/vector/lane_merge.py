@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from sparsenb.analysis.lanes import Lanes, subscripts_of
+from sparsenb.analysis.lanes import Uniformity, subscripts_of
 from sparsenb.analysis.reductions import Reduction, recognize
 from sparsenb.ir.builder import Values
 from sparsenb.ir.core import Op, Value, users
@@ -176,7 +176,7 @@ class LaneMerge:
             conditions = (broadcast(b, widener.new(c), widener.width) for c in merge.conditions)
             leaves = [*(source.hit for source in group.sources), *conditions]
             mask = b.op("and", mask, fold_presence(merge.presence, leaves, b.combine))
-            results = widener.under(mask, merge.body, merge.carried)
+            results = widener.masked_block(mask, merge.body, merge.carried)
             # Where no lane is left, `under` may give zeros. A counter must not go back to those.
             triples = zip(wide.reductions, results, carried)
             results = [new if kind else b.op("max", new, old) for kind, new, old in triples]
@@ -195,7 +195,7 @@ class WideBody:
     up by one for each entry that the body appends.
     """
 
-    lanes: Lanes
+    lanes: Uniformity
     reductions: list[str | None]
     positions: dict[Value, MergeIterator]  # the subscripts at which it reads an iterator's values
     counters: set[Value]  # each counter, before and after its increment
@@ -203,7 +203,7 @@ class WideBody:
 
 def _as_wide_body(merge: MergeOp) -> WideBody | None:
     """None if the body needs more of its iterators than their values, or cannot run on lanes."""
-    lanes, uses = Lanes(merge.op), users(merge.body)
+    lanes, uses = Uniformity(merge.op), users(merge.body)
     if lanes.obstacle() or any(op.name in LOOPS for op in lanes.ops):
         return None
     positions = {it.position: it for it in merge.iterators}

@@ -8,27 +8,35 @@ auto                      where it pays; also a loop along dense rows that has l
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
-from sparsenb.analysis.lanes import Lanes
+from sparsenb.analysis.lanes import Uniformity
+from sparsenb.analysis.reductions import Reduction, recognize
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.merge import MergeOp
 from sparsenb.ir.opcodes import LOOPS
-from sparsenb.ir.rewriter import DecidingRewriter
+from sparsenb.ir.rewriter import DecidingRewriter, Rewriter
 from sparsenb.ir.structure import is_sparse_loop
+from sparsenb.ir.types import I32, Vector
 from sparsenb.support.decisions import Decision
-from sparsenb.support.hardware import Hardware
-from sparsenb.transforms.loops.prefetch import streamed_arrays
+from sparsenb.support.hardware import Hardware, Tuning
+from sparsenb.transforms.loops.prefetch import prefetch_stream, streamed_arrays
 from sparsenb.transforms.vector.lane_merge import LaneMerge, suits_lanes
-from sparsenb.transforms.vector.single_loads import SingleLoads
-from sparsenb.transforms.vector.strips import Strips
-from sparsenb.transforms.vector.widen import Widener
+from sparsenb.transforms.vector.widen import (
+    ScalarGatherWidener,
+    Widener,
+    broadcast,
+    horizontal,
+    iota,
+)
 
 
 def vectorize(
     function: Function, strategy: str, hardware: Hardware
 ) -> tuple[Function, list[Decision]]:
-    """Works on `for` loops that are marked {independent}, and on merges."""
+    """Puts on lanes the merges, and the {independent} loops, that the strategy chooses."""
     vectorizer = _Vectorizer(function, strategy, hardware)
     return vectorizer.run(function), vectorizer.decisions
 
@@ -37,7 +45,7 @@ class _Vectorizer(DecidingRewriter):
     def __init__(self, function: Function, strategy: str, hardware: Hardware) -> None:
         super().__init__(Builder(function.name))
         self.outermost = set(function.entry.ops)
-        self.fibres = _fibres(function) if strategy == "auto" and hardware.has_masks else set()
+        self.fibres = _fibre_loops(function) if strategy == "auto" and hardware.has_masks else set()
         self.strategy = strategy
         self.hardware, self.tuning = hardware, hardware.tuning
 
@@ -50,16 +58,17 @@ class _Vectorizer(DecidingRewriter):
         if op.name != "for":
             return super().rewrite(op)
         is_innermost = not any(inner.name in {*LOOPS, "launch"} for inner in op.blocks[0].walk())
-        refusal = self.passed_over(op, is_innermost)
-        lanes = None if refusal else Lanes(op)
-        if lanes and not (refusal := lanes.obstacle() or self.not_worth_it(lanes, is_innermost)):
+        refusal = self.strategy_refusal(op, is_innermost)
+        lanes = None if refusal else Uniformity(op)
+        if lanes and not (refusal := lanes.obstacle() or self.cost_refusal(lanes, is_innermost)):
             self.decide("vector", op, "lanes", self.explain(lanes, is_innermost))
             return self.on_lanes(lanes)
         if is_innermost:
             self.decide("vector", op, "scalar", f"It uses no vector lanes, because {refusal}.")
         return super().rewrite(op)
 
-    def passed_over(self, loop: Op, is_innermost: bool) -> str:
+    def strategy_refusal(self, loop: Op, is_innermost: bool) -> str:
+        """Why the strategy does not consider this loop, or "" if it does."""
         if self.strategy == "none":
             return "vectorization is off"
         if not loop.attrs.get("independent"):
@@ -71,7 +80,8 @@ class _Vectorizer(DecidingRewriter):
             return "it is not innermost"
         return ""
 
-    def not_worth_it(self, lanes: Lanes, is_innermost: bool) -> str:
+    def cost_refusal(self, lanes: Uniformity, is_innermost: bool) -> str:
+        """Why lanes would not pay here, or "" if they would."""
         if self.strategy != "auto":
             return ""
         lower, upper = (bound.constant for bound in lanes.loop.operands[:2])
@@ -83,9 +93,9 @@ class _Vectorizer(DecidingRewriter):
             return "gathering its operands would be slower"
         return ""
 
-    def explain(self, lanes: Lanes, is_innermost: bool) -> str:
+    def explain(self, lanes: Uniformity, is_innermost: bool) -> str:
         means = [f"It runs on {self.width(lanes)} vector lanes"]
-        if self.loads_singly(lanes):
+        if self.gathers_by_scalar_loads(lanes):
             means[0] += f", given {self.tuning.gather_min_trips} iterations or more"
         if not is_innermost:
             means.append("the sums inside it stay in registers")
@@ -97,35 +107,41 @@ class _Vectorizer(DecidingRewriter):
             means.append("the lanes' partial results are combined at the end")
         return "; ".join(means) + "."
 
-    def width(self, lanes: Lanes) -> int:
-        if self.loads_singly(lanes):
+    def width(self, lanes: Uniformity) -> int:
+        """How many lanes the loop gets."""
+        if self.gathers_by_scalar_loads(lanes):
             return min(self.tuning.gather_entries, self.tuning.gather_bytes // lanes.widest)
         return self.hardware.vector_bits // (8 * max(lanes.widest, 4))
 
-    def loads_singly(self, lanes: Lanes) -> bool:
+    def gathers_by_scalar_loads(self, lanes: Uniformity) -> bool:
         gathers = lanes.scattered("load") and lanes.loop not in self.fibres
         return self.strategy == "auto" and bool(gathers)
 
-    def on_lanes(self, lanes: Lanes) -> Values:
+    def on_lanes(self, lanes: Uniformity) -> Values:
+        """Builds the vector loops that replace a loop, and returns their results."""
         arrays = streamed_arrays(lanes.loop, or_dense=lanes.loop in self.outermost)
-        width, singly = self.width(lanes), self.loads_singly(lanes)
-        widener = SingleLoads if singly else Widener
-        strips = Strips(self, lanes, widener, self.all_new(arrays), self.tuning)
-        if singly:
+        width, by_scalar_loads = self.width(lanes), self.gathers_by_scalar_loads(lanes)
+        widener = ScalarGatherWidener if by_scalar_loads else Widener
+        strips = StripMiner(self, lanes, widener, self.all_new(arrays), self.tuning)
+        if by_scalar_loads:
             vectors = self.tuning.gather_entries // width
-            return strips.whole_vectors(width, vectors, self.tuning.gather_min_trips).one_by_one()
+            return strips.whole_vectors(
+                width, vectors, self.tuning.gather_min_trips
+            ).scalar_remainder()
         if lanes.scattered("load") or lanes.scattered("store"):
             is_fibre = lanes.loop in self.fibres
-            return strips.masked(width) if is_fibre else strips.whole_vectors(width).one_by_one()
+            return (
+                strips.masked(width) if is_fibre else strips.whole_vectors(width).scalar_remainder()
+            )
         strips.whole_vectors(self.tuning.accumulators * width)
         if not self.hardware.has_masks:
-            return strips.whole_vectors(width).one_by_one()
+            return strips.whole_vectors(width).scalar_remainder()
         if any(op.name in LOOPS for op in lanes.ops):  # each pass would repeat them
             return strips.masked_once(width, self.tuning.accumulators * width)
         return strips.masked(width)
 
 
-def _fibres(function: Function) -> set[Op]:
+def _fibre_loops(function: Function) -> set[Op]:
     """The loops over a tensor's third level and below.
 
     These tend to be short and uneven. One masked pass costs more than their few entries would,
@@ -136,3 +152,87 @@ def _fibres(function: Function) -> set[Op]:
         for parent in filter(is_sparse_loop, outer.blocks[0].walk()):
             fibres.update(filter(is_sparse_loop, parent.blocks[0].ops))
     return fibres
+
+
+@dataclass
+class StripMiner:
+    """Strip mining: cuts a loop's range into parts, and builds a loop for each.
+
+        |-------- whole vectors --------|-- the remainder --|     under a mask, or scalar
+
+    Each method builds a loop that starts where the last one stopped, and adds to its totals.
+    """
+
+    rewriter: Rewriter
+    lanes: Uniformity
+    widener: type[Widener]
+    streams: list[Value]  # the arrays to prefetch
+    tuning: Tuning
+
+    def __post_init__(self) -> None:
+        self.builder = self.rewriter.builder
+        self.lower, self.upper, _, *initial = self.rewriter.all_new(self.lanes.loop.operands)
+        self.totals: Values = initial
+        self.is_brief = False  # few iterations are left, so they need not listen for interrupts
+        self.name = self.lanes.body.arguments[0].name
+
+    def whole_vectors(self, width: int, vectors: int = 1, least: int = 0) -> "StripMiner":
+        """Runs as many steps of so many `vectors` as fit, if `least` iterations are left."""
+        b, step = self.builder, width * vectors
+        count = b.sub(self.upper, self.lower)
+
+        def run() -> Values:
+            end = b.add(self.lower, b.op("and", count, -step))
+            return [end, *self._loop(end, step, width, masked=False)]
+
+        is_enough = b.op("ge", count, max(least, step))
+        self.lower, *self.totals = b.if_(is_enough, run, lambda: [self.lower, *self.totals])
+        self.is_brief = True
+        return self
+
+    def masked(self, width: int) -> Values:
+        """Runs all the iterations that are left, under a mask."""
+        b, run = self.builder, partial(self._loop, self.upper, width, width, masked=True)
+        return b.if_(b.op("lt", self.lower, self.upper), run, lambda: self.totals)
+
+    def masked_once(self, narrow: int, wide: int) -> Values:
+        """Runs what is left in one masked step, of the narrower width if that is enough."""
+        b = self.builder
+        fits = b.op("le", b.sub(self.upper, self.lower), narrow)
+        return b.if_(fits, partial(self.masked, narrow), partial(self.masked, wide))
+
+    def scalar_remainder(self) -> Values:
+        """Runs the iterations that are left one at a time."""
+
+        def body(*values: Value) -> Values:
+            return self.rewriter.inline(self.lanes.body, values)
+
+        b, brief = self.builder, self.is_brief
+        return b.for_(self.lower, self.upper, body, self.totals, name=self.name, brief=brief)
+
+    def _loop(self, end: Value, step: int, width: int, masked: bool) -> Values:
+        """Builds one vector loop. Each lane keeps its own totals, which are combined after it."""
+        b, totals, loop = self.builder, self.totals, self.lanes.loop
+        kinds = [verdict.kind for verdict in recognize(loop) if isinstance(verdict, Reduction)]
+        partials = [b.identity(k, Vector(t.type.element, width)) for k, t in zip(kinds, totals)]
+
+        def body(first: Value, *initial: Value) -> Values:
+            mask, carried = None, list(initial)
+            if masked:  # few iterations remain, so narrow integers can count them
+                remaining = broadcast(b, b.cast(b.sub(end, first), I32), width)
+                mask = b.op("lt", iota(b, width, I32), remaining)
+            for array in self.streams:
+                prefetch_stream(b, self.tuning, array, first, step)
+            for start in range(0, step, width):
+                widener = self.widener(self.rewriter, self.lanes, width, mask)
+                carried = widener.body(b.add(first, start), carried)
+            return carried
+
+        attrs = {"label": loop.label, "brief": self.is_brief}
+        partials = b.for_(self.lower, end, body, partials, step, self.name, **attrs)
+        return list(map(self._combined, kinds, totals, partials))
+
+    def _combined(self, kind: str, total: Value, partials: Value) -> Value:
+        b = self.builder
+        found = horizontal(b, kind, partials)
+        return found if total is b.identity(kind, total.type) else b.op(kind, total, found)

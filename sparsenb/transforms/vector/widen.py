@@ -7,19 +7,22 @@ Inner loops are the same for every lane, so they stay as they are and carry vect
 
 from collections.abc import Sequence
 
-from sparsenb.analysis.lanes import Lanes, subscripts_of
+from sparsenb.analysis.lanes import Uniformity, subscripts_of
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Block, Op, Value
-from sparsenb.ir.opcodes import LOOPS
+from sparsenb.ir.opcodes import ELEMENTWISE, LOOPS
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import carried_arguments, first_initial, label_and_brief
 from sparsenb.ir.types import BOOL, INDEX, Scalar, Type, Vector
 
 
 class Widener(Rewriter):
-    """A value with a stride is kept as its first lane, until its other lanes are needed."""
+    """Builds a loop body on vectors.
 
-    def __init__(self, outer: Rewriter, lanes: Lanes, width: int, mask: Value | None) -> None:
+    A value with a stride is kept as its first lane, until its other lanes are needed.
+    """
+
+    def __init__(self, outer: Rewriter, lanes: Uniformity, width: int, mask: Value | None) -> None:
         super().__init__(outer.builder)
         self.mapping = outer.mapping
         self.lanes = lanes
@@ -28,12 +31,13 @@ class Widener(Rewriter):
         self.mask = mask or self.everyone
 
     def body(self, first: Value, carried: Values) -> list[Value]:
-        """The lanes from the iteration `first` on. Lanes that are masked off change nothing."""
+        """Builds the iterations from `first` on. Lanes that are masked off change nothing."""
         self.inline(self.lanes.body, [first, *carried])
         yielded = map(self.vector, self.lanes.body.terminator.operands)
         return [self.builder.select(self.mask, new, old) for new, old in zip(yielded, carried)]
 
     def vector(self, old: Value) -> Value:
+        """The new value as a vector, even if it is kept as a scalar."""
         b, new = self.builder, self.new(old)
         if isinstance(new.type, Vector):
             return new
@@ -49,29 +53,30 @@ class Widener(Rewriter):
     def type_of(self, old: Value) -> Type:
         return Vector(old.type.element, self.width) if self.is_wide(old) else old.type
 
-    def like(self, olds: Values, receivers: Values) -> list[Value]:
+    def widened_like(self, olds: Values, receivers: Values) -> list[Value]:
         """The values, as vectors wherever what receives them varies."""
         pairs = zip(olds, receivers)
         return [self.vector(old) if self.is_wide(to) else self.new(old) for old, to in pairs]
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.name == "if" and self.lanes.varies(op.operands[0]):
-            return self.both_sides(op)
+            return self.if_convert(op)
         if op.blocks:
-            return self.control(op)
+            return self.uniform_control(op)
         has_stride = op.results and op.result in self.lanes.strides
         if has_stride or op.name == "prefetch" or not self.lanes.varies(*op.operands):
             return self.first_lane(op)
         if op.name in ("load", "store"):
             return self.access(op)
         if op.name == "assert":
-            return self.check(op)
+            return self.vector_assert(op)
         operands = [self.vector(operand) for operand in op.operands]
         if op.name == "select" and not self.lanes.varies(op.operands[0]):
             operands[0] = self.new(op.operands[0])
         return self.builder.emit(op.name, operands, [self.type_of(op.result)], **op.attrs).results
 
     def first_lane(self, op: Op) -> Sequence[Value]:
+        """Builds an operation as a scalar, which gives its first lane's value."""
         is_scalar = not any(isinstance(new.type, Vector) for new in self.all_new(op.operands))
         return self.copy(op).results if is_scalar else []
 
@@ -82,12 +87,12 @@ class Widener(Rewriter):
             name, place = f"masked_{op.name}", self.all_new(subscripts)
         else:
             name = "gather" if op.name == "load" else "scatter"
-            place = self.scattered(array, subscripts)
+            place = self.lane_offsets(array, subscripts)
         if op.name == "load":
             return b.emit(name, [array, self.mask, *place], [self.type_of(op.result)]).results
         return b.emit(name, [self.vector(op.operands[0]), array, self.mask, *place]).results
 
-    def scattered(self, array: Value, subscripts: Values) -> list[Value]:
+    def lane_offsets(self, array: Value, subscripts: Values) -> list[Value]:
         """Each lane's offset, then the subscripts of the element that the offsets count from."""
         b = self.builder
         offsets, origin = b.constant(0, Vector(INDEX, self.width)), []
@@ -99,8 +104,8 @@ class Widener(Rewriter):
             origin.append(b.constant(0) if self.lanes.varies(subscript) else self.new(subscript))
         return [offsets, *origin]
 
-    def check(self, op: Op) -> Sequence[Value]:
-        """Fails with the details of the first lane that does."""
+    def vector_assert(self, op: Op) -> Sequence[Value]:
+        """Builds an assertion that fails with the details of the first failing lane."""
         b, (condition, *details) = self.builder, op.operands
         failing = b.op("and", self.mask, b.negate(self.vector(condition)))
 
@@ -117,11 +122,11 @@ class Widener(Rewriter):
             b.emit("assert", [b.negate(horizontal(b, "or", failing))], **op.attrs)
         return []
 
-    def both_sides(self, op: Op) -> Sequence[Value]:
-        """Lanes disagree on the condition, so each side runs under a mask."""
+    def if_convert(self, op: Op) -> Sequence[Value]:
+        """If-conversion: runs both sides under masks, and selects each result by lane."""
         b, condition = self.builder, self.vector(op.operands[0])
         then, otherwise = (
-            self.under(b.op("and", self.mask, taken), block, op.results)
+            self.masked_block(b.op("and", self.mask, taken), block, op.results)
             for taken, block in zip((condition, b.negate(condition)), op.blocks)
         )
         pairs = enumerate(zip(then, otherwise))
@@ -130,12 +135,14 @@ class Widener(Rewriter):
     def either(self, op: Op, number: int, condition: Value, then: Value, otherwise: Value) -> Value:
         return self.builder.select(condition, then, otherwise)
 
-    def under(self, mask: Value, block: Block, results: Values) -> list[Value]:
+    def masked_block(self, mask: Value, block: Block, results: Values) -> list[Value]:
+        """Builds a block under a mask, and returns what it yields."""
+
         def run() -> list[Value]:
             outer, self.mask = self.mask, mask
             self.inline(block, [])
             self.mask = outer
-            return self.like(block.terminator.operands, results)
+            return self.widened_like(block.terminator.operands, results)
 
         # What all lanes share is not masked, so it may only run if some lane wants it.
         unmasked = (op for op in block.walk() if not self.lanes.varies(*op.operands))
@@ -144,12 +151,13 @@ class Widener(Rewriter):
         nothing = [self.builder.constant(0, self.type_of(result)) for result in results]
         return self.builder.if_(horizontal(self.builder, "or", mask), run, lambda: nothing)
 
-    def control(self, op: Op) -> Sequence[Value]:
-        """A loop or an `if` that all lanes take alike."""
+    def uniform_control(self, op: Op) -> Sequence[Value]:
+        """Builds a loop or an `if` that all lanes take alike."""
         first = op.blocks[0].arguments
         skipped = 1 if op.name == "if" else first_initial(op)
         carried = carried_arguments(op) if op.name in ("for", "merge") else first
-        operands = self.all_new(op.operands[:skipped]) + self.like(op.operands[skipped:], carried)
+        operands = self.all_new(op.operands[:skipped])
+        operands += self.widened_like(op.operands[skipped:], carried)
         receivers = {
             "for": [op.results],
             "merge": [op.results],
@@ -167,7 +175,7 @@ class Widener(Rewriter):
         with self.builder.inside(fresh):
             self.inline(block, fresh.arguments)
             end = block.terminator
-            self.builder.emit(end.name, self.like(end.operands, receivers))
+            self.builder.emit(end.name, self.widened_like(end.operands, receivers))
         return fresh
 
 
@@ -184,3 +192,42 @@ def iota(b: Builder, width: int, element: Scalar = INDEX) -> Value:
 
 def horizontal(b: Builder, kind: str, vector: Value) -> Value:
     return b.emit("horizontal", [vector], [vector.type.element], kind=kind).result
+
+
+class ScalarGatherWidener(Widener):
+    """Gathers with one plain load for each lane, which is quicker than a gather instruction.
+
+        j = crd[p : p+4]; v = x[j]     =>     v = assemble(x[crd[p]], ..., x[crd[p + 3]])
+
+    Each lane's subscript is loaded again as a scalar, since taking it out of a vector is slow.
+    """
+
+    def access(self, op: Op) -> Sequence[Value]:
+        is_gather = op.name == "load" and not self.lanes.is_contiguous(subscripts_of(op))
+        if not is_gather or self.mask is not self.everyone or not self.can_recompute(op.result):
+            return super().access(op)
+        lanes = [self.in_lane(op.result, lane, {}) for lane in range(self.width)]
+        return self.builder.emit("assemble", lanes, [self.type_of(op.result)]).results
+
+    def can_recompute(self, old: Value, depth: int = 8) -> bool:
+        """Is it a short computation on the loop's variable, and on arrays that do not change?"""
+        if not self.lanes.varies(old) or old in self.lanes.strides:
+            return True
+        if not old.op or not depth or old.op.name not in ELEMENTWISE | {"load"}:
+            return False
+        written = (op.operands[1] for op in self.lanes.ops if op.name == "store")
+        if old.op.name == "load" and old.op.operands[0] in written:
+            return False
+        return all(self.can_recompute(value, depth - 1) for value in old.op.operands)
+
+    def in_lane(self, old: Value, lane: int, known: dict[Value, Value]) -> Value:
+        """Recomputes a value as a scalar, for one lane."""
+        if not self.lanes.varies(old):
+            return self.new(old)
+        if old in self.lanes.strides:
+            return self.builder.add(self.new(old), lane * self.lanes.strides[old])
+        if old not in known:
+            assert old.op
+            operands = [self.in_lane(value, lane, known) for value in old.op.operands]
+            known[old] = self.builder.emit(old.op.name, operands, [old.type]).result
+        return known[old]

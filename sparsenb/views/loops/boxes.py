@@ -8,8 +8,7 @@ from markupsafe import Markup
 from sparsenb.compiler.compilation import Loop, Part
 from sparsenb.ir.core import Op
 from sparsenb.ir.listing import Line
-from sparsenb.ir.pseudocode.chores import Fold
-from sparsenb.ir.pseudocode.printer import outline
+from sparsenb.ir.pseudocode.printer import Fold, outline
 from sparsenb.views import links
 from sparsenb.views.markup import render
 from sparsenb.views.scene import Scene

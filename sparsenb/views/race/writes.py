@@ -18,7 +18,7 @@ from sparsenb.ir.core import Op
 from sparsenb.ir.interpreter.running import Environment, Stop, interpret
 from sparsenb.support.decisions import Decision
 from sparsenb.support.operators import OPERATORS
-from sparsenb.transforms.parallel.strategy_reasons import is_refused_race
+from sparsenb.transforms.parallel.strategies import is_refused_race
 from sparsenb.views.samples.windows import Window
 
 Place = tuple[int, ...]

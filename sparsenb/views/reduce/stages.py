@@ -12,10 +12,9 @@ from sparsenb.compiler.compilation import Part
 from sparsenb.ir.core import Function, LoopLabel, Op, Value
 from sparsenb.ir.listing import Line, Listing
 from sparsenb.ir.mlir.printer import MlirPrinter
-from sparsenb.ir.mlir.writer import only_changes_sign
-from sparsenb.ir.pseudocode.chores import without_checks
-from sparsenb.lowering.blocks import to_blocks
-from sparsenb.lowering.sequential import parallel_to_for
+from sparsenb.ir.mlir.syntax import only_changes_sign
+from sparsenb.ir.pseudocode.printer import without_checks
+from sparsenb.lowering.control_flow import parallel_to_for, to_blocks
 from sparsenb.views.figure import Figure
 from sparsenb.views.flow_graph import flow_figure
 from sparsenb.views.listings import listing

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from sparsenb.ir.pseudocode.chores import Fold
+from sparsenb.ir.pseudocode.printer import Fold
 from sparsenb.notation.printing import show
 from sparsenb.planning.lattice import lattice_of
 from sparsenb.planning.plan import Nest

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparsenb.ir.listing import Line
-from sparsenb.ir.pseudocode.chores import Fold
+from sparsenb.ir.pseudocode.printer import Fold
 from sparsenb.support.decisions import in_words
 from sparsenb.views.numerals import exact
 from sparsenb.views.step.recorder import Event, Touch

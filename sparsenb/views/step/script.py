@@ -4,8 +4,7 @@ from collections import defaultdict
 
 from sparsenb.ir.core import Block, Function, Op, Value
 from sparsenb.ir.listing import Line
-from sparsenb.ir.pseudocode.chores import Fold, folded, without_checks
-from sparsenb.ir.pseudocode.printer import PseudocodePrinter
+from sparsenb.ir.pseudocode.printer import Fold, PseudocodePrinter, folded, without_checks
 from sparsenb.support.caching import cached_property
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.ir.pseudocode.chores import Fold
+from sparsenb.ir.pseudocode.printer import Fold
 from sparsenb.views.step.points import Point
 from sparsenb.views.step.recorder import Event, Place
 from sparsenb.views.step.script import Script

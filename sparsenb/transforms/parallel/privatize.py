@@ -1,4 +1,4 @@
-"""Runs a loop whose iterations add into the same elements, by giving each thread its own copy.
+"""Privatization: each thread gets its own copy of an array that all the iterations add into.
 
     for j                          parallel j, in `shares` fixed runs
       y[i] += ...        =>          (y if worker == 0 else copies[worker - 1])[i] += ...
@@ -12,22 +12,23 @@ from functools import partial
 
 from sparsenb.analysis.independence import Independence
 from sparsenb.analysis.work import estimate_work
-from sparsenb.ir.builder import Builder, Values, named
+from sparsenb.ir.builder import Builder, Values, named, sweep
 from sparsenb.ir.core import Block, Op, Value, block_like
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.rewriter import Rewriter
-from sparsenb.ir.sweeps import sweep
 from sparsenb.ir.types import MemRef
 from sparsenb.support.hardware import Tuning
 
 
 def can_privatize(loop: Op) -> bool:
+    """Whether the loop carries nothing, and only combines values into one array."""
     stores = [op for op in loop.walk() if op.name == "store"]
     arrays = {store.operands[1] for store in stores}
     return not loop.results and len(arrays) == 1 and all(s.attrs.get("combine") for s in stores)
 
 
 def privatize(rewriter: Rewriter, loop: Op, facts: Independence, tuning: Tuning) -> Sequence[Value]:
+    """Builds the private copies, the parallel loop, and the loop that combines the copies."""
     b, store = rewriter.builder, facts.collisions[0].store
     shared, combine = store.operands[1], store.attrs["combine"]
     result = rewriter.new(shared)
@@ -58,6 +59,7 @@ def privatize(rewriter: Rewriter, loop: Op, facts: Independence, tuning: Tuning)
 
 
 def _shares(rewriter: Rewriter, loop: Op, sizes: Values, tuning: Tuning) -> Value:
+    """Builds the number of threads whose work pays for their copies."""
     b = rewriter.builder
     each = tuning.work_per_vector_element if len(sizes) == 1 else tuning.work_per_matrix_element
     cost = b.add(b.mul(b.combine("mul", sizes), each), tuning.work_per_share)
@@ -104,6 +106,8 @@ def _redirected(
 def _fold_in(
     b: Builder, result: Value, copies: Value, sizes: Values, combine: str, n: Value
 ) -> None:
+    """Builds the loop that combines copy number `n` into the result."""
+
     def combined(place: Values) -> Value:
         private = b.load(copies, b.add(b.mul(n, sizes[0]), place[0]), *place[1:])
         return arithmetic.apply(b, combine, [b.load(result, *place), private])
