@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from sparsenb.api.compilation import Compilation
 from sparsenb.api.einsum import einsum
-from sparsenb.api.files import read, write
 from sparsenb.api.kernel import Kernel, kernel
-from sparsenb.api.tensor import Tensor
+from sparsenb.api.tensor import Tensor, read, write
 from sparsenb.support.errors import SparseError
 from sparsenb.support.process import IMPORTING
 

@@ -1,4 +1,4 @@
-"""What `explain` returns: the driver's record, able to draw itself."""
+"""What `explain` returns: the compiler's record, with methods that draw it."""
 
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _KEPT_VARIANTS = 64
 
 
-class _Variant(NamedTuple):
+class _Specialization(NamedTuple):
     call: Callable[..., Any]
     read: Callable[[Any], Any]
 
@@ -70,39 +70,41 @@ class Loops:
         self._scope, self._written = self.definition.scope, self.definition.written
         by_name_only = self.definition.source.definition.args.kwonlyargs
         self._positional_count = -1 if by_name_only else len(self.definition.names)
-        self._forget()
+        self._clear_caches()
 
-    def _forget(self) -> None:
-        """Outside names are compiled in as constants, so a change to one starts afresh."""
+    def _clear_caches(self) -> None:
+        """Drops all compiled code, in which the free variables' values are constants."""
         self._outside = self._scope.snapshot()
         self._compile = functools.lru_cache(_KEPT_VARIANTS)(
             functools.partial(compile_loops, self._scope, options=self.options)
         )
-        self._shortcuts: dict[Hashable, _Variant] = {}
+        self._fast_entries: dict[Hashable, _Specialization] = {}
 
-    def _refresh(self) -> None:
+    def _check_free_variables(self) -> None:
+        """Clears the caches if a name from outside the function has changed its value."""
         current = self._scope.snapshot()
         if not all(map(operator.is_, current, self._outside)):
             if list(map(repr, current)) != list(map(repr, self._outside)):
-                self._forget()
+                self._clear_caches()
             self._outside = current
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if keywords or len(arguments) != self._positional_count:
             arguments = self.definition.bind(arguments, keywords)
-        self._refresh()
+        self._check_free_variables()
         shared = overlapping(arguments, self._written)
         key = (*map(fingerprint, arguments), *shared)
         threads = self.threads or default_threads()
-        if variant := self._shortcuts.get(key):
-            results = variant.call(threads, *arguments)
+        if entry := self._fast_entries.get(key):
+            results = entry.call(threads, *arguments)
             if results is not NotImplemented:
-                return variant.read(results)
-        return self._call_carefully(arguments, shared, key, threads)
+                return entry.read(results)
+        return self._call_general(arguments, shared, key, threads)
 
-    def _call_carefully(
+    def _call_general(
         self, arguments: Sequence[Any], shared: set[int], key: Hashable, threads: int
     ) -> Any:
+        """Checks the arguments, compiles for them if need be, and caches that under `key`."""
         signature = self._signature(arguments, shared)
         if any(needs_copy(arguments[position]) for position in shared):
             names = ", ".join(f"`{name}`" for name in signature.overlapping)
@@ -110,14 +112,14 @@ class Loops:
                 f"Arrays that overlap must be aligned and in native byte order: {names}."
             )
         compilation, returns = self._compile(signature)
-        variant = _Variant(compilation.parts[0].stages.native.call, returns.read)
+        entry = _Specialization(compilation.parts[0].stages.native.call, returns.read)
         if all(type(a) is np.ndarray and not needs_copy(a) for a in arguments if np.ndim(a)):
-            if len(self._shortcuts) >= _KEPT_VARIANTS:
-                self._shortcuts.clear()
-            self._shortcuts[key] = variant
-        results = call_on_copies(functools.partial(variant.call, threads), arguments, self._written)
+            if len(self._fast_entries) >= _KEPT_VARIANTS:
+                self._fast_entries.clear()
+            self._fast_entries[key] = entry
+        results = call_on_copies(functools.partial(entry.call, threads), arguments, self._written)
         assert results is not NotImplemented
-        return variant.read(results)
+        return entry.read(results)
 
     def _signature(self, arguments: Sequence[Any], shared: set[int]) -> CallSignature:
         names = self.definition.names
@@ -128,7 +130,7 @@ class Loops:
 
     def explain(self, /, *arguments: Any, **keywords: Any) -> Compilation:
         """What the compiler makes of these arguments, or of f64 arrays and integer sizes."""
-        self._refresh()
+        self._check_free_variables()
         if arguments or keywords:
             bound = self.definition.bind(arguments, keywords)
             signature = self._signature(bound, overlapping(bound, self._written))

@@ -1,9 +1,11 @@
-"""`Tensor`: immutable storage of any rank and format."""
+"""`Tensor`, which is immutable storage of any rank and format, and `read` and `write` for files."""
 
 import math
 import operator
+import os
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from sparsenb.execution.operands.converting import to_scipy
 from sparsenb.execution.operands.taking import about, canonical, take, take_spelled
 from sparsenb.storage.borrowing import listed
 from sparsenb.storage.faults import check_canonical
+from sparsenb.storage.files.disk import WRITERS, File, name_of, read_file, write_file
 from sparsenb.storage.formats import Fill, default_format
 from sparsenb.storage.memory import explaining_memory_errors, size_text
 from sparsenb.storage.packing import check_blocks, coordinates_of, to_dense
@@ -24,6 +27,8 @@ from sparsenb.support.promotion import dtype_name
 
 # `np.asarray` may fill in this many absent entries. More takes an explicit `to_numpy()`.
 _MAX_IMPLICIT_FILL = 10**7
+
+PathOrFile = str | os.PathLike[str] | IO[Any]
 
 if TYPE_CHECKING:
     from sparsenb.views.figure import Figure
@@ -138,7 +143,7 @@ class Tensor:
         return np.asarray(self.to_numpy(), dtype)
 
     def __sizeof__(self) -> int:
-        """Dask goes by this when it places data, and when it spills some to disk."""
+        """The size with the level arrays, which Dask uses to place and to spill data."""
         return object.__sizeof__(self) + sum(array.nbytes for array in self._stored.arrays)
 
     def __repr__(self) -> str:
@@ -166,7 +171,7 @@ class Tensor:
 
 
 def _writable(array: np.ndarray) -> np.ndarray:
-    """A view of a Tensor's own arrays is read-only, so only those are copied."""
+    """The array, or a copy if it is read-only, as a view of a Tensor's own arrays is."""
     return array if array.flags.writeable else array.copy("K")
 
 
@@ -181,10 +186,47 @@ def _checked_shape(shape: Iterable[int]) -> tuple[int, ...]:
 
 
 def _unpickled(spelling: str, shape: tuple[int, ...], arrays: list[np.ndarray]) -> Tensor:
-    """Kernels trust a Tensor, and its bytes may have been damaged since it was validated."""
+    """Rebuilds a pickled Tensor and validates it again, because kernels trust its arrays."""
     format = parse_format(spelling, len(shape))
     own = [array.astype(array.dtype.newbyteorder("=")) for array in arrays]
     stored = Stored.from_arrays(format, _checked_shape(shape), own)
     check_blocks(stored.shape, format)
     check_canonical(stored)
     return Tensor.wrap(stored)
+
+
+def read(path: PathOrFile, format: str | None = None, *, base: int | None = None) -> Tensor:
+    """The tensor in a Matrix Market, `.ttx` or `.tns` file, given by its path or already open.
+
+    A path may end in `.gz`, `.bz2` or `.xz`. Without a format, an array file is dense, and any
+    other is as in `Tensor.from_coordinates`. `base` says whether coordinates count from 0 or 1.
+    """
+    if base not in (None, 0, 1):
+        raise SparseError(f"`base` is 0 or 1, not {base!r}.")
+    file = _checked_file(path, "read")
+    stored = read_file(file, None if base is None else int(base))
+    default = default_format(stored.shape, stored.values.size) if stored.format.is_sparse else None
+    return Tensor.wrap(take_spelled(name_of(file) or "file", stored, format, default))
+
+
+def write(path: PathOrFile, tensor: Any, *, kind: str | None = None) -> None:
+    """Writes a `Tensor`, or anything that one can be made from, to a path or an open file.
+
+    `kind` is "mtx", "ttx" or "tns". By default it is the ending of the file's name, or Matrix
+    Market for an open file without one. If writing to a path fails, its old file is kept.
+    """
+    if kind not in (None, *WRITERS):
+        raise SparseError(f'`kind` is "mtx", "ttx" or "tns", not {kind!r}.')
+    file = _checked_file(path, "write")
+    data = tensor.stored if isinstance(tensor, Tensor) else take("tensor", tensor)
+    write_file(file, take_spelled("tensor", data, None), kind)
+
+
+def _checked_file(path: Any, method: str) -> File:
+    """The argument as a path, or else as an open file if it has this method."""
+    if isinstance(path, str | bytes | os.PathLike) and "\0" not in os.fsdecode(path):
+        return Path(os.path.expanduser(os.fsdecode(path)))
+    if hasattr(path, method):
+        return path
+    what = type(path).__name__
+    raise SparseError(f"The first argument must be a path or an open file, not this {what}.")

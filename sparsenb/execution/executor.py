@@ -4,7 +4,7 @@ It plans the whole program, lists the steps, and makes each step's lines into a 
 first meets that step. Whatever is wrong with a call gets its error message here.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,18 +14,11 @@ import numpy as np
 from sparsenb.compiler.kernels import CompiledNest, Compiler
 from sparsenb.execution.binding import Variables
 from sparsenb.execution.operands.taking import diagnose
-from sparsenb.execution.steps import (
-    Compute,
-    Finish,
-    PythonWriter,
-    RunStep,
-    TensorCode,
-    Validate,
-    list_steps,
-)
+from sparsenb.execution.steps import Compute, Finish, PythonWriter, RunStep, TensorCode, list_steps
 from sparsenb.notation.subscript import Index
 from sparsenb.planning.plan import Sizes
 from sparsenb.planning.program import KEPT_VARIANTS, SizedPlan, plan_program
+from sparsenb.planning.statement import StatementPlan
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import CorruptOperand, ProductOutOfRange, SparseError
 
@@ -35,91 +28,68 @@ _HUGE = 2.0**100  # ten smaller numbers can be multiplied without overflow
 Execute = Callable[[CompiledNest, int, list[Any]], Sequence[Any]]
 # Is told of each step and the tensor that it made, while the step's operands are still in place.
 Watch = Callable[[RunStep, Stored], None]
+_StepFunction = tuple[Callable[..., Any], CompiledNest | None]
 
 
 def natively(compiled: CompiledNest, threads: int, arguments: list[Any]) -> Sequence[Any]:
     """The `Execute` that runs machine code."""
-    results = compiled.part.stages.native.call(threads, *arguments)
+    results = compiled.native(threads, *arguments)
     if results is NotImplemented:
         raise _changed_operand()
     return results if isinstance(results, tuple) else [results]
 
 
-class Schedule:
-    """A program's steps for one choice of plans, and the functions generated from them."""
-
-    def __init__(self, compiler: Compiler, plans: Sequence[SizedPlan], inputs: Variables) -> None:
-        self.compiler = compiler
-        self.plans = [sized.plan for sized in plans]
-        sparse = [name for name, stored in inputs.stored.items() if stored.format.is_sparse]
-        self.steps = list(list_steps(self.plans, sparse))
-        self._reads = {step: _names_read(step) for step in self.steps}
-        self._functions: dict[Hashable, tuple[Callable[..., Any], CompiledNest | None]] = {}
-
-    def compile(self, step: Compute, tensors: Mapping[str, Stored]) -> CompiledNest:
-        return self.compiler.compile(step.statement, step.nest, step.layouts(tensors))
-
-    def function(
-        self, step: RunStep, tensors: Mapping[str, Stored], indices: Mapping[Index, int]
-    ) -> tuple[Callable[..., Any], CompiledNest | None]:
-        """The step's function for these operands' index types, and its compiled nest if any."""
-        key: list[Any] = [step]
-        for name in self._reads[step]:
-            if (stored := tensors[name]).format.is_sparse:
-                key += [stored.canonical, *[array.dtype for array in stored.arrays]]
-        if not (found := self._functions.get(tuple(key))):
-            found = self._functions[tuple(key)] = self._generate(step, tensors, indices)
-        return found
-
-    def _generate(
-        self, step: RunStep, tensors: Mapping[str, Stored], indices: Mapping[Index, int]
-    ) -> tuple[Callable[..., Any], CompiledNest | None]:
-        """Puts the step's lines behind some that look up its operands and extents."""
-        code, compiled, names = PythonWriter(), None, self._reads[step]
-        if isinstance(step, Compute):
-            compiled = self.compile(step, tensors)
-            names = [*names, *(p.name for p in compiled.parameters if p.kind == "integer")]
-        for name in names:
-            stored, variable = tensors[name], code.assign(f"tensors[{code.constant(name)}]")
-            shape = [f"{variable}.shape[{axis}]" for axis in range(len(stored.shape))]
-            code.tensors[name] = TensorCode.of_stored(
-                variable, stored.format, shape, stored.canonical
-            )
-        code.extents = {index: f"extents[{code.constant(index)}]" for index in indices}
-        if isinstance(step, Compute):
-            assert compiled
-            made = step.write(code, compiled, "nest")
-        else:
-            made = step.write(code)
-        body = [*code.lines, f"return {made.stored}"]
-        return code.function("tensors, extents, threads, nest", body), compiled
-
-
-def _names_read(step: RunStep) -> list[str]:
-    if isinstance(step, Compute):
-        return list(step.nest.operands)
-    return [step.name if isinstance(step, Validate) else step.source]
-
-
 class Executor:
-    """Plans calls of one program, and keeps a schedule for each choice of plans."""
+    """Plans one program's calls, and caches their lists of steps and each step's function."""
 
     def __init__(self, compiler: Compiler) -> None:
         self.compiler = compiler
-        self._schedules: dict[tuple[int, ...], Schedule] = {}
+        self._steps: dict[tuple[int, ...], tuple[list[StatementPlan], list[RunStep]]] = {}
+        self._functions: dict[tuple[Any, ...], _StepFunction] = {}
 
     def plan(
         self, inputs: Variables, revised: Mapping[int, Sizes], sized: bool = True
-    ) -> tuple[list[SizedPlan], Schedule]:
-        """Unless `sized`, the inputs only stand for formats and types."""
+    ) -> tuple[list[SizedPlan], list[RunStep]]:
+        """Each statement's plan, and the steps. Unless `sized`, only the inputs' types count."""
         compiler, sizes = self.compiler, inputs.sizes() if sized else None
         plans = plan_program(compiler.program, compiler.planner, inputs.types(), sizes, revised)
-        key = tuple([id(each.plan) for each in plans])  # the schedule keeps those plans alive
-        if not (schedule := self._schedules.get(key)):
-            if len(self._schedules) >= KEPT_VARIANTS:
-                self._schedules.clear()
-            schedule = self._schedules[key] = Schedule(compiler, plans, inputs)
-        return plans, schedule
+        key = tuple([id(each.plan) for each in plans])  # the cache keeps those plans alive
+        if not (cached := self._steps.get(key)):
+            if len(self._steps) >= KEPT_VARIANTS:
+                self._steps, self._functions = {}, {}
+            kept = [each.plan for each in plans]
+            sparse = [name for name, stored in inputs.stored.items() if stored.format.is_sparse]
+            cached = self._steps[key] = kept, list(list_steps(kept, sparse))
+        return plans, cached[1]
+
+    def function(
+        self, step: RunStep, tensors: Mapping[str, Stored], indices: Iterable[Index]
+    ) -> _StepFunction:
+        """The step's function for these operands' index types, and its compiled nest if any."""
+        key: tuple[Any, ...] = (step,)
+        for name in step.reads:
+            if (stored := tensors[name]).format.is_sparse:
+                key += stored.canonical, *[array.dtype for array in stored.arrays]
+        if not (cached := self._functions.get(key)):
+            cached = self._functions[key] = self._generate(step, tensors, indices)
+        return cached
+
+    def _generate(
+        self, step: RunStep, tensors: Mapping[str, Stored], indices: Iterable[Index]
+    ) -> _StepFunction:
+        """Puts the step's lines behind some that look up its operands and extents."""
+        code, compiled, names = PythonWriter(), None, list(step.reads)
+        if isinstance(step, Compute):
+            compiled = step.compile(self.compiler, tensors)
+            code.nests[step] = compiled, "nest"
+            names += [each.name for each in compiled.parameters if each.kind == "integer"]
+        for name in names:
+            stored, held = tensors[name], code.assign(f"tensors[{code.constant(name)}]")
+            shape = [f"{held}.shape[{axis}]" for axis in range(len(stored.shape))]
+            code.tensors[name] = TensorCode.of_stored(held, stored.format, shape, stored.canonical)
+        code.extents = {index: f"extents[{code.constant(index)}]" for index in indices}
+        result = f"return {step.write(code).stored}"
+        return code.function("tensors, extents, threads, nest", [*code.lines, result]), compiled
 
 
 class Execution:
@@ -141,14 +111,14 @@ class Execution:
         self.extents: Mapping[Index, int] = {}
         self.nests: dict[RunStep, CompiledNest] = {}
         self._revised: dict[int, Sizes] = {}
-        self.plans, self.schedule = executor.plan(inputs, self._revised)
+        self.plans, self.steps = executor.plan(inputs, self._revised)
 
     def run(self, watch: Watch | None = None) -> dict[str, Stored]:
         """Runs the steps, and returns each result's final value."""
         position = 0
         start, before = 0, self.inputs.stored  # where the statement at hand began, and with what
-        while position < len(self.schedule.steps):
-            step = self.schedule.steps[position]
+        while position < len(self.steps):
+            step = self.steps[position]
             try:
                 made = self._run_step(step)
             except ProductOutOfRange:
@@ -166,7 +136,7 @@ class Execution:
 
     def _run_step(self, step: RunStep) -> Stored:
         self.extents = self.plans[step.statement].extents
-        function, compiled = self.schedule.function(step, self.tensors, self.extents)
+        function, compiled = self.executor.function(step, self.tensors, self.extents)
         nest = None
         if compiled:
             self.nests[step] = compiled
@@ -199,7 +169,7 @@ class Execution:
             self._revised[number] = replace(sizes, has_nan=True)
         else:
             self._revised[number] = replace(sizes, extreme=True)
-        self.plans, self.schedule = self.executor.plan(self.inputs, self._revised)
+        self.plans, self.steps = self.executor.plan(self.inputs, self._revised)
 
 
 def run(

@@ -12,7 +12,7 @@ from sparsenb.compiler.linalg.differences import sparsifier_notes
 from sparsenb.compiler.linalg.printer import print_linalg
 from sparsenb.execution.binding import Variables, bind
 from sparsenb.execution.executor import Executor
-from sparsenb.execution.steps import Compute, RunStep, Validate
+from sparsenb.execution.steps import Compute, Convert, Finish, RunStep, Validate
 from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.notation.program import Program
 from sparsenb.notation.subscript import Index
@@ -25,12 +25,12 @@ def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
     """Compiles each nest among the steps that a call would run, on these or on declared inputs."""
     program = compiler.program
     variables = bind(program, inputs) if inputs else _declared(program)
-    sized, schedule = Executor(compiler).plan(variables, {}, sized=bool(inputs))
-    tensors, plans = dict(variables.stored), schedule.plans
+    sized, steps = Executor(compiler).plan(variables, {}, sized=bool(inputs))
+    tensors, plans = dict(variables.stored), [each.plan for each in sized]
     by_statement: list[list[Part]] = [[] for _ in plans]
-    for step in schedule.steps:
+    for step in steps:
         if isinstance(step, Compute):
-            by_statement[step.statement].append(schedule.compile(step, tensors).part)
+            by_statement[step.statement].append(step.compile(compiler, tensors).part)
         tensors[step.name] = _stand_in_for(step, tensors, sized[step.statement].extents)
     parts = [part for own in by_statement for part in own]
     extents = [each.extents for each, own in zip(sized, by_statement) for _ in own]
@@ -70,8 +70,10 @@ def _stand_in_for(
     if isinstance(step, Compute):
         shape = tuple(extents.get(index, 0) for index in step.target_indices())
         return _stand_in(step.nest.target.format, step.nest.target.dtype, shape)
-    source = tensors[step.source]
-    return _stand_in(step.format, source.values.dtype, source.shape)
+    assert isinstance(step, Convert | Finish)
+    source = tensors[step.reads[0]]
+    format = step.format if isinstance(step, Convert) else step.result.format
+    return _stand_in(format, source.values.dtype, source.shape)
 
 
 def _stand_in(format: Format, dtype: np.dtype, shape: tuple[int, ...]) -> Stored:

@@ -56,13 +56,10 @@ def specialize(
     code.constants["threads"] = execution.threads
     _read_inputs(code, execution, given)
     extents = _guard_sizes(code, execution)
-    for step in execution.schedule.steps:
+    code.nests = {s: (nest, code.constant(nest.native)) for s, nest in execution.nests.items()}
+    for step in execution.steps:
         code.extents = extents[step.statement]
-        if isinstance(step, Compute):
-            compiled = execution.nests[step]
-            code.tensors[step.name] = step.write(code, compiled, code.constant(compiled.native))
-        else:
-            code.tensors[step.name] = step.write(code)
+        code.tensors[step.name] = step.write(code)
     tensors = [code.tensors[name] for name in execution.program.results]
     results = [tensor.public or code.call(publish, tensor.stored) for tensor in tensors]
     result = results[0] if len(results) == 1 else code.call(pack, f"[{', '.join(results)}]")
@@ -91,7 +88,7 @@ def _is_miss(error: Exception) -> bool:
 
 def _has_scratch_arrays(execution: Execution) -> bool:
     """Whether a call may allocate more than its result: not if it is one nest with one array."""
-    first, *rest = execution.schedule.steps
+    first, *rest = execution.steps
     if not isinstance(first, Compute) or len(rest) > 1:  # the one is the statement's `Finish`
         return True
     return len(execution.nests[first].part.stages.machine.program.sites.allocs) > 1
@@ -145,10 +142,10 @@ def _guard_shapes(
 
 def _read_inputs(code: PythonWriter, execution: Execution, given: Mapping[str, Any]) -> None:
     """Writes the lines that read each input, and guard its type and format."""
-    steps, bound = execution.schedule.steps, execution.inputs
+    steps, bound = execution.steps, execution.inputs
     # Machine code checks the arrays that go straight to it, so Python need not.
-    direct = {name for step in steps if isinstance(step, Compute) for name in step.nest.operands}
-    direct -= {step.source for step in steps if isinstance(step, Convert)}
+    direct = {name for step in steps if isinstance(step, Compute) for name in step.reads}
+    direct -= {step.reads[0] for step in steps if isinstance(step, Convert)}
     code.guard(f"len(inputs) == {len(given)}")
     for name, example in given.items():
         value = code.assign(f"inputs[{code.constant(name)}]")

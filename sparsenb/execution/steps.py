@@ -11,14 +11,16 @@ For `C(i,j) = A(i,j) + B(j,i)` on csr matrices, the list and its lines are rough
 `executor.py` makes a function of each step's lines, and `fast_entry.py` one of them all.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from sparsenb.compiler.kernels import CompiledNest
+from sparsenb.compiler.kernels import CompiledNest, Compiler
 from sparsenb.emission.parameters import Layout, Parameter
 from sparsenb.execution.assembling import assembler, store_result
 from sparsenb.execution.operands.converting import convert
@@ -61,6 +63,7 @@ class PythonWriter:
     """Writes a Python function line by line.
 
     `tensors` and `extents` say how the lines so far spell each tensor and each index's extent.
+    `nests` has the compiled nest for each `Compute` step, and the expression that calls it.
     A user's names and objects enter as constants, never as text.
     """
 
@@ -69,7 +72,8 @@ class PythonWriter:
         self.constants: dict[str, Any] = {}
         self.tensors: dict[str, TensorCode] = {}
         self.extents: dict[Index, str] = {}
-        self._variables = 0
+        self.nests: dict[RunStep, tuple[CompiledNest, str]] = {}
+        self._fresh = (f"v{number}" for number in count())
 
     def constant(self, value: Any) -> str:
         name = f"c{len(self.constants)}"
@@ -80,12 +84,12 @@ class PythonWriter:
         return f"{self.constant(function)}({', '.join(arguments)})"
 
     def assign(self, expression: str) -> str:
-        name = self._fresh()
+        name = next(self._fresh)
         self.lines.append(f"{name} = {expression}")
         return name
 
-    def unpack(self, expression: str, count: int) -> list[str]:
-        names = [self._fresh() for _ in range(count)]
+    def unpack(self, expression: str, length: int) -> list[str]:
+        names = [next(self._fresh) for _ in range(length)]
         self.lines.append(f"[{', '.join(names)}] = {expression}")
         return names
 
@@ -100,10 +104,6 @@ class PythonWriter:
         exec(_compiled(source), self.constants)
         return self.constants.pop("generated")
 
-    def _fresh(self) -> str:
-        self._variables += 1
-        return f"v{self._variables}"
-
 
 @lru_cache(maxsize=512)
 def _compiled(source: str) -> Any:
@@ -111,11 +111,20 @@ def _compiled(source: str) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Validate:
-    """Checks an input's index arrays, and sorts a copy of its entries if they need it."""
+class RunStep(ABC):
+    """Gives the tensor `name` a value, from the tensors that it `reads`, for a statement."""
 
     statement: int
     name: str
+    reads: tuple[str, ...]
+
+    @abstractmethod
+    def write(self, code: PythonWriter) -> TensorCode:
+        """Adds the step's lines to `code`, and returns the expressions for what they make."""
+
+
+class Validate(RunStep):
+    """Checks an input's index arrays, and sorts a copy of its entries if they need it."""
 
     def write(self, code: PythonWriter) -> TensorCode:
         tensor = code.tensors[self.name]
@@ -129,43 +138,39 @@ class Validate:
 
 
 @dataclass(frozen=True, eq=False)
-class Convert:
-    """Copies the tensor `source` into another format."""
+class Convert(RunStep):
+    """Copies a tensor into another format."""
 
-    statement: int
-    name: str
-    source: str
     format: Format
     reason: str
 
     def write(self, code: PythonWriter) -> TensorCode:
-        source = code.tensors[self.source]
+        source = code.tensors[self.reads[0]]
         copy = code.call(convert, source.stored, code.constant(self.format), "threads")
         return TensorCode.of_stored(code.assign(copy), self.format, source.shape)
 
 
 @dataclass(frozen=True, eq=False)
-class Compute:
+class Compute(RunStep):
     """Calls a loop nest, and assembles a tensor from the arrays that it returns."""
 
-    statement: int
-    name: str
     nest: Nest
 
-    def layouts(self, tensors: Mapping[str, Stored]) -> tuple[Layout, ...]:
-        """What decides the nest's machine code, but is known only once its operands exist."""
-        return tuple(
+    def compile(self, compiler: Compiler, tensors: Mapping[str, Stored]) -> CompiledNest:
+        """Compiles the nest for its operands' index types, which are known only once they exist."""
+        layouts = tuple(
             Layout(tuple(array.dtype for array in stored.arrays[:-1]), not stored.canonical)
-            for stored in map(tensors.__getitem__, self.nest.operands)
+            for stored in (tensors[name] for name in self.reads)
         )
+        return compiler.compile(self.statement, self.nest, layouts)
 
     def target_indices(self) -> list[Index]:
         """The index whose extent is the target's size, for each dimension."""
         return [subscript.unsplit().indices[0] for subscript in self.nest.target.subscripts]
 
-    def write(self, code: PythonWriter, compiled: CompiledNest, function: str) -> TensorCode:
-        """`function` is the expression for what runs the compiled nest."""
-        arrays = {name: _padded_arrays(code, code.tensors[name]) for name in self.nest.operands}
+    def write(self, code: PythonWriter) -> TensorCode:
+        compiled, function = code.nests[self]
+        arrays = {name: _padded_arrays(code, code.tensors[name]) for name in self.reads}
         arguments = [_argument(code, parameter, arrays) for parameter in compiled.parameters]
         outputs = code.assign(f"{function}({', '.join(['threads', *arguments])})")
         code.guard(f"{outputs} is not NotImplemented")  # machine code checks its arguments' types
@@ -185,25 +190,17 @@ class Compute:
 
 
 @dataclass(frozen=True, eq=False)
-class Finish:
-    """Ends a statement: the tensor `source` becomes its result, in the result's format."""
+class Finish(RunStep):
+    """Ends a statement: its last tensor becomes the `result`, in that one's format."""
 
-    statement: int
-    name: str
-    source: str
-    format: Format
     result: Access
 
     def write(self, code: PythonWriter) -> TensorCode:
-        source = code.tensors[self.source]
-        if source.format == self.format:
+        source, format = code.tensors[self.reads[0]], self.result.format
+        if source.format == format:
             return source
         copy = code.call(store_result, code.constant(self.result), source.stored, "threads")
-        return TensorCode.of_stored(code.assign(copy), self.format, source.shape)
-
-
-# Each step belongs to the statement with some number, and gives a value to the tensor `name`.
-RunStep = Validate | Convert | Compute | Finish
+        return TensorCode.of_stored(code.assign(copy), format, source.shape)
 
 
 def list_steps(plans: Sequence[StatementPlan], sparse_inputs: Collection[str]) -> Iterator[RunStep]:
@@ -215,16 +212,17 @@ def list_steps(plans: Sequence[StatementPlan], sparse_inputs: Collection[str]) -
     for number, plan in enumerate(plans):
         for planned in plan.steps:
             step: RunStep
+            trusted: tuple[str, ...]
             if isinstance(planned, Conversion):
-                step = Convert(number, planned.name, planned.source, planned.format, planned.reason)
-                trusted = [planned.source]
+                trusted = reads = (planned.source,)
+                step = Convert(number, planned.name, reads, planned.format, planned.reason)
             else:
-                step = Compute(number, planned.name, planned)
-                trusted = [name for name in planned.operands if name not in planned.unordered]
-            yield from [Validate(number, name) for name in trusted if name in unchecked]
+                trusted = tuple(name for name in planned.operands if name not in planned.unordered)
+                step = Compute(number, planned.name, tuple(planned.operands), planned)
+            yield from [Validate(number, name, (name,)) for name in trusted if name in unchecked]
             unchecked.difference_update(trusted)
             yield step
-        yield Finish(number, plan.result.name, step.name, plan.result.format, plan.result)
+        yield Finish(number, plan.result.name, (step.name,), plan.result)
         unchecked.discard(plan.result.name)
 
 

@@ -15,8 +15,7 @@ import scipy.io
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from sparsenb.api.files import read, write
-from sparsenb.api.tensor import Tensor
+from sparsenb.api.tensor import Tensor, read, write
 from sparsenb.storage.files import matrix_market, tables
 from sparsenb.support.errors import SparseError
 from sparsenb.support.promotion import DTYPES

@@ -36,8 +36,8 @@ def test_an_input_is_validated_once_and_explained_as_it_runs():
     kernel = snb.kernel("Z(i,j) = A(i,j) * A(i,j)\ny(i) = A(i,j) * x(j)")
     execution = execution_of(kernel, A=A, x=np.ones(3))
     execution.run()
-    steps = [f"{type(step).__name__} {step.name}" for step in execution.schedule.steps]
-    assert steps == ["Validate A", "Compute Z", "Assign Z", "Compute y", "Assign y"]
+    steps = [f"{type(step).__name__} {step.name}" for step in execution.steps]
+    assert steps == ["Validate A", "Compute Z", "Finish Z", "Compute y", "Finish y"]
     explained = kernel.explain(A=A, x=np.ones(3)).parts
     assert [id(nest.part) for nest in execution.nests.values()] == list(map(id, explained))
 
@@ -47,7 +47,7 @@ def test_only_the_statement_that_left_the_range_runs_again():
     execution, assigned = execution_of(kernel, u=np.array([1e-10]), v=np.full(4, 1e308)), []
     results = execution.run(lambda step, _: assigned.append((type(step).__name__, step.name)))
     assert_allclose(results["t"].values, 16e298)
-    assert [name for kind, name in assigned if kind == "Assign"] == ["u", "u", "y", "t"]
+    assert [name for kind, name in assigned if kind == "Finish"] == ["u", "u", "y", "t"]
     assert [each.sizes.extreme for each in execution.plans] == [False, False, True, False]
 
 

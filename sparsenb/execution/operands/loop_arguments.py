@@ -19,7 +19,7 @@ _INTEGERS = (int, np.integer)
 
 
 def fingerprint(argument: Any) -> object:
-    """Cheap to compute, and equal only for arguments that `describe` cannot tell apart."""
+    """A cheap cache key, which is equal only for arguments that `describe` cannot tell apart."""
     kind = type(argument)
     if kind is np.ndarray:
         small = 0 < argument.size < SMALL or argument.shape
@@ -30,7 +30,7 @@ def fingerprint(argument: Any) -> object:
 
 
 def describe(name: str, argument: Any, written: bool) -> ArgumentType:
-    """The parameter for the argument as `usable` gives it."""
+    """The type and properties of the parameter that takes `usable(argument)`."""
     if isinstance(argument, np.ndarray):
         _check_array(name, argument)
         dtype, strided = scalar_type(argument.dtype), not argument.flags.c_contiguous
@@ -59,6 +59,7 @@ def _check_array(name: str, array: np.ndarray) -> None:
 
 
 def needs_copy(array: Any) -> bool:
+    """Whether this is an array that machine code cannot read in place."""
     if not isinstance(array, np.ndarray):
         return False
     whole_strides = all(stride % array.itemsize == 0 for stride in array.strides)
@@ -97,19 +98,19 @@ def overlapping(arguments: Sequence[Any], written: Sequence[int]) -> set[int]:
             continue
         if not array.flags.forc and _overlaps_itself(array):
             found.add(position)
-        for other, candidate in enumerate(arguments):
-            if other != position and isinstance(candidate, np.ndarray) and _share(array, candidate):
+        for other, each in enumerate(arguments):
+            if other != position and isinstance(each, np.ndarray) and _may_alias(array, each):
                 found |= {position, other}
     return found
 
 
-def _share(one: np.ndarray, other: np.ndarray) -> bool:
-    """Two columns of a matrix interleave, yet share nothing. A hard case counts as sharing."""
+def _may_alias(one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two arrays have an element in common. A case too hard to decide counts as yes."""
     return np.may_share_memory(one, other, _MAX_OVERLAP_WORK)
 
 
 def _overlaps_itself(array: np.ndarray) -> bool:
-    """Not if each axis steps past all that the finer axes cover."""
+    """Whether two elements may share memory. They cannot if each stride passes all smaller ones."""
     covered = array.itemsize
     for stride, size in sorted(zip(map(abs, array.strides), array.shape)):
         if size > 1 and stride < covered:

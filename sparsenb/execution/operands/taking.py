@@ -75,7 +75,7 @@ def _corruption(stored: Stored) -> SparseError:
 
 
 def _validated(stored: Stored, format: Format, threads: int) -> Stored:
-    """Canonical, in the sparse `format`. Unsorted entries go there at once, to be sorted once."""
+    """Validates a tensor and converts it to the sparse `format`, with at most one sort."""
     verdict = validate(stored, threads)
     if verdict is Validity.CANONICAL:
         arrays = stored.positions, stored.coordinates, stored.values
@@ -91,6 +91,7 @@ def _validated(stored: Stored, format: Format, threads: int) -> Stored:
 
 
 def _as_declared(stored: Stored, format: Format, dtype: np.dtype | None, threads: int) -> Stored:
+    """Casts an operand to its declared type, and converts it to its declared format."""
     source = stored.format
     if format.rank != source.rank:
         raise SparseError(

@@ -97,7 +97,7 @@ class Trace:
         if isinstance(step, Compute):
             self._add_steps(step.nest)
         elif isinstance(step, Convert) and self._budget >= 0:
-            source = self._execution.tensors[step.source]
+            source = self._execution.tensors[step.reads[0]]
             self._frames.append(partial(self._converted, step, source, made))
 
     def _add_steps(self, nest: Nest) -> None:
@@ -108,7 +108,7 @@ class Trace:
             self._counts = self._frames[-1] if len(frames) else None
 
     def _converted(self, step: Convert, source: Stored, copy: Stored) -> Frame:
-        return Frame(step.reason, self._cards({step.source: source, step.name: copy}, WIDTH))
+        return Frame(step.reason, self._cards({step.reads[0]: source, step.name: copy}, WIDTH))
 
     def _last(self) -> Frame:
         """The results in full, beside the inputs."""
