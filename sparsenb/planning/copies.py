@@ -1,8 +1,9 @@
 """The tensors that a plan makes for itself: converted operands, and temporaries for sums."""
 
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, count
+from typing import NamedTuple
 
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index, Subscript
@@ -17,6 +18,14 @@ from sparsenb.storage.spelling import format_name
 from sparsenb.support.promotion import DTYPES
 
 
+class Rewriting(NamedTuple):
+    """One step of a derivation: the `rule` that was applied, why, and the `value` that it gave."""
+
+    rule: str
+    reason: str
+    value: Expr
+
+
 @dataclass(frozen=True)
 class Goal:
     """What a nest must compute: `target = value`, or `target combine= value` from `initial`."""
@@ -27,6 +36,14 @@ class Goal:
     combine: str | None = None
     initial: Access | None = None
     is_temporary: bool = False
+    derivation: tuple[Rewriting, ...] = field(default=(), compare=False)
+
+    def rewritten(self, value: Expr, rule: str, reason: str) -> "Goal":
+        """The same goal with another form of its value, and a record of how that came about."""
+        if value == self.value:
+            return self
+        step = Rewriting(rule, reason, value)
+        return replace(self, value=value, derivation=(*self.derivation, step))
 
 
 class Copies:
