@@ -43,6 +43,6 @@ def __dir__() -> list[str]:
 def load_ipython_extension(shell: Any) -> None:
     """`%load_ext sparsenb` adds the cell magics `%%sparse` and `%%loops`."""
     with IMPORTING:
-        from sparsenb.notebook.extension import load  # only now is IPython sure to be wanted
+        from sparsenb.notebook.magics import load  # only now is IPython sure to be wanted
 
     load(shell)

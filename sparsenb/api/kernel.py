@@ -85,7 +85,7 @@ class Kernel:
     def timeline(self, /, **inputs: Any) -> "Figure":
         """Runs the kernel a few times, and draws what each thread did in the fastest call."""
         with IMPORTING:
-            from sparsenb.explorer.timelines import kernel_timeline
+            from sparsenb.explorer.opening import kernel_timeline
 
         return kernel_timeline(self.given(inputs), stored_inputs(inputs))
 

@@ -149,7 +149,7 @@ class Loops:
     def timeline(self, /, *arguments: Any, **keywords: Any) -> "Figure":
         """Runs a few times on copies of the arguments, and draws what each thread did."""
         with IMPORTING:
-            from sparsenb.explorer.timelines import loops_timeline
+            from sparsenb.explorer.opening import loops_timeline
 
         return loops_timeline(self, self.definition.bind(arguments, keywords))
 

@@ -154,7 +154,7 @@ class Tensor:
     def figure(self) -> "Figure":
         """Its pattern beside its level arrays. `save(path)` writes that as SVG."""
         with IMPORTING:
-            from sparsenb.views.storage.picture import tensor_figure  # views load only when wanted
+            from sparsenb.views.tensors import tensor_figure  # views load only when wanted
 
         return tensor_figure(self._stored)
 

@@ -8,7 +8,7 @@ from typing import Any
 from markupsafe import Markup
 
 from sparsenb.compiler.compilation import Part
-from sparsenb.explorer import comparison, runner
+from sparsenb.explorer import comparison, measuring, runner
 from sparsenb.explorer.kernel_session import KernelSession
 from sparsenb.explorer.measuring import LIMIT, Outcome
 from sparsenb.explorer.session import Session
@@ -18,12 +18,13 @@ from sparsenb.views.dependences import dependences_view
 from sparsenb.views.failures import failure, figures_or_failure, html_or_failure, sentence_figure
 from sparsenb.views.figure import Figure, figures_in
 from sparsenb.views.header import header
-from sparsenb.views.lattice.view import lattice_view
-from sparsenb.views.loops.view import loops_view
+from sparsenb.views.lattice import lattice_view
+from sparsenb.views.loops import loops_view
 from sparsenb.views.markup import render
-from sparsenb.views.race.view import race_view
-from sparsenb.views.reduce.view import reduce_view
-from sparsenb.views.storage.view import storage_view
+from sparsenb.views.race import race_view
+from sparsenb.views.reduce import reduce_view
+from sparsenb.views.storage import storage_view
+from sparsenb.views.timeline import timeline_view
 
 _NEEDS_EARLIER = "A tree of partial results needs the results of earlier statements."
 
@@ -109,6 +110,12 @@ def draw_trees(session: Session, earlier: EarlierResults | None = None) -> Marku
 def draw_compare(session: Session, operand: str | None = None) -> Markup:
     sessions, baseline = comparison.variants(session, operand)
     return compare_view(comparison.scenes(sessions), baseline)
+
+
+def draw_timeline(name: str, session: Session) -> Markup:
+    """A job's work: the timeline of the variant `name`."""
+    activity = measuring.record_threads(session, measuring.LIMIT)
+    return timeline_view(activity, session.scene.compilation, name)
 
 
 # The views that need no controls of their own.

@@ -10,8 +10,7 @@ from sparsenb.backend.processors import default_threads
 from sparsenb.compiler.compilation import Compilation, Loop, Part
 from sparsenb.execution.operands.loop_arguments import overlapping, usable
 from sparsenb.execution.operands.taking import take
-from sparsenb.explorer.session import Choice, Session, on_one_thread
-from sparsenb.explorer.snapshot import snapshot
+from sparsenb.explorer.session import Choice, Session, on_one_thread, snapshot
 from sparsenb.ir.types import MemRef, Type
 from sparsenb.storage.stored import Stored
 from sparsenb.support.caching import cached_property

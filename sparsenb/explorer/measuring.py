@@ -22,7 +22,7 @@ from sparsenb.explorer.session import Session
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError
 from sparsenb.views.compare import duration
-from sparsenb.views.timeline.activity import Activity
+from sparsenb.views.timeline import Activity
 
 SLOW = 0.2  # seconds; a longer call is timed once, and one ten times as long is not checked unasked
 LIMIT = 2  # seconds for one run that the user did not ask for, or for one bar of a chart

@@ -1,16 +1,19 @@
-"""Opens an explorer, in the form that suits the place where it is shown."""
+"""What `explore` and `timeline` call: opens a session, in the form that suits the front end."""
 
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sparsenb.explorer.kernel_session import kernel_session
+from sparsenb.explorer.kernel_session import KernelSession, Operands, kernel_session
 from sparsenb.explorer.loops_session import loops_session
-from sparsenb.explorer.measuring import First, measure
+from sparsenb.explorer.measuring import ASKED_LIMIT, First, measure, record_threads
 from sparsenb.explorer.pages import Page
 from sparsenb.explorer.session import Session
+from sparsenb.support.errors import SparseError
 from sparsenb.support.process import IMPORTING
+from sparsenb.views.figure import Figure
 from sparsenb.views.gallery import display_form
+from sparsenb.views.timeline import timeline_figure
 
 
 def explore_kernel(kernel: Any, inputs: Mapping[str, Any] | None) -> Any:
@@ -37,3 +40,19 @@ def explorer_for(session: Session, first: First | None = None, runs: bool = True
 def _is_terminal() -> bool:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     return shell is not None and "text/html" not in shell.display_formatter.active_types
+
+
+def kernel_timeline(kernel: Any, inputs: Mapping[str, Any]) -> Figure:
+    return _timeline(KernelSession(kernel, Operands(inputs)))
+
+
+def loops_timeline(loops: Any, arguments: Sequence[Any]) -> Figure:
+    session = loops_session(loops, arguments)
+    if not session.can_run:
+        raise SparseError("A timeline runs on copies, so its arguments must not overlap.")
+    return _timeline(session)
+
+
+def _timeline(session: Session) -> Figure:
+    activity = record_threads(session, ASKED_LIMIT)
+    return timeline_figure(activity, session.scene.compilation)

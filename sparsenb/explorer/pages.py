@@ -18,7 +18,7 @@ from sparsenb.views.code import code_view
 from sparsenb.views.failures import html_or_failure
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import page, render
-from sparsenb.views.storage.provenance import copies, reads_as_it_is
+from sparsenb.views.storage import copies, reads_as_it_is
 
 MOST_BYTES = 230_000  # of the views; the rest of a page takes far less than 70 KB
 _SECONDS_ALONE, _SECONDS_BEHIND_A_WIDGET = 10.0, 1.0  # of processor time, for drawing the views

@@ -1,25 +1,27 @@
 """The live explorer. It only draws: every run is a job on the background runner."""
 
+import contextvars
 import threading
+import uuid
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import ipywidgets as widgets
+from IPython.display import display, update_display
 from markupsafe import Markup
 
 from sparsenb.explorer import controls, drawing
-from sparsenb.explorer.cleanup import close_all, close_with_cell
-from sparsenb.explorer.measuring import First, Outcome
+from sparsenb.explorer.controls import close_all, close_with_cell
+from sparsenb.explorer.measuring import First, Outcome, start_measuring
 from sparsenb.explorer.pages import Drawings, Page
-from sparsenb.explorer.panel import Panel
-from sparsenb.explorer.panels import PANELS
-from sparsenb.explorer.saving import SavedOutput
+from sparsenb.explorer.panels import PANELS, Panel
+from sparsenb.explorer.runner import Job
 from sparsenb.explorer.session import Choice, Session
-from sparsenb.explorer.status_bar import StatusBar
 from sparsenb.views.failures import html_or_failure
 from sparsenb.views.figure import Figure
 from sparsenb.views.gallery import SHEETS
-from sparsenb.views.markup import linked, style
+from sparsenb.views.markup import linked, render, style
 
 # The next cell cancels all jobs. So that Run All still times and checks a small kernel, its cell
 # waits for a moment.
@@ -165,3 +167,131 @@ class Explorer(widgets.VBox):
         self._saved.show(page)
         if page.outcome is not self.outcome:  # a job went on while the page was drawn
             self._saved.update_soon()
+
+
+_FIRST_CALL = "First call only."  # it may also have compiled the checks of its operands
+
+
+class StatusBar:
+    """Calls `on_end` with a job's error, or None, when the job ends in something new to show."""
+
+    def __init__(self, session: Session, on_end: Callable[[Exception | None], None]) -> None:
+        self.text = widgets.HTML(_dom_classes=["snb-status-area"])
+        self.run_button = controls.button("Run", partial(self.start, asked=True))
+        self.cancel_button = controls.button("Cancel", self.cancel)
+        self.job: Job[Outcome] | None = None
+        self._cancelled: Job[Outcome] | None = None  # by the button, rather than by a cell
+        self._on_end = on_end
+        self._lock = threading.RLock()  # the runner reports from its own thread
+        self.reset(session)
+
+    def reset(self, session: Session, outcome: Outcome | None = None) -> None:
+        """Turns to another session, and drops the job of the one before."""
+        with self._lock:
+            job, self.job = self.job, None
+            self.session, self.outcome = session, outcome
+            self._draw()
+        if job:
+            job.cancel()
+
+    def start(self, first: First | None = None, asked: bool = False) -> None:
+        """Times and checks the session in the background, going on from a `first` call."""
+        known = Outcome(first[1], note=_FIRST_CALL) if first else self.outcome
+        self.reset(self.session, known)
+        with self._lock:
+            self.job = start_measuring(self.session, self._follow, first, asked)
+            self._draw()
+
+    def cancel(self) -> None:
+        if job := self.job:
+            self._cancelled = job
+            job.cancel()
+
+    def _follow(self, job: Job[Outcome]) -> None:
+        with self._lock:
+            if job is not self.job:
+                return
+            self.outcome = job.latest or self.outcome
+            self._draw()
+        if not job.is_active and (job.results or job.error):
+            self._on_end(job.error)
+
+    def _draw(self) -> None:
+        job, outcome, session = self.job, self.outcome, self.session
+        is_active = bool(job and job.is_active)
+        self.text.value = drawing.draw_status(outcome, self._activity())
+        is_complete = (
+            outcome is not None
+            and not outcome.is_over
+            and (outcome.agrees is not None or session.strategy == session.baseline)
+            and bool(job and job.state == "done")
+        )
+        controls.set_visible(self.cancel_button, is_active)
+        controls.set_visible(self.run_button, session.can_run and not is_active and not is_complete)
+
+    def _activity(self) -> str:
+        """What the job is doing, or why it stopped short."""
+        match job := self.job:
+            case Job(is_active=True):
+                return "Checking…" if job.results else "Timing…"
+            case Job(state="cancelled"):
+                return "Cancelled" if job is self._cancelled else "Stopped for another cell"
+            case Job(state="out of time"):
+                return "Out of time"
+        return ""
+
+
+_WIDGET = "application/vnd.jupyter.widget-view+json"
+_SECONDS_TO_SETTLE = 0.2
+
+
+class SavedOutput:
+    """Displays a static page before the widget, so that a saved notebook still shows something.
+
+    The page is an output of its own. Its style sheet hides it while the widget is connected.
+    `page` gives the page for the widget's present state.
+    """
+
+    def __init__(self, widget: Any, page: Callable[[], Page]) -> None:
+        self.widget, self.page = widget, page
+        self.key = uuid.uuid4().hex[:12]  # no other output may have it, from any kernel
+        self._is_following = False
+        self._timer: threading.Timer | None = None
+        self._updating = threading.Lock()
+        widget.add_class(f"snb-live-{self.key}")
+
+    def show(self, page: Page) -> None:
+        """Displays the page, and then the widget unless it is closed."""
+        display(self._bundle(page), raw=True, display_id=self.key)
+        if self.widget.comm:
+            view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
+            display({_WIDGET: view, "text/plain": ""}, raw=True)
+            self._is_following = True
+
+    def update(self) -> None:
+        """Replaces the page wherever it is displayed."""
+        self._stop_timer()
+        with self._updating:
+            if self._is_following:
+                update_display(self._bundle(self.page()), raw=True, display_id=self.key)
+
+    def update_soon(self) -> None:
+        """Waits until changes stop coming, as they do in a stream while a slider is dragged."""
+        self._stop_timer()
+        if self._is_following:
+            run = contextvars.copy_context().run
+            self._timer = timer = threading.Timer(_SECONDS_TO_SETTLE, run, [self.update])
+            timer.daemon = True
+            timer.start()
+
+    def close(self) -> None:
+        self._is_following = False
+        self._stop_timer()
+
+    def _stop_timer(self) -> None:
+        if timer := self._timer:
+            timer.cancel()
+
+    def _bundle(self, page: Page) -> dict[str, str]:
+        html: Markup = render("saved.html", key=self.key, page=page.html)
+        return {"text/plain": repr(page), "text/html": str(html)}

@@ -1,7 +1,9 @@
 """The cell magics `%%sparse` and `%%loops`."""
 
 import inspect
+import keyword
 from argparse import Namespace
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -12,12 +14,24 @@ from sparsenb.api.calls import stored_inputs
 from sparsenb.api.kernel import Kernel
 from sparsenb.api.loops import Loops
 from sparsenb.backend.processors import default_threads
+from sparsenb.execution.binding import missing_inputs
+from sparsenb.notation.program import Program
+from sparsenb.notebook.completion import matcher
 from sparsenb.notebook.options import LOOPS_OPTIONS, SPARSE_OPTIONS, read_line
 from sparsenb.notebook.progress import Progress
 from sparsenb.notebook.python_lines import naming_python, refuse_python
-from sparsenb.notebook.variables import SAMPLE_REMARK, check_alias, inputs_of, update_remarks
+from sparsenb.support.errors import SparseError
+from sparsenb.support.operators import OPERATORS
 from sparsenb.support.process import IMPORTING
 from sparsenb.views.samples.inputs import sample_inputs
+
+
+def load(shell: Any) -> None:
+    """Loading it again replaces what was loaded before."""
+    shell.register_magics(SparseMagics)
+    matchers = shell.Completer.custom_matchers
+    matchers[:] = [each for each in matchers if each.__module__ != matcher.__module__] + [matcher]
+
 
 _KEPT_CELLS = 128
 
@@ -153,3 +167,42 @@ def _show(explorer: Any, progress: Progress) -> None:
     except KeyboardInterrupt:
         getattr(explorer, "close", lambda: None)()  # or a widget's job would start all the same
         raise
+
+
+# The notebook's variables
+
+SAMPLE_REMARK = "This ran on sample data, and assigned nothing."
+_IDENTITIES = {"add": "zero", "sub": "zero", "mul": "one"}
+
+
+def inputs_of(program: Program, namespace: Mapping[str, Any]) -> dict[str, Any] | None:
+    """None if the notebook defines no input, which asks for sample data."""
+    inputs = {name: namespace[name] for name in program.inputs if name in namespace}
+    if program.inputs and not inputs:
+        return None
+    if len(inputs) < len(program.inputs):
+        hint = "To try the kernel on sample data, add `--sample`."
+        raise missing_inputs(program, namespace, hint)
+    return inputs | {name: namespace[name] for name in program.updated if name in namespace}
+
+
+def update_remarks(program: Program, inputs: Mapping[str, Any] | None) -> tuple[str, ...]:
+    if inputs is None:
+        return ()
+    return tuple(_update_remark(program, name, name in inputs) for name in program.updated)
+
+
+def _update_remark(program: Program, name: str, is_defined: bool) -> str:
+    if is_defined:
+        return f"Continued from `{name}`. Running the cell again updates it again."
+    update = next(s.update or "" for s in program.statements if s.target.name == name)
+    start = _IDENTITIES.get(update) or f"the identity of `{OPERATORS[update].spelling}`"
+    return f"`{name}` was not defined, so it started from {start}."
+
+
+def check_alias(alias: str | None, program: Program) -> None:
+    if alias is not None and (not alias.isidentifier() or keyword.iskeyword(alias)):
+        raise SparseError(f"`--as` takes a variable's name, not {alias!r}.")
+    if alias in program.mentions:
+        hint = "Give the kernel another name."
+        raise SparseError(f"`--as {alias}` would replace the kernel's own `{alias}`.", hint=hint)

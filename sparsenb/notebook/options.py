@@ -8,7 +8,7 @@ from sparsenb.planning.options import STRATEGIES, VECTORIZATIONS
 from sparsenb.support.errors import SparseError, did_you_mean
 
 
-class Options(argparse.ArgumentParser):
+class MagicParser(argparse.ArgumentParser):
     def __init__(self, magic: str) -> None:
         super().__init__(f"%%{magic}", add_help=False, allow_abbrev=False)
         self.flags: list[str] = []
@@ -21,7 +21,7 @@ class Options(argparse.ArgumentParser):
         raise SparseError(f"{self.prog}: {message}.", hint=f"`{self.prog}?` lists the options.")
 
 
-def read_line(options: Options, line: str) -> argparse.Namespace:
+def read_line(options: MagicParser, line: str) -> argparse.Namespace:
     words = re.sub(r"\s*([,=])\s*", r"\1", line.partition("#")[0]).split()
     found, unknown = options.parse_known_args([word.strip("'\"") for word in words])
     if unknown:
@@ -39,7 +39,7 @@ def _tile_sizes(text: str) -> dict[str, int]:
     return sizes
 
 
-SPARSE_OPTIONS, LOOPS_OPTIONS = Options("sparse"), Options("loops")
+SPARSE_OPTIONS, LOOPS_OPTIONS = MagicParser("sparse"), MagicParser("loops")
 _sparse, _loops = SPARSE_OPTIONS.option, LOOPS_OPTIONS.option
 
 _sparse(

@@ -1,15 +1,23 @@
-"""The Code view: each stage's text, how it differs from the stage before, and the drawn graph."""
+"""The Code view: each stage's highlighted text, its changes, and the control-flow graph."""
 
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
+from pygments import token
+from pygments.lexer import Lexer, RegexLexer
+from pygments.lexers.asm import GasLexer, LlvmLexer
+from pygments.lexers.python import PythonLexer
 
 from sparsenb.compiler.compilation import Compilation
+from sparsenb.ir.core import Block, Function
+from sparsenb.ir.listing import Line, Listing
+from sparsenb.ir.mlir.printer import print_mlir
+from sparsenb.ir.structure import successors
 from sparsenb.views.figure import Figure
-from sparsenb.views.flow_graph import flow_figure
-from sparsenb.views.listings import REMOVED, listing
+from sparsenb.views.graphs import Diagram, DiagramEdge, DiagramNode, NodeStyle, diagram_figure
 from sparsenb.views.markup import render
 
 _MOST_BLOCKS = 80
@@ -72,3 +80,141 @@ def _differences(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
             yield from ((line, REMOVED) for line in old[bounds[0] : bounds[1]])
         mark = "" if change == "equal" else "snb-good"
         yield from ((line, mark) for line in new[bounds[2] : bounds[3]])
+
+
+# Highlighted listings
+
+
+class _MlirLexer(RegexLexer):
+    tokens = {
+        "root": [
+            (r"//.*", token.Comment),
+            (r'"(\\.|[^"\\])*"', token.String),
+            (r"[%@#][\w.$#]+", token.Name),
+            (r"\^\w+", token.Name.Label),
+            (r"(memref|vector|tensor|complex)<.*?>+|\b(index|[if]\d+)\b", token.Keyword.Type),
+            (r"\w+\.[\w.]+(?<!\d)|\breturn\b", token.Keyword),
+            (r"\w+|\s+|.", token.Text),
+        ]
+    }
+
+
+_LEXERS = {"pseudocode": PythonLexer, "llvm": LlvmLexer, "assembly": GasLexer}
+# The shortest tags there are, since a listing has thousands.
+_TAGS = {
+    token.Keyword.Type: "i",
+    token.Comment: "i",
+    token.Keyword: "b",
+    token.Name.Function: "b",
+    token.Name.Label: "u",
+    token.String: "u",
+}
+REMOVED = "snb-bad"  # marks a line that is shown, but is no part of the text
+_MOST_HIGHLIGHTED = 1500  # lines
+_PAGE = 250  # lines
+
+
+def listing(lines: Iterable[tuple[str, str]], stage: str = "mlir") -> Markup:
+    """All of the lines, each with the class that marks it, if any.
+
+    The element's text is exactly the lines that are not `REMOVED`, so any copy of it is valid.
+    Past the first lines, there is no highlighting, and there are pages that a browser lays out
+    only when they come into sight.
+    """
+    lexer, rest = _LEXERS.get(stage, _MlirLexer)(), iter(lines)
+    parts = [_marked_lines([text], mark, lexer) for text, mark in islice(rest, _MOST_HIGHLIGHTED)]
+    while page := list(islice(rest, _PAGE)):
+        runs = groupby(page, key=lambda line: line[1])
+        rows = "".join(_marked_lines([text for text, _ in run], mark) for mark, run in runs)
+        parts.append(f'<span class="snb-page" style="--lines:{len(page)}">{rows}</span>')
+    return Markup(f'<pre class="snb-listing" tabindex="0">{"".join(parts)}</pre>')
+
+
+def _marked_lines(texts: list[str], mark: str, lexer: Lexer | None = None) -> str:
+    """One element for consecutive lines that have the same mark."""
+    text = "\n".join(texts)
+    if mark == REMOVED:
+        return f'<span class="{mark}" data-removed="{escape(text)}"></span>'
+    classes = f' class="{mark}"' if mark else ""
+    return f"<span{classes}>{_highlighted(text, lexer) if lexer else escape(text)}\n</span>"
+
+
+def _highlighted(text: str, lexer: Lexer) -> str:
+    parts = []
+    for _, kind, word in lexer.get_tokens_unprocessed(text + "\n"):
+        tag = next((tag for parent, tag in _TAGS.items() if kind in parent), None)
+        safe = escape(word.rstrip("\n"))
+        parts.append(f"<{tag}>{safe}</{tag}>" if tag else safe)
+    return "".join(parts)
+
+
+# The control-flow graph
+
+_LISTING = NodeStyle(font_size=11, line_height=15, padding=8, flush_left=True)
+
+Row = tuple[str, bool]  # a line's text, and whether it combines a reduction
+
+
+def flow_figure(
+    function: Function,
+    shown: Sequence[Block],
+    most_lines: int,
+    longest: int = 56,
+    printed: Listing | None = None,
+) -> Figure:
+    """Draws the blocks in `shown`, with a dashed arrow for a jump back.
+
+    A block of over `most_lines` keeps only its label, its last line and those that combine.
+    `printed` is the function's text, if its values are to have particular names.
+    """
+    lines = _lines_of_blocks(function, printed or print_mlir([function]))
+    places = {block: place for place, block in enumerate(shown)}
+    names = {block: f"block{place}" for block, place in places.items()}
+    nodes = {names[block]: _block_node(lines[block], most_lines, longest) for block in shown}
+    jumps = [
+        DiagramEdge(names[block], names[target], is_dashed=places[target] <= places[block])
+        for block in shown
+        for target, _ in successors(block.terminator)
+        if target in places
+    ]
+    title = f"The control-flow graph of {function.name}"
+    return diagram_figure(Diagram(title, nodes, jumps, {"ranksep": "0.35", "nodesep": "0.3"}))
+
+
+def _block_node(code: list[Line], most_lines: int, longest: int) -> DiagramNode:
+    rows = _block_rows(code, most_lines, longest)
+    lines = [
+        [(text, "snb-hue snb-reduce" if combines else "" if number else "snb-keyword")]
+        for number, (text, combines) in enumerate(rows)
+    ]
+    marked = frozenset(number for number, (_, combines) in enumerate(rows) if combines)
+    return DiagramNode(lines, _LISTING, "snb-block", marked=marked)
+
+
+def _lines_of_blocks(function: Function, printed: Listing) -> dict[Block, list[Line]]:
+    groups = [[Line("entry:")]]
+    for line in printed.lines[1:]:
+        if line.code.startswith("^"):
+            groups.append([line])
+        elif line.depth:
+            groups[-1].append(line)
+    return dict(zip(function.blocks, groups))
+
+
+def _block_rows(lines: list[Line], most: int, longest: int) -> list[Row]:
+    rows: list[Row] = []
+    for line in lines:
+        combines = line.op is not None and "combines" in line.op.attrs
+        if len(lines) <= most or combines or line is lines[0] or line is lines[-1]:
+            text = _without_types(line.code)
+            rows.append((text if len(text) <= longest else f"{text[: longest - 1]}…", combines))
+        elif rows[-1][0] != "…":
+            rows.append(("…", False))
+    return rows
+
+
+def _without_types(code: str) -> str:
+    code = re.sub(r"\w+<[^<>]*(<[^<>]*>[^<>]*)*>", "type", code)
+    if code.startswith("^"):
+        return re.sub(r": \w+", "", code)
+    return re.sub(r" : [^)]*", "", code)

@@ -1,4 +1,4 @@
-"""A drawing that can stand in a page, in a file of its own, or in an untrusted notebook."""
+"""A figure: an SVG drawing that can be shown inline, shown as an image, or saved to a file."""
 
 import base64
 import os
@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup
 
 from sparsenb.support.errors import SparseError
-from sparsenb.views.markup import light_theme, render, sheet
-from sparsenb.views.palette import HUES
-from sparsenb.views.raster import to_png
+from sparsenb.support.process import IMPORTING
+from sparsenb.views.markup import HUES, light_theme, render, sheet
 
 if TYPE_CHECKING:
     import graphviz
@@ -149,3 +148,26 @@ def _used_rules(css: str, body: str) -> str:
         used = [s for s in selectors.split(",") if set(re.findall(r"\.([\w-]+)", s)) <= classes]
         kept += [",".join(used) + block] if used else []
     return "".join(kept)
+
+
+# PNG files
+
+_ZOOM = 2  # pixels for each of the figure's, as a slide or a sharp screen needs
+_SAMPLE = Markup(
+    '<svg xmlns="http://www.w3.org/2000/svg" width="20" height="20">'
+    '<text y="15" font-family="{}">{}</text></svg>'
+)
+
+
+def to_png(svg: str) -> bytes:
+    """Refuses if a font is missing, because resvg would silently leave the text out."""
+    with IMPORTING:
+        from resvg_py import svg_to_bytes
+
+    for fonts in (light_theme()["snb-sans"], light_theme()["snb-mono"]):
+        if svg_to_bytes(_SAMPLE.format(fonts, "x")) == svg_to_bytes(_SAMPLE.format(fonts, "")):
+            raise SparseError(
+                f"A PNG needs one of these fonts, and this machine has none: {fonts}.",
+                hint="Save it as .svg, or install DejaVu (`fonts-dejavu-core` on Debian).",
+            )
+    return svg_to_bytes(svg, zoom=_ZOOM)

@@ -13,13 +13,11 @@ from sparsenb.views.dependences import spaces
 from sparsenb.views.failures import figures_or_failure
 from sparsenb.views.figure import Figure, with_images
 from sparsenb.views.header import header, signature
-from sparsenb.views.lattice.view import lattice_figures
-from sparsenb.views.loops.boxes import Boxes
-from sparsenb.views.loops.picture import loops_figure
-from sparsenb.views.loops.view import loops_view, other_decisions, sections, verdict
+from sparsenb.views.lattice import lattice_figures
+from sparsenb.views.loops import Boxes, loops_figure, loops_view, other_decisions, sections, verdict
 from sparsenb.views.markup import page, render
-from sparsenb.views.reduce.trees import tree_figure
-from sparsenb.views.reduce.view import stories
+from sparsenb.views.partial_results import tree_figure
+from sparsenb.views.reduce import stories
 from sparsenb.views.scene import Arguments, Scene
 
 SHEETS = ("drawing", "cells", "loops", "views", "lattice", "step", "code")

@@ -1,6 +1,7 @@
-"""Templates, style sheets, and the root element that scopes them."""
+"""Templates, style sheets and colours, and the root element that scopes them."""
 
 import re
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -10,7 +11,6 @@ from markupsafe import Markup, escape
 
 from sparsenb.support.process import IMPORTING
 from sparsenb.views import links
-from sparsenb.views.palette import kind_class
 
 
 def render(template: str, /, **values: Any) -> Markup:
@@ -65,3 +65,24 @@ def _environment() -> Environment:
     environment.filters["prose"] = prose
     environment.globals.update(links=links, kind_class=kind_class)
     return environment
+
+
+# Colours. styles/theme.css holds their values.
+
+HUES = 6
+
+
+class Palette:
+    """Give it a program's `mentions`, so that every view colours a tensor alike."""
+
+    def __init__(self, names: Iterable[str], copies: Mapping[str, str] | None = None) -> None:
+        """`copies` maps each converted copy to its original, whose colour it shares."""
+        self.classes = {name: f"snb-t{n % HUES}" for n, name in enumerate(dict.fromkeys(names))}
+        self.classes |= {copy: self.of(original) for copy, original in (copies or {}).items()}
+
+    def of(self, name: str) -> str:
+        return self.classes.get(name, "snb-plain")
+
+
+def kind_class(kind: str) -> str:
+    return "snb-reduce" if kind == "parallel+reduce" else f"snb-{kind}"

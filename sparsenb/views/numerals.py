@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+Place = tuple[int, ...]  # the subscripts of an element
+
 _MOST_DIGITS = 6  # a fraction with more significant digits is rounded for a picture
 _ROUNDED_DIGITS = 3
 

@@ -18,10 +18,11 @@ from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import Decision
 from sparsenb.support.errors import SparseError
 from sparsenb.views import links
-from sparsenb.views.palette import Palette
+from sparsenb.views.markup import Palette
 
 MAX_POINTS = 127
 
+PointKey = tuple[str, tuple[str, ...]]  # an index, and the accesses that have an entry there
 # Gives the arguments of a part on the user's data, if there is any. The part may write to them.
 Arguments = Callable[[Part], Sequence[Any] | None]
 

@@ -8,7 +8,7 @@ from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
 import sparsenb as snb
-from sparsenb.views.lattice.view import lattice_view
+from sparsenb.views.lattice import lattice_view
 from sparsenb.views.markup import page as styled
 from sparsenb.views.scene import Scene
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 import sparsenb as snb
-from sparsenb.explorer import comparison, measuring, runner, scipy_rival
+from sparsenb.explorer import comparison, measuring, runner
 from sparsenb.explorer.kernel_session import kernel_session
 from sparsenb.views.compare import Timing, chart_rows, duration
 from tests.explorer.test_runner import ENDLESS
@@ -36,11 +36,11 @@ def compare_panel(explorer):
     return explorer._panels["Compare"]
 
 
-@pytest.mark.parametrize("statement", scipy_rival._SCIPY)
+@pytest.mark.parametrize("statement", comparison._SCIPY)
 def test_scipy_is_timed_on_the_same_operation(statement):
     kernel = snb.kernel(statement)
     inputs = random_inputs(kernel)
-    calls = dict(scipy_rival.scipy_calls(kernel_session(kernel, inputs)))
+    calls = dict(comparison.scipy_calls(kernel_session(kernel, inputs)))
     assert list(calls) == ["csr", "csc"]
     assert all(abs(call() - kernel(**inputs)).max() < 1e-12 for call in calls.values())
 
@@ -52,7 +52,7 @@ def test_scipy_does_not_follow_the_format_menu(given):
     session = kernel_session(kernel, inputs | {"A": given(inputs["A"])})
     expected = ["csr", "csc", "coo"] if given is sparse.coo_matrix else ["csr", "csc"]
     for variant in comparison.variants(session, "A")[0].values():
-        calls = scipy_rival.scipy_calls(variant.choose("format x", "compressed"))
+        calls = comparison.scipy_calls(variant.choose("format x", "compressed"))
         operands = [call.args for _, call in calls]
         assert [A.format for A, _ in operands] == expected
         assert all(type(x) is np.ndarray for _, x in operands)
@@ -61,7 +61,7 @@ def test_scipy_does_not_follow_the_format_menu(given):
 def test_neither_side_is_timed_on_casting_to_a_declared_type():
     kernel = snb.kernel("A: f32\n" + SPMV)
     session = kernel_session(kernel, random_inputs(kernel))
-    _, theirs = next(scipy_rival.scipy_calls(session))
+    _, theirs = next(comparison.scipy_calls(session))
     assert session.ready().keywords["A"].dtype == theirs.args[0].dtype == np.float32
 
 

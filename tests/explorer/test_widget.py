@@ -5,10 +5,10 @@ from scipy import sparse
 
 import sparsenb as snb
 from sparsenb.api.kernel import stored_inputs
-from sparsenb.explorer import drawing, measuring, runner, snapshot
-from sparsenb.explorer.kernel_session import kernel_session
-from sparsenb.explorer.operands import format_menu
+from sparsenb.explorer import drawing, measuring, runner
+from sparsenb.explorer.kernel_session import format_menu, kernel_session
 from sparsenb.explorer.pages import Page
+from sparsenb.explorer.session import snapshot
 
 SPMV = "y(i) = A(i,j) * x(j)"
 ENDLESS = "w(i) = sum[j](sin(u(i) * u(j)))"  # on a million elements, it takes hours
@@ -42,8 +42,8 @@ def test_it_keeps_the_inputs_from_before(inputs):
 
 
 def test_inputs_too_large_to_copy_are_shared_and_named(inputs, monkeypatch):
-    monkeypatch.setattr(snapshot, "MOST_COPIED", 30)
-    kept, (remark,) = snapshot.snapshot(inputs)
+    monkeypatch.setattr("sparsenb.explorer.session.MOST_COPIED", 30)
+    kept, (remark,) = snapshot(inputs)
     assert kept["A"] is inputs["A"] and not np.shares_memory(kept["x"], inputs["x"])
     assert "`A`" in remark and "`x`" not in remark
 

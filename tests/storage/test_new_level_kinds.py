@@ -10,7 +10,7 @@ import sparsenb as snb
 from sparsenb.emission.levels import EMITTERS, SparseEmitter
 from sparsenb.ir.types import INDEX
 from sparsenb.storage.levels import KINDS, Level, LevelData, Packed
-from sparsenb.views.samples.cutting import part_of
+from sparsenb.views.samples.slicing import part_of
 
 
 class Ell(Level):

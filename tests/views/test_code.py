@@ -1,6 +1,5 @@
 import sparsenb as snb
-from sparsenb.views.code import code_view
-from sparsenb.views.listings import REMOVED, listing
+from sparsenb.views.code import REMOVED, code_view, listing
 from tests.views.reading import copied
 
 

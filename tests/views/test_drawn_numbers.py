@@ -17,7 +17,7 @@ from sparsenb.storage.packing import to_dense
 from sparsenb.views.code import code_view
 from sparsenb.views.numerals import exact, number
 from sparsenb.views.samples.windows import window_of
-from sparsenb.views.step.trace import Trace
+from sparsenb.views.step.view import Stepper
 from tests.kernels import dense
 from tests.random_kernels.generator import draw_case
 from tests.views.reading import copied, pictures, spells
@@ -64,7 +64,7 @@ def check_storage(case, session):
 
 def check_step(case, session):
     kernel = session.kernel
-    trace = Trace(session.scene, kernel.compiler, session.inputs)
+    trace = Stepper(session.scene, kernel.compiler, session.inputs)
     window = window_of(kernel.compiler, session.inputs)
     stored, unchanged, inputs = window.variables.stored, {}, dict(case.inputs)
     for name in (name for name in stored if stored[name].shape):

@@ -12,10 +12,10 @@ import pytest
 import resvg_py
 
 import sparsenb as snb
-from sparsenb.views.graphs import painting
-from sparsenb.views.graphs.diagram import Diagram, Edge, Node
-from sparsenb.views.graphs.engine import GraphvizError, run_graphviz
-from sparsenb.views.lattice.view import lattice_figures, lattice_view
+from sparsenb.views import dot
+from sparsenb.views.dot import GraphvizError, run_graphviz
+from sparsenb.views.graphs import Diagram, DiagramEdge, DiagramNode, diagram_figure
+from sparsenb.views.lattice import lattice_figures, lattice_view
 from sparsenb.views.scene import Scene
 from tests.helpers import run_python
 from tests.mlir_sparsifier import random_kernel
@@ -76,15 +76,15 @@ def test_indices_stand_in_loop_order_in_random_kernels():
         labels = [group.find("text") for group in groups if "snb-index" in group.get("class")]
         labels.sort(key=lambda label: int(label.get("x")))
         order = dict.fromkeys(path[-1] for path, _ in compilation.parts[-1].nest.loop_paths())
-        assert ["".join(label.itertext()) for label in labels] == list(order), source
+        assert ["".join(label.itertext()) for label in labels] == [*map(str, order)], source
         assert len({label.get("y") for label in labels}) == 1, source
 
 
 @pytest.mark.parametrize("text", ['a"]; b [label="', "<b>x</b>", r"\N \l", "\\", "&lt;", "α日本"])
 def test_text_stays_text(text):
     line = [(text, "")]
-    nodes = {"a": Node([line], tooltip=text), "b": Node([line, line])}
-    figure = painting.diagram_figure(Diagram(text, nodes, [Edge("a", "b", label=line)], {}))
+    nodes = {"a": DiagramNode([line], tooltip=text), "b": DiagramNode([line, line])}
+    figure = diagram_figure(Diagram(text, nodes, [DiagramEdge("a", "b", label=line)], {}))
     assert texts(figure.svg()) == texts(on_its_own(figure)) == [text] * 4
 
 
@@ -103,7 +103,7 @@ def test_without_graphviz_only_the_graphs_are_lost(monkeypatch, tmp_path):
     def missing(*_):
         raise ImportError("No module named 'wasmtime'\nand more")
 
-    monkeypatch.setattr(painting, "run_graphviz", missing)
+    monkeypatch.setattr(dot, "run_graphviz", missing)
     compilation = snb.kernel(TRANSPOSED, strategy="none").explain()
     said = words(lattice_view(Scene(compilation)))
     assert "lattice of j cannot be drawn, because Graphviz failed: No module named" in said
@@ -120,7 +120,7 @@ def test_without_graphviz_only_the_graphs_are_lost(monkeypatch, tmp_path):
 def test_drawing_installs_no_signal_handler():
     run_python("""
         import re
-        from sparsenb.views.graphs.engine import run_graphviz
+        from sparsenb.views.dot import run_graphviz
 
         def caught():  # leaving out the signals that the C library keeps for its threads
             status = open("/proc/self/status").read()

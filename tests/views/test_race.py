@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from sparsenb.views.race.view import race_view
+from sparsenb.views.race import race_view
 from tests.views.pictures import staged, words
 
 MATVEC = "y(i) = A(i,j) * x(j)"

@@ -14,7 +14,7 @@ from sparsenb.api.calls import stored_inputs
 from sparsenb.explorer import drawing
 from sparsenb.explorer.kernel_session import kernel_session
 from sparsenb.explorer.loops_session import loops_session
-from sparsenb.views.reduce import view
+from sparsenb.views import reduce
 from tests.loop_nests import python_function
 from tests.views.pictures import words
 
@@ -81,7 +81,7 @@ def test_a_tree_follows_merges_inside_the_loop():
 
 
 def test_a_run_that_is_too_long_says_so(monkeypatch):
-    monkeypatch.setattr(view, "_FUEL", 400)
+    monkeypatch.setattr(reduce, "_FUEL", 400)
     markup = kernel_view("t = a(i)", {"a": LONG})
     ((name, _, numbers),) = trees(markup)
     assert name.endswith("so far") and "the first 8 of the loop's 300,000" in words(markup)

@@ -6,8 +6,8 @@ from scipy import sparse
 
 import sparsenb as snb
 from sparsenb.storage.packing import to_dense
-from sparsenb.views.step import trace as tracing
-from sparsenb.views.step.trace import Trace
+from sparsenb.views.step import view
+from sparsenb.views.step.view import Stepper
 from tests.kernels import dense
 from tests.views.pictures import staged, words
 from tests.views.reading import pictures
@@ -23,7 +23,7 @@ def narrations(trace):
 
 @pytest.mark.parametrize("strategy", ["auto", "none", "any-storage-any-loop"])
 def test_matvec_is_told_line_by_line(strategy):
-    told = narrations(Trace(*staged("y(i) = A(i,j) * x(j)", {"A": A, "x": X}, strategy=strategy)))
+    told = narrations(Stepper(*staged("y(i) = A(i,j) * x(j)", {"A": A, "x": X}, strategy=strategy)))
     expected = [
         "Reads A.crd1[1] = 2, then sets j = 2.",
         "Reads A.values[1] = 3 and x[2] = 100, then sets sum = 302 (was 2).",
@@ -37,7 +37,7 @@ def test_matvec_is_told_line_by_line(strategy):
 @pytest.mark.parametrize("strategy", ["auto", "none"])
 def test_a_merge_counts_its_points_and_shows_its_cursors(strategy):
     a, b = (snb.Tensor(v, "compressed") for v in ([1.0, 2, 0, 3, 0, 4], [5.0, 0, 6, 0, 0, 0]))
-    trace = Trace(*staged("c(i) = a(i) + b(i)", {"a": a, "b": b}, strategy=strategy))
+    trace = Stepper(*staged("c(i) = a(i) + b(i)", {"a": a, "b": b}, strategy=strategy))
     assert "{a, b} ×1 {a} ×3 {b} ×1" in words(trace.frame(-1))
     frames = [trace.frame(n) for n in range(len(trace))]
     adding = next(frame for frame in frames if "c.values[0] = 6" in words(frame))
@@ -58,7 +58,7 @@ def test_a_merge_counts_its_points_and_shows_its_cursors(strategy):
 )
 def test_the_last_frame_is_the_result(source, options, seen):
     scene, compiler, inputs = staged(source, **options)
-    trace, expected = Trace(scene, compiler, inputs), snb.kernel(source, **options)(**inputs)
+    trace, expected = Stepper(scene, compiler, inputs), snb.kernel(source, **options)(**inputs)
     expected = dense(expected[-1] if isinstance(expected, tuple) else expected)
     assert np.array_equal(to_dense(list(trace.results.values())[-1]), expected)
     assert {f"{value:g}" for value in expected.flat if value} <= {*words(trace.frame(-1)).split()}
@@ -68,7 +68,7 @@ def test_the_last_frame_is_the_result(source, options, seen):
 def test_large_data_is_traced_in_a_window_that_has_entries():
     big = sparse.random_array((50_000, 50_000), density=1e-4, format="csr", rng=0)
     x = np.arange(50_000.0)
-    trace = Trace(*staged("y(i) = A(i,j) * x(j)", {"A": big, "x": x}))
+    trace = Stepper(*staged("y(i) = A(i,j) * x(j)", {"A": big, "x": x}))
     rows, columns = trace.window.kept["A"]
     expected = big[rows][:, columns] @ x[columns]
     assert np.allclose(to_dense(trace.results["y"]), expected) and np.count_nonzero(expected) > 3
@@ -78,21 +78,21 @@ def test_large_data_is_traced_in_a_window_that_has_entries():
 def test_a_window_keeps_the_coordinates_that_subscripts_name():
     big = np.arange(40_000.0).reshape(1000, 40)
     source = "row: int\ny(j) = A(row,j+1) - A(700,j)"
-    trace = Trace(*staged(source, {"A": sparse.csr_array(big), "row": 900}))
+    trace = Stepper(*staged(source, {"A": sparse.csr_array(big), "row": 900}))
     result = to_dense(trace.results["y"])
     assert 3 < len(result) < 12 and set(result) == {200 * 40 + 1}
 
 
 def test_a_long_trace_stops_early_and_still_ends_at_the_result(monkeypatch):
-    monkeypatch.setattr(tracing, "_BUDGET", 25)
-    trace = Trace(*staged("t(i) = A(i,j) * x(j)\ny(i) = 2 * t(i)", {"A": A, "x": X}))
+    monkeypatch.setattr(view, "_BUDGET", 25)
+    trace = Stepper(*staged("t(i) = A(i,j) * x(j)\ny(i) = 2 * t(i)", {"A": A, "x": X}))
     assert "stopped early" in narrations(trace)[-1] and len(trace) > 4
     assert np.array_equal(to_dense(trace.results["y"]), 2 * A @ X)
 
 
 def test_an_update_shows_its_target_before_and_after():
     old = np.asfortranarray([[1.0, 2, 3], [4, 5, 6]])
-    trace = Trace(*staged("Y(i,j) += A(i,j)", {"A": A[:2], "Y": old}))
+    trace = Stepper(*staged("Y(i,j) += A(i,j)", {"A": A[:2], "Y": old}))
     assert "held transposed" in words(trace.frame(-2)) and "Y result" in words(trace.frame(-2))
     assert np.array_equal(to_dense(trace.results["Y"]), old + A[:2])
 
@@ -100,7 +100,7 @@ def test_an_update_shows_its_target_before_and_after():
 @pytest.mark.parametrize("strategy", ["auto", "none"])
 def test_a_merge_of_blocks_finds_its_points(strategy):
     source = "A, B: bsr(1,1)\nC: dense\nC(i,j) = A(i,j) + B(i,j)"
-    trace = Trace(*staged(source, {"A": A, "B": sparse.eye_array(3)}, strategy=strategy))
+    trace = Stepper(*staged(source, {"A": A, "B": sparse.eye_array(3)}, strategy=strategy))
     assert "{A, B} ×1 {A} ×2 {B} ×2" in words(trace.frame(-1))
 
 
@@ -113,7 +113,7 @@ def scattered(block, seed, side=400):
 def test_a_window_has_whole_blocks_with_entries(block):
     big = scattered(block, 0)
     x = np.arange(1.0, big.shape[1] + 1)
-    trace = Trace(*staged("y(i) = A(i,j) * x(j)", {"A": big, "x": x}))
+    trace = Stepper(*staged("y(i) = A(i,j) * x(j)", {"A": big, "x": x}))
     rows, columns = trace.window.kept["A"]
     expected = big.tocsr()[rows][:, columns] @ x[columns]
     assert np.allclose(to_dense(trace.results["y"]), expected) and expected.all()
@@ -131,12 +131,12 @@ def test_a_window_has_whole_blocks_with_entries(block):
 def test_the_operands_of_a_window_meet(source, block):
     inputs = {"A": scattered(block, 2), "B": scattered(block, 3)}
     assert dense(snb.kernel(source)(**inputs)).any()
-    (result,) = Trace(*staged(source, inputs)).results.values()
+    (result,) = Stepper(*staged(source, inputs)).results.values()
     assert result.values.any()
 
 
 def test_numbers_add_up_as_they_are_told():
-    trace = Trace(*staged("t = x(i)", {"x": np.array([100.4, 0.3, 1 / 3])}, strategy="none"))
+    trace = Stepper(*staged("t = x(i)", {"x": np.array([100.4, 0.3, 1 / 3])}, strategy="none"))
     sums = re.findall(
         r"x\[\d\] = (\S+), then sets \w+ = (\S+) \(was (\S+)\)", str(narrations(trace))
     )
@@ -146,7 +146,7 @@ def test_numbers_add_up_as_they_are_told():
 
 def test_a_narrow_card_still_says_that_it_is_transposed():
     inputs = dict.fromkeys("ABCDE", A) | {"F": np.asfortranarray(np.ones((3, 3), np.float32))}
-    trace = Trace(*staged(f"R(i,j) = {' + '.join(f'{n}(i,j)' for n in inputs)}", inputs))
+    trace = Stepper(*staged(f"R(i,j) = {' + '.join(f'{n}(i,j)' for n in inputs)}", inputs))
     (card,) = (card for card in pictures(trace.frame(-2)) if card.name == "F")
     assert "held transposed" in card.words
 
@@ -154,7 +154,7 @@ def test_a_narrow_card_still_says_that_it_is_transposed():
 @pytest.mark.parametrize("taps", [2, 8])
 def test_a_window_has_room_for_a_whole_filter(taps):
     image, w = np.arange(900.0).reshape(30, 30), np.ones((taps, taps))
-    trace = Trace(*staged("Y(i,j) = X(i+k,j+l) * w(k,l)", {"X": image, "w": w}))
+    trace = Stepper(*staged("Y(i,j) = X(i+k,j+l) * w(k,l)", {"X": image, "w": w}))
     result = to_dense(trace.results["Y"])
     expected = np.lib.stride_tricks.sliding_window_view(image, w.shape).sum((2, 3))
     assert min(result.shape) > 2
@@ -162,5 +162,5 @@ def test_a_window_has_room_for_a_whole_filter(taps):
 
 
 def test_an_f32_that_joins_a_wide_sum_is_told_in_full():
-    told = " ".join(narrations(Trace(*staged("t = x(i)", {"x": np.float32([0.5, 0.3])}))))
+    told = " ".join(narrations(Stepper(*staged("t = x(i)", {"x": np.float32([0.5, 0.3])}))))
     assert told.count("As an f64") == 1 and f"0.3 is {float(np.float32(0.3))}." in told

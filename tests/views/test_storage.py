@@ -10,8 +10,8 @@ from sparsenb.execution.binding import bind
 from sparsenb.explorer.drawing import draw_storage
 from sparsenb.explorer.kernel_session import kernel_session
 from sparsenb.explorer.pages import Page
-from sparsenb.views.storage.picture import tensor_figure
-from sparsenb.views.storage.view import storage_view
+from sparsenb.views.storage import storage_view
+from sparsenb.views.tensors import tensor_figure
 from tests.views.pictures import staged, words
 from tests.views.reading import pictures, spells
 

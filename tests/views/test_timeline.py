@@ -10,9 +10,8 @@ import sparsenb as snb
 from sparsenb.backend import recording
 from sparsenb.backend.recording import CallRecorder, Recording
 from sparsenb.backend.records import CALL, CHUNK, REGION, LogEvent
-from sparsenb.views.timeline import activity as activities
-from sparsenb.views.timeline.activity import Activity, sentences
-from sparsenb.views.timeline.view import timeline_figure
+from sparsenb.views import timeline
+from sparsenb.views.timeline import Activity, sentences, timeline_figure
 from tests.explorer.test_runner import ENDLESS
 from tests.views.pictures import words
 
@@ -27,7 +26,7 @@ def steps(a):
 
 @pytest.fixture(autouse=True)
 def two_lanes(monkeypatch):
-    monkeypatch.setattr(activities, "processors", lambda: 2)
+    monkeypatch.setattr(timeline, "processors", lambda: 2)
 
 
 def recorded(call, limit=60):

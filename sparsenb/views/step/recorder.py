@@ -1,23 +1,92 @@
-"""Watches the interpreter, and notes what each line of pseudocode reads and writes.
+"""Records what each line of pseudocode reads and writes while the interpreter runs the IR.
 
 Pseudocode writes an expression out where it is used, which may be later than the IR computes it.
 So the events of a block are collected as they come, and put in the order of the lines at its end.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from sparsenb.ir.core import Block, Op, Value
+from sparsenb.ir.core import Block, Function, Op, Value
 from sparsenb.ir.interpreter.running import Environment, Stop
+from sparsenb.ir.listing import Line
 from sparsenb.ir.opcodes import LOOPS
+from sparsenb.ir.pseudocode.printer import Fold, PseudocodePrinter, folded, without_checks
 from sparsenb.support.caching import cached_property
-from sparsenb.views.step.points import Point, PointFinder
-from sparsenb.views.step.script import Script
+from sparsenb.views.numerals import Place
+from sparsenb.views.scene import PointKey
 
-Place = tuple[int, ...]
+
+class Script(PseudocodePrinter):
+    """`shown` is what readers see, in which a chore is one item. `place` maps lines to its items.
+
+    A move is an assignment that stands for a carried value. `moves` lists, under the loop or the
+    terminator that passes the value, each one's line, variable and source.
+    """
+
+    def __init__(self, function: Function) -> None:
+        self.function = without_checks(function)
+        self.moves: dict[Op, list[tuple[int, str, Value]]] = defaultdict(list)
+        super().__init__(self.function)
+        self.shown: list[Line | Fold] = list(folded(self.lines))
+        self.place = [
+            number
+            for number, item in enumerate(self.shown)
+            for _ in (item.lines if isinstance(item, Fold) else [item])
+        ]
+        moved = {line for moves in self.moves.values() for line, _, _ in moves}
+        self.lines_of: dict[Op, list[int]] = defaultdict(list)
+        for number, line in enumerate(self.lines):
+            is_own = line.op and not (number in moved and line.op.name in ("yield", "condition"))
+            for op in [line.op, *line.inlined] if line.op and is_own else line.inlined:
+                self.lines_of[op].append(number)
+        self.block_of: dict[Op, Block] = dict.fromkeys(self.function.entry.ops, self.function.entry)
+        self.parent_of: dict[Block, Op] = {}
+        for op in self.function.walk():
+            for block in op.blocks:
+                self.parent_of[block] = op
+                self.block_of.update(dict.fromkeys(block.ops, block))
+
+    def print_moves(self, op: Op) -> None:
+        start = len(self.lines)
+        super().print_moves(op)
+        for number, line in enumerate(self.lines[start:], start):
+            targets = line.code.partition("=")[0].replace(",", " ").split()
+            for target, source in self.real_moves(op):
+                if self.names[target] in targets:
+                    self.moves[op].append((number, self.names[target], source))
+
+    @cached_property
+    def cursors(self) -> dict[Op, list[Value]]:
+        accesses = (op for op in self.lines_of if op.name in ("load", "store"))
+        return {op: self._cursors_of(op) for op in accesses}
+
+    def _cursors_of(self, access: Op) -> list[Value]:
+        """The variables that may be the position in a load or store of a vector."""
+        position = plain_subscript(access.operands[-1])
+        op = None if position in self.names else position.op
+        parts = op.operands if op and op.name == "add" else [position]
+        return [part for part in map(plain_subscript, parts) if self.show.code(part).isidentifier()]
+
+
+def plain_subscript(value: Value) -> Value:
+    """Without casts, and without the choice of element 0 in place of an absent one."""
+    while (op := value.op) and not value.name:
+        if op.name == "cast":
+            value = op.operands[0]
+        elif op.name == "select" and op.operands[2].constant == 0:
+            value = op.operands[1]
+        else:
+            break
+    return value
+
+
+# Recording
+
 Touch = tuple[str, Place, Any]  # an array's name, an element, and its value
 
 
@@ -31,7 +100,7 @@ class Event:
     sets: dict[str, tuple[Any, int]] = field(default_factory=dict)
     arrays: dict[str, np.ndarray | None] = field(default_factory=dict)  # None: not yet written
     holds: bool | None = None  # the outcome of its test
-    point: Point | None = None  # of the iteration that it starts
+    point: PointKey | None = None  # of the iteration that it starts
     inner: list["Event"] = field(default_factory=list)
 
 
@@ -208,3 +277,49 @@ def _is_dummy(subscript: Value, environment: Environment) -> bool:
     if not choice or choice.name != "select" or choice.operands[2].constant != 0:
         return False
     return not environment[choice.operands[0]]
+
+
+# Lattice points
+
+
+class PointFinder:
+    """A merge over `i` names its coordinate `i`, that of A `i_A`, and A's hit, if kept, `has_A`."""
+
+    def __init__(self, loop: Op) -> None:
+        assert loop.origin.point
+        self.index, self.drivers = loop.origin.point
+        values = [v for block in loop.blocks for v in _own_values(block)] * (loop.name == "while")
+        self.coordinate = next((value for value in values if value.name == self.index), None)
+        self.tests: dict[str, tuple[Value | None, Value | None]] = {}
+        for access in self.drivers:
+            tensor = access.partition("(")[0]
+            hit, head = (
+                _take(values, name) for name in (f"has_{tensor}", f"{self.index}_{tensor}")
+            )
+            self.tests[access] = hit, head
+
+    def point(self, environment: Environment) -> PointKey:
+        """To be asked at the end of an iteration."""
+
+        def is_present(hit: Value | None, head: Value | None) -> bool:
+            if hit:
+                return bool(environment[hit])
+            return (
+                not (head and self.coordinate) or environment[head] == environment[self.coordinate]
+            )
+
+        return self.index, tuple(a for a in self.drivers if is_present(*self.tests[a]))
+
+
+def _own_values(block: Block) -> Iterator[Value]:
+    yield from block.arguments
+    for op in block.ops:
+        yield from op.results
+
+
+def _take(values: list[Value], name: str) -> Value | None:
+    """A tensor that is accessed twice has two values of each name, in the order of the accesses."""
+    found = next((value for value in values if value.name == name), None)
+    if found:
+        values.remove(found)
+    return found

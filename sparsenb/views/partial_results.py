@@ -1,4 +1,4 @@
-"""Runs a function on data, and notes how a parallel reduction's terms become a named result.
+"""Computes and draws the tree of partial results of a parallel reduction.
 
 The loop's iterations are cut into a few shares, each with a partial result. Their total is then
 followed through the operations after the loop, until it is stored, returned or handed on.
@@ -21,6 +21,9 @@ from sparsenb.ir.interpreter.running import Environment, Stop
 from sparsenb.ir.opcodes import ELEMENTWISE, LOOPS
 from sparsenb.ir.structure import initial_values
 from sparsenb.support.operators import OPERATORS
+from sparsenb.views.canvas import Canvas
+from sparsenb.views.figure import Figure
+from sparsenb.views.tokens import CHARACTER_WIDTH
 
 SHARES = 8
 _START = "the starting value"
@@ -28,7 +31,7 @@ _SEARCH_FUEL = 3_000  # for finding a longer run of an inner loop, once there is
 
 
 @dataclass(frozen=True)
-class Step:
+class FollowingOp:
     """An operation after the loop. `note` says what the total meets in it."""
 
     name: str
@@ -53,9 +56,9 @@ class Tree:
     name: str
     fate: str = "computed"
     where: dict[str, int] = field(default_factory=dict)
-    steps: tuple[Step, ...] = ()
+    steps: tuple[FollowingOp, ...] = ()
     # The steps that lead to each value that depends on the total, while it is being followed.
-    trails: dict[Value, tuple[Step, ...]] = field(default_factory=dict, repr=False)
+    trails: dict[Value, tuple[FollowingOp, ...]] = field(default_factory=dict, repr=False)
 
     @property
     def levels(self) -> list[list[Any]]:
@@ -172,7 +175,7 @@ class _Follower(BoundedInterpreter):
         self.trees = trees
         for tree, result, start, total in zip(trees, self.loop.results, starts, totals):
             if not _is_neutral(tree.kind, start):
-                tree.steps = (Step(tree.kind, (start, tree.result), _START, total),)
+                tree.steps = (FollowingOp(tree.kind, (start, tree.result), _START, total),)
             tree.where, tree.trails[result] = self.where(), tree.steps
         if not trees[0].is_whole:
             raise Stop
@@ -198,7 +201,7 @@ class _Follower(BoundedInterpreter):
                 if side in trails:
                     trails[result] = trails[side]
                 elif op.operands[0] in trails:
-                    step = Step("select", (is_true,), "", self.environment[result])
+                    step = FollowingOp("select", (is_true,), "", self.environment[result])
                     trails[result] = *trails[op.operands[0]], step
         elif op.name in ELEMENTWISE and (sources := [x for x in op.operands if x in trails]):
             source = max(sources, key=lambda value: len(trails[value]))
@@ -207,7 +210,7 @@ class _Follower(BoundedInterpreter):
             if result in trails and result.name == tree.name:
                 tree.steps = trails[result]
 
-    def steps(self, tree: Tree, op: Op, source: Value) -> tuple[Step, ...]:
+    def steps(self, tree: Tree, op: Op, source: Value) -> tuple[FollowingOp, ...]:
         """The operation as a step, unless it only converts, or starts from a neutral value."""
         result, others = self.environment[op.result], [x for x in op.operands if x is not source]
         if op.name == "cast" and np.array_equal(result, self.environment[source], equal_nan=True):
@@ -215,7 +218,7 @@ class _Follower(BoundedInterpreter):
         note = self.note(tree, op, others[0]) if others else ""
         if note == _START and _is_neutral(tree.kind, self.environment[others[0]]):
             return ()
-        return (Step(op.name, tuple(self.read(op.operands)), note, result),)
+        return (FollowingOp(op.name, tuple(self.read(op.operands)), note, result),)
 
     def note(self, tree: Tree, op: Op, operand: Value) -> str:
         if "combines" in op.attrs and op.result.name == tree.name:
@@ -255,3 +258,82 @@ class _Follower(BoundedInterpreter):
 
 def _is_neutral(kind: str, value: Any) -> bool:
     return bool(OPERATORS[kind].identity(value.dtype) == value)
+
+
+# Drawing
+
+_RISE, _HEIGHT = 46, 22
+_MOST_STEPS = 5
+_TICKS = "snb-small snb-muted snb-middle"
+
+
+def tree_figure(tree: Tree) -> Figure:
+    """Each leaf is a share of the iterations, as a thread or a lane would have."""
+    canvas, levels = Canvas(), tree.levels
+    labels = [f"#{s.start + 1}–{s.stop}" if s[1:] else f"#{s.stop}" for s in tree.shares]
+    spacing = max(map(_width, (*map(spelled, tree.partials), *(label[1:] for label in labels)))) + 6
+    xs, y = [number * spacing for number in range(len(labels))], 0.0
+    for x, label, value in zip(xs, labels, levels[0]):
+        canvas.text(x, -22, label, _TICKS)
+        _node(canvas, x, y, spelled(value), "snb-node")
+    for level in levels[1:]:
+        pairs, y = [xs[n : n + 2] for n in range(0, len(xs), 2)], y + _RISE
+        xs = [sum(pair) / len(pair) for pair in pairs]
+        for x, pair, value in zip(xs, pairs, level):
+            _wires(canvas, pair, x, y)
+            if pair[1:]:
+                sign = OPERATORS[tree.kind].spelling
+                canvas.text(x, y - 26, sign, "snb-mono snb-middle snb-hue snb-reduce")
+            _node(canvas, x, y, spelled(value), "snb-cell snb-reduce")
+    (x,) = xs
+    for action, note, value in _actions(tree.steps):
+        y += _RISE
+        _wires(canvas, xs, x, y)
+        words = [(action, "snb-hue snb-reduce"), (f"  {note}" * bool(note), "snb-muted")]
+        canvas.text(x + 8, y - _RISE / 2, words, "snb-mono snb-pre")
+        _node(canvas, x, y, spelled(value), "snb-cell snb-reduce")
+    name = tree.name if tree.is_whole else f"{tree.name}, so far"
+    canvas.text(x, y + 24, name, "snb-mono snb-keyword snb-middle")
+    return canvas.figure(f"A tree of partial results for {tree.name}")
+
+
+def _actions(steps: Sequence[FollowingOp]) -> list[tuple[str, str, Any]]:
+    """Many steps, as for a complex product, are drawn as one."""
+    if len(steps) > _MOST_STEPS:
+        return [("…", f"{len(steps)} more operations", steps[-1].result)]
+    return [(_action(step), step.note, step.result) for step in steps]
+
+
+def _action(step: FollowingOp) -> str:
+    """Such as "3 * (-2)" or "max(-1, 0)"."""
+    operands = list(map(spelled, step.operands))
+    operator = OPERATORS.get(step.name)
+    if step.name == "select":
+        return f"chosen by {operands[0]}"
+    if step.name == "cast":
+        return f"{step.result.dtype}({operands[0]})"
+    if operator is None or operator.spelling.isidentifier():
+        return f"{operator.spelling if operator else step.name}({', '.join(operands)})"
+    terms = [f"({text})" if text[0] == "-" or text[-1] == "j" else text for text in operands]
+    return f" {operator.spelling} ".join(terms) if terms[1:] else operator.spelling + terms[0]
+
+
+def _wires(canvas: Canvas, sources: Sequence[float], x: float, y: float) -> None:
+    top, bottom = y - _RISE + _HEIGHT / 2, y - _HEIGHT / 2
+    canvas.lines([((source, top), (x, bottom)) for source in sources], "snb-wire")
+
+
+def _width(text: str) -> float:
+    return max(32, len(text) * CHARACTER_WIDTH + 10)
+
+
+def _node(canvas: Canvas, x: float, y: float, text: str, classes: str) -> None:
+    canvas.box(x - _width(text) / 2, y - _HEIGHT / 2, _width(text), _HEIGHT, classes)
+    canvas.text(x, y, text, "snb-mono snb-middle snb-partial")
+
+
+def spelled(value: Any) -> str:
+    """Six digits, or all those before the point."""
+    if isinstance(value, np.floating) and 1e6 <= abs(float(value)) < 1e15:
+        return f"{value:.0f}"
+    return f"{value:.6g}" if isinstance(value, np.inexact) else str(value)

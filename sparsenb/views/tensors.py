@@ -1,26 +1,41 @@
-"""One tensor: its pattern beside its level arrays.
+"""Draws one tensor: its pattern of entries beside its level arrays.
 
 Every position of every level has a key for hovering. A cell lights its own, and is lit by those
 above and below it in the tree of levels.
 """
 
+import itertools
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from sparsenb.storage.faults import trimmed
+from sparsenb.storage.packing import coordinates_of
 from sparsenb.storage.stored import Stored, path_to, whole_coordinates
 from sparsenb.views import links
 from sparsenb.views.canvas import Canvas
-from sparsenb.views.cells import SIDE, VOID, Cell, cell_of, draw_cell, finished, width_for
+from sparsenb.views.cells import (
+    SIDE,
+    TICK_CHARACTER,
+    VOID,
+    Cell,
+    cell_of,
+    draw_aside,
+    draw_cell,
+    draw_grid,
+    draw_index,
+    draw_row,
+    draw_ticks,
+    finished,
+    width_for,
+)
 from sparsenb.views.figure import Figure
 from sparsenb.views.header import describe
-from sparsenb.views.numerals import exact
-from sparsenb.views.storage.arrays import cell_width, draw_ends, draw_whole, level_arrays
-from sparsenb.views.storage.patterns import MOST_CELLS, Place, draw_bins, draw_cells, fits
+from sparsenb.views.numerals import Place, exact, number
 
 _TOP = 34  # of the pattern, below the title
 _WIDTH = 690  # what a notebook has room for in a window of 900 pixels
@@ -28,7 +43,7 @@ _LABELS = 58  # the room for the arrays' names
 _MOST_WHOLE = 128  # elements of an array; a longer one shows its ends, unless its tensor is small
 _MOST_LINKED = 96
 
-Node = tuple[int, int]  # a level's depth, and a position in it
+LevelPosition = tuple[int, int]  # a level's depth, and a position in it
 
 
 @dataclass(frozen=True)
@@ -75,7 +90,7 @@ class _Picture:
         self.entries = stored if stored.canonical else trimmed(stored, canonical=False)
         self.is_small = fits(stored.shape) and self.values.size <= MOST_CELLS
         self.places: dict[Place, list[int]] = defaultdict(list)
-        self.relatives: dict[Node, dict[Node, None]] = defaultdict(dict)
+        self.relatives: dict[LevelPosition, dict[LevelPosition, None]] = defaultdict(dict)
         for position in range(self.entries.values.size * self.is_small):
             self._enter(position)
 
@@ -171,5 +186,173 @@ class _Picture:
         others = (self._key(node) for node in self.relatives[depth, at] if node != (depth, at))
         return f"{links.source(self._key((depth, at)))} {links.follower(*others)}".strip()
 
-    def _key(self, node: Node) -> str:
+    def _key(self, node: LevelPosition) -> str:
         return links.key("stored", self.name, node)
+
+
+# Level arrays, as wrapped rows of cells: all of one, or the two ends of a long one
+
+_LINE = SIDE + 16  # a row of cells under its positions
+_FIRST, _LAST = 24, 3  # the most elements that are shown at the ends of a long array
+
+
+def level_arrays(stored: Stored) -> Iterator[tuple[str, int, np.ndarray]]:
+    """Each array's name and depth, in the order of `Stored.arrays`."""
+    for label, array in zip(stored.format.index_arrays, stored.arrays):
+        yield label.name, label.depth, array
+    yield "values", len(stored.format.levels) - 1, stored.values.reshape(-1)
+
+
+def cell_width(array: np.ndarray) -> int:
+    return width_for(map(number, array))
+
+
+def draw_whole(
+    canvas: Canvas, x: float, y: float, cells: list[Cell], width: int, room: float
+) -> float:
+    """Draws every cell, in lines that are at most `room` wide. Returns the bottom edge."""
+    if not cells:
+        draw_aside(canvas, x, y, "empty")
+    count = max(int(room // width), 1)
+    for line, start in enumerate(range(0, len(cells), count)):
+        part = range(len(cells))[start : start + count]
+        _draw_part(canvas, x, y + line * _LINE, part, cells.__getitem__, width)
+    return y + max(len(cells) - 1, 0) // count * _LINE + SIDE
+
+
+def draw_ends(
+    canvas: Canvas,
+    x: float,
+    y: float,
+    array: np.ndarray,
+    cell_at: Callable[[int], Cell],
+    room: float,
+) -> float:
+    """Draws a line of the first and last cells, and says between them how many it leaves out."""
+    width = max(cell_width(array[:_FIRST]), cell_width(array[-_LAST:]))
+    gap = 6 * len(f"⋯ {len(array):,} more ⋯") + 16
+    count = max(int((room - gap) // width), 2)
+    last = min(_LAST, count // 3 or 1)
+    first = min(_FIRST, count - last)
+    _draw_part(canvas, x, y, range(first), cell_at, width)
+    x += first * width
+    draw_aside(canvas, x + gap / 2, y, f"⋯ {len(array) - first - last:,} more ⋯", "snb-middle")
+    _draw_part(canvas, x + gap, y, range(len(array))[-last:], cell_at, width)
+    return y + SIDE
+
+
+def _draw_part(
+    canvas: Canvas, x: float, y: float, part: range, cell_at: Callable[[int], Cell], width: int
+) -> None:
+    draw_ticks(canvas, x, y, part, width)
+    draw_row(canvas, x, y, [cell_at(at) for at in part], width)
+
+
+# Patterns: cell by cell if the tensor is small, and otherwise in bins
+
+MOST_CELLS = 512
+_MOST_ROWS, _MOST_COLUMNS, _MOST_WIDTH = 16, 26, 860
+_BETWEEN, _UNDER = 12, 32  # the gaps between slices
+_BINS, _PIXELS = 48, 192
+_SHADES = 4
+
+
+def fits(shape: Place, width: int = SIDE) -> bool:
+    """Whether a tensor can be drawn cell by cell, with cells of this width."""
+    rows, columns = (1, 1, *shape)[-2:]
+    is_narrow = columns <= _MOST_COLUMNS and columns * width <= _MOST_WIDTH
+    return bool(shape) and 0 < math.prod(shape) <= MOST_CELLS and rows <= _MOST_ROWS and is_narrow
+
+
+def draw_cells(
+    canvas: Canvas,
+    y: float,
+    shape: Place,
+    cell_at: Callable[[Place], Cell],
+    width: int,
+    room: float,
+) -> tuple[float, float]:
+    """Draws the slices of the last two dimensions side by side, in lines that are `room` wide.
+
+    Returns the right and the bottom edge.
+    """
+    rows, columns = (1, *shape)[-2:]
+    slices = list(itertools.product(*map(range, shape[:-2])))
+    label_width = round(len(_slice_label(slices[-1])) * TICK_CHARACTER) * bool(shape[2:])
+    across, down = max(columns * width, label_width) + _BETWEEN, rows * SIDE + _UNDER
+    count = min(max(int((room + _BETWEEN) // across), 1), len(slices))
+    for n, slice_ in enumerate(slices):
+
+        def at(row: int, column: int, slice_: Place = slice_) -> Cell:
+            return cell_at((*slice_, row, column)[-len(shape) :])
+
+        x, top = n % count * across, y + n // count * down
+        draw_grid(canvas, x, top, range(rows), range(columns), at, width, bool(shape[1:]) and not x)
+        if slice_:
+            draw_index(canvas, x, top + rows * SIDE + 9, _slice_label(slice_), "")
+    return count * across - _BETWEEN, top + rows * SIDE + 14 * bool(shape[2:])
+
+
+def _slice_label(slice_: Place) -> str:
+    return f"[{', '.join(map(str, slice_))}, :, :]"
+
+
+def draw_bins(canvas: Canvas, y: float, stored: Stored) -> tuple[float, float, str]:
+    """The first two dimensions, stronger where there are more entries. Also returns a caption."""
+    shape = (1, *stored.shape)[-2:] if len(stored.shape) < 3 else stored.shape[:2]
+    spans = [max(1, -(-size // _BINS)) for size in shape]
+    counts = _binned(stored, shape, spans)
+    width, height = box_of(stored.shape)
+    across, down = (pixels * s / max(n, 1) for pixels, s, n in zip((height, width), spans, shape))
+    shades = np.ceil(_SHADES * np.log1p(counts) / np.log1p(max(counts.max(initial=0), 1)))
+    for shade in range(1, _SHADES + 1):
+        path = "".join(_runs(shades == shade))
+        canvas.shapes.append(
+            f'<svg y="{y:.0f}" width="{width}" height="{height}">'
+            f'<path class="snb-solid" d="{path}" opacity="{(shade / _SHADES) ** 1.3:.2f}" '
+            f'transform="scale({down:.4f} {across:.4f})"/></svg>'
+        )
+    canvas.box(0, y, width, height, "snb-wire", radius=0)
+    draw_index(canvas, 0, y - 7, "0", "")
+    draw_index(canvas, width, y - 7, _size(shape[1]), "snb-end")
+    if stored.shape[1:]:
+        draw_index(canvas, -4, y + 5, "0", "snb-end")
+        draw_index(canvas, -4, y + height - 5, _size(shape[0]), "snb-end")
+    side = "×".join(map(_size, spans[-len(stored.shape) :]))
+    caption = f"Each bin covers {side} coordinates; the fullest holds {counts.max(initial=0):,}."
+    caption = "Each mark is one coordinate." if max(spans) == 1 else caption
+    return (
+        width,
+        y + height,
+        "Seen along its first two dimensions. " * bool(stored.shape[2:]) + caption,
+    )
+
+
+def box_of(shape: Place) -> tuple[int, int]:
+    """The width and height of a binned picture, which keeps proportions up to 1 to 3."""
+    if not shape[1:]:
+        return _PIXELS, SIDE
+    longest = max(*shape[:2], 1)
+    height, width = (max(_PIXELS * size // longest, _PIXELS // 3) for size in shape[:2])
+    return width, height
+
+
+def _binned(stored: Stored, shape: Sequence[int], spans: Sequence[int]) -> np.ndarray:
+    rows, columns = (-(-size // span) for size, span in zip(shape, spans))
+    coordinates, _ = coordinates_of(stored)
+    bins = [
+        (axis // span).astype(np.int16)
+        for axis, span in zip(coordinates, spans[-len(coordinates) :])
+    ]
+    flat = bins[0] * columns + bins[1] if bins[1:] else bins[0]
+    return np.bincount(flat, minlength=rows * columns).reshape(rows, columns)
+
+
+def _runs(marked: np.ndarray) -> list[str]:
+    edges = np.diff(marked.astype(np.int8), axis=1, prepend=0, append=0)
+    (rows, starts), (_, ends) = np.nonzero(edges > 0), np.nonzero(edges < 0)
+    return [f"M{a} {row}h{b - a}v1h{a - b}z" for row, a, b in zip(rows, starts, ends)]
+
+
+def _size(size: int) -> str:
+    return f"{size:,}" if size < 10**9 else f"{size:.2g}".replace("e+", "e")

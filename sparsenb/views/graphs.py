@@ -1,14 +1,79 @@
-"""Paints a diagram where Graphviz placed it, with the classes that themes and hovering need."""
+"""Draws graphs. A view lists nodes and edges, Graphviz places them, and this paints them."""
 
 import json
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sparsenb.support.process import IMPORTING
 from sparsenb.views.canvas import Canvas, Position
 from sparsenb.views.figure import Figure
-from sparsenb.views.graphs.diagram import Diagram, Edge, Node
-from sparsenb.views.graphs.engine import run_graphviz
+from sparsenb.views.tokens import CHARACTER_WIDTH, Token, length
+
+
+@dataclass(frozen=True)
+class NodeStyle:
+    """How a node's lines are set, in pixels."""
+
+    font_size: int = 12
+    line_height: int = 16
+    padding: int = 7
+    flush_left: bool = False
+    is_round: bool = False
+
+
+@dataclass(frozen=True)
+class DiagramNode:
+    """`marked` has the numbers of the lines that get a band of colour."""
+
+    lines: Sequence[Sequence[Token]]
+    style: NodeStyle = NodeStyle()
+    classes: str = ""
+    tooltip: str = ""
+    marked: frozenset[int] = frozenset()
+
+    @property
+    def size(self) -> tuple[float, float]:
+        style = self.style
+        width = max(map(length, self.lines)) * CHARACTER_WIDTH * style.font_size / 12
+        width, height = width + 2 * style.padding, len(self.lines) * style.line_height + 8
+        return (max(width, height), height) if style.is_round else (width, height)
+
+
+@dataclass(frozen=True)
+class DiagramEdge:
+    """`tail` and `head` are names of nodes, and `hints` are Graphviz's attributes for layout."""
+
+    tail: str
+    head: str
+    colour: str = "snb-for"
+    is_dashed: bool = False
+    label: Sequence[Token] = ()
+    classes: str = ""
+    hints: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_visible(self) -> bool:
+        return self.hints.get("style") != "invis"
+
+
+@dataclass(frozen=True)
+class Diagram:
+    """A graph to draw. The edges of one that is not `directed` are plain lines.
+
+    `hints` are Graphviz's attributes for the whole graph. The nodes of each of the `clusters`
+    stay close together.
+    """
+
+    title: str
+    nodes: Mapping[str, DiagramNode]
+    edges: Sequence[DiagramEdge]
+    hints: Mapping[str, str]
+    directed: bool = True
+    clusters: Sequence[Sequence[str]] = ()
+
+
+# Painting, with the classes that themes and hovering need
 
 _CLEARANCE = 2  # between an edge and its label, which an underscore would otherwise touch
 
@@ -18,7 +83,7 @@ def diagram_figure(diagram: Diagram) -> Figure:
     graph = None
     try:
         with IMPORTING:
-            from sparsenb.views.graphs.digraph import to_graphviz
+            from sparsenb.views.dot import run_graphviz, to_graphviz
 
         graph = to_graphviz(diagram)
         layout = json.loads(run_graphviz(graph.source, "json0"))
@@ -37,7 +102,7 @@ def diagram_figure(diagram: Diagram) -> Figure:
     return replace(canvas.figure(diagram.title), graph=graph)
 
 
-def _paint_node(canvas: Canvas, node: Node, centre: Position) -> None:
+def _paint_node(canvas: Canvas, node: DiagramNode, centre: Position) -> None:
     style, (width, height) = node.style, node.size
     left, top = centre[0] - width / 2, centre[1] - height / 2
     x = left + style.padding if style.flush_left else centre[0]
@@ -52,7 +117,7 @@ def _paint_node(canvas: Canvas, node: Node, centre: Position) -> None:
             canvas.text(x, y + style.line_height / 2, line, classes)
 
 
-def _paint_edge(canvas: Canvas, edge: Edge, route: dict[str, Any]) -> None:
+def _paint_edge(canvas: Canvas, edge: DiagramEdge, route: dict[str, Any]) -> None:
     """A route is a spline's control points, after `e,x,y` if an arrow's tip lies beyond them."""
     points = route["pos"].split()
     tip = _position(points.pop(0)) if points[0].startswith("e,") else None

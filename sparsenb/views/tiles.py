@@ -10,7 +10,7 @@ from sparsenb.compiler.compilation import Part
 from sparsenb.notation.subscript import Index
 from sparsenb.views.canvas import Canvas
 from sparsenb.views.figure import Figure
-from sparsenb.views.palette import HUES
+from sparsenb.views.markup import HUES
 from sparsenb.views.scene import Scene
 from sparsenb.views.tokens import CHARACTER_WIDTH
 

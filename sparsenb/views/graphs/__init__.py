@@ -1,1 +1,0 @@
-"""Graphs: a view names the nodes and edges, Graphviz places them, and we paint them."""

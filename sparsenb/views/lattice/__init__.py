@@ -1,1 +1,0 @@
-"""The Lattice view: the iteration graph, and each index's merge lattice."""

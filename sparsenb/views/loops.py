@@ -1,0 +1,388 @@
+"""The Loops view: a box for each loop, with a numbered note on whether it is parallel, and why."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from markupsafe import Markup
+
+from sparsenb.compiler.compilation import Loop, Part
+from sparsenb.ir.core import LoopLabel, Op
+from sparsenb.ir.listing import Line
+from sparsenb.ir.pseudocode.printer import Fold, outline
+from sparsenb.planning.plan import Conversion, Nest
+from sparsenb.support.decisions import Decision
+from sparsenb.support.operators import OPERATORS
+from sparsenb.views import links
+from sparsenb.views.canvas import Canvas
+from sparsenb.views.figure import Figure
+from sparsenb.views.header import formula
+from sparsenb.views.markup import kind_class, render
+from sparsenb.views.scene import PointKey, Scene
+from sparsenb.views.tiles import tile_figure
+from sparsenb.views.tokens import CHARACTER_WIDTH, Token, code_tokens, length, spans
+
+_LONG = 30  # lines
+
+
+@dataclass(frozen=True)
+class Remark:
+    topic: str
+    outcome: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Note:
+    """What there is to say about a loop. Loops of which the same is said share a note."""
+
+    kind: str
+    indices: str
+    driver: str
+    reason: str
+    remarks: tuple[Remark, ...]
+
+    @property
+    def key(self) -> str:
+        return links.key(self)
+
+    @property
+    def runs_on(self) -> list[str]:
+        hardware = (r.outcome for r in self.remarks if r.topic in ("threads", "vector"))
+        return [outcome for outcome in dict.fromkeys(hardware) if outcome != "scalar"]
+
+
+@dataclass(frozen=True)
+class Code:
+    """One line. `indent` counts steps within its box. `hidden` lines are folded behind it."""
+
+    tokens: list[Token]
+    indent: int
+    classes: str = ""
+    hidden: Sequence[str] = ()
+    case: str = ""  # the lattice point whose case it opens
+
+
+@dataclass(frozen=True)
+class Box:
+    head: Code
+    note: Note
+    number: int
+    body: list["Box | Code"]
+
+
+class Boxes:
+    """The boxes of one compiled function."""
+
+    def __init__(self, scene: Scene, part: Part) -> None:
+        self.scene = scene
+        tops = scene.compilation.loop_tree(part)
+        self.loops = {loop.label: loop for top in tops for loop in top.walk()}
+        self.numbers: dict[Note, int] = {}
+        asserts = (op for op in part.listed.walk() if op.name == "assert")
+        self.checks = list(dict.fromkeys(map(_check, asserts)))
+        _, *lines = outline(part.listed)
+        self.length, self.has_cases = len(lines), False
+        self.lattices = scene.lattices[part.nest] if part.nest else []
+        self.items = list(self._items(lines, 1, None))
+
+    def html(self) -> Markup:
+        return render("boxes.html", items=self.items, checks=self.checks, noted=True, spans=spans)
+
+    def beside_lattice(self) -> Markup:
+        """A long nest keeps only its loops and cases, so that whatever lights up is in sight."""
+        is_cut = self.length > _LONG and self.has_cases
+        items = list(_loops_and_cases(self.items)) if is_cut else self.items
+        return render("boxes.html", items=items, checks=(), noted=False, spans=spans)
+
+    def _items(
+        self, lines: Sequence[Line | Fold], depth: int, around: Op | None
+    ) -> Iterator[Box | Code]:
+        position = 0
+        while position < len(lines):
+            line, position = lines[position], position + 1
+            if isinstance(line, Fold):
+                hidden = ["    " * (each.depth - line.depth) + each.code for each in line.lines]
+                yield Code([(line.summary, "snb-muted")], line.depth - depth, hidden=hidden)
+            elif loop := self._opened_by(line):
+                start = position
+                while position < len(lines) and lines[position].depth > line.depth:
+                    position += 1
+                yield self._box(loop, line, lines[start:position], depth)
+            else:
+                yield self._code(line, depth, around)
+
+    def _opened_by(self, line: Line) -> Loop | None:
+        is_header = line.code.startswith(("for ", "parallel for ", "while "))
+        return self.loops.get(line.op.label) if is_header and line.op and line.op.label else None
+
+    def _box(self, loop: Loop, head: Line, body: Sequence[Line | Fold], depth: int) -> Box:
+        note = self._note(loop)
+        number = self.numbers.setdefault(note, len(self.numbers) + 1)
+        classes = links.follower(*map(links.loop, loop.indices))
+        if point := loop.op.origin.point:
+            classes += f" {links.source(links.point(*point))}"
+            classes += f" {links.follower(*map(self._term, point[1]))}"
+        if loop.op.attrs.get("guarded"):  # it serves every point of its lattice
+            merged = (each for each in self.lattices if each.index in loop.indices)
+            classes += f" {links.follower(*(each.key(p) for each in merged for p in each.points))}"
+        code = Code(code_tokens(head.code, self.scene), head.depth - depth, classes)
+        return Box(code, note, number, list(self._items(body, head.depth + 1, loop.op)))
+
+    def _term(self, access: str) -> str:
+        name, parenthesis, rest = access.partition("(")
+        return links.access(self.scene.original(name) + parenthesis + rest)
+
+    def _note(self, loop: Loop) -> Note:
+        decisions = (d for d in self.scene.decisions[loop.label] if d.topic != "parallel")
+        remarks = dict.fromkeys(Remark(d.topic, d.outcome, d.reason) for d in decisions)
+        indices = ", ".join(loop.indices)
+        return Note(loop.kind, indices, loop.label.driver, loop.reason, tuple(remarks))
+
+    def _code(self, line: Line, depth: int, around: Op | None) -> Code:
+        tokens, indent = code_tokens(line.code, self.scene), line.depth - depth
+        if not (point := _case(line, around)):
+            return Code(tokens, indent)
+        self.has_cases = True
+        case = "{" + ", ".join(access.partition("(")[0] for access in point[1]) + "}"
+        classes = f"snb-case {links.source(links.point(*point))}"
+        return Code([*tokens, (f"  # {case}", "snb-muted")], indent, classes, case=case)
+
+
+def _loops_and_cases(items: Sequence[Box | Code]) -> Iterator[Box | Code]:
+    for item in items:
+        if isinstance(item, Box):
+            yield replace(item, body=list(_loops_and_cases(item.body)))
+        elif item.case:
+            yield replace(item, tokens=[("case ", "snb-keyword"), (item.case, "")])
+
+
+def _case(line: Line, loop: Op | None) -> PointKey | None:
+    """The lattice point whose case an `if` of a merge opens."""
+    if not (line.op and line.op.name == "if" and line.code.endswith(":") and loop):
+        return None
+    merged = loop.origin.point
+    if loop.name != "while" or loop.attrs.get("guarded") or not merged:
+        return None
+    side = line.op.blocks[line.code == "else:"]
+    inner = (op.origin.point for op in side.walk() if op.name != "yield")
+    found = next((point for point in inner if point and point[0] == merged[0]), None)
+    return found if line.op.origin.point == merged else None
+
+
+def _check(op: Op) -> str:
+    owner = f"`{op.origin.tensor}`: " if op.origin.tensor else ""
+    return owner + op.attrs["message"]
+
+
+# The view as HTML
+
+_STRATEGIES = {
+    "auto": "`auto` chooses what it expects to be fastest",
+    "none": "`none` considers no loop",
+    "dense-outer-loop": "`dense-outer-loop` considers the outermost loop, if its level is dense",
+    "any-storage-outer-loop": "`any-storage-outer-loop` considers the outermost loop",
+    "dense-any-loop": "`dense-any-loop` considers every loop over a dense level",
+    "any-storage-any-loop": "`any-storage-any-loop` considers every `for` loop",
+}
+_ASSEMBLIES = {
+    "pattern": "`{name}` has the entries of `{like}`, so only its values are written.",
+    "append": "The entries of `{name}` come in order: one pass counts them, another fills them in.",
+    "workspace": "The entries of a row of `{name}` come out of order, so each row is summed in a"
+    " dense workspace and then sorted. An earlier pass counts them.",
+    "unordered": "The entries of `{name}` are listed as they come, then sorted and combined.",
+}
+
+
+@dataclass(frozen=True)
+class LoopsSection:
+    """One compiled function, with the conversions that come before it."""
+
+    title: Markup
+    conversions: list[Conversion]
+    assembly: str
+    boxes: Boxes
+    tiles: Figure | None
+
+
+def loops_view(scene: Scene, race: Markup | None = None) -> Markup:
+    """`race` shows the colliding writes of a loop that MLIR would have run in parallel."""
+    return render(
+        "loops.html",
+        verdict=verdict(scene),
+        sections=list(sections(scene)),
+        decisions=other_decisions(scene),
+        race=race,
+    )
+
+
+def verdict(scene: Scene) -> str:
+    """The answer in one sentence."""
+    compilation = scene.compilation
+    loops = compilation.loops
+    parallel = [loop for loop in loops if loop.kind.startswith("parallel")]
+    indices = ", ".join(dict.fromkeys(f"`{i}`" for loop in parallel for i in loop.indices))
+    if not loops:
+        return "There are no loops."
+    if not parallel:
+        answer = "No loop is parallel."
+    elif len(parallel) == len(loops):
+        answer = f"{'Every' if loops[1:] else 'The'} loop is parallel: {indices}."
+    else:
+        verb = "are" if parallel[1:] else "is"
+        answer = f"{len(parallel)} of {len(loops)} loops {verb} parallel: {indices}."
+    if not compilation.plans or compilation.options.tile:
+        return answer
+    return f"{answer} The strategy {_STRATEGIES[compilation.options.strategy]}."
+
+
+def sections(scene: Scene) -> Iterator[LoopsSection]:
+    compilation = scene.compilation
+    steps = [step for plan in compilation.plans for step in scene.steps(plan)]
+    conversions: list[Conversion] = []
+    for step in steps or compilation.parts:
+        if isinstance(step, Conversion):
+            conversions.append(step)
+            continue
+        title = nest_title(step.nest, scene) if step.nest and compilation.parts[1:] else Markup()
+        yield LoopsSection(
+            title, conversions, _assembly(step), Boxes(scene, step), tile_figure(scene, step)
+        )
+        conversions = []
+
+
+def nest_title(nest: Nest, scene: Scene) -> Markup:
+    assignment = (
+        f"{OPERATORS[nest.assignment.combine].spelling}=" if nest.assignment.combine else "="
+    )
+    words = [formula(nest.target, scene), assignment, formula(nest.assignment.value, scene)]
+    temporary = Markup('<span class="snb-muted">a temporary</span>')
+    return Markup(" ").join(words + [temporary] * nest.is_temporary)
+
+
+def _assembly(part: Part) -> str:
+    if not part.nest:
+        return ""
+    like = part.nest.assembly.like
+    sentence = _ASSEMBLIES.get(part.nest.assembly.mode, "")
+    return sentence.format(name=part.nest.name, like=like and like.name)
+
+
+def other_decisions(scene: Scene) -> list[tuple[str, str]]:
+    """The topic and the sentence of each decision that is not about a listed loop."""
+    return list(dict.fromkeys((d.topic, _with_subject(d)) for d in scene.decisions[None]))
+
+
+def _with_subject(decision: Decision) -> str:
+    subject = decision.subject
+    name = ", ".join(subject.indices) if isinstance(subject, LoopLabel) else subject
+    is_unsaid = isinstance(name, str) and name and f"`{name}" not in decision.reason
+    return f"`{name}`: {decision.reason}" if is_unsaid else decision.reason
+
+
+# The view as one drawing, for slides and for notebooks that are not trusted
+
+_LINE, _INDENT, _INSET, _BADGE = 19, 22, 7, 23
+_LONGEST_LINE = 84  # characters
+_NOTES_BESIDE = 520  # the widest nest that has its notes on its right
+
+
+def loops_figure(scene: Scene) -> Figure:
+    canvas, y = Canvas(), 0.0
+    for section in sections(scene):
+        width = _width(section.boxes.items)
+        for sentence in _preamble(section):
+            y = _paragraph(canvas, 0, y, sentence, 100) + 4
+        bottom = _draw(canvas, section.boxes.items, 0, y, width)
+        x, y, columns = (width + 26, y + 4, 50) if width < _NOTES_BESIDE else (0, bottom + 8, 90)
+        for note, number in section.boxes.numbers.items():
+            y = _note(canvas, x, y, note, number, columns) + 8
+        y = max(bottom, _paragraph(canvas, x, y, section.assembly, columns, "snb-muted")) + 14
+    for _, sentence in other_decisions(scene):
+        y = _paragraph(canvas, 0, y, sentence, 100, "snb-muted") + 4
+    return canvas.figure("The loop nest")
+
+
+def _preamble(section: LoopsSection) -> Iterator[str]:
+    for conversion in section.conversions:
+        yield f"{conversion.reason} The copy is {conversion.name}."
+    if section.title:
+        yield section.title.replace("<sub>", "[").replace("</sub>", "]").striptags()
+
+
+def _rows(code: Code) -> list[list[Token]]:
+    """A long line goes on, indented, in further rows."""
+    rows: list[list[Token]] = [[("▸ ", "snb-muted")] if code.hidden else []]
+    for token in code.tokens:
+        if rows[-1] and length([*rows[-1], token]) > _LONGEST_LINE:
+            rows.append([("    ", "")])
+        rows[-1].append(token)
+    return rows
+
+
+def _width(items: Sequence[Box | Code]) -> float:
+    widths = [0.0]
+    for item in items:
+        code = item.head if isinstance(item, Box) else item
+        own = max(map(length, _rows(code))) * CHARACTER_WIDTH
+        if isinstance(item, Box):
+            tag = len(" · ".join(item.note.runs_on)) * 6.4 + 16
+            own = max(own + _BADGE + tag + _INSET, _width(item.body) + _INDENT) + _INSET
+        widths.append(own + code.indent * _INDENT)
+    return max(widths)
+
+
+def _draw(canvas: Canvas, items: Sequence[Box | Code], x: float, y: float, right: float) -> float:
+    """Returns how far down it reached."""
+    for item in items:
+        if isinstance(item, Box):
+            y = _box(canvas, item, x + item.head.indent * _INDENT, y + 4, right) + 4
+        else:
+            y = _code(canvas, item, x + item.indent * _INDENT, y)
+    return y
+
+
+def _code(canvas: Canvas, code: Code, x: float, y: float) -> float:
+    for row in _rows(code):
+        canvas.text(x, y + _LINE / 2, row, "snb-mono snb-pre")
+        y += _LINE
+    return y
+
+
+def _box(canvas: Canvas, box: Box, x: float, top: float, right: float) -> float:
+    colour, middle = kind_class(box.note.kind), top + 2 + _LINE / 2
+    canvas.box(x, top, right - x, len(_rows(box.head)) * _LINE + 4, f"snb-band {colour}")
+    _badge(canvas, x + _INSET + 8, middle, box.number, colour)
+    if tag := " · ".join(box.note.runs_on):
+        canvas.text(right - _INSET, middle, tag, f"snb-small snb-end snb-hue {colour}")
+    y = _code(canvas, box.head, x + _INSET + _BADGE, top + 2) + 5
+    bottom = _draw(canvas, box.body, x + _INDENT, y, right - _INSET) + 3
+    line = {"while": "snb-dashed", "for": ""}.get(box.note.kind, "snb-thick")
+    canvas.box(x, top, right - x, bottom - top, f"snb-outline {colour} {line}")
+    return bottom
+
+
+def _badge(canvas: Canvas, x: float, y: float, number: int, colour: str) -> None:
+    canvas.circle(x, y, 8, f"snb-solid {colour}")
+    canvas.text(x, y, str(number), "snb-inverse snb-middle")
+
+
+def _note(canvas: Canvas, x: float, y: float, note: Note, number: int, columns: int) -> float:
+    colour = kind_class(note.kind)
+    _badge(canvas, x + 8, y + 9, number, colour)
+    x += _BADGE
+    title = f"{note.kind} {note.indices}" + (f", over {note.driver}" if note.driver else "")
+    y = _paragraph(canvas, x, y, title, columns - 6, f"snb-keyword snb-hue {colour}")
+    y = _paragraph(canvas, x, y, note.reason, columns)
+    for remark in note.remarks:
+        y = _paragraph(canvas, x, y, remark.reason, columns, "snb-muted")
+    return y
+
+
+def _paragraph(
+    canvas: Canvas, x: float, y: float, text: str, columns: int, classes: str = ""
+) -> float:
+    for line in textwrap.wrap(text.replace("`", ""), columns):
+        canvas.text(x, y + 9, line, classes)
+        y += 18
+    return y

@@ -1,1 +1,0 @@
-"""The Loops view: a box for each loop, with the reasons for its kind."""

@@ -1,0 +1,249 @@
+"""Shows the data race that kept a loop sequential.
+
+It finds the writes that would collide, simulates a lost update, and says what `auto` does instead.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from sparsenb.analysis.independence import Collision, independence
+from sparsenb.compiler.compilation import Compilation, Part
+from sparsenb.compiler.kernels import CompiledNest, Compiler, compiler_for
+from sparsenb.execution.executor import natively, run
+from sparsenb.execution.explaining import explain
+from sparsenb.ir.core import Op
+from sparsenb.ir.interpreter.running import Environment, Stop, interpret
+from sparsenb.planning.plan import Conversion
+from sparsenb.support.decisions import Decision
+from sparsenb.support.operators import OPERATORS
+from sparsenb.transforms.parallel.strategies import is_refused_race
+from sparsenb.views.canvas import Canvas
+from sparsenb.views.cells import SIDE, Cell, draw_cell, draw_index, finished, width_for
+from sparsenb.views.figure import Figure
+from sparsenb.views.markup import render
+from sparsenb.views.numerals import Place, exact, number
+from sparsenb.views.samples.windows import Window, window_of, window_remark
+from sparsenb.views.scene import Scene
+
+_BUDGET = 40_000  # operations that are interpreted, at most
+
+
+@dataclass(frozen=True)
+class Update:
+    """`element combine= term`, in one `iteration` of one `run` of the loop."""
+
+    run: int
+    iteration: int
+    before: Any
+    term: Any
+    after: Any
+
+
+@dataclass(frozen=True)
+class LostUpdate:
+    """`updates[lost]` and the next one overlap. `written` is what the second then stores."""
+
+    place: Place
+    updates: Sequence[Update]
+    lost: int
+    written: Any
+    wrong: Any
+
+    @property
+    def right(self) -> Any:
+        return self.updates[-1].after
+
+    @property
+    def shows(self) -> bool:
+        return not np.array_equal(self.wrong, self.right, equal_nan=True)
+
+
+def refused_race(part: Part) -> Decision | None:
+    """The first loop that the strategy wanted in parallel, whose iterations share an element."""
+    for decision in part.decisions:
+        collision = decision.evidence
+        is_wanted = is_refused_race(decision) or decision.outcome == "parallel"
+        is_update = isinstance(collision, Collision) and collision.store.attrs.get("combine")
+        if is_update and is_wanted:
+            return decision
+    return None
+
+
+def find_writes(window: Window) -> "Writes | None":
+    """Runs the nests up to the first with a refused race, and interprets that one."""
+    found: list[Writes] = []
+
+    def execute(compiled: CompiledNest, threads: int, arguments: list[Any]) -> Sequence[Any]:
+        if not (decision := refused_race(compiled.part)):
+            return natively(compiled, threads, arguments)
+        found.append(Writes(compiled, decision))
+        interpret([compiled.part.sequential], *arguments, observer=found[0])
+        raise Stop
+
+    with suppress(Stop):
+        run(window.compiler, window.variables, 1, execute)
+    return found[0] if found else None
+
+
+class Writes:
+    """An observer that lists a nest's `updates` by element. `index` tells the iterations apart."""
+
+    def __init__(self, compiled: CompiledNest, decision: Decision) -> None:
+        part, self.budget = compiled.part, _BUDGET
+        self.loop = next(op for op in part.sequential.walk() if op.label is decision.subject)
+        self.collision = independence(self.loop).collisions[0]
+        body, self.inside = self.loop.blocks[0], set(self.loop.walk())
+        values = [*body.arguments, *(result for op in body.ops for result in op.results)]
+        # A loop over a list of entries may meet one coordinate again, so positions tell them apart.
+        index = self.collision.index
+        name = values[0].name if index in compiled.nest.target.indices else str(index)
+        self.index = next((value for value in values if value.name == name), values[0])
+        self.array = self.collision.store.operands[1]
+        self.updates: dict[Place, list[Update]] = defaultdict(list)
+        self.run, self.loaded = 0, self.index
+
+    def __call__(self, op: Op, environment: Environment) -> None:
+        self.budget -= 1
+        if self.budget < 0:
+            raise Stop
+        if op is self.loop and not environment.entered:
+            self.run += 1
+        elif op.name == "load" and op.operands[0] is self.array:
+            self.loaded = op.result
+        elif op.name == "store" and op.operands[1] is self.array and op.attrs.get("combine"):
+            value, _, *subscripts = op.operands
+            # A complex minimum takes several operations, but its result can stand for its term.
+            sides = value.op.operands if value.op and value.op.name != "select" else []
+            term = next((side for side in sides if side is not self.loaded), value)
+            iteration = int(environment.get(self.index, -1)) if op in self.inside else -1
+            numbers = (environment[each] for each in (self.loaded, term, value))
+            place = tuple(int(environment[subscript]) for subscript in subscripts)
+            self.updates[place].append(Update(self.run, iteration, *numbers))
+
+
+def collide(first: Update, second: Update) -> bool:
+    is_inside = min(first.iteration, second.iteration) >= 0
+    return is_inside and first.run == second.run and first.iteration != second.iteration
+
+
+def lose_an_update(updates: dict[Place, list[Update]], combine: str) -> LostUpdate | None:
+    """The first collision that changes the result, or else the first of all."""
+    fold, found = OPERATORS[combine].fold, None
+    for place, each in sorted(updates.items()):
+        for at, (first, second) in enumerate(pairwise(each)):
+            if collide(first, second):
+                written = fold(first.before, second.term)
+                wrong = reduce(fold, (later.term for later in each[at + 2 :]), written)
+                if (loss := LostUpdate(place, each, at, written, wrong)).shows:
+                    return loss
+                found = found or loss
+    return found
+
+
+# The view
+
+_MOST_ROWS = 8
+
+
+def race_view(scene: Scene, compiler: Compiler, inputs: Mapping[str, Any]) -> Markup | None:
+    """None if no loop was refused for a race. It needs the sheets `drawing` and `cells`."""
+    if not any(map(refused_race, scene.compilation.parts)):
+        return None
+    window = window_of(compiler, inputs)
+    if (writes := find_writes(window)) is None:
+        return None
+    collision, updates = writes.collision, writes.updates
+    combine = collision.store.attrs["combine"]
+    loss = lose_an_update(updates, combine)
+    auto = compiler_for(
+        compiler.program.source, compiler.formats, replace(compiler.options, strategy="auto")
+    )
+    return render(
+        "race.html",
+        index=writes.index.name,
+        is_partial=writes.budget < 0,
+        tensor=collision.tensor,
+        remark=window_remark(window),
+        loss=loss,
+        element=loss and _element(collision, loss.place),
+        figure=loss and _writes_figure(writes, loss, scene.palette.of(collision.tensor)),
+        colliding=sum(_is_shared(each) for each in updates.values()),
+        written=len(updates),
+        spelling=OPERATORS[combine].spelling,
+        show=exact if loss and number(loss.wrong) == number(loss.right) else number,
+        remedy=_remedy(explain(auto, inputs)),
+    )
+
+
+def _is_shared(updates: list[Update]) -> bool:
+    return any(collide(*pair) for pair in pairwise(updates))
+
+
+def _element(collision: Collision, place: Place) -> str:
+    return f"{collision.tensor}[{', '.join(map(str, place))}]"
+
+
+def _remedy(auto: Compilation) -> str:
+    """What `auto` does, in its own words."""
+    for part in auto.parts:
+        if (decision := refused_race(part)) and decision.outcome == "parallel":
+            return f"It runs the loop in parallel all the same. {decision.reason}"
+    copies = [s.reason for plan in auto.plans for s in plan.steps if isinstance(s, Conversion)]
+    order = f"It takes the loops in the order {', '.join(f'`{i}`' for i in auto.loop_order)}"
+    for loop in (loop for loop in auto.loops if loop.kind.startswith("parallel")):
+        shared = f"{order}, and gives the threads to `{', '.join(loop.indices)}`."
+        return " ".join([*copies, shared, loop.reason])
+    return " ".join([*copies, f"{order}, and keeps them on one thread."])
+
+
+def _writes_figure(writes: Writes, loss: LostUpdate, colour: str) -> Figure:
+    """One run of the loop: a column for each iteration, and a row for each element."""
+    collision, updates = writes.collision, writes.updates
+    first, second = loss.updates[loss.lost : loss.lost + 2]
+    terms: dict[Place, dict[int, list[Any]]] = {}
+    for place, each in sorted(updates.items()):
+        for update in (u for u in each if u.run == first.run and u.iteration >= 0):
+            terms.setdefault(place, {}).setdefault(update.iteration, []).append(update.term)
+    rows = sorted(sorted(terms, key=lambda place: place != loss.place)[:_MOST_ROWS])
+    columns = sorted({iteration for place in rows for iteration in terms[place]})
+    texts = {
+        (place, at): number(each[0]) + "…" * bool(each[1:])
+        for place in rows
+        for at, each in terms[place].items()
+    }
+    canvas, width = Canvas(), width_for([*texts.values(), "000"])
+    index, split = writes.index.name, columns.index(second.iteration) * width
+    with canvas.group(colour):
+        draw_index(canvas, -8, -8, f"{index} =", "snb-end")
+        for across, at in enumerate(columns):
+            draw_index(canvas, (across + 0.5) * width, -8, str(at))
+        for down, place in sorted(enumerate(rows), key=lambda row: row[1] == loss.place):
+            y, count = down * SIDE, len(terms[place])
+            canvas.text(-8, y + SIDE / 2, _element(collision, place), "snb-mono snb-hue snb-end")
+            for across, at in sorted(enumerate(columns), key=lambda c: c[1] in terms[place]):
+                cell = (
+                    Cell(texts[place, at], "snb-entry")
+                    if at in terms[place]
+                    else Cell(style="snb-void")
+                )
+                draw_cell(canvas, across * width, y, width, cell)
+            if count > 1:
+                note = f"{count} writers"
+                canvas.text(
+                    len(columns) * width + 8, y + SIDE / 2, note, "snb-small snb-hue snb-bad"
+                )
+        for at in (first.iteration, second.iteration):
+            cell = Cell(texts[loss.place, at], "snb-held snb-bad")
+            draw_cell(canvas, columns.index(at) * width, rows.index(loss.place) * SIDE, width, cell)
+    canvas.lines([((split, -34), (split, len(rows) * SIDE + 4))], "snb-wire snb-dashed")
+    canvas.text(split - 6, -26, "thread 0", "snb-small snb-end")
+    canvas.text(split + 6, -26, "thread 1", "snb-small")
+    return finished(canvas, "The terms that each iteration adds to each element")

@@ -1,1 +1,0 @@
-"""A race that the compiler refused, shown on the data."""

@@ -1,1 +1,0 @@
-"""The Reduce view: one reduction through the stages, and its partial results."""

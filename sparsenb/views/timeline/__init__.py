@@ -1,1 +1,0 @@
-"""The timeline: what each thread did during one recorded call."""
