@@ -14,12 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.analysis.affine.intervals import SMALL, is_whole
+from sparsenb.analysis.affine.intervals import SMALL, is_integer
 from sparsenb.analysis.affine.nests import array_sizes, parameter_name
-from sparsenb.analysis.slices import Slicer, steering
-from sparsenb.analysis.tracer import LoopTrace, Tracer
+from sparsenb.analysis.tracer import LoopTrace, Slicer, Tracer, steering
 from sparsenb.ir.core import Function, LoopLabel, Op, Value
-from sparsenb.ir.interpreter.bounded import FAILURES, BadSubscript, Element
+from sparsenb.ir.interpreter.running import FAILURES, BadSubscript, Element
 from sparsenb.ir.types import MemRef
 
 _SIZE, _DEEP_SIZE = 6, 4  # the second is for nests of three loops or more
@@ -72,7 +71,7 @@ class SampleArray:
 
 @dataclass(frozen=True)
 class Guess:
-    """`numbers` has each scalar argument and each size that is read, as in `a.shape[0]`."""
+    """Arguments to try. `numbers` has each scalar, and each size that is read."""
 
     numbers: Mapping[str, Any]
     data: str = "digits"
@@ -81,7 +80,7 @@ class Guess:
 
 @dataclass(frozen=True)
 class Sample:
-    """The function runs on the guess's arguments without an error, as far as `trace` goes."""
+    """A guess on which the function runs without an error, as far as `trace` goes."""
 
     guess: Guess
     trace: LoopTrace
@@ -111,6 +110,8 @@ def best_sample(
 
 
 class Sampler:
+    """Guesses arguments for a function, and runs it on them."""
+
     def __init__(self, function: Function) -> None:
         self.function = function
         self.loops = [op for op in function.walk() if op.label]
@@ -141,12 +142,12 @@ class Sampler:
             self.note_sign(operand, -sign if is_opposed else sign)
 
     def guesses(self) -> Iterator[Guess]:
-        """The likeliest first: by role, then larger than the function's constants, then any."""
+        """Yields guesses, the likeliest first: by role, then past its constants, then at random."""
         is_deep = any(_depth(loop) > 2 for loop in self.loops)
         size = _DEEP_SIZE if is_deep else _SIZE
         plain = Guess(self.by_role(size))
         yield plain
-        constants = {abs(int(v.constant)) for v in self.steering if is_whole(v) and v.constant}
+        constants = {abs(int(v.constant)) for v in self.steering if is_integer(v) and v.constant}
         for constant in sorted(c for c in constants if 2 < c < SMALL // 4)[-_MOST_CONSTANTS:]:
             yield Guess(self.by_role(2 * constant + size))
         yield from (Guess(self.by_role(size, small)) for small in (1, 0))
@@ -163,7 +164,7 @@ class Sampler:
 
         def number(value: Value) -> Any:
             signs = self.signs.get(value, set())
-            if not is_whole(value):
+            if not is_integer(value):
                 return next(floats)
             if value.op:
                 return size if signs != {-1} else size // 2
@@ -174,7 +175,7 @@ class Sampler:
         return {parameter_name(value): number(value) for value in self.numbers}
 
     def samples(self, guesses: Sequence[Guess], fuel: int, budget: float) -> Iterator[Sample]:
-        """Those that run without an error. Each run gets `fuel`, until the `budget` is spent."""
+        """Yields the guesses that run without an error, each on `fuel`, within the `budget`."""
         tried: list[Guess] = []
         for guess in guesses:
             for _ in range(_MOST_REPAIRS):
@@ -240,7 +241,7 @@ def _depth(loop: Op) -> int:
 
 
 def _alternatives(value: Value, size: int) -> Sequence[Any]:
-    if not is_whole(value):
+    if not is_integer(value):
         return 0.0, 0.5, 1.0, 10.0, -1.0
     return (size, size, 3, 2 * size) if value.op else (0, 1, 2, 3, size, size, 2 * size, -1)
 

@@ -16,17 +16,17 @@ from sparsenb.ir.merge import MergeOp
 from sparsenb.ir.opcodes import LIBRARY_MATH, LOOPS, WRITES
 from sparsenb.ir.structure import Range, initial_values, loop_ranges
 from sparsenb.ir.types import INDEX, MemRef, Scalar, Vector
+from sparsenb.support.hardware import Tuning
 
 MAX_WORK = 2**31  # the product of two estimates cannot overflow
-_UNKNOWN_TRIPS = 16
-_LIBRARY_CALL_COST = 10
-_LANES_PER_UNIT = 4
 _CANNOT_TRAP = frozenset({"add", "sub", "mul", "neg", "min", "max", "and", "shl", "shr", "cast"})
 
 
-def estimate_work(builder: Builder, loop: Op, new: Callable[[Value], Value]) -> Value:
+def estimate_work(
+    builder: Builder, loop: Op, new: Callable[[Value], Value], tuning: Tuning
+) -> Value:
     """Builds the estimate, in [0, MAX_WORK]. `new` maps outside values to the builder's."""
-    return _Estimator(builder, loop, new).loop_work(loop)
+    return _Estimator(builder, loop, new, tuning).loop_work(loop)
 
 
 def walked_positions(loop: Op) -> Value | None:
@@ -99,9 +99,12 @@ class _Segments:
 
 
 class _Estimator:
-    def __init__(self, builder: Builder, loop: Op, new: Callable[[Value], Value]) -> None:
+    def __init__(
+        self, builder: Builder, loop: Op, new: Callable[[Value], Value], tuning: Tuning
+    ) -> None:
         self.builder = builder
         self.new = new
+        self.tuning = tuning
         self.segments = _Segments(loop)
         self.typical_values: dict[Value, Value | None] = {}
         self.averages: dict[tuple[Value, bool], Value] = {}
@@ -116,7 +119,9 @@ class _Estimator:
     def body_work(self, blocks: Sequence[Block]) -> Value:
         ops = list(_outside_loops(blocks))
         inner = [self.loop_work(op) for op in ops if op.name in LOOPS]
-        return self.capped(self.builder.combine("add", [self.builder.constant(_cost(ops)), *inner]))
+        return self.capped(
+            self.builder.combine("add", [self.builder.constant(_cost(ops, self.tuning)), *inner])
+        )
 
     def trips(self, loop: Op) -> list[Value]:
         """Numbers whose product is a typical trip count."""
@@ -124,7 +129,7 @@ class _Estimator:
         lengths = [self.average_length(load) for load in self.segments.loads(loop)]
         stored = self.capped(builder.combine("add", lengths)) if lengths else None
         if loop.name in ("while", "merge"):
-            return [stored or builder.constant(_UNKNOWN_TRIPS)]
+            return [stored or builder.constant(self.tuning.unknown_trips)]
         return [self.range_trips(range_, stored) for range_ in loop_ranges(loop)]
 
     def range_trips(self, range_: Range, stored: Value | None) -> Value:
@@ -134,7 +139,7 @@ class _Estimator:
         if upper and (lower or not stored):
             length = self.clamped(builder.sub(upper, start))
         else:
-            length = stored or builder.constant(_UNKNOWN_TRIPS)
+            length = stored or builder.constant(self.tuning.unknown_trips)
         self.typical_values[range_.iv] = builder.add(start, builder.op("shr", length, 1))
         step = builder.op("max", self.capped(step or builder.constant(1)), 1)
         return builder.op("div", builder.add(length, builder.sub(step, 1)), step)
@@ -196,9 +201,9 @@ def _outside_loops(blocks: Sequence[Block]) -> Iterator[Op]:
                 yield from _outside_loops(op.blocks)
 
 
-def _cost(ops: Sequence[Op]) -> int:
+def _cost(ops: Sequence[Op], tuning: Tuning) -> int:
     """The work of straight-line code: one unit, or more for wide vectors and library calls."""
     types = [result.type for op in ops for result in op.results]
     lanes = max((type.lanes for type in types if isinstance(type, Vector)), default=1)
     calls = sum(op.name in LIBRARY_MATH for op in ops)
-    return max(1, lanes // _LANES_PER_UNIT) + calls * lanes * _LIBRARY_CALL_COST
+    return max(1, lanes // tuning.lanes_per_work) + calls * lanes * tuning.library_call_work

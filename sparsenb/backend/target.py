@@ -7,7 +7,7 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from sparsenb.support.errors import SparseError
-from sparsenb.support.hardware import Hardware, Tuning
+from sparsenb.support.hardware import DEFAULT_TUNING, Hardware, Tuning
 from sparsenb.support.process import USING_LLVM
 
 _X86, _ARM = "x86_64", "aarch64"
@@ -73,7 +73,7 @@ def host_target() -> Target:
         has_packing=bool(features.get("avx512vl")),
         has_matching=bool(features.get("avx512vp2intersect")),
         has_float_select=avx512 or _host_architecture() != _X86,
-        tuning=_AVX512_TUNING if avx512 else Tuning(),
+        tuning=_AVX512_TUNING if avx512 else DEFAULT_TUNING,
     )
 
 

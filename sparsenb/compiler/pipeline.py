@@ -104,7 +104,7 @@ PIPELINE: list[Pass | Stage] = [
     Pass("simplify-checked", _simplify, when=_python),
     Pass("fuse-bands", lambda f, s: fuse_bands(f), when=_python),
     Stage("parallel"),
-    Pass("outline", lambda f, s: outline(f)),
+    Pass("outline", lambda f, s: outline(f, s.target.tuning)),
     Pass("parallel-to-for", lambda f, s: parallel_to_for(f)),
     Pass("simplify-lowered", _simplify),
     Stage("lowered"),

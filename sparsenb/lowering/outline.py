@@ -23,6 +23,7 @@ from sparsenb.ir.structure import initial_values, loop_ranges, share_count
 from sparsenb.ir.types import INDEX, U64
 from sparsenb.lowering.control_flow import apply_reduce
 from sparsenb.support.decisions import Decision
+from sparsenb.support.hardware import DEFAULT_TUNING, Tuning
 
 _THREADS, _PARENT = "threads", "parent's thread"
 _MAX_ITERATIONS = 2**62  # no run gets this far, so counts can stop here instead of overflowing
@@ -61,16 +62,19 @@ class Bounds(NamedTuple):
 MakeLoop = Callable[[int, Bounds, Callable[[Value], list[Value]]], list[Value]]
 
 
-def outline(function: Function) -> tuple[list[Function], list[Decision]]:
+def outline(
+    function: Function, tuning: Tuning = DEFAULT_TUNING
+) -> tuple[list[Function], list[Decision]]:
     """Returns the main function and then the outlined ones, and how each `parallel` runs."""
-    outliner = _Outliner(Builder(function.name))
+    outliner = _Outliner(Builder(function.name), tuning)
     main = outliner.run(function)
     return [main, *outliner.functions], outliner.decisions
 
 
 class _Outliner(DecidingRewriter):
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: Builder, tuning: Tuning) -> None:
         super().__init__(builder)
+        self.tuning = tuning
         self.functions: list[Function] = []
         self.launches = 0
 
@@ -100,7 +104,8 @@ class _Outliner(DecidingRewriter):
         axes = _axes(self, op)
         count = share_count(op)
         shares = builder.op("max", self.new(count), 1) if count else builder.constant(0)
-        operands = [_count_iterations(builder, axes), estimate_work(builder, op, self.new), shares]
+        iterations = _count_iterations(builder, axes)
+        operands = [iterations, estimate_work(builder, op, self.new, self.tuning), shares]
         operands += self.all_new(captured)
         if positions:
             operands += [self.new(positions), axes[0].lower, axes[0].step]

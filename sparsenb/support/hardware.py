@@ -7,7 +7,12 @@ from dataclasses import dataclass
 class Tuning:
     """Figures that were chosen by measurement. They change a kernel's speed, not its meaning."""
 
-    # Privatization. Work is in the units of `analysis.work`.
+    # Estimates of work, whose unit is one iteration of a small scalar loop
+    unknown_trips: int = 16  # for a loop whose bounds say nothing
+    library_call_work: int = 10  # for `sin`, `exp` and the like
+    lanes_per_work: int = 4  # an operation on so many lanes costs one unit
+
+    # Privatization
     work_per_share: int = 12_000  # below this, waking a thread costs more than it saves
     work_per_vector_element: int = 2  # to clear and combine one element of a private copy
     work_per_matrix_element: int = 8  # more, since lanes make work on rows cheaper than it looks
@@ -28,6 +33,8 @@ class Tuning:
     unroll_factor: int = 4
     unroll_max_ops: int = 20  # a longer body hides the cost of the loop itself
     unroll_min_trips: int = 8  # for fewer, the loop costs more than it saves
+    full_unroll_max_trips: int = 16  # LLVM is asked to write out a constant count up to this,
+    full_unroll_max_ops: int = 400  # if that makes no more operations than this
 
     # Vectorization
     accumulators: int = 4  # registers that are filled at a time, to hide an addition's latency
@@ -36,6 +43,9 @@ class Tuning:
     gather_entries: int = 8  # in each iteration, whatever their type
     gather_bytes: int = 32  # in one register: filling the upper half of a wider one is slow
     merge_max_skew: int = 16  # past this ratio of lengths, skipping ahead beats reading everything
+
+
+DEFAULT_TUNING = Tuning()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,4 +57,4 @@ class Hardware:
     has_packing: bool = False  # lanes are compressed and expanded in one instruction
     has_matching: bool = False  # one instruction finds the lanes that two registers have in common
     has_float_select: bool = False  # an integer condition can pick a float without a branch
-    tuning: Tuning = Tuning()
+    tuning: Tuning = DEFAULT_TUNING

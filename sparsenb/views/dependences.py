@@ -17,12 +17,12 @@ from typing import Any
 
 from markupsafe import Markup
 
-from sparsenb.analysis.affine.witnesses import Dependence
+from sparsenb.analysis.affine.dependences import Dependence
 from sparsenb.analysis.samples import Sampler, best_sample, describe
 from sparsenb.analysis.tracer import Arrow, LoopTrace, Point, Tracer
 from sparsenb.compiler.compilation import Loop, Part
 from sparsenb.ir.core import LoopLabel
-from sparsenb.ir.interpreter.bounded import FAILURES
+from sparsenb.ir.interpreter.running import FAILURES
 from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import in_words
 from sparsenb.views import links

@@ -16,8 +16,7 @@ from sparsenb.analysis.affine.nests import loop_variable
 from sparsenb.compiler.compilation import Part
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.interpreter.batches import can_batch, combiner, contributions
-from sparsenb.ir.interpreter.bounded import BoundedInterpreter, OutOfFuel
-from sparsenb.ir.interpreter.running import Environment, Stop
+from sparsenb.ir.interpreter.running import BoundedInterpreter, Environment, OutOfFuel, Stop
 from sparsenb.ir.opcodes import ELEMENTWISE, LOOPS
 from sparsenb.ir.structure import initial_values
 from sparsenb.support.operators import OPERATORS

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from sparsenb.analysis.samples import Sampler, best_sample, describe
 from sparsenb.compiler.compilation import Loop, Part
 from sparsenb.ir.core import Function, LoopLabel, Op, Value
-from sparsenb.ir.interpreter.bounded import FAILURES, OutOfFuel
+from sparsenb.ir.interpreter.running import FAILURES, OutOfFuel
 from sparsenb.ir.listing import Line, Listing
 from sparsenb.ir.mlir.printer import MlirPrinter
 from sparsenb.ir.mlir.syntax import only_changes_sign

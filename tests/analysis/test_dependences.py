@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import sparsenb as snb
-from sparsenb.analysis.affine.witnesses import Dependence
+from sparsenb.analysis.affine.dependences import Dependence
 from sparsenb.analysis.tracer import Tracer
 from tests.loop_nests import check, kinds, python_function
 from tests.pyloops.random_functions import RandomFunction

@@ -8,6 +8,7 @@ from sparsenb.ir.builder import Builder
 from sparsenb.ir.interpreter.running import interpret
 from sparsenb.ir.types import I64, INDEX, MemRef
 from sparsenb.ir.verifier import verify
+from sparsenb.support.hardware import Tuning
 
 POSITIONS = np.arange(0, 5050, 50)  # 100 segments of 50 entries
 
@@ -57,7 +58,7 @@ def estimator(body):
     n, positions = builder.argument(INDEX, "n"), builder.argument(MemRef(I64), "positions")
     builder.for_(0, n, lambda i: body(builder, n, positions, i))
     loop = builder.block.ops.pop()
-    function = builder.finish(estimate_work(builder, loop, lambda value: value))
+    function = builder.finish(estimate_work(builder, loop, lambda value: value, Tuning()))
     verify(function)
     return lambda *arguments: interpret([function], *arguments)[0], walked_positions(loop)
 

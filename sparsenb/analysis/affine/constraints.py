@@ -10,7 +10,7 @@ that is not affine is left free. That only adds points, so an empty set still pr
 import math
 import re
 
-from sparsenb.analysis.affine.intervals import is_whole
+from sparsenb.analysis.affine.intervals import is_integer
 from sparsenb.analysis.affine.linear import Linear
 from sparsenb.analysis.affine.nests import ArrayAccess, Nests, loop_variable, varying_in
 from sparsenb.ir.core import Op, Value
@@ -79,7 +79,7 @@ class Conflict:
         return name
 
     def _reach(self, access: ArrayAccess, side: int) -> dict[Op, str]:
-        """Says that the access is executed, and returns the variables of the loops around it."""
+        """Adds the constraints under which the access runs, and returns its loops' variables."""
         iteration = {}
         for op, block in access.path:
             if op.name == "if":
@@ -163,7 +163,7 @@ class Conflict:
         return None if scale in self.varying else (self.forms[factor], self.forms[scale])
 
     def _product(self, factor: Linear, scale: Linear, side: int) -> str:
-        """`(2 * i - 1) * n` is `2 * (i * n) - n`, with one variable for `i * n` in all products."""
+        """Expands a product: `(2 * i - 1) * n` is `2 * (i * n) - n`, with one atom for `i * n`."""
 
         def monomial(atom: Value, side: int) -> str:
             return self._fresh((atom, scale), side * (atom in self.varying))
@@ -175,10 +175,7 @@ class Conflict:
         return f"{terms} + ({self._sum(scale * factor.constant, 0)})"
 
     def _delinearize(self, subscripts: tuple[Value, Value]) -> None:
-        """Says how far apart flattened rows lie: exactly for neighbours, and at least for others.
-
-        For `i * n + j` and `k * n + l`, the products differ by `(k - i) * n`.
-        """
+        """Adds how far apart flattened rows lie: exactly for neighbours, and a bound for others."""
         rows: dict[Linear, list[tuple[int, str, str]]] = {}
         for side, subscript in enumerate(subscripts):
             for atom, times in self.forms[subscript].terms.items():
@@ -201,7 +198,7 @@ class Conflict:
         if value.constant is not None:
             return "0 = 0" if value.constant else "0 = 1"
         op = value.op
-        if op and all(map(is_whole, op.operands)) and self._may_expand():
+        if op and all(map(is_integer, op.operands)) and self._may_expand():
             on_truths = op.operands and op.operands[-1].type.element.kind == "b"
             if choice := _choice(value):
                 if text := self._either(choice, side):
@@ -217,7 +214,7 @@ class Conflict:
         return f"{self._atom(value, side)} = 1"
 
     def _either(self, choice: list[Value], side: int) -> str | None:
-        """`a and b` is `b if a else a`. Other choices repeat their test, so it must be short."""
+        """The constraint for a choice between conditions, as `a and b` is `b if a else a`."""
         test, then, otherwise = choice
         text = self.condition(test, side)
         if otherwise is test:
@@ -231,7 +228,7 @@ class Conflict:
 
 
 def _is_multiple(product: str, scale: str) -> str:
-    """All that is affine about `product = k * scale`, for some `k` of at least 1."""
+    """The affine constraints that follow from `product = k * scale`, for some k >= 1."""
     return f"({scale} >= 0 and {product} >= {scale}) or ({scale} < 0 and {product} <= {scale})"
 
 

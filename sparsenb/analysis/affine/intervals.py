@@ -1,4 +1,4 @@
-"""The least and greatest value of each integer, and which operations surely do not wrap."""
+"""Interval analysis: the least and greatest value of each integer, and what cannot wrap."""
 
 import itertools
 import math
@@ -41,18 +41,18 @@ def hull(*numbers: int) -> Interval:
 
 
 @cache
-def whole_range(type: Scalar) -> Interval:
+def type_range(type: Scalar) -> Interval:
     if type.kind == "b":
         return Interval(0, 1)
     return Interval(int(np.iinfo(type.dtype).min), int(np.iinfo(type.dtype).max))
 
 
-def is_whole(value: Value) -> bool:
+def is_integer(value: Value) -> bool:
     return isinstance(value.type, Scalar) and value.type.kind in "biu"
 
 
 class Intervals:
-    """`large` names the arguments that may reach `SMALL`.
+    """The interval of each integer in a function. `large` names arguments that may reach `SMALL`.
 
     `exact` holds the results of integer operations, and of sums over a loop, that never wrap.
     """
@@ -63,7 +63,7 @@ class Intervals:
         self._repeats: dict[Op, int] = {}  # at most how often an operation runs in one call
         self.exact: set[Value] = set()
         for argument in function.arguments:
-            if is_whole(argument) and argument.name not in large:
+            if is_integer(argument) and argument.name not in large:
                 least, greatest = self[argument]
                 self._known[argument] = Interval(max(least, 1 - SMALL), min(greatest, SMALL - 1))
         self._block(function.entry, 1)
@@ -71,7 +71,7 @@ class Intervals:
     def __getitem__(self, value: Value) -> Interval:
         if value.constant is not None:
             return hull(int(value.constant))
-        return self._known.get(value) or whole_range(value.type.element)
+        return self._known.get(value) or type_range(value.type.element)
 
     def _block(self, block: Block, repeats: int) -> None:
         for op in block.ops:
@@ -84,12 +84,12 @@ class Intervals:
                 limit = 2**63 if op.operands[0].name in self._large else SMALL
                 self._known[op.result] = Interval(0, limit - 1)
             elif op.operands and len(op.results) == 1 and not op.blocks:
-                whole = all(map(is_whole, op.operands + op.results))
+                whole = all(map(is_integer, op.operands + op.results))
                 if whole and (found := self._elementwise(op)):
                     self._record(op.result, found)
 
     def _record(self, value: Value, interval: Interval) -> bool:
-        fits = interval.within(whole_range(value.type.element))
+        fits = interval.within(type_range(value.type.element))
         if fits:
             self._known[value] = interval
             self.exact.add(value)
@@ -120,7 +120,7 @@ class Intervals:
         for block in op.blocks:
             self._block(block, repeats)
         for result, *sides in zip(op.results, *(block.terminator.operands for block in op.blocks)):
-            if is_whole(result):
+            if is_integer(result):
                 self._record(result, hull(*self[sides[0]], *self[sides[1]]))
 
     def _loop(self, loop: Op, repeats: int) -> None:
@@ -148,7 +148,7 @@ class Intervals:
                 self._total(result, start, trips * self[part].magnitude)
 
     def _sum(self, loop: Op, result: Value, start: Value, steps: tuple[Op, ...]) -> None:
-        """A count cannot overflow if even all its contributions together are too small."""
+        """Bounds a sum over a loop by all its contributions together."""
         if all(step in self._repeats for step in steps):
             # The partial sum is the unbounded operand of each step.
             parts = {step: min(self[x].magnitude for x in step.operands) for step in steps}

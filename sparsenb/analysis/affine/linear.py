@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from sparsenb.analysis.affine.intervals import MAY_WRAP, is_whole
+from sparsenb.analysis.affine.intervals import MAY_WRAP, is_integer
 from sparsenb.ir.core import Function, Op, Value
 
 _MAX_TERMS = 16
@@ -12,7 +12,7 @@ _MAX_FACTOR = 2**62
 
 @dataclass(frozen=True)
 class Linear:
-    """Its `terms` map *atoms*, values that are not such sums themselves, to nonzero factors."""
+    """A linear form. Its `terms` map *atoms*, values that are not such sums, to nonzero factors."""
 
     terms: Mapping[Value, int] = field(default_factory=dict)
     constant: int = 0
@@ -39,7 +39,7 @@ class Linear:
         return self + (form - Linear({atom: 1})) * self.terms.get(atom, 0)
 
     def text(self, name: Callable[[Value], str]) -> str:
-        """In the notation that MLIR's affine maps and isl share."""
+        """The form in the notation that MLIR's affine maps and isl share."""
         parts = [(f, name(a) + f" * {abs(f)}" * (abs(f) != 1)) for a, f in self.terms.items()]
         if self.constant or not parts:
             parts.append((self.constant, str(abs(self.constant))))
@@ -48,16 +48,16 @@ class Linear:
 
 
 class Forms:
-    """The form of each integer in a function. It looks only through results that `is_exact`."""
+    """The linear form of each integer in a function, through operations that cannot wrap."""
 
     def __init__(self, function: Function, is_exact: Callable[[Value], bool]) -> None:
         self._known: dict[Value, Linear] = {}
         for op in function.walk():
             if op.name in MAY_WRAP or op.name == "cast":
                 whole = all(
-                    is_whole(v) and v.type.element.kind != "b" for v in op.operands + op.results
+                    is_integer(v) and v.type.element.kind != "b" for v in op.operands + op.results
                 )
-                if whole and is_exact(op.result) and (form := self._of(op)) and _is_modest(form):
+                if whole and is_exact(op.result) and (form := self._of(op)) and _is_small(form):
                     self._known[op.result] = form
 
     def __getitem__(self, value: Value) -> Linear:
@@ -100,6 +100,6 @@ class Forms:
         return None
 
 
-def _is_modest(form: Linear) -> bool:
+def _is_small(form: Linear) -> bool:
     numbers = (form.constant, *form.terms.values())
     return len(form.terms) <= _MAX_TERMS and all(abs(number) < _MAX_FACTOR for number in numbers)

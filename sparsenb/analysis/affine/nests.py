@@ -1,4 +1,4 @@
-"""What the analyses of a user's loop nest all start from."""
+"""The array accesses, sizes and linear subscripts of a user's loop nest."""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -38,7 +38,7 @@ def accesses(block: Block, path: Path = ()) -> Iterator[ArrayAccess]:
 
 
 def array_sizes(function: Function) -> dict[tuple[Value, int], Value]:
-    """By array and axis. The front end reads them all before the first loop."""
+    """The value of each array's size, by array and axis. All are read before the first loop."""
     dims = (op for op in function.entry.ops if op.name == "dim")
     return {(op.operands[0], op.attrs["axis"]): op.result for op in dims}
 
@@ -51,7 +51,10 @@ def parameter_name(value: Value) -> str:
 
 
 class Nests:
-    """A function from the Python front end, whose integers of type index raise and never wrap."""
+    """The facts about a user's function that dependence analysis starts from.
+
+    Its integers of type index raise and never wrap.
+    """
 
     def __init__(self, function: Function, large: Collection[str] = ()) -> None:
         self.function = function

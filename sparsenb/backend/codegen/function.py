@@ -66,7 +66,7 @@ class _FunctionWriter(Operations):
         self.labels = {block: f"block{number}" for number, block in enumerate(self.blocks)}
         self.edges: dict[Block, list[tuple[str, list[Parts]]]] = {b: [] for b in self.blocks}
         self.first_lines: dict[Block, int] = {}
-        loops = find_loops(signature.function)
+        loops = find_loops(signature.function, target.tuning)
         self.loop_after = {loop.before: loop for loop in loops}
         self.loop_ending = {loop.blocks[-1]: loop for loop in loops}
         self.stripped = {loop.blocks[0]: loop for loop in loops if loop.pays == "in strips"}

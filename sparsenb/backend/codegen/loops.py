@@ -17,9 +17,8 @@ from sparsenb.ir.core import Block, Function, Op, Value
 from sparsenb.ir.opcodes import LIBRARY_MATH, PURE
 from sparsenb.ir.structure import Range, successors
 from sparsenb.ir.types import MemRef
+from sparsenb.support.hardware import Tuning
 
-_MAX_UNROLLED_TRIPS = 16
-_MAX_UNROLLED_OPS = 400
 _MAX_LIGHT_OPS = 100
 _MAX_SMALL_STEP = 1 << 20
 # For each access: where its memref is, and where its subscripts start.
@@ -69,7 +68,7 @@ class NaturalLoop:
         return None if length is None else max(0, -(-int(length) // int(step.constant)))
 
 
-def find_loops(function: Function) -> list[NaturalLoop]:
+def find_loops(function: Function, tuning: Tuning) -> list[NaturalLoop]:
     """The function's loops, with inner loops before the loops around them."""
     numbers = {block: number for number, block in enumerate(function.blocks)}
     loops: list[NaturalLoop] = []
@@ -77,7 +76,7 @@ def find_loops(function: Function) -> list[NaturalLoop]:
         end = block.terminator
         if end.name == "jump" and (first := numbers[end.attrs["target"]]) <= last:
             loop = NaturalLoop(function.blocks[first - 1], function.blocks[first : last + 1])
-            _classify(loop, [inner for inner in loops if numbers[inner.before] >= first])
+            _classify(loop, [inner for inner in loops if numbers[inner.before] >= first], tuning)
             loops.append(loop)
     nested = {block for loop in loops for block in loop.blocks}
     for loop in loops:
@@ -86,7 +85,7 @@ def find_loops(function: Function) -> list[NaturalLoop]:
     return loops
 
 
-def _classify(loop: NaturalLoop, inner_loops: list[NaturalLoop]) -> None:
+def _classify(loop: NaturalLoop, inner_loops: list[NaturalLoop], tuning: Tuning) -> None:
     ops = [op for block in loop.blocks for op in block.ops]
     copies = (inner.size * ((inner.trips or 1) - 1) for inner in inner_loops if inner.unrolled)
     loop.size = len(ops) + sum(copies)
@@ -99,8 +98,8 @@ def _classify(loop: NaturalLoop, inner_loops: list[NaturalLoop]) -> None:
         small_step = 0 < (range_.step.constant or 0) <= _MAX_SMALL_STEP
         known_end = range_.upper.constant is not None and range_.upper.constant < 1 << 62
         loop.may_overflow = not (small_step and (known_end or walks))
-    if loop.innermost and trips is not None and trips <= _MAX_UNROLLED_TRIPS:
-        loop.unrolled = trips * loop.size <= _MAX_UNROLLED_OPS and not loop.may_overflow
+    if loop.innermost and trips is not None and trips <= tuning.full_unroll_max_trips:
+        loop.unrolled = trips * loop.size <= tuning.full_unroll_max_ops and not loop.may_overflow
     light = loop.size <= _MAX_LIGHT_OPS and not any(op.name in LIBRARY_MATH for op in ops)
     is_brief = loop.unrolled or loop.blocks[0].terminator.attrs.get("brief")
     if is_brief or any(i.pays == "in advance" and i.before in certain for i in inner_loops):

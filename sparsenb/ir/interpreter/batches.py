@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from sparsenb.ir.core import Block, Op, Value
-from sparsenb.ir.interpreter.bounded import ELEMENTS_PER_FUEL, BadSubscript, BoundedInterpreter
 from sparsenb.ir.interpreter.evaluation import InterpreterError, evaluator
+from sparsenb.ir.interpreter.running import ELEMENTS_PER_FUEL, BadSubscript, BoundedInterpreter
 from sparsenb.ir.opcodes import ELEMENTWISE, TERMINATORS
 from sparsenb.ir.structure import initial_values, share_count
 from sparsenb.ir.types import MemRef
@@ -24,7 +24,7 @@ _FMA_FUEL = 10  # for each lane, since it is worked out in fractions
 
 
 def can_batch(loop: Op) -> bool:
-    """Has each parallel loop in it one index, and does it use no memory of a thread's own?"""
+    """Whether each parallel loop in it has one index, and no thread has memory of its own."""
     return all(
         len(op.blocks[0].arguments) == 1 and not share_count(op)
         if op.name == "parallel"
@@ -44,7 +44,10 @@ def contributions(
 
 
 class _Batch:
-    """Values that all lanes share stay scalars. `lanes` are this batch's places in `outer`."""
+    """Some iterations that run together. `lanes` are their places in the `outer` batch.
+
+    Values that all lanes share stay scalars.
+    """
 
     def __init__(
         self,

@@ -17,7 +17,7 @@ from sparsenb.ir.types import Vector
 
 
 class InterpreterError(Exception):
-    """Machine code would crash or misbehave here. That is a fault of the compiler."""
+    """Raised where machine code would crash or misbehave, which is a fault of the compiler."""
 
 
 def _remainder(a: Any, b: Any) -> Any:
@@ -41,7 +41,7 @@ def _popcount(a: Any) -> Any:
 
 
 def _fused_multiply_add(a: Any, b: Any, c: Any) -> Any:
-    """Rounds once, which is what tells it from a * b + c."""
+    """a * b + c, rounded once."""
     if a.ndim:
         return np.array(list(map(_fused_multiply_add, a, b, c)))
     rounded_twice = a * b + c

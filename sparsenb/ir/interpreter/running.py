@@ -19,6 +19,13 @@ from sparsenb.ir.structure import (
     successors,
 )
 from sparsenb.ir.types import MemRef, Vector
+from sparsenb.support.errors import SparseError
+
+Element = tuple[int, ...]
+ELEMENTS_PER_FUEL = 400  # NumPy handles about as many while one operation is interpreted
+
+# What a run raises if the function fails on its arguments.
+FAILURES = (InterpreterError, SparseError)
 
 
 class Environment(dict[Value, Any]):
@@ -46,7 +53,7 @@ def interpret(
     threads: int = 1,
     observer: Observer | None = None,
 ) -> list[Any]:
-    """The results of `functions[0]`. Parallel loops run their iterations in order."""
+    """Runs `functions[0]` and returns its results. Parallel loops run their iterations in order."""
     parameters = functions[0].arguments
     if len(arguments) != len(parameters):
         raise InterpreterError(f"It takes {len(parameters)} arguments, not {len(arguments)}.")
@@ -71,7 +78,7 @@ def _accept(parameter: Value, argument: Any) -> Any:
 
 
 class Interpreter:
-    """A subclass changes how an opcode runs by defining or overriding `run_<opcode>`."""
+    """Runs functions. A subclass may define or override `run_<opcode>`."""
 
     def __init__(
         self, functions: Sequence[Function], threads: int, observer: Observer | None
@@ -225,7 +232,69 @@ def _range(lower: int, upper: int, step: int) -> range:
 
 
 def _points(ranges: list[range]) -> Iterator[tuple[np.int64, ...]]:
-    """Unlike `itertools.product` this is lazy, so stopping early in a huge loop costs nothing."""
+    """Yields the points of a band lazily, so that stopping early in a huge loop costs nothing."""
     if not ranges:
         return iter([()])
     return ((*outer, np.int64(index)) for outer in _points(ranges[:-1]) for index in ranges[-1])
+
+
+class OutOfFuel(Exception):
+    """The run is too long to finish."""
+
+
+class BadSubscript(InterpreterError):
+    def __init__(self, array: str, axis: int, subscript: int) -> None:
+        super().__init__(f"The subscript {subscript} is outside axis {axis} of `{array}`.")
+        self.array, self.axis, self.subscript = array, axis, subscript
+
+
+class BoundedInterpreter(Interpreter):
+    """An interpreter that gives up when its `fuel` is spent. Each operation costs one unit.
+
+    An array is anything with a shape and subscripts.
+    """
+
+    def __init__(self, function: Function, fuel: float, observer: Observer | None = None) -> None:
+        super().__init__([function], threads=1, observer=observer)
+        self.function, self.fuel = function, fuel
+
+    def start(self, arguments: Sequence[Any]) -> list[Any]:
+        """Runs the function, and returns its results."""
+        values = [
+            given if isinstance(value.type, MemRef) else value.type.element.dtype.type(given)
+            for value, given in zip(self.function.arguments, arguments)
+        ]
+        with np.errstate(all="ignore"):
+            return self.call(self.function, values)
+
+    def spend(self, fuel: float) -> None:
+        self.fuel -= fuel
+        if self.fuel < 0:
+            raise OutOfFuel
+
+    def run(self, block: Block, arguments: Sequence[Any], parent: Op | None = None) -> list[Any]:
+        self.spend(len(block.ops))
+        return super().run(block, arguments, parent)
+
+    def run_alloc(self, op: Op) -> list[Any]:
+        sizes = self.read(op.operands)
+        self.spend(math.prod(map(int, sizes)) / ELEMENTS_PER_FUEL)
+        return [evaluator(op)(*sizes)]
+
+    def run_load(self, op: Op) -> list[Any]:
+        array, element = self.locate(op)
+        return [array[element]]
+
+    def run_store(self, op: Op) -> list[Any]:
+        array, element = self.locate(op)
+        array[element] = self.environment[op.operands[0]]
+        return []
+
+    def locate(self, access: Op) -> tuple[Any, Element]:
+        """The array and the element that a load or a store touches."""
+        memref, *subscripts = access.operands[access.name == "store" :]
+        array, element = self.environment[memref], tuple(map(int, self.read(subscripts)))
+        for axis, (subscript, size) in enumerate(zip(element, array.shape)):
+            if not 0 <= subscript < size:
+                raise BadSubscript(memref.name, axis, subscript)
+        return array, element

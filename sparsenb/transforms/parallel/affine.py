@@ -11,9 +11,8 @@ is folded in after the loop.
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sparsenb.analysis.affine.dependences import Dependences, Undecided
+from sparsenb.analysis.affine.dependences import Dependence, Dependences, Touch, Undecided
 from sparsenb.analysis.affine.nests import Nests
-from sparsenb.analysis.affine.witnesses import Dependence, Touch
 from sparsenb.analysis.reductions import NotAReduction, Reduction, recognize
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Op, Value

@@ -63,7 +63,7 @@ def _shares(rewriter: Rewriter, loop: Op, sizes: Values, tuning: Tuning) -> Valu
     b = rewriter.builder
     each = tuning.work_per_vector_element if len(sizes) == 1 else tuning.work_per_matrix_element
     cost = b.add(b.mul(b.combine("mul", sizes), each), tuning.work_per_share)
-    worthwhile = b.add(b.op("div", estimate_work(b, loop, rewriter.new), cost), 1)
+    worthwhile = b.add(b.op("div", estimate_work(b, loop, rewriter.new, tuning), cost), 1)
     return b.op("min", worthwhile, b.threads())
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import sparsenb as snb
-from sparsenb.backend.target import TARGETS, current_target
+from sparsenb.backend.target import TARGETS, host_target
 from tests.kernels import assert_canonical, dense, interpreted
 
 MERGES = {
@@ -109,7 +109,6 @@ def test_the_lanes_stay_in_bounds_and_print_as_mlir(monkeypatch, source, lanes, 
     np.testing.assert_array_equal(dense(interpreted(kernel, "vectorized", inputs)), expected)
 
 
-@pytest.mark.skipif(not current_target().has_packing, reason="needs AVX-512")
 @pytest.mark.parametrize("cpu", ["host", "x86-64-v4"])
 @pytest.mark.parametrize("source", list(MERGES)[:6])
 def test_rows_of_every_length_up_to_the_widest_coordinate(monkeypatch, source, cpu):
@@ -126,7 +125,9 @@ def test_rows_of_every_length_up_to_the_widest_coordinate(monkeypatch, source, c
         inputs[name] = sparse.csr_array((own.data, own.indices + last - width, own.indptr))
         inputs[name].resize(600, last)
     kernel = snb.kernel(f"{source.replace(' * x(j)', '')}  # for {cpu}")
-    result = kernel(**{name: inputs[name] for name in kernel.program.inputs})
+    inputs = {name: inputs[name] for name in kernel.program.inputs}
+    can_run = cpu == "host" or host_target().has_packing
+    result = kernel(**inputs) if can_run else interpreted(kernel, "vectorized", inputs)
     assert_canonical(result)
     found = sparse.csr_array((result.data, result.indices - (last - width), result.indptr))
     found.resize(600, width)
@@ -158,7 +159,9 @@ def test_complex_values(source, dtype):
         ("Z(i,k) = abs(A(i,j) - B(i,j)) * X(j,k)", "abs(A - B) @ X"),
     ],
 )
-def test_a_body_that_cannot_use_lanes_takes_the_coordinates_one_by_one(source, expected):
+def test_a_body_that_cannot_use_lanes_takes_the_coordinates_one_by_one(
+    monkeypatch, source, expected
+):
     arrays, kernel = operands("f8"), snb.kernel(source)
     store = (
         (lambda a: sparse.bsr_array(a, blocksize=(2, 3))) if "bsr" in source else sparse.csr_array
@@ -168,8 +171,8 @@ def test_a_body_that_cannot_use_lanes_takes_the_coordinates_one_by_one(source, e
     inputs = {name: inputs[name] for name in kernel.program.inputs}
     wanted = eval(expected, {"np": np, **arrays})
     np.testing.assert_allclose(dense(kernel(**inputs)), wanted, atol=1e-12)
-    if current_target().has_packing:
-        assert any("one by one" in d.reason for d in kernel.explain(**inputs).decisions)
+    on_lanes = kernel_for_lanes(monkeypatch, source, 16)
+    assert any("one by one" in d.reason for d in on_lanes.explain(**inputs).decisions)
 
 
 def test_an_operand_that_only_gives_values_does_not_shift_the_others():
