@@ -74,8 +74,8 @@ def become(program: str, *arguments: str) -> int:
 
 
 def main() -> int:
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit(f"sparsenb needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    if sys.version_info < (3, 15):  # noqa: UP036
+        sys.exit(f"sparsenb needs Python 3.15 or later, and this is {sys.version.split()[0]}.")
     name, *arguments = sys.argv[1:] or ["--help"]
     if name not in COMMANDS:
         print(__doc__)
