@@ -21,7 +21,6 @@ from sparsenb.explorer.measuring import SLOW, Ready, compile_session, repeat
 from sparsenb.explorer.session import Session
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Declaration
-from sparsenb.planning.plan import Conversion
 from sparsenb.storage.formats import CSR, dense_format
 from sparsenb.storage.spelling import format_name
 from sparsenb.storage.stored import Stored
@@ -80,8 +79,7 @@ def timings(session: Session, operand: str | None) -> Iterator[Timing]:
 def _code(session: Session) -> Hashable:
     """Variants that agree in this do the very same work on the same inputs."""
     compilation = session.scene.compilation
-    steps = (step for plan in compilation.plans for step in plan.steps)
-    copies = [(step.source, step.format) for step in steps if isinstance(step, Conversion)]
+    copies = [(step.source, step.format) for step in session.scene.conversions]
     return *compilation.statements, *copies, compilation.text("llvm")
 
 

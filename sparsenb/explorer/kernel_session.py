@@ -11,13 +11,11 @@ from typing import Any
 import numpy as np
 
 from sparsenb.backend.processors import default_threads
-from sparsenb.compiler.compilation import Part
-from sparsenb.compiler.kernels import CompiledNest
+from sparsenb.compiler.compilation import Compilation, Part
 from sparsenb.execution.binding import bind
-from sparsenb.execution.executor import natively, run
 from sparsenb.execution.operands.converting import export
 from sparsenb.execution.operands.taking import canonical, take
-from sparsenb.explorer.session import Choice, Session, on_one_thread, snapshot
+from sparsenb.explorer.session import Choice, Session, snapshot
 from sparsenb.notation.program import Declaration, Program
 from sparsenb.notation.reader import parse_declaration
 from sparsenb.notation.tokens import logical_lines
@@ -28,8 +26,8 @@ from sparsenb.support.caching import cached_property
 from sparsenb.support.errors import SparseError
 from sparsenb.support.promotion import dtype_name
 from sparsenb.views.header import describe
+from sparsenb.views.running import run_until
 from sparsenb.views.samples.inputs import sample_inputs
-from sparsenb.views.scene import Scene
 
 SAMPLE_REMARK = "This uses sample data, and assigns nothing."
 
@@ -73,10 +71,8 @@ class KernelSession(Session):
     def stored(self) -> dict[str, Stored]:
         return bind(self.kernel.program, self.inputs).stored
 
-    @cached_property
-    def scene(self) -> Scene:
-        compilation = self.kernel.explain(**self.inputs)
-        return Scene(on_one_thread(compilation) if self.threads == 1 else compilation)
+    def explain(self) -> Compilation:
+        return self.kernel.explain(**self.inputs)
 
     @property
     def strategy(self) -> str:
@@ -138,22 +134,11 @@ class KernelSession(Session):
 
     def arguments(self, part: Part) -> Sequence[Any] | None:
         """Runs the nests before the part, whose results it may need."""
-
-        def until_part(compiled: CompiledNest, threads: int, arguments: list[Any]) -> Sequence[Any]:
-            if compiled.part is part:
-                raise _Reached(arguments)
-            return natively(compiled, threads, arguments)
-
         variables = bind(self.kernel.program, self.inputs)
-        try:
-            run(self.kernel.compiler, variables, self.threads, until_part)
-        except _Reached as reached:
-            return reached.args[0]
-        return None
-
-
-class _Reached(Exception):
-    """Carries a nest's arguments out of the run."""
+        reached = run_until(
+            lambda each: each is part, self.kernel.compiler, variables, self.threads
+        )
+        return reached[1] if reached else None
 
 
 # Operands, and the formats that a menu offers for them

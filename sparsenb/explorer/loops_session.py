@@ -10,11 +10,9 @@ from sparsenb.backend.processors import default_threads
 from sparsenb.compiler.compilation import Compilation, Loop, Part
 from sparsenb.execution.operands.loop_arguments import overlapping, usable
 from sparsenb.execution.operands.taking import take
-from sparsenb.explorer.session import Choice, Session, on_one_thread, snapshot
+from sparsenb.explorer.session import Choice, Session, snapshot
 from sparsenb.ir.types import MemRef, Type
 from sparsenb.storage.stored import Stored
-from sparsenb.support.caching import cached_property
-from sparsenb.views.scene import Scene
 
 
 def loops_session(loops: Any, arguments: Sequence[Any] | None) -> "LoopsSession":
@@ -41,10 +39,8 @@ class LoopsSession(Session):
     views = ("Loops", "Dependences", "Reduce", "Compare", "Code")
     baseline = "--max-nested 0"
 
-    @cached_property
-    def scene(self) -> Scene:
-        compilation = _explain(self.loops, self.given)
-        return Scene(on_one_thread(compilation) if self.threads == 1 else compilation)
+    def explain(self) -> Compilation:
+        return _explain(self.loops, self.given)
 
     @property
     def strategy(self) -> str:

@@ -21,14 +21,13 @@ from sparsenb.explorer.loops_session import LoopsSession
 from sparsenb.explorer.session import Session
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError
-from sparsenb.views.compare import duration
+from sparsenb.views.numerals import duration
 from sparsenb.views.timeline import Activity
 
 SLOW = 0.2  # seconds; a longer call is timed once, and one ten times as long is not checked unasked
 LIMIT = 2  # seconds for one run that the user did not ask for, or for one bar of a chart
 ASKED_LIMIT = 30  # seconds for one that they did
 SECONDS_TO_COMPILE = 10
-_SMALL = 100_000  # values
 _MOST_CALLS = 200
 
 First = tuple[Any, float]  # what a call returned, and its time
@@ -101,7 +100,7 @@ def outcomes(
         return
     if seconds <= SLOW:
         seconds = median(repeat(session.ready, budget=0.01, least=7 if seconds < SLOW / 10 else 1))
-    elif seconds < limit and session.input_size < _SMALL:
+    elif seconds < limit and session.is_small:
         seconds = timed(session.ready())[1]  # the first call also compiled the operands' checks
     yield Outcome(seconds)
     if session.strategy != session.baseline and (asked or seconds <= 10 * SLOW):

@@ -1,6 +1,5 @@
 """What `explore` and `timeline` call: opens a session, in the form that suits the front end."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ from sparsenb.explorer.kernel_session import KernelSession, Operands, kernel_ses
 from sparsenb.explorer.loops_session import loops_session
 from sparsenb.explorer.measuring import ASKED_LIMIT, First, measure, record_threads
 from sparsenb.explorer.pages import Page
+from sparsenb.explorer.runner import ipython_shell
 from sparsenb.explorer.session import Session
 from sparsenb.support.errors import SparseError
 from sparsenb.support.process import IMPORTING
@@ -38,7 +38,7 @@ def explorer_for(session: Session, first: First | None = None, runs: bool = True
 
 
 def _is_terminal() -> bool:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell = ipython_shell()
     return shell is not None and "text/html" not in shell.display_formatter.active_types
 
 

@@ -20,17 +20,15 @@ from sparsenb.views.compare import Timing, chart_view
 from sparsenb.views.failures import failure_note
 from sparsenb.views.step.view import Stepper
 
-Redraw = Callable[[], None]
-
 
 class Panel:
     """A view with no controls."""
 
-    def __init__(self, view: str, session: Session, redraw: Redraw) -> None:
-        self.view = view
-        self.controls: list[Any] = self.make_controls(session, redraw)
+    def __init__(self, view: str, session: Session, redraw: Callable[[], None]) -> None:
+        self.view, self.redraw = view, redraw
+        self.controls: list[Any] = self.make_controls(session)
 
-    def make_controls(self, session: Session, redraw: Redraw) -> list[Any]:
+    def make_controls(self, session: Session) -> list[Any]:
         return []
 
     def draw(self, session: Session) -> Markup:
@@ -38,10 +36,12 @@ class Panel:
 
 
 class CodePanel(Panel):
-    def make_controls(self, session: Session, redraw: Redraw) -> list[Any]:
+    def make_controls(self, session: Session) -> list[Any]:
         self.stage = controls.toggles(session.scene.compilation.stages, "parallel")
         self.diff = widgets.Checkbox(description="mark changes", indent=False)
-        return [controls.on_change(each, lambda _: redraw()) for each in (self.stage, self.diff)]
+        return [
+            controls.on_change(each, lambda _: self.redraw()) for each in (self.stage, self.diff)
+        ]
 
     def draw(self, session: Session) -> Markup:
         compilation, stage = session.scene.compilation, self.stage.value
@@ -53,8 +53,7 @@ _MILLISECONDS_A_STEP = 500
 
 
 class StepPanel(Panel):
-    def make_controls(self, session: Session, redraw: Redraw) -> list[Any]:
-        self.redraw = redraw
+    def make_controls(self, session: Session) -> list[Any]:
         self.traced: tuple[Session, Stepper] | None = None
         self.bar = controls.bar().add_class("snb-step-controls")
         return [self.bar]
@@ -83,8 +82,7 @@ class StepPanel(Panel):
 
 
 class ReducePanel(Panel):
-    def make_controls(self, session: Session, redraw: Redraw) -> list[Any]:
-        self.redraw = redraw
+    def make_controls(self, session: Session) -> list[Any]:
         self.session: Session | None = None
         self.job: runner.Job[Markup] | None = None
         self.run = controls.button("Run them", lambda: self._start(ASKED_LIMIT))
@@ -131,7 +129,6 @@ def _why_not_yet(job: runner.Job[Markup]) -> Markup:
 
 
 _SECONDS_A_VARIANT = SECONDS_TO_COMPILE + 4 * LIMIT
-_QUICK_TO_CONVERT = 100_000  # values
 
 
 class ComparePanel(Panel):
@@ -140,8 +137,7 @@ class ComparePanel(Panel):
     `jobs` has the latest of each kind: "chart", "timeline" and "nests".
     """
 
-    def make_controls(self, session: Session, redraw: Redraw) -> list[Any]:
-        self.redraw = redraw
+    def make_controls(self, session: Session) -> list[Any]:
         self.jobs: dict[str, runner.Job[Any]] = {}
         self.compared, self.baseline = set[str](), ""
         self._lock = threading.RLock()  # jobs report from the runner's thread
@@ -153,7 +149,7 @@ class ComparePanel(Panel):
         self.recorded = controls.menu([], None, "of").add_class("snb-attached")
         self.cancel = controls.button("Cancel", self._cancel)
         self.measured = widgets.HTML(_dom_classes=["snb-measured-area"])
-        controls.on_change(self.varied, lambda _: redraw())
+        controls.on_change(self.varied, lambda _: self.redraw())
         controls.on_change(self.recorded, lambda _: self._record_again())
         controls.set_visible(self.varied, bool(formats))
         runs = [self.measure, self.timeline, self.recorded]
@@ -181,7 +177,7 @@ class ComparePanel(Panel):
 
     def _nests(self, operand: str | None) -> Markup:
         """Converting a large operand to every format takes a while, so a job does it."""
-        if operand and self.session.input_size > _QUICK_TO_CONVERT:
+        if operand and not self.session.is_small:
             if "nests" not in self.jobs:
                 self._start("nests", map(drawing.draw_compare, [self.session], [operand]))
             job = self.jobs["nests"]

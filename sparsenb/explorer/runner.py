@@ -202,9 +202,14 @@ class _Runner:
             return self.jobs[0] if self._has_thread else None
 
 
+def ipython_shell() -> Any:
+    """IPython's shell, or None if there is none. It never imports IPython."""
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
 def _follow_cells() -> None:
     """Has IPython, if it is running, tell of each cell's start and end."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell = ipython_shell()
     if shell is not None and _before_cell not in shell.events.callbacks["pre_run_cell"]:
         shell.events.register("pre_run_cell", _before_cell)
         shell.events.register("post_run_cell", _after_cell)

@@ -11,9 +11,11 @@ import numpy as np
 from sparsenb.compiler.compilation import Compilation, Part
 from sparsenb.execution.operands.taking import take
 from sparsenb.storage.stored import Stored
+from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import Decision
 from sparsenb.views.scene import Scene
 
+_SMALL = 100_000  # values
 _BULKY = 1500  # operations
 _UNSHARED = "There is no other thread to share it with."
 
@@ -36,9 +38,14 @@ class Session(ABC):
     can_run: bool
     cell_caption = "For this state, start the cell with"
 
-    @property
+    @cached_property
+    def scene(self) -> Scene:
+        compilation = self.explain()
+        return Scene(_on_one_thread(compilation) if self.threads == 1 else compilation)
+
     @abstractmethod
-    def scene(self) -> Scene: ...
+    def explain(self) -> Compilation:
+        """Compiles it for the inputs' formats and types."""
 
     @property
     @abstractmethod
@@ -55,6 +62,11 @@ class Session(ABC):
         """Is there so much code that compiling it unasked would keep the user waiting?"""
         parts = self.scene.compilation.parts
         return sum(1 for part in parts for _ in part.listed.walk()) > _BULKY
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a pass over the inputs is too quick to keep the user waiting."""
+        return self.input_size < _SMALL
 
     @property
     @abstractmethod
@@ -100,7 +112,7 @@ class Session(ABC):
         """What the interpreter needs to run one compiled function on the inputs."""
 
 
-def on_one_thread(compilation: Compilation) -> Compilation:
+def _on_one_thread(compilation: Compilation) -> Compilation:
     """The same compilation, with decisions that share out no loop.
 
     Machine code takes the number of threads as an argument, so the compiler's own suppose many.

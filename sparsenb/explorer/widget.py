@@ -27,7 +27,6 @@ from sparsenb.views.markup import linked, render, style
 # waits for a moment.
 _MOMENT = 0.5  # seconds
 _QUICK = 0.02  # seconds for the first call
-_SMALL = 100_000  # values
 
 
 class Explorer(widgets.VBox):
@@ -41,7 +40,7 @@ class Explorer(widgets.VBox):
         super().__init__(_dom_classes=["snb", "snb-live"])
         self.session = session
         self._runs = runs and session.can_run
-        self._is_small = session.input_size < _SMALL or bool(first and first[1] < _QUICK)
+        self._is_small = session.is_small or bool(first and first[1] < _QUICK)
         self._is_restoring = False
         self._lock = threading.RLock()  # clicks and jobs redraw from different threads
         self._panels: dict[str, Panel] = {}

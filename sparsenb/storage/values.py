@@ -50,6 +50,15 @@ def holds(dtype: np.dtype, fill: Fill) -> bool:
     return fill == 0 or not _try_cast(np.array([fill]), dtype)[1].any()
 
 
+def check_fill(dtype: np.dtype, fill: Fill) -> None:
+    """Raises an error if a declared type cannot hold the fill."""
+    if not holds(dtype, fill):
+        raise SparseError(
+            f"The type {dtype_name(dtype)} cannot hold the fill {fill}.",
+            hint=f"Declare {dtype_name(type_holding(dtype, fill))}, or another fill.",
+        )
+
+
 def type_holding(dtype: np.dtype, fill: Fill) -> np.dtype:
     """`dtype` if it holds the fill, else the type that it is promoted to."""
     if holds(dtype, fill):

@@ -1,6 +1,7 @@
 """Collects SVG shapes, and grows to hold them."""
 
 import math
+import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -12,6 +13,7 @@ from sparsenb.views.tokens import CHARACTER_WIDTH, Token, length, spans
 Position = tuple[float, float]
 _MARGIN = 4
 _ARROWHEAD = 7
+_LINE_HEIGHT = 18
 
 
 class Canvas:
@@ -59,6 +61,13 @@ class Canvas:
         self.corners += [(left, y - 8), (left + width, y + 8)]
         content = spans(tokens, "tspan")
         self.shapes.append(f'<text class="{classes}" x="{x:.0f}" y="{y + 4:.0f}">{content}</text>')
+
+    def paragraph(self, x: float, top: float, text: str, columns: int, classes: str = "") -> float:
+        """Draws text without its backticks, wrapped at `columns`. Returns the bottom edge."""
+        for line in textwrap.wrap(text.replace("`", ""), columns):
+            self.text(x, top + _LINE_HEIGHT / 2, line, classes)
+            top += _LINE_HEIGHT
+        return top
 
     def label(self, x: float, y: float, tokens: Sequence[Token]) -> None:
         """Centred text on a plate, which hides the lines behind it and lights up with its group."""

@@ -204,13 +204,18 @@ def _lines_of_blocks(function: Function, printed: Listing) -> dict[Block, list[L
 def _block_rows(lines: list[Line], most: int, longest: int) -> list[Row]:
     rows: list[Row] = []
     for line in lines:
-        combines = line.op is not None and "combines" in line.op.attrs
+        combines = is_combining(line)
         if len(lines) <= most or combines or line is lines[0] or line is lines[-1]:
             text = _without_types(line.code)
             rows.append((text if len(text) <= longest else f"{text[: longest - 1]}…", combines))
         elif rows[-1][0] != "…":
             rows.append(("…", False))
     return rows
+
+
+def is_combining(line: Line) -> bool:
+    """Whether the line's operation combines a term into a reduction."""
+    return line.op is not None and "combines" in line.op.attrs
 
 
 def _without_types(code: str) -> str:

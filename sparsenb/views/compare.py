@@ -9,8 +9,8 @@ from typing import Literal
 from markupsafe import Markup
 
 from sparsenb.compiler.compilation import Loop
-from sparsenb.planning.plan import Conversion
 from sparsenb.views.markup import render
+from sparsenb.views.numerals import duration
 from sparsenb.views.scene import Scene
 
 _OUTLIER = 5  # a bar is cut short if it is so many times as long as the middle one
@@ -72,8 +72,7 @@ def _summary(scene: Scene | str) -> tuple[tuple[Shape, ...], tuple[str, ...]]:
         return (), (scene,)
     compilation = scene.compilation
     loops = (loop for part in compilation.parts for loop in compilation.loop_tree(part))
-    steps = [step for plan in compilation.plans for step in plan.steps]
-    remarks = [f"Converts `{step.source}` first." for step in steps if isinstance(step, Conversion)]
+    remarks = [f"Converts `{step.source}` first." for step in scene.conversions]
     remarks += [d.reason for d in compilation.decisions if d.topic == "mlir"]
     return tuple(_shape(scene, loop) for loop in loops), tuple(dict.fromkeys(remarks))
 
@@ -120,11 +119,3 @@ def _chart_row(timing: Timing, reach: float, fastest: float) -> ChartRow:
 def _quartiles(seconds: Sequence[float]) -> tuple[float, float]:
     ordered = sorted(seconds)
     return ordered[len(ordered) // 4], ordered[-1 - len(ordered) // 4]
-
-
-def duration(seconds: float) -> str:
-    """Such as "1.2 ms", or "120 µs"."""
-    units = ("s", 1), ("ms", 1e3), ("µs", 1e6)
-    unit, scale = next((u for u in units if seconds * u[1] >= 0.9995), units[-1])
-    amount = seconds * scale
-    return f"{amount:.{int(amount < 9.95)}f} {unit}"

@@ -29,6 +29,7 @@ from sparsenb.views import links
 from sparsenb.views.canvas import Canvas, Position
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import Palette, kind_class, render
+from sparsenb.views.numerals import element_name
 from sparsenb.views.scene import Arguments, Scene
 from sparsenb.views.tokens import CHARACTER_WIDTH
 
@@ -255,8 +256,8 @@ class _SpacePainter:
         middle = along(distance / 3, bend), along(distance * 2 / 3, bend)
         curve = [along(gap, bend / 6), *middle, along(distance - gap, bend / 6)]
         source, target = map(_name, (arrow.source, arrow.target))
-        subscripts = f"[{', '.join(map(str, arrow.element))}]" if arrow.element else ""
-        tooltip = f"{arrow.variable}{subscripts}: {arrow.kind}, from {source} to {target}"
+        element = element_name(arrow.variable, arrow.element)
+        tooltip = f"{element}: {arrow.kind}, from {source} to {target}"
         classes = f"snb-dependence {links.follower(links.tensor(arrow.variable))}"
         with self.canvas.group(classes, tooltip):
             self.canvas.arrow(curve, self.colour(arrow.variable), _LINES[arrow.kind])

@@ -1,6 +1,5 @@
 """The Loops view: a box for each loop, with a numbered note on whether it is parallel, and why."""
 
-import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -76,8 +75,7 @@ class Boxes:
 
     def __init__(self, scene: Scene, part: Part) -> None:
         self.scene = scene
-        tops = scene.compilation.loop_tree(part)
-        self.loops = {loop.label: loop for top in tops for loop in top.walk()}
+        self.loops = {loop.label: loop for loop in scene.loops(part)}
         self.numbers: dict[Note, int] = {}
         asserts = (op for op in part.listed.walk() if op.name == "assert")
         self.checks = list(dict.fromkeys(map(_check, asserts)))
@@ -292,14 +290,14 @@ def loops_figure(scene: Scene) -> Figure:
     for section in sections(scene):
         width = _width(section.boxes.items)
         for sentence in _preamble(section):
-            y = _paragraph(canvas, 0, y, sentence, 100) + 4
+            y = canvas.paragraph(0, y, sentence, 100) + 4
         bottom = _draw(canvas, section.boxes.items, 0, y, width)
         x, y, columns = (width + 26, y + 4, 50) if width < _NOTES_BESIDE else (0, bottom + 8, 90)
         for note, number in section.boxes.numbers.items():
             y = _note(canvas, x, y, note, number, columns) + 8
-        y = max(bottom, _paragraph(canvas, x, y, section.assembly, columns, "snb-muted")) + 14
+        y = max(bottom, canvas.paragraph(x, y, section.assembly, columns, "snb-muted")) + 14
     for _, sentence in other_decisions(scene):
-        y = _paragraph(canvas, 0, y, sentence, 100, "snb-muted") + 4
+        y = canvas.paragraph(0, y, sentence, 100, "snb-muted") + 4
     return canvas.figure("The loop nest")
 
 
@@ -372,17 +370,8 @@ def _note(canvas: Canvas, x: float, y: float, note: Note, number: int, columns: 
     _badge(canvas, x + 8, y + 9, number, colour)
     x += _BADGE
     title = f"{note.kind} {note.indices}" + (f", over {note.driver}" if note.driver else "")
-    y = _paragraph(canvas, x, y, title, columns - 6, f"snb-keyword snb-hue {colour}")
-    y = _paragraph(canvas, x, y, note.reason, columns)
+    y = canvas.paragraph(x, y, title, columns - 6, f"snb-keyword snb-hue {colour}")
+    y = canvas.paragraph(x, y, note.reason, columns)
     for remark in note.remarks:
-        y = _paragraph(canvas, x, y, remark.reason, columns, "snb-muted")
-    return y
-
-
-def _paragraph(
-    canvas: Canvas, x: float, y: float, text: str, columns: int, classes: str = ""
-) -> float:
-    for line in textwrap.wrap(text.replace("`", ""), columns):
-        canvas.text(x, y + 9, line, classes)
-        y += 18
+        y = canvas.paragraph(x, y, remark.reason, columns, "snb-muted")
     return y

@@ -1,8 +1,8 @@
-"""Numbers as text. A spelling is either the value itself, or starts with ≈."""
+"""Spells numbers, times and array elements as text."""
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,31 @@ def exact(value: Any) -> str:
 
 
 def number(value: Any) -> str:
-    """A spelling that is short enough for a cell. Integers are never rounded."""
+    """A spelling that is short enough for a cell. If rounded, it starts with ≈. No integer is."""
     if isinstance(value, np.bool_ | bool):
         return "T" if value else "F"
     text = _by_parts(value, _rounded)
     return text if text == exact(value) else f"≈{text}"
+
+
+def six_digits(value: Any) -> str:
+    """A value to six significant digits, or with all those before the point."""
+    if isinstance(value, np.floating) and 1e6 <= abs(float(value)) < 1e15:
+        return f"{value:.0f}"
+    return f"{value:.6g}" if isinstance(value, np.inexact) else str(value)
+
+
+def duration(seconds: float) -> str:
+    """A time in a fitting unit, such as "1.2 ms", or "120 µs"."""
+    units = ("s", 1), ("ms", 1e3), ("µs", 1e6)
+    unit, scale = next((u for u in units if seconds * u[1] >= 0.9995), units[-1])
+    amount = seconds * scale
+    return f"{amount:.{int(amount < 9.95)}f} {unit}"
+
+
+def element_name(array: str, subscripts: Sequence[Any]) -> str:
+    """An array's element, such as "A[2, 3]". A scalar has only its name."""
+    return f"{array}[{', '.join(map(str, subscripts))}]" if subscripts else array
 
 
 def _by_parts(value: Any, spell: Callable[[Any], str]) -> str:

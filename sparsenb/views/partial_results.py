@@ -22,6 +22,7 @@ from sparsenb.ir.structure import initial_values
 from sparsenb.support.operators import OPERATORS
 from sparsenb.views.canvas import Canvas
 from sparsenb.views.figure import Figure
+from sparsenb.views.numerals import element_name, six_digits
 from sparsenb.views.tokens import CHARACTER_WIDTH
 
 SHARES = 8
@@ -251,8 +252,7 @@ class _Follower(BoundedInterpreter):
             tree.trails.clear()
 
     def element(self, array: Value, *subscripts: Value) -> str:
-        places = ", ".join(str(self.environment[subscript]) for subscript in subscripts)
-        return f"{array.name}[{places}]" if subscripts else array.name
+        return element_name(array.name, self.read(subscripts))
 
 
 def _is_neutral(kind: str, value: Any) -> bool:
@@ -270,11 +270,13 @@ def tree_figure(tree: Tree) -> Figure:
     """Each leaf is a share of the iterations, as a thread or a lane would have."""
     canvas, levels = Canvas(), tree.levels
     labels = [f"#{s.start + 1}–{s.stop}" if s[1:] else f"#{s.stop}" for s in tree.shares]
-    spacing = max(map(_width, (*map(spelled, tree.partials), *(label[1:] for label in labels)))) + 6
+    spacing = (
+        max(map(_width, (*map(six_digits, tree.partials), *(label[1:] for label in labels)))) + 6
+    )
     xs, y = [number * spacing for number in range(len(labels))], 0.0
     for x, label, value in zip(xs, labels, levels[0]):
         canvas.text(x, -22, label, _TICKS)
-        _node(canvas, x, y, spelled(value), "snb-node")
+        _node(canvas, x, y, six_digits(value), "snb-node")
     for level in levels[1:]:
         pairs, y = [xs[n : n + 2] for n in range(0, len(xs), 2)], y + _RISE
         xs = [sum(pair) / len(pair) for pair in pairs]
@@ -283,14 +285,14 @@ def tree_figure(tree: Tree) -> Figure:
             if pair[1:]:
                 sign = OPERATORS[tree.kind].spelling
                 canvas.text(x, y - 26, sign, "snb-mono snb-middle snb-hue snb-reduce")
-            _node(canvas, x, y, spelled(value), "snb-cell snb-reduce")
+            _node(canvas, x, y, six_digits(value), "snb-cell snb-reduce")
     (x,) = xs
     for action, note, value in _actions(tree.steps):
         y += _RISE
         _wires(canvas, xs, x, y)
         words = [(action, "snb-hue snb-reduce"), (f"  {note}" * bool(note), "snb-muted")]
         canvas.text(x + 8, y - _RISE / 2, words, "snb-mono snb-pre")
-        _node(canvas, x, y, spelled(value), "snb-cell snb-reduce")
+        _node(canvas, x, y, six_digits(value), "snb-cell snb-reduce")
     name = tree.name if tree.is_whole else f"{tree.name}, so far"
     canvas.text(x, y + 24, name, "snb-mono snb-keyword snb-middle")
     return canvas.figure(f"A tree of partial results for {tree.name}")
@@ -305,7 +307,7 @@ def _actions(steps: Sequence[FollowingOp]) -> list[tuple[str, str, Any]]:
 
 def _action(step: FollowingOp) -> str:
     """Such as "3 * (-2)" or "max(-1, 0)"."""
-    operands = list(map(spelled, step.operands))
+    operands = list(map(six_digits, step.operands))
     operator = OPERATORS.get(step.name)
     if step.name == "select":
         return f"chosen by {operands[0]}"
@@ -329,10 +331,3 @@ def _width(text: str) -> float:
 def _node(canvas: Canvas, x: float, y: float, text: str, classes: str) -> None:
     canvas.box(x - _width(text) / 2, y - _HEIGHT / 2, _width(text), _HEIGHT, classes)
     canvas.text(x, y, text, "snb-mono snb-middle snb-partial")
-
-
-def spelled(value: Any) -> str:
-    """Six digits, or all those before the point."""
-    if isinstance(value, np.floating) and 1e6 <= abs(float(value)) < 1e15:
-        return f"{value:.0f}"
-    return f"{value:.6g}" if isinstance(value, np.inexact) else str(value)

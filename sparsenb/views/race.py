@@ -5,7 +5,6 @@ It finds the writes that would collide, simulates a lost update, and says what `
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
@@ -17,23 +16,20 @@ from markupsafe import Markup
 from sparsenb.analysis.independence import Collision, independence
 from sparsenb.compiler.compilation import Compilation, Part
 from sparsenb.compiler.kernels import CompiledNest, Compiler, compiler_for
-from sparsenb.execution.executor import natively, run
 from sparsenb.execution.explaining import explain
 from sparsenb.ir.core import Op
-from sparsenb.ir.interpreter.running import Environment, Stop, interpret
-from sparsenb.planning.plan import Conversion
+from sparsenb.ir.interpreter.running import Environment, interpret
 from sparsenb.support.decisions import Decision
 from sparsenb.support.operators import OPERATORS
 from sparsenb.transforms.parallel.strategies import is_refused_race
 from sparsenb.views.canvas import Canvas
-from sparsenb.views.cells import SIDE, Cell, draw_cell, draw_index, finished, width_for
+from sparsenb.views.cells import SIDE, VOID, Cell, draw_cell, draw_index, finished, width_for
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
-from sparsenb.views.numerals import Place, exact, number
+from sparsenb.views.numerals import Place, element_name, exact, number
+from sparsenb.views.running import MOST_OPERATIONS, BoundedObserver, run_until
 from sparsenb.views.samples.windows import Window, window_of, window_remark
 from sparsenb.views.scene import Scene
-
-_BUDGET = 40_000  # operations that are interpreted, at most
 
 
 @dataclass(frozen=True)
@@ -79,25 +75,21 @@ def refused_race(part: Part) -> Decision | None:
 
 def find_writes(window: Window) -> "Writes | None":
     """Runs the nests up to the first with a refused race, and interprets that one."""
-    found: list[Writes] = []
-
-    def execute(compiled: CompiledNest, threads: int, arguments: list[Any]) -> Sequence[Any]:
-        if not (decision := refused_race(compiled.part)):
-            return natively(compiled, threads, arguments)
-        found.append(Writes(compiled, decision))
-        interpret([compiled.part.sequential], *arguments, observer=found[0])
-        raise Stop
-
-    with suppress(Stop):
-        run(window.compiler, window.variables, 1, execute)
-    return found[0] if found else None
+    if not (reached := run_until(refused_race, window.compiler, window.variables)):
+        return None
+    compiled, arguments = reached
+    writes = Writes(compiled)
+    interpret([compiled.part.sequential], *arguments, observer=writes)
+    return writes
 
 
-class Writes:
+class Writes(BoundedObserver):
     """An observer that lists a nest's `updates` by element. `index` tells the iterations apart."""
 
-    def __init__(self, compiled: CompiledNest, decision: Decision) -> None:
-        part, self.budget = compiled.part, _BUDGET
+    def __init__(self, compiled: CompiledNest) -> None:
+        part, self.budget = compiled.part, MOST_OPERATIONS
+        decision = refused_race(part)
+        assert decision
         self.loop = next(op for op in part.sequential.walk() if op.label is decision.subject)
         self.collision = independence(self.loop).collisions[0]
         body, self.inside = self.loop.blocks[0], set(self.loop.walk())
@@ -110,10 +102,7 @@ class Writes:
         self.updates: dict[Place, list[Update]] = defaultdict(list)
         self.run, self.loaded = 0, self.index
 
-    def __call__(self, op: Op, environment: Environment) -> None:
-        self.budget -= 1
-        if self.budget < 0:
-            raise Stop
+    def observe(self, op: Op, environment: Environment) -> None:
         if op is self.loop and not environment.entered:
             self.run += 1
         elif op.name == "load" and op.operands[0] is self.array:
@@ -173,7 +162,7 @@ def race_view(scene: Scene, compiler: Compiler, inputs: Mapping[str, Any]) -> Ma
         tensor=collision.tensor,
         remark=window_remark(window),
         loss=loss,
-        element=loss and _element(collision, loss.place),
+        element=loss and element_name(collision.tensor, loss.place),
         figure=loss and _writes_figure(writes, loss, scene.palette.of(collision.tensor)),
         colliding=sum(_is_shared(each) for each in updates.values()),
         written=len(updates),
@@ -187,16 +176,12 @@ def _is_shared(updates: list[Update]) -> bool:
     return any(collide(*pair) for pair in pairwise(updates))
 
 
-def _element(collision: Collision, place: Place) -> str:
-    return f"{collision.tensor}[{', '.join(map(str, place))}]"
-
-
 def _remedy(auto: Compilation) -> str:
     """What `auto` does, in its own words."""
     for part in auto.parts:
         if (decision := refused_race(part)) and decision.outcome == "parallel":
             return f"It runs the loop in parallel all the same. {decision.reason}"
-    copies = [s.reason for plan in auto.plans for s in plan.steps if isinstance(s, Conversion)]
+    copies = [conversion.reason for conversion in Scene(auto).conversions]
     order = f"It takes the loops in the order {', '.join(f'`{i}`' for i in auto.loop_order)}"
     for loop in (loop for loop in auto.loops if loop.kind.startswith("parallel")):
         shared = f"{order}, and gives the threads to `{', '.join(loop.indices)}`."
@@ -227,13 +212,11 @@ def _writes_figure(writes: Writes, loss: LostUpdate, colour: str) -> Figure:
             draw_index(canvas, (across + 0.5) * width, -8, str(at))
         for down, place in sorted(enumerate(rows), key=lambda row: row[1] == loss.place):
             y, count = down * SIDE, len(terms[place])
-            canvas.text(-8, y + SIDE / 2, _element(collision, place), "snb-mono snb-hue snb-end")
+            canvas.text(
+                -8, y + SIDE / 2, element_name(collision.tensor, place), "snb-mono snb-hue snb-end"
+            )
             for across, at in sorted(enumerate(columns), key=lambda c: c[1] in terms[place]):
-                cell = (
-                    Cell(texts[place, at], "snb-entry")
-                    if at in terms[place]
-                    else Cell(style="snb-void")
-                )
+                cell = Cell(texts[place, at], "snb-entry") if at in terms[place] else VOID
                 draw_cell(canvas, across * width, y, width, cell)
             if count > 1:
                 note = f"{count} writers"

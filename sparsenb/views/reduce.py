@@ -14,15 +14,16 @@ from sparsenb.analysis.samples import Sampler, best_sample, describe
 from sparsenb.compiler.compilation import Loop, Part
 from sparsenb.ir.core import Function, LoopLabel, Op, Value
 from sparsenb.ir.interpreter.running import FAILURES, OutOfFuel
-from sparsenb.ir.listing import Line, Listing
+from sparsenb.ir.listing import Listing
 from sparsenb.ir.mlir.printer import MlirPrinter
 from sparsenb.ir.mlir.syntax import only_changes_sign
 from sparsenb.ir.pseudocode.printer import without_checks
 from sparsenb.lowering.control_flow import parallel_to_for, to_blocks
-from sparsenb.views.code import flow_figure, listing
+from sparsenb.views.code import flow_figure, is_combining, listing
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
-from sparsenb.views.partial_results import SHARES, Tree, find_trees, spelled, tree_figure
+from sparsenb.views.numerals import six_digits
+from sparsenb.views.partial_results import SHARES, Tree, find_trees, tree_figure
 from sparsenb.views.scene import Arguments, Scene
 
 
@@ -125,13 +126,9 @@ def _excerpt(printed: Listing, label: LoopLabel) -> Markup:
     depth = lines[start].depth
     body = list(takewhile(lambda line: line.depth > depth, lines[start + 1 :]))
     return listing(
-        (line.text[2 * depth :].partition("  //")[0], "snb-reduce" * _combines(line))
+        (line.text[2 * depth :].partition("  //")[0], "snb-reduce" * is_combining(line))
         for line in lines[start : start + len(body) + 2]
     )
-
-
-def _combines(line: Line) -> bool:
-    return line.op is not None and "combines" in line.op.attrs
 
 
 def _graph(function: Function, printed: Listing, label: LoopLabel) -> Figure:
@@ -166,7 +163,7 @@ def reduce_view(scene: Scene, arguments: Arguments, others: Callable[[], Sequenc
         "reduce.html",
         stories=list(stories(scene, arguments)),
         tree_figure=tree_figure,
-        spelled=spelled,
+        six_digits=six_digits,
         sequential=list(dict.fromkeys((loop.kind, loop.indices, loop.reason) for loop in carrying)),
         on_lanes=any(
             d.outcome == "lanes" for loop in carrying for d in scene.decisions[loop.label]
@@ -223,8 +220,7 @@ def _trees(
 
 def _reductions(scene: Scene) -> Iterator[tuple[Part, Loop]]:
     for part in scene.compilation.parts:
-        loops = (loop for top in scene.compilation.loop_tree(part) for loop in top.walk())
-        yield from ((part, loop) for loop in loops if loop.kind == "parallel+reduce")
+        yield from ((part, loop) for loop in scene.loops(part) if loop.kind == "parallel+reduce")
 
 
 def _may_reduce(loop: Loop) -> bool:

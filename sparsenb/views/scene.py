@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sparsenb.compiler.compilation import Compilation, Part
+from sparsenb.compiler.compilation import Compilation, Loop, Part
 from sparsenb.ir.core import LoopLabel
 from sparsenb.ir.types import MemRef
 from sparsenb.notation.printing import show
@@ -50,10 +50,18 @@ class Scene:
     compilation: Compilation
 
     @cached_property
+    def conversions(self) -> list[Conversion]:
+        steps = (step for plan in self.compilation.plans for step in plan.steps)
+        return [step for step in steps if isinstance(step, Conversion)]
+
+    @cached_property
     def originals(self) -> dict[str, str]:
         """For each converted copy, the tensor that it copies."""
-        steps = (step for plan in self.compilation.plans for step in plan.steps)
-        return {step.name: step.source for step in steps if isinstance(step, Conversion)}
+        return {step.name: step.source for step in self.conversions}
+
+    def loops(self, part: Part) -> list[Loop]:
+        """All of a part's loops, each before those inside it."""
+        return [loop for top in self.compilation.loop_tree(part) for loop in top.walk()]
 
     @cached_property
     def palette(self) -> Palette:

@@ -12,7 +12,6 @@ from sparsenb.compiler.compilation import Loop
 from sparsenb.execution.operands.taking import diagnose
 from sparsenb.execution.operands.validation import Validity, validate
 from sparsenb.notation.tree import Access
-from sparsenb.planning.plan import Conversion
 from sparsenb.storage.borrowing import borrow
 from sparsenb.storage.faults import trimmed
 from sparsenb.storage.memory import size_text
@@ -144,8 +143,8 @@ def provenance(
 
 def copies(scene: Scene, name: str) -> Iterator[str]:
     """A sentence for each copy of the operand that the plan converts to another format."""
-    for step in (step for plan in scene.compilation.plans for step in plan.steps):
-        if isinstance(step, Conversion) and step.source == name:
+    for step in scene.conversions:
+        if step.source == name:
             yield f"The loops read `{step.name}`, a copy as `{format_name(step.format)}`."
 
 

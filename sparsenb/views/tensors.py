@@ -35,7 +35,7 @@ from sparsenb.views.cells import (
 )
 from sparsenb.views.figure import Figure
 from sparsenb.views.header import describe
-from sparsenb.views.numerals import Place, exact, number
+from sparsenb.views.numerals import Place, element_name, exact, number
 
 _TOP = 34  # of the pattern, below the title
 _WIDTH = 690  # what a notebook has room for in a window of 900 pixels
@@ -278,7 +278,7 @@ def draw_cells(
     """
     rows, columns = (1, *shape)[-2:]
     slices = list(itertools.product(*map(range, shape[:-2])))
-    label_width = round(len(_slice_label(slices[-1])) * TICK_CHARACTER) * bool(shape[2:])
+    label_width = round(len(slice_label(slices[-1])) * TICK_CHARACTER) * bool(shape[2:])
     across, down = max(columns * width, label_width) + _BETWEEN, rows * SIDE + _UNDER
     count = min(max(int((room + _BETWEEN) // across), 1), len(slices))
     for n, slice_ in enumerate(slices):
@@ -289,12 +289,12 @@ def draw_cells(
         x, top = n % count * across, y + n // count * down
         draw_grid(canvas, x, top, range(rows), range(columns), at, width, bool(shape[1:]) and not x)
         if slice_:
-            draw_index(canvas, x, top + rows * SIDE + 9, _slice_label(slice_), "")
+            draw_index(canvas, x, top + rows * SIDE + 9, slice_label(slice_), "")
     return count * across - _BETWEEN, top + rows * SIDE + 14 * bool(shape[2:])
 
 
-def _slice_label(slice_: Place) -> str:
-    return f"[{', '.join(map(str, slice_))}, :, :]"
+def slice_label(slice_: Place) -> str:
+    return element_name("", (*slice_, ":", ":"))
 
 
 def draw_bins(canvas: Canvas, y: float, stored: Stored) -> tuple[float, float, str]:

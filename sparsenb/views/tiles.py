@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +16,7 @@ from sparsenb.views.tokens import CHARACTER_WIDTH
 _TILE, _LINE = 30, 16
 _MOST_TILES, _MOST_PANELS = 5, 16  # along an axis of a panel, and in all
 _PANELS_AN_AXIS = {1: 4, 2: 3}  # by the number of indices that have panels; otherwise 2
+_CAPTION_COLUMNS = 40  # so that the caption fits in a phone's window
 _EXAMPLE_TILES = 3  # along an axis whose size is not known
 
 
@@ -53,14 +53,14 @@ def tile_figure(scene: Scene, part: Part) -> Figure | None:
         "Tiles with the same number may run together; the numbers give their order. "
         f"{'The data has' if extents else 'This example has'} {counts} tiles over {indices}."
     )
-    for number, line in enumerate(textwrap.wrap(sentence, 48)):
-        grid.canvas.text(0, bottom + number * _LINE, line, "snb-muted snb-small")
+    left = min(x for x, _ in grid.canvas.corners)
+    grid.canvas.paragraph(left, bottom - 8, sentence, _CAPTION_COLUMNS, "snb-muted snb-small")
     return grid.canvas.figure("The tiles")
 
 
 def _axes(scene: Scene, part: Part, extents: Mapping[Index, int]) -> list[_Axis]:
     """In the order of the tile loops."""
-    loops = (loop for top in scene.compilation.loop_tree(part) for loop in top.walk())
+    loops = scene.loops(part)
     kinds = {index: loop.kind for loop in loops if loop.label.tile for index in loop.indices}
     return [
         _Axis(name, kinds[name] != "for", range(0, extents.get(index, _EXAMPLE_TILES * size), size))

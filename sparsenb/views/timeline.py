@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,9 +17,9 @@ from sparsenb.backend.records import CALL, CHUNK, MIN_SHARED_WORK, REGION
 from sparsenb.compiler.compilation import Compilation, Loop
 from sparsenb.ir.core import LoopLabel, Op
 from sparsenb.views.canvas import Canvas
-from sparsenb.views.compare import duration
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
+from sparsenb.views.numerals import duration
 from sparsenb.views.tokens import CHARACTER_WIDTH
 
 # The first three are chunks: of the two kinds of parallel loop, and of loops that users do not see.
@@ -245,12 +244,9 @@ def timeline_view(activity: Activity, compilation: Compilation, name: str) -> Ma
 def timeline_figure(activity: Activity, compilation: Compilation) -> Figure:
     """The timeline with its sentences inside it, to stand alone."""
     canvas = Canvas()
-    y = _draw(canvas, activity)
+    y = _draw(canvas, activity) + _LINE / 2
     for sentence in sentences(activity, compilation):
-        y += 4
-        for line in textwrap.wrap(sentence.replace("`", ""), int(_WIDTH / CHARACTER_WIDTH)):
-            y += _LINE
-            canvas.text(0, y, line, "snb-mono")
+        y = canvas.paragraph(0, y + 4, sentence, int(_WIDTH / CHARACTER_WIDTH), "snb-mono")
     return canvas.figure(_TITLE)
 
 

@@ -7,7 +7,8 @@ from scipy import sparse
 import sparsenb as snb
 from sparsenb.explorer import comparison, measuring, runner
 from sparsenb.explorer.kernel_session import kernel_session
-from sparsenb.views.compare import Timing, chart_rows, duration
+from sparsenb.views.compare import Timing, chart_rows
+from sparsenb.views.numerals import duration
 from tests.explorer.test_runner import ENDLESS
 from tests.views.pictures import words
 

@@ -84,7 +84,7 @@ def test_a_window_keeps_the_coordinates_that_subscripts_name():
 
 
 def test_a_long_trace_stops_early_and_still_ends_at_the_result(monkeypatch):
-    monkeypatch.setattr(view, "_BUDGET", 25)
+    monkeypatch.setattr(view, "MOST_OPERATIONS", 25)
     trace = Stepper(*staged("t(i) = A(i,j) * x(j)\ny(i) = 2 * t(i)", {"A": A, "x": X}))
     assert "stopped early" in narrations(trace)[-1] and len(trace) > 4
     assert np.array_equal(to_dense(trace.results["y"]), 2 * A @ X)

@@ -14,9 +14,8 @@ from sparsenb.storage.faults import first_fault, trimmed
 from sparsenb.storage.formats import Format
 from sparsenb.storage.spelling import format_name, names_fill, parse_format
 from sparsenb.storage.stored import Stored
-from sparsenb.storage.values import cast, holds, type_holding
+from sparsenb.storage.values import cast, check_fill, type_holding
 from sparsenb.support.errors import SparseError
-from sparsenb.support.promotion import dtype_name
 
 
 def take(name: str, value: Any, declared: Declaration = UNDECLARED, threads: int = 1) -> Stored:
@@ -101,11 +100,8 @@ def _as_declared(stored: Stored, format: Format, dtype: np.dtype | None, threads
     if format.plain and source.plain:
         format = replace(format, levels=source.levels)  # C order or Fortran order, as it comes
     fill = format.fill
-    if dtype is not None and not holds(dtype, fill):
-        raise SparseError(
-            f"The type {dtype_name(dtype)} cannot hold the fill {fill}.",
-            hint=f"Declare {dtype_name(type_holding(dtype, fill))}, or another fill.",
-        )
+    if dtype is not None:
+        check_fill(dtype, fill)
     dtype = type_holding(stored.values.dtype, fill) if dtype is None else dtype
     if dtype != stored.values.dtype:
         if not stored.canonical:  # as in SciPy, duplicates add up before they are cast

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from sparsenb.execution.operands.converting import convert
+from sparsenb.execution.operands.taking import about
 from sparsenb.notation.program import Program
 from sparsenb.notation.sizes import Sizer, span_of
 from sparsenb.notation.subscript import Subscript
-from sparsenb.storage.formats import Format, dense_format
+from sparsenb.storage.formats import Fill, Format, dense_format
 from sparsenb.storage.memory import allocate
 from sparsenb.storage.packing import from_coordinates
 from sparsenb.storage.stored import Stored
+from sparsenb.storage.values import check_fill, type_holding
+from sparsenb.support.errors import SparseError
 
 _SEED = 7
 _DENSITY = 0.4
@@ -29,7 +32,8 @@ def sample_inputs(program: Program) -> dict[str, Any]:
     Sparse inputs are `Stored`, dense ones NumPy arrays, and undeclared scalars Python numbers.
     The target of an update is left out, unless nothing else gives its size.
     """
-    shapes, integers = sample_shapes(program)
+    solver = ShapeSolver(program)
+    shapes = {name: solver.shape(axes) for name, axes in solver.first.items()}
     rng = np.random.default_rng(_SEED)
     names = [*program.inputs, *(name for name in program.updated if _is_needed(program, name))]
     formats = {n: program.declaration(n).format or dense_format(program.rank(n)) for n in names}
@@ -38,9 +42,9 @@ def sample_inputs(program: Program) -> dict[str, Any]:
     inputs: dict[str, Any] = {}
     for name, format in formats.items():
         declared, shape = program.declaration(name).dtype, shapes[name]
-        dtype = np.dtype(float) if declared is None else declared
-        if name in integers:
-            inputs[name] = integers[name]
+        dtype = _element_type(name, declared, format.fill)
+        if name in solver.integers:
+            inputs[name] = solver.integers[name]
         elif not shape and declared is None:
             inputs[name] = float(rng.integers(2, 5))
         elif format.is_sparse:
@@ -48,6 +52,17 @@ def sample_inputs(program: Program) -> dict[str, Any]:
         else:
             inputs[name] = _dense(shape, format, dtype, rng)
     return inputs
+
+
+def _element_type(name: str, declared: np.dtype | None, fill: Fill) -> np.dtype:
+    """The declared type, which must hold the fill, or else f64 or its complex counterpart."""
+    if declared is None:
+        return type_holding(np.dtype(float), fill)
+    try:
+        check_fill(declared, fill)
+    except SparseError as error:
+        raise about(name, error) from None
+    return declared
 
 
 def _is_needed(program: Program, name: str) -> bool:
@@ -147,13 +162,6 @@ Shapes = dict[str, tuple[int, ...]]
 # Sides differ, so that a picture tells rows from columns. Higher ranks get shorter ones.
 _SIDES = {0: (8,), 1: (8,), 2: (6, 7, 5), 3: (4, 5, 4, 3), 4: (3, 4), 5: (3, 2)}
 _WINDOW = 3
-
-
-def sample_shapes(program: Program) -> tuple[Shapes, dict[str, int]]:
-    """A shape for each input and each target of an update, and each integer input's value."""
-    solver = ShapeSolver(program)
-    shapes = {name: solver.shape(axes) for name, axes in solver.first.items()}
-    return shapes, solver.integers
 
 
 class ShapeSolver:

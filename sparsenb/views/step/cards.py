@@ -28,7 +28,14 @@ from sparsenb.views.figure import Figure
 from sparsenb.views.header import describe
 from sparsenb.views.step.recorder import Place
 from sparsenb.views.step.state import Contents
-from sparsenb.views.tensors import cell_width, draw_cells, draw_title, fits, level_arrays
+from sparsenb.views.tensors import (
+    cell_width,
+    draw_cells,
+    draw_title,
+    fits,
+    level_arrays,
+    slice_label,
+)
 from sparsenb.views.tokens import CHARACTER_WIDTH
 
 _TOP = 29  # of the cells, below the title and the positions
@@ -186,7 +193,7 @@ class _CardPainter:
         bottom = y + len(rows) * SIDE
         if len(cells) == math.prod(shape):
             return bottom
-        words = f"part of [{', '.join([*map(str, focus[:-2]), ':', ':'])}]"
+        words = f"part of {slice_label(focus[:-2])}"
         draw_aside(
             self.canvas,
             x,

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from sparsenb.ir.core import Block, Function, Op, Value
-from sparsenb.ir.interpreter.running import Environment, Stop
+from sparsenb.ir.interpreter.running import Environment
 from sparsenb.ir.listing import Line
 from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.pseudocode.printer import Fold, PseudocodePrinter, folded, without_checks
 from sparsenb.support.caching import cached_property
 from sparsenb.views.numerals import Place
+from sparsenb.views.running import BoundedObserver
 from sparsenb.views.scene import PointKey
 
 
@@ -104,7 +105,7 @@ class Event:
     inner: list["Event"] = field(default_factory=list)
 
 
-class Recorder:
+class Recorder(BoundedObserver):
     """`arrays` has every array by name, and `cursors` the variables that point into each.
 
     `numbers` has the function's other arguments.
@@ -143,10 +144,7 @@ class Recorder:
                 found[array][self.script.show.code(variable)] = None
         return {array: list(names) for array, names in found.items()}
 
-    def __call__(self, op: Op, environment: Environment) -> None:
-        self.budget -= 1
-        if self.budget < 0:
-            raise Stop
+    def observe(self, op: Op, environment: Environment) -> None:
         if environment.entered:
             self._enter(op, environment.entered, environment)
         elif op.blocks and op.name != "reduce":

@@ -9,7 +9,7 @@ import numpy as np
 from sparsenb.ir.listing import Line
 from sparsenb.ir.pseudocode.printer import Fold
 from sparsenb.support.decisions import in_words
-from sparsenb.views.numerals import exact
+from sparsenb.views.numerals import element_name, exact
 from sparsenb.views.scene import PointKey
 from sparsenb.views.step.recorder import Event, Place, Script, Touch
 
@@ -146,7 +146,7 @@ def _outcome(step: Event, line: Line, is_loop: bool) -> str:
 
 def _element(touch: Touch) -> str:
     name, place, value = touch
-    return f"`{name}[{', '.join(map(str, place))}] = {exact(value)}`"
+    return f"`{element_name(name, place)} = {exact(value)}`"
 
 
 def _listed(items: Iterable[str]) -> str:

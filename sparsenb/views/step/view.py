@@ -26,6 +26,7 @@ from sparsenb.views.cells import width_for
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
 from sparsenb.views.numerals import exact, number
+from sparsenb.views.running import MOST_OPERATIONS
 from sparsenb.views.samples.windows import window_of, window_remark
 from sparsenb.views.scene import PointKey, Scene
 from sparsenb.views.step.cards import (
@@ -229,7 +230,6 @@ def _label(index: str, present: tuple[str, ...]) -> str:
 
 # The whole run
 
-_BUDGET = 40_000  # operations that are interpreted, at most; machine code runs the rest
 _MOST_ITERATIONS = 2**22  # of a nest that machine code finishes. Huge blocks can pass it.
 _RESULT_WIDTH = 540
 
@@ -247,7 +247,7 @@ class Stepper:
         self.results: dict[str, Stored] = {}
         self._inputs = {name: s for name, s in window.variables.stored.items() if s.shape}
         self._frames: list[Callable[[], Frame]] = []
-        self._budget = _BUDGET
+        self._budget = MOST_OPERATIONS
         self._recorder: Recorder | None = None
         self._counts: Callable[[], Frame] | None = None
         self._execution = Execution(Executor(window.compiler), window.variables, 1, self._execute)
