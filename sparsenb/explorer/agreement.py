@@ -28,7 +28,7 @@ _BLOCK = 1 << 18  # elements between two checkpoints
 
 @dataclass(frozen=True)
 class Verdict:
-    """`agrees` is None if rounding may or may not be the cause. `note` then says so."""
+    """Whether two runs agree. `agrees` is None if rounding may be the cause, as `note` says."""
 
     agrees: bool | None
     note: str = ""
@@ -44,7 +44,7 @@ class Reference:
 
 
 def compare(results: Sequence[Stored], reference: Reference) -> Verdict:
-    """The worst verdict on any result."""
+    """Compares each result with the reference's, and returns the worst verdict."""
     worst = Verdict(True)
     for number, (ours, theirs) in enumerate(zip(results, reference.results, strict=True)):
         if (ours.shape, ours.values.dtype) != (theirs.shape, theirs.values.dtype):
@@ -92,7 +92,7 @@ def _could_be_rounding(
     inputs: Sequence[np.ndarray],
     epsilon: float,
 ) -> np.ndarray:
-    """Which gaps prove nothing, though they are too large to call agreement."""
+    """Marks the gaps that are too large to call agreement, yet might come from rounding."""
     is_at_a_jump = gap <= _SLACK * moved
     if not _is_inexact(theirs):
         return is_at_a_jump
@@ -108,7 +108,7 @@ def _could_be_rounding(
 def _nudged_results(
     reference: Reference, number: int, epsilon: float
 ) -> Iterator[tuple[Stored, Stored]]:
-    """Pairs of one result, from the same random nudge at two sizes."""
+    """Reruns the reference in pairs, with the same random nudge at two sizes."""
     if reference.rerun is None or not any(map(_is_inexact, reference.inputs)):
         return
     for seed in range(_PROBES):
@@ -132,7 +132,7 @@ def _nudge(size: float, seed: int) -> Nudge:
 
 
 def _distant_places(ours: Stored, theirs: Stored, epsilon: float) -> Places:
-    """Where the two are not close. An entry that only one stores is set against the fill."""
+    """The places where two tensors are not close. An absent entry counts as the fill."""
     if not ours.format.is_sparse or not theirs.format.is_sparse:
         distant = _distant(to_dense(ours).ravel(), to_dense(theirs).ravel(), epsilon)
         return np.stack(np.unravel_index(distant, ours.shape or (1,)))
@@ -162,7 +162,7 @@ def _distant(ours: np.ndarray, theirs: np.ndarray, epsilon: float) -> np.ndarray
 
 
 def _distance(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """0 between two NaNs or equal infinities, and infinite from either to anything else."""
+    """The absolute difference. Equal NaNs and infinities give 0, and unequal ones infinity."""
     if not _is_inexact(ours):
         return np.maximum(np.abs(ours.astype(float) - theirs.astype(float)), ours != theirs)
     gap = np.abs(ours - theirs).astype(float)
@@ -171,7 +171,7 @@ def _distance(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
 
 
 def _size(values: np.ndarray) -> np.ndarray:
-    """Each value's larger part, which cannot overflow. Numbers below `tiny` lose digits."""
+    """The magnitude of each value's larger part, and at least the smallest normal number."""
     return np.maximum(abs(values.real), abs(values.imag)).clip(min=np.finfo(values.dtype).tiny)
 
 
@@ -207,7 +207,7 @@ def _fill(stored: Stored) -> np.generic:
 
 
 def _epsilon(arrays: Sequence[np.ndarray]) -> float:
-    """That of the narrowest floating-point type among them."""
+    """The machine epsilon of the narrowest floating-point type among the arrays."""
     return max((float(np.finfo(a.dtype).eps) for a in arrays if _is_inexact(a)), default=0)
 
 

@@ -17,7 +17,7 @@ from sparsenb.execution.operands.converting import export
 from sparsenb.execution.operands.taking import canonical, take
 from sparsenb.explorer import measuring
 from sparsenb.explorer.kernel_session import KernelSession, format_menu
-from sparsenb.explorer.measuring import SLOW, Ready, compile_session, repeat
+from sparsenb.explorer.measuring import SLOW, CallFactory, compile_session, repeat
 from sparsenb.explorer.session import Session
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Declaration
@@ -32,7 +32,7 @@ _BUDGET = 0.1  # seconds for each bar
 
 
 def variants(session: Session, operand: str | None) -> tuple[dict[str, Session], str]:
-    """Each strategy, or each format of an operand; and the one that differences are marked from."""
+    """A session for each strategy, or each format of `operand`, and the baseline's name."""
     if operand is None or not isinstance(session, KernelSession):
         return session.variants(), session.baseline
     stored = session.stored[operand]
@@ -43,7 +43,7 @@ def variants(session: Session, operand: str | None) -> tuple[dict[str, Session],
 
 
 def scenes(sessions: Mapping[str, Session]) -> dict[str, Scene | str]:
-    """A refusal's message stands in for its scene."""
+    """Each session's scene, or the error's message if it does not compile."""
     found: dict[str, Scene | str] = {}
     for name, session in sessions.items():
         try:
@@ -55,7 +55,7 @@ def scenes(sessions: Mapping[str, Session]) -> dict[str, Scene | str]:
 
 
 def timings(session: Session, operand: str | None) -> Iterator[Timing]:
-    """A job's work: the chart's rows, one by one. SciPy's is last."""
+    """Times each variant, and then SciPy. It yields the chart's rows, as a job's work."""
     first_with: dict[Hashable, Timing] = {}
     for name, each in variants(session, operand)[0].items():
         variant = copy.copy(each)
@@ -77,14 +77,14 @@ def timings(session: Session, operand: str | None) -> Iterator[Timing]:
 
 
 def _code(session: Session) -> Hashable:
-    """Variants that agree in this do the very same work on the same inputs."""
+    """A key that is equal for variants that do the very same work on the same inputs."""
     compilation = session.scene.compilation
     copies = [(step.source, step.format) for step in session.scene.conversions]
     return *compilation.statements, *copies, compilation.text("llvm")
 
 
-def _timed(row: Timing, ready: Ready) -> Timing:
-    """The row with its times, without the first call's if possible: that may compile checks."""
+def _timed(row: Timing, ready: CallFactory) -> Timing:
+    """Fills in a row's times. The first call is left out if possible: it may compile checks."""
     limit = measuring.LIMIT
     try:
         call = ready()
@@ -109,7 +109,7 @@ def _conversion(session: KernelSession, operand: str) -> Iterator[Timing]:
 
 
 def _scipy(session: KernelSession, is_feasible: bool) -> Iterator[Timing]:
-    """SciPy at its fastest. It cannot be stopped, so it gets only work that a kernel finished."""
+    """Times SciPy in its fastest format. It cannot be stopped, so a kernel must have finished."""
     row, found = Timing("SciPy", role="peer"), list[Timing]()
     try:
         for formats, call in scipy_calls(session):
@@ -125,7 +125,7 @@ def _scipy(session: KernelSession, is_feasible: bool) -> Iterator[Timing]:
         yield min(found, key=lambda timing: median(timing.seconds))
 
 
-def _always(call: Callable[[], object]) -> Ready:
+def _always(call: Callable[[], object]) -> CallFactory:
     return lambda: call
 
 
@@ -158,7 +158,7 @@ _SCIPY: dict[str, Callable[..., Any]] = {
 
 
 def is_in_scipy(session: Session) -> bool:
-    """Does SciPy have the operation? It may still be unable to take the operands."""
+    """Whether SciPy has the operation. It may still be unable to take the operands."""
     return isinstance(session, KernelSession) and _operation(session)[0] is not None
 
 
@@ -209,7 +209,7 @@ def _is_sparse_matrix(stored: Stored) -> bool:
 
 
 def _plain(name: str, stored: Stored, dtype: np.dtype) -> Any:
-    """A `csr_array` for a sparse matrix, and a NumPy array for anything else."""
+    """Converts a sparse matrix to a `csr_array`, and anything else to a NumPy array."""
     format = CSR if _is_sparse_matrix(stored) else dense_format(len(stored.shape))
     return export(canonical(name, take(name, stored, Declaration(format, dtype=dtype))))
 

@@ -23,7 +23,7 @@ def button(label: str, action: Callable[[], None]) -> Any:
 
 
 def on_change(control: Any, action: Callable[[Any], None]) -> Any:
-    """Watches the index, since a value of None is a choice like any other."""
+    """Calls `action` with each new value. It watches the index, since None is a value too."""
     name = "index" if control.has_trait("index") else "value"
     control.observe(lambda _: action(control.value), name)
     return control
@@ -72,12 +72,12 @@ def _before_cell(info: Any) -> None:
 
 
 def _request(shell: Any) -> dict[str, Any]:
-    """What the front end sent with the code. Only a kernel's shell has it."""
+    """The metadata that the front end sent with the running cell. A terminal has none."""
     return shell.get_parent().get("metadata", {}) if hasattr(shell, "get_parent") else {}
 
 
 def _parts(widget: Widget) -> Iterator[Widget]:
-    """A widget's layout and style are widgets too."""
+    """The widget and all those inside it, including layouts and styles."""
     yield widget
     for inner in (getattr(widget, "layout", None), getattr(widget, "style", None)):
         if inner:

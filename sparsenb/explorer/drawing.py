@@ -37,7 +37,7 @@ class EarlierResults:
         self.misses = 0
 
     def arguments(self, session: Session, part: Part) -> Sequence[Any] | None:
-        """None, and one more of `misses`, if the part's arguments could not be had in time."""
+        """The part's arguments. If they take too long, it counts a miss and returns None."""
         if not session.needs_earlier_results(part):
             return session.arguments(part)
         if self.seconds > 0:
@@ -96,7 +96,7 @@ def draw_missing_trees(reason: str) -> Markup:
 
 
 def draw_trees(session: Session, earlier: EarlierResults | None = None) -> Markup:
-    """The Reduce view. With no bound from `earlier`, only a job may call this."""
+    """Draws the Reduce view. Without `earlier` it may run for long, so a job must call it."""
 
     def others() -> list[str]:
         scenes = comparison.scenes(session.variants()).items()
@@ -113,7 +113,7 @@ def draw_compare(session: Session, operand: str | None = None) -> Markup:
 
 
 def draw_timeline(name: str, session: Session) -> Markup:
-    """A job's work: the timeline of the variant `name`."""
+    """Records and draws the timeline of the variant `name`. A job must call it."""
     activity = measuring.record_threads(session, measuring.LIMIT)
     return timeline_view(activity, session.scene.compilation, name)
 

@@ -38,7 +38,7 @@ def kernel_session(
     remarks: tuple[str, ...] = (),
     flags: tuple[str, ...] = (),
 ) -> "KernelSession":
-    """With None for inputs, it takes sample data."""
+    """Opens a session on copies of the inputs, or on sample data if they are None."""
     if inputs is None:
         sample = Operands(sample_inputs(kernel.program))
         return KernelSession(kernel, sample, (SAMPLE_REMARK,), ("--sample", *flags))
@@ -48,7 +48,7 @@ def kernel_session(
 
 @dataclass(eq=False)
 class KernelSession(Session):
-    """`kernel` is the public `Kernel`, so that what is timed is what users call.
+    """A kernel with its inputs. `kernel` is the public `Kernel`, so users' calls are timed.
 
     `flags` are the options of its cell that a kernel does not hold, such as `--no-run`.
     """
@@ -133,7 +133,7 @@ class KernelSession(Session):
         return [canonical("result", stored) for stored in taken]
 
     def arguments(self, part: Part) -> Sequence[Any] | None:
-        """Runs the nests before the part, whose results it may need."""
+        """The part's arguments, found by running the nests before it."""
         variables = bind(self.kernel.program, self.inputs)
         reached = run_until(
             lambda each: each is part, self.kernel.compiler, variables, self.threads
@@ -183,7 +183,7 @@ class Operands:
 
 
 def layout_name(stored: Stored) -> str:
-    """The name of its format, without the fill."""
+    """The name of a tensor's format, without the fill."""
     return format_name(replace(stored.format, fill=0))
 
 
@@ -227,6 +227,7 @@ def _first_entries(stored: Stored) -> np.ndarray:
 
 
 def _occupancy(entries: np.ndarray, block: Block) -> float:
+    """The share of the touched blocks' elements that are entries."""
     touched = set(zip(*(entries // block).T.tolist()))
     return len(entries) / max(1, len(touched) * block[0] * block[1])
 
@@ -235,7 +236,7 @@ def _occupancy(entries: np.ndarray, block: Block) -> float:
 
 
 def cell_text(kernel: Any, flags: Sequence[str]) -> str:
-    """`flags` are the magic's options that a kernel does not hold, such as `--no-run`."""
+    """Writes a cell that makes this kernel, with further `flags` such as `--no-run`."""
     alike: dict[str, list[str]] = {}
     for name in kernel.formats:
         alike.setdefault(_spelled(kernel.program.declaration(name)), []).append(name)

@@ -16,6 +16,7 @@ from sparsenb.storage.stored import Stored
 
 
 def loops_session(loops: Any, arguments: Sequence[Any] | None) -> "LoopsSession":
+    """Opens a session on copies of the arguments. One without arguments cannot run."""
     if arguments is None:
         hint = f"To time it, call `{loops.__name__}.explore(…)` with arguments."
         return LoopsSession(loops, (), (f"Types are guessed, and values are samples. {hint}",))
@@ -29,7 +30,7 @@ def loops_session(loops: Any, arguments: Sequence[Any] | None) -> "LoopsSession"
 
 @dataclass(eq=False)
 class LoopsSession(Session):
-    """`loops` is the public `Loops`."""
+    """A loop nest with its arguments. `loops` is the public `Loops`."""
 
     loops: Any
     given: tuple[Any, ...]
@@ -102,7 +103,7 @@ class LoopsSession(Session):
         return lambda: (self.loops(*positional, **keywords), arguments)
 
     def _fresh(self) -> list[Any]:
-        """Each call writes into copies of its own."""
+        """The arguments for one call, with copies of those that it writes to."""
         written = self.loops.definition.written
         return [np.array(value) if n in written else value for n, value in enumerate(self.given)]
 
@@ -117,7 +118,7 @@ class LoopsSession(Session):
 
 
 def _spread(loops: Any, arguments: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
-    """A value for each parameter, as a call passes them."""
+    """Splits a value for each parameter into positional and keyword arguments."""
     named = zip(loops.__signature__.parameters.values(), arguments)
     keywords = {each.name: value for each, value in named if each.kind is each.KEYWORD_ONLY}
     return arguments[: len(arguments) - len(keywords)], keywords

@@ -30,13 +30,15 @@ ASKED_LIMIT = 30  # seconds for one that they did
 SECONDS_TO_COMPILE = 10
 _MOST_CALLS = 200
 
-First = tuple[Any, float]  # what a call returned, and its time
-Ready = Callable[[], Callable[[], Any]]  # gives a call, with all done that should not be timed
+TimedCall = tuple[Any, float]  # what a call returned, and its time
+CallFactory = Callable[
+    [], Callable[[], Any]
+]  # gives a call, with all done that should not be timed
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What is known of a session so far.
+    """A session's time, and whether its results agree with a sequential run's.
 
     `agrees` is None if there is no verdict. `note` is a sentence that says why not, or where the
     results differ. If `is_over`, the call was stopped after `seconds`.
@@ -49,12 +51,12 @@ class Outcome:
 
     @property
     def time(self) -> str:
-        """Such as "1.2 ms", or "over 2 s"."""
+        """The time as text, such as "1.2 ms" or "over 2 s"."""
         return f"over {self.seconds:g} s" if self.is_over else duration(self.seconds)
 
 
-def first_call(session: Session) -> First:
-    """What a call returns, and its time without the compiler's."""
+def first_call(session: Session) -> TimedCall:
+    """Compiles and calls a session. Returns the result, and the time of the call alone."""
     compile_session(session)
     return timed(session.ready())
 
@@ -62,7 +64,7 @@ def first_call(session: Session) -> First:
 def start_measuring(
     session: Session,
     on_update: Callable[[runner.Job[Outcome]], None],
-    first: First | None = None,
+    first: TimedCall | None = None,
     asked: bool = False,
 ) -> runner.Job[Outcome]:
     """Times and checks a session in the background. The job's `latest` result is the best.
@@ -75,9 +77,9 @@ def start_measuring(
 
 
 def measure(
-    session: Session, first: First | None = None, asked: bool = False, budget: float = LIMIT
+    session: Session, first: TimedCall | None = None, asked: bool = False, budget: float = LIMIT
 ) -> Outcome | None:
-    """What can be found out in `budget` seconds. It raises what the session's call raises."""
+    """Times and checks a session, waiting at most `budget` seconds. It raises the call's error."""
     job = runner.finish(outcomes(session, first, budget, asked), budget)
     if job.error:
         raise job.error
@@ -88,9 +90,9 @@ def measure(
 
 
 def outcomes(
-    session: Session, first: First | None, limit: float, asked: bool = False
+    session: Session, first: TimedCall | None, limit: float, asked: bool = False
 ) -> Iterator[Outcome]:
-    """A job's work: the time, and then the time with a verdict. A run may take `limit` seconds."""
+    """Yields the time, and then the time with a verdict. A run may take `limit` seconds."""
     compile_session(session)
     try:
         with time_limit(limit):
@@ -109,14 +111,14 @@ def outcomes(
 
 
 def compile_session(session: Session) -> None:
-    """Makes its machine code, a stage at a time, so that a job can stop in between."""
+    """Compiles to machine code a stage at a time, so that a job can stop in between."""
     for part in session.scene.compilation.parts:
         for stage in ("lowered", "vectorized", "cfg", "machine", "native"):
             checkpoint()
             getattr(part.stages, stage)
 
 
-def repeat(ready: Ready, budget: float, least: int = 1) -> list[float]:
+def repeat(ready: CallFactory, budget: float, least: int = 1) -> list[float]:
     """The times of as many calls as fit in `budget` seconds."""
     seconds, deadline = list[float](), time.perf_counter() + budget
     while len(seconds) < least or (len(seconds) < _MOST_CALLS and time.perf_counter() < deadline):
@@ -125,13 +127,13 @@ def repeat(ready: Ready, budget: float, least: int = 1) -> list[float]:
     return seconds
 
 
-def timed(call: Callable[[], Any]) -> First:
+def timed(call: Callable[[], Any]) -> TimedCall:
     start = time.perf_counter()
     return call(), time.perf_counter() - start
 
 
 def record_threads(session: Session, limit: float) -> Activity:
-    """What the threads do in the fastest of a few calls, which other programs disturbed least.
+    """Records a few calls, and returns the fastest, which other programs disturbed least.
 
     A call is stopped after `limit` seconds.
     """

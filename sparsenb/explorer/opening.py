@@ -5,7 +5,7 @@ from typing import Any
 
 from sparsenb.explorer.kernel_session import KernelSession, Operands, kernel_session
 from sparsenb.explorer.loops_session import loops_session
-from sparsenb.explorer.measuring import ASKED_LIMIT, First, measure, record_threads
+from sparsenb.explorer.measuring import ASKED_LIMIT, TimedCall, measure, record_threads
 from sparsenb.explorer.pages import Page
 from sparsenb.explorer.runner import ipython_shell
 from sparsenb.explorer.session import Session
@@ -17,7 +17,7 @@ from sparsenb.views.timeline import timeline_figure
 
 
 def explore_kernel(kernel: Any, inputs: Mapping[str, Any] | None) -> Any:
-    """No inputs means sample data."""
+    """Opens an explorer on a kernel, with sample data if `inputs` is None."""
     return explorer_for(kernel_session(kernel, inputs))
 
 
@@ -25,8 +25,8 @@ def explore_loops(loops: Any, arguments: Sequence[Any] | None) -> Any:
     return explorer_for(loops_session(loops, arguments))
 
 
-def explorer_for(session: Session, first: First | None = None, runs: bool = True) -> Any:
-    """The widget or a page. If it `runs`, it is timed and checked, from the `first` call on."""
+def explorer_for(session: Session, first: TimedCall | None = None, runs: bool = True) -> Any:
+    """Opens the widget or a static page. If it `runs`, the session is timed and checked."""
     session.scene  # noqa: B018 - a kernel that does not compile is an error, not an explorer
     form = "text" if _is_terminal() else display_form()
     if form != "live":

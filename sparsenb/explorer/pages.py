@@ -36,7 +36,7 @@ class Page:
 
     A page that stands behind a widget opens at the view that the widget is `showing`, and skips
     strategies that compile slowly. It takes over the `drawings` of the page that it replaces.
-    `patience` is how many seconds it waits for earlier statements, which Reduce may need.
+    `seconds_to_wait` is how many seconds it waits for earlier statements, which Reduce may need.
     """
 
     session: Session
@@ -44,7 +44,7 @@ class Page:
     form: str = "static"
     showing: tuple[str, Markup] | None = None
     drawings: Drawings = field(default_factory=dict)
-    patience: float = LIMIT
+    seconds_to_wait: float = LIMIT
 
     @property
     def figures(self) -> dict[str, Figure]:
@@ -108,13 +108,13 @@ class Page:
         pairs = itertools.product(views, variants)
         seconds = _SECONDS_BEHIND_A_WIDGET if self.showing else _SECONDS_ALONE
         deadline = time.thread_time() + seconds
-        before, earlier = dict(self.drawings), EarlierResults(self.patience)
+        before, earlier = dict(self.drawings), EarlierResults(self.seconds_to_wait)
         self.drawings.clear()
         for view, name in sorted(pairs, key=lambda p: (p != first, p[0] == "Code", p[1] != chosen)):
             if self.showing and (view, name) == first:
                 yield view, name, self.showing[1]
                 continue
-            key = view, _what_matters(view, variants[name], variants.get(self.session.baseline))
+            key = view, _cache_key(view, variants[name], variants.get(self.session.baseline))
             html = self.drawings.get(key) or before.get(key)
             if html is None or (html is _LEFT_OUT and name == chosen):
                 has_time = time.thread_time() < deadline
@@ -130,8 +130,8 @@ def _is_bulky(session: Session) -> bool:
         return False
 
 
-def _what_matters(view: str, session: Session, baseline: Session | None) -> object:
-    """Sessions that agree in this get the same drawing, which may take a pass over the data."""
+def _cache_key(view: str, session: Session, baseline: Session | None) -> object:
+    """A cache key for a drawing: sessions with equal keys draw the view alike."""
     if view not in ("Storage", "Compare") or baseline is None:
         return session.cell()
     if view == "Compare":

@@ -36,6 +36,8 @@ class Panel:
 
 
 class CodePanel(Panel):
+    """The Code view's controls: the stage, and whether its changes are marked."""
+
     def make_controls(self, session: Session) -> list[Any]:
         self.stage = controls.toggles(session.scene.compilation.stages, "parallel")
         self.diff = widgets.Checkbox(description="mark changes", indent=False)
@@ -53,20 +55,22 @@ _MILLISECONDS_A_STEP = 500
 
 
 class StepPanel(Panel):
+    """The Step view's controls, which move through the frames."""
+
     def make_controls(self, session: Session) -> list[Any]:
-        self.traced: tuple[Session, Stepper] | None = None
+        self.stepped: tuple[Session, Stepper] | None = None
         self.bar = controls.bar().add_class("snb-step-controls")
         return [self.bar]
 
     def draw(self, session: Session) -> Markup:
         assert isinstance(session, KernelSession)
-        if self.traced is None or self.traced[0] is not session:
-            self.traced = session, Stepper(session.scene, session.kernel.compiler, session.inputs)
-            self._renew_controls(len(self.traced[1]) - 1)
-        return self.traced[1].frame(self.slider.value)
+        if self.stepped is None or self.stepped[0] is not session:
+            self.stepped = session, Stepper(session.scene, session.kernel.compiler, session.inputs)
+            self._renew_controls(len(self.stepped[1]) - 1)
+        return self.stepped[1].frame(self.slider.value)
 
     def _renew_controls(self, last: int) -> None:
-        """Each trace gets a new slider, since the End key keeps to a slider's first maximum."""
+        """Makes new controls, since the End key keeps to a slider's first maximum."""
         self.slider = slider = widgets.IntSlider(description="step", max=last, readout=False)
         play = widgets.Play(interval=_MILLISECONDS_A_STEP, max=last, show_repeat=False)
         # Linked through the kernel, so that no widget but these has to be closed.
@@ -82,6 +86,8 @@ class StepPanel(Panel):
 
 
 class ReducePanel(Panel):
+    """The Reduce view. If its trees need the results of earlier statements, a job runs those."""
+
     def make_controls(self, session: Session) -> list[Any]:
         self.session: Session | None = None
         self.job: runner.Job[Markup] | None = None
@@ -132,9 +138,10 @@ _SECONDS_A_VARIANT = SECONDS_TO_COMPILE + 4 * LIMIT
 
 
 class ComparePanel(Panel):
-    """Results arrive in `measured`, a widget of its own, so that no drawing disturbs a timing.
+    """The Compare view's controls: what to vary, Measure and Timeline. Each run is a job.
 
-    `jobs` has the latest of each kind: "chart", "timeline" and "nests".
+    Results arrive in `measured`, a widget of its own, so that no drawing disturbs a timing. `jobs`
+    has the latest of each kind: "chart", "timeline" and "nests".
     """
 
     def make_controls(self, session: Session) -> list[Any]:
@@ -158,7 +165,7 @@ class ComparePanel(Panel):
         return [self.varied, *runs, self.cancel, self.measured]
 
     def draw(self, session: Session) -> Markup:
-        """The results stay for as long as the same variants are compared."""
+        """Draws the variants, and keeps their timings while the same ones are compared."""
         operand = self.varied.value or None
         variants, baseline = comparison.variants(session, operand)
         compared = {variant.cell() for variant in variants.values()}
@@ -176,7 +183,7 @@ class ComparePanel(Panel):
         return results + self._nests(operand)
 
     def _nests(self, operand: str | None) -> Markup:
-        """Converting a large operand to every format takes a while, so a job does it."""
+        """Draws the variants' loops. A job does it if a large operand must be converted."""
         if operand and not self.session.is_small:
             if "nests" not in self.jobs:
                 self._start("nests", map(drawing.draw_compare, [self.session], [operand]))
@@ -240,7 +247,7 @@ class ComparePanel(Panel):
 
 
 def _chart(job: runner.Job[Timing], names: list[str]) -> Markup:
-    """The rows so far, and one for each name that has not had its turn."""
+    """Draws the timings so far, and a placeholder for each name that is still to come."""
     state, rows = job.state, list(job.results)
     had_turns = set(names) if state == "done" else {row.name for row in rows}
     pending = [name for name in names if name not in had_turns]

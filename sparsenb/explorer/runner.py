@@ -48,7 +48,7 @@ _NO_MORE: Any = object()
 
 
 class Job(Generic[_Result]):
-    """`results` grows as the work yields them. `error` is what a job that "failed" raised."""
+    """Work for the background. `results` grows as it yields them, and `error` is what it raised."""
 
     def __init__(
         self, work: Iterator[_Result], budget: float, on_update: Callable[["Job[_Result]"], None]
@@ -95,7 +95,7 @@ class Job(Generic[_Result]):
             self._work = iter(())
 
     def _next(self) -> _Result:
-        """Only the work is under the limits: `on_update` may run machine code to draw."""
+        """Computes one result under the time and memory limits. `on_update` is free of them."""
         with self._stopper.watching(), memory_allowance(memory_limit() // _MEMORY_SHARE):
             checkpoint()
             return next(self._work, _NO_MORE)
@@ -208,7 +208,7 @@ def ipython_shell() -> Any:
 
 
 def _follow_cells() -> None:
-    """Has IPython, if it is running, tell of each cell's start and end."""
+    """Registers with IPython, if it is running, to hear of each cell's start and end."""
     shell = ipython_shell()
     if shell is not None and _before_cell not in shell.events.callbacks["pre_run_cell"]:
         shell.events.register("pre_run_cell", _before_cell)
@@ -227,7 +227,7 @@ def _after_cell(result: object) -> None:
 
 
 def _forget_jobs() -> None:
-    """A forked child has neither the thread nor a front end, and its locks may be taken."""
+    """Resets a forked child, which lacks the thread and may have inherited taken locks."""
     global _runner
     for job in _runner.jobs:
         job.state = "cancelled"

@@ -32,6 +32,8 @@ class Choice:
 
 
 class Session(ABC):
+    """What the explorer needs from a kernel or a loop nest. A control makes a new session."""
+
     views: tuple[str, ...]
     baseline: str  # the variant that runs sequentially
     remarks: tuple[str, ...]
@@ -50,16 +52,16 @@ class Session(ABC):
     @property
     @abstractmethod
     def strategy(self) -> str:
-        """Its name among the `variants`."""
+        """This session's name among the `variants`."""
 
     @property
     @abstractmethod
     def threads(self) -> int:
-        """How many a call asks for."""
+        """How many threads a call asks for."""
 
     @property
     def is_bulky(self) -> bool:
-        """Is there so much code that compiling it unasked would keep the user waiting?"""
+        """Whether there is so much code that compiling it unasked would keep the user waiting."""
         parts = self.scene.compilation.parts
         return sum(1 for part in parts for _ in part.listed.walk()) > _BULKY
 
@@ -89,7 +91,7 @@ class Session(ABC):
 
     @abstractmethod
     def reference(self) -> "Session":
-        """What results are checked against."""
+        """The sequential session that results are checked against."""
 
     @abstractmethod
     def cell(self) -> str:
@@ -97,14 +99,14 @@ class Session(ABC):
 
     @abstractmethod
     def ready(self) -> Callable[[], Any]:
-        """One call, with everything done that should not be timed."""
+        """Prepares one call, so that only the call itself is timed."""
 
     @abstractmethod
     def outputs(self, returned: Any) -> list[Stored]:
         """All that a call computed, from what it returned."""
 
     def needs_earlier_results(self, part: Part) -> bool:
-        """Must other parts run before this one's `arguments` are known?"""
+        """Whether other parts must run before this one's `arguments` are known."""
         return part is not self.scene.compilation.parts[0]
 
     @abstractmethod
@@ -129,7 +131,7 @@ MOST_COPIED = 256 * 2**20  # bytes, for each explorer
 
 
 def snapshot(inputs: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
-    """Copies, smallest first while there is room, and a remark on the inputs that are shared."""
+    """Copies the inputs, smallest first while there is room. A remark names the uncopied ones."""
     kept, room, shared = dict(inputs), MOST_COPIED, []
     sizes = {name: _bytes(name, value) for name, value in inputs.items() if _can_change(value)}
     for name in sorted(sizes, key=sizes.__getitem__):

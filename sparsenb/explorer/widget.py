@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from sparsenb.explorer import controls, drawing
 from sparsenb.explorer.controls import close_all, close_with_cell
-from sparsenb.explorer.measuring import First, Outcome, start_measuring
+from sparsenb.explorer.measuring import Outcome, TimedCall, start_measuring
 from sparsenb.explorer.pages import Drawings, Page
 from sparsenb.explorer.panels import PANELS, Panel
 from sparsenb.explorer.runner import Job
@@ -36,7 +36,7 @@ class Explorer(widgets.VBox):
     `first` is the cell's own call, if it made one. Unless it `runs`, only Run times the kernel.
     """
 
-    def __init__(self, session: Session, first: First | None = None, runs: bool = True) -> None:
+    def __init__(self, session: Session, first: TimedCall | None = None, runs: bool = True) -> None:
         super().__init__(_dom_classes=["snb", "snb-live"])
         self.session = session
         self._runs = runs and session.can_run
@@ -93,7 +93,7 @@ class Explorer(widgets.VBox):
         return controls.on_change(control, partial(self._choose, choice.name))
 
     def _choose(self, name: str, value: Any) -> None:
-        """Draws and saves first, since drawing beside a job would disturb its timing."""
+        """Applies a control's new value. It draws before it runs, so as not to disturb timing."""
         if self._is_restoring:
             return
         try:
@@ -112,7 +112,7 @@ class Explorer(widgets.VBox):
             self._status_bar.start()
 
     def _restore(self, name: str) -> None:
-        """A refused choice goes back to what is drawn."""
+        """Sets a control back to the session's value, after a choice was refused."""
         self._is_restoring = True
         self.controls[name].value = next(c.value for c in self.session.choices() if c.name == name)
         self._is_restoring = False
@@ -144,10 +144,15 @@ class Explorer(widgets.VBox):
             self._panels[view] = PANELS.get(view, Panel)(view, self.session, self._redraw)
         return self._panels[view]
 
-    def _page(self, patience: float = 0) -> Page:
+    def _page(self, seconds_to_wait: float = 0) -> Page:
         with self._lock:
             state = self.session, self.outcome
-            return Page(*state, showing=self._showing, drawings=self._drawings, patience=patience)
+            return Page(
+                *state,
+                showing=self._showing,
+                drawings=self._drawings,
+                seconds_to_wait=seconds_to_wait,
+            )
 
     def close(self) -> None:
         if hasattr(self, "_status_bar"):
@@ -162,17 +167,20 @@ class Explorer(widgets.VBox):
     def _ipython_display_(self, **_: Any) -> None:
         job = self._status_bar.job
         is_checked = job is not None and self._is_small and job.wait(_MOMENT)
-        page = self._page(patience=_MOMENT if is_checked else 0)
+        page = self._page(seconds_to_wait=_MOMENT if is_checked else 0)
         self._saved.show(page)
         if page.outcome is not self.outcome:  # a job went on while the page was drawn
             self._saved.update_soon()
 
 
-_FIRST_CALL = "First call only."  # it may also have compiled the checks of its operands
+_FIRST_CALL = "TimedCall call only."  # it may also have compiled the checks of its operands
 
 
 class StatusBar:
-    """Calls `on_end` with a job's error, or None, when the job ends in something new to show."""
+    """Shows the time and the check, with the Run and Cancel buttons of the job that finds them.
+
+    It calls `on_end` with a job's error, or None, when the job ends with something new to show.
+    """
 
     def __init__(self, session: Session, on_end: Callable[[Exception | None], None]) -> None:
         self.text = widgets.HTML(_dom_classes=["snb-status-area"])
@@ -185,7 +193,7 @@ class StatusBar:
         self.reset(session)
 
     def reset(self, session: Session, outcome: Outcome | None = None) -> None:
-        """Turns to another session, and drops the job of the one before."""
+        """Switches to another session, and cancels the job of the one before."""
         with self._lock:
             job, self.job = self.job, None
             self.session, self.outcome = session, outcome
@@ -193,7 +201,7 @@ class StatusBar:
         if job:
             job.cancel()
 
-    def start(self, first: First | None = None, asked: bool = False) -> None:
+    def start(self, first: TimedCall | None = None, asked: bool = False) -> None:
         """Times and checks the session in the background, going on from a `first` call."""
         known = Outcome(first[1], note=_FIRST_CALL) if first else self.outcome
         self.reset(self.session, known)
@@ -275,7 +283,7 @@ class SavedOutput:
                 update_display(self._bundle(self.page()), raw=True, display_id=self.key)
 
     def update_soon(self) -> None:
-        """Waits until changes stop coming, as they do in a stream while a slider is dragged."""
+        """Updates the page once changes pause, as after a slider has been dragged."""
         self._stop_timer()
         if self._is_following:
             run = contextvars.copy_context().run

@@ -38,7 +38,7 @@ def matcher(context: CompletionContext) -> Any:
 def candidates(
     cell: str, row: int, before: str, namespace: Mapping[str, Any]
 ) -> Iterable[str] | None:
-    """The words that may stand at the cursor, or None where it is not for us to say."""
+    """The words that may stand at the cursor, or None to leave completion to IPython."""
     magic = re.match(r"%%(sparse|loops)\s", cell)
     if not magic or (row == 0 and " " not in before):
         return None

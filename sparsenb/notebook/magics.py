@@ -27,7 +27,7 @@ from sparsenb.views.samples.inputs import sample_inputs
 
 
 def load(shell: Any) -> None:
-    """Loading it again replaces what was loaded before."""
+    """Registers the magics and their completion, in place of any that were loaded before."""
     shell.register_magics(SparseMagics)
     matchers = shell.Completer.custom_matchers
     matchers[:] = [each for each in matchers if each.__module__ != matcher.__module__] + [matcher]
@@ -108,7 +108,7 @@ for _magic, _options in (
 
 @lru_cache(maxsize=_KEPT_CELLS)
 def _kernel_for(line: str, source: str, processors: int) -> Kernel:
-    """A cell that is run again on as many processors keeps its kernel."""
+    """Makes a cell's kernel. It is cached, so running the cell again compiles nothing."""
     options = read_line(SPARSE_OPTIONS, line)
     names = ("strategy", "vectorize", "order", "tile", "threads")
     kernel = Kernel(source, **{name: getattr(options, name) for name in names})
@@ -117,7 +117,7 @@ def _kernel_for(line: str, source: str, processors: int) -> Kernel:
 
 
 def _numbered_as_cell(body: str) -> str:
-    """An empty line stands for the magic's own, so that errors give the editor's line numbers."""
+    """Puts an empty line in place of the magic's, so that errors give the editor's numbers."""
     return f"\n{body}"
 
 
@@ -176,7 +176,7 @@ _IDENTITIES = {"add": "zero", "sub": "zero", "mul": "one"}
 
 
 def inputs_of(program: Program, namespace: Mapping[str, Any]) -> dict[str, Any] | None:
-    """None if the notebook defines no input, which asks for sample data."""
+    """The variables that a program reads, or None if the notebook defines none of them."""
     inputs = {name: namespace[name] for name in program.inputs if name in namespace}
     if program.inputs and not inputs:
         return None

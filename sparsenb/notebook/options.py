@@ -9,6 +9,8 @@ from sparsenb.support.errors import SparseError, did_you_mean
 
 
 class MagicParser(argparse.ArgumentParser):
+    """Parses a magic's first line, and raises `SparseError` where argparse would exit."""
+
     def __init__(self, magic: str) -> None:
         super().__init__(f"%%{magic}", add_help=False, allow_abbrev=False)
         self.flags: list[str] = []

@@ -92,7 +92,7 @@ def _parsed(text: str) -> ast.stmt | None:
 
 
 def _is_python_call(node: ast.AST, ranks: Mapping[str, int], namespace: Mapping[str, Any]) -> bool:
-    """Is this a call of a function such as `print`, which cannot be an access to a tensor?"""
+    """Whether this calls a function such as `print`, and so cannot be a tensor access."""
     if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
         return False
     name = node.func.id

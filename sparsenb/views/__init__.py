@@ -6,11 +6,12 @@ A view is a function that returns `Markup`. They all share:
     markup.page(body, "name", ...)         the root element `.snb`, with styles/theme.css, the named
                                            sheets of styles/, and the rules for linked hovering
     scene.Scene                            a compilation, with its palette and its lattices
-    palette.Palette(names).of("A")         the class of a tensor's colour
-    palette.kind_class("parallel")         the class of a loop kind's colour
+    markup.Palette(names).of("A")          the class of a tensor's colour
+    markup.kind_class("parallel")          the class of a loop kind's colour
     links                                  the classes that make things light up together
+    numerals                               spells numbers, times and array elements
     canvas.Canvas                          collects shapes into a figure
-    graphs.painting.diagram_figure         has Graphviz lay a `Diagram` out, and draws it
+    graphs.diagram_figure                  has Graphviz lay a `Diagram` out, and draws it
     figure.Figure                          an SVG drawing: inline, as a file, or as a plain <img>
 
 Every rule of a sheet starts with `.snb`, and no view uses ids, so outputs cannot disturb each

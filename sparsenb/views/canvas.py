@@ -54,7 +54,7 @@ class Canvas:
         text: str | Sequence[Token],
         classes: str = "",
     ) -> None:
-        """`y` is the middle of the line. The classes `snb-middle` and `snb-end` align it on `x`."""
+        """Draws one line, centred on `y`. Classes `snb-middle` and `snb-end` align it on `x`."""
         tokens = [(text, "")] if isinstance(text, str) else text
         width = length(tokens) * CHARACTER_WIDTH * (11 / 12 if "snb-small" in classes else 1)
         left = x - width * (0.5 if "snb-middle" in classes else "snb-end" in classes)
@@ -70,7 +70,7 @@ class Canvas:
         return top
 
     def label(self, x: float, y: float, tokens: Sequence[Token]) -> None:
-        """Centred text on a plate, which hides the lines behind it and lights up with its group."""
+        """Draws centred text on a plate, which hides the lines behind it."""
         width = length(tokens) * CHARACTER_WIDTH + 2
         self.box(x - width / 2, y - 6, width, 12, "snb-plate", 3)
         self.text(x, y, tokens, "snb-mono snb-middle")
@@ -81,7 +81,7 @@ class Canvas:
         self.shapes.append(f'<path class="{classes}" d="{path}"/>')
 
     def curve(self, points: Sequence[Position], classes: str) -> None:
-        """Straight through two points, and otherwise along cubic Bézier curves."""
+        """Draws a straight line through two points, or cubic Bézier curves through more."""
         self.corners += [*points[::3], points[-1], *_middles(points)]
         path = f"M{_pair(points[0])}{'C' if points[2:] else 'L'}{' '.join(map(_pair, points[1:]))}"
         self.shapes.append(f'<path class="{classes}" d="{path}"/>')

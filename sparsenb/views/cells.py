@@ -16,7 +16,7 @@ _CHARACTER = 6.7
 
 @dataclass(frozen=True)
 class Cell:
-    """`style` is the class of the box, and `links` those of the group around it."""
+    """One box of a row or grid. `style` is its class, and `links` those of the group around it."""
 
     text: str = ""
     style: str = "snb-slot"
@@ -80,7 +80,7 @@ def draw_row(canvas: Canvas, x: float, y: float, cells: Sequence[Cell], width: i
 
 
 def draw_aside(canvas: Canvas, x: float, y: float, words: str, anchor: str = "") -> None:
-    """Words in place of cells. They have no box and are set in italics, so as to be no value."""
+    """Draws words in place of cells, in italics and with no box, unlike any value."""
     canvas.text(x, y + SIDE / 2, words, f"snb-aside snb-small snb-muted {anchor}".strip())
 
 
@@ -112,5 +112,6 @@ def marked_last(cells: list[tuple[Any, Cell]]) -> list[tuple[Any, Cell]]:
     return sorted(cells, key=lambda item: strength.get(item[1].style, 3))
 
 
-def finished(canvas: Canvas, title: str) -> Figure:
+def cells_figure(canvas: Canvas, title: str) -> Figure:
+    """The canvas as a figure, with the style sheets that cells need."""
     return replace(canvas.figure(title), sheets=("drawing", "cells"))

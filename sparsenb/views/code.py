@@ -60,20 +60,20 @@ def code_view(compilation: Compilation, stage: str, diff: bool = False) -> Marku
 
 
 def stage_before(compilation: Compilation, stage: str) -> str | None:
-    """Only MLIR is compared with MLIR."""
+    """The MLIR stage that this one is compared with, or None if it is the first or not MLIR."""
     stages = [name for name in compilation.stages if name not in _SUFFIXES]
     return stages[stages.index(stage) - 1] if stage in stages[1:] else None
 
 
 def flow_figures(compilation: Compilation) -> Iterator[Figure]:
-    """Those of the functions that branch, with their first blocks if they have very many."""
+    """The control-flow graph of each function that branches, cut short if it is very large."""
     for function in (function for part in compilation.parts for function in part.stages.cfg):
         if function.blocks[1:]:
             yield flow_figure(function, function.blocks[:_MOST_BLOCKS], 3, longest=36)
 
 
 def _differences(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
-    """Lines count as equal if they differ only in indentation and in the numbers of values."""
+    """Marks added and removed lines. Indentation and the numbers of values are ignored."""
     before, after = ([_NUMBERS.sub("", line.strip()) for line in text] for text in (old, new))
     for change, *bounds in difflib.SequenceMatcher(None, before, after).get_opcodes():
         if change != "equal":
@@ -115,7 +115,7 @@ _PAGE = 250  # lines
 
 
 def listing(lines: Iterable[tuple[str, str]], stage: str = "mlir") -> Markup:
-    """All of the lines, each with the class that marks it, if any.
+    """Highlights lines as HTML. Each comes with the class that marks it, if any.
 
     The element's text is exactly the lines that are not `REMOVED`, so any copy of it is valid.
     Past the first lines, there is no highlighting, and there are pages that a browser lays out

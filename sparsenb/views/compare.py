@@ -18,13 +18,13 @@ _WHOLE = 0.88  # of the chart's width, for the longest whole bar, so that cut on
 
 
 @dataclass(frozen=True)
-class Shape:
+class LoopShape:
     """A loop, reduced to what tells one setting from another."""
 
     kind: str
     indices: str
     runs_on: tuple[str, ...]
-    children: tuple["Shape", ...]
+    children: tuple["LoopShape", ...]
 
 
 @dataclass(frozen=True)
@@ -59,15 +59,15 @@ class ChartRow:
 
 
 def compare_view(variants: Mapping[str, Scene | str], baseline: str) -> Markup:
-    """A variant that was refused is its error's message."""
-    groups: dict[tuple[tuple[Shape, ...], tuple[str, ...]], list[str]] = {}
+    """Draws the variants' loops side by side. One that was refused is its error's message."""
+    groups: dict[tuple[tuple[LoopShape, ...], tuple[str, ...]], list[str]] = {}
     for name, variant in variants.items():
         groups.setdefault(_summary(variant), []).append(name)
     first = _summary(variants[baseline])[0]
     return render("compare.html", groups=groups, baseline=baseline, first=first)
 
 
-def _summary(scene: Scene | str) -> tuple[tuple[Shape, ...], tuple[str, ...]]:
+def _summary(scene: Scene | str) -> tuple[tuple[LoopShape, ...], tuple[str, ...]]:
     if isinstance(scene, str):
         return (), (scene,)
     compilation = scene.compilation
@@ -77,15 +77,15 @@ def _summary(scene: Scene | str) -> tuple[tuple[Shape, ...], tuple[str, ...]]:
     return tuple(_shape(scene, loop) for loop in loops), tuple(dict.fromkeys(remarks))
 
 
-def _shape(scene: Scene, loop: Loop) -> Shape:
+def _shape(scene: Scene, loop: Loop) -> LoopShape:
     outcomes = (d.outcome for d in scene.decisions[loop.label])
     runs_on = tuple(dict.fromkeys(o for o in outcomes if o in ("threads", "lanes")))
     children = tuple(_shape(scene, child) for child in loop.children)
-    return Shape(loop.kind, ", ".join(loop.indices), runs_on, children)
+    return LoopShape(loop.kind, ", ".join(loop.indices), runs_on, children)
 
 
 def chart_view(timings: Sequence[Timing]) -> Markup:
-    """A bar to each median, and a whisker over the middle half of the calls."""
+    """Draws a bar to each median time, and a whisker over the middle half of the calls."""
     return render("chart.html", rows=chart_rows(timings))
 
 
@@ -99,7 +99,7 @@ def chart_rows(timings: Sequence[Timing]) -> list[ChartRow]:
 
 
 def _chart_row(timing: Timing, reach: float, fastest: float) -> ChartRow:
-    """`reach` is the time of the longest whole bar."""
+    """Scales one timing. `reach` is the time of the longest bar that is not cut short."""
     if not timing.seconds:
         return ChartRow(timing)
     middle = median(timing.seconds)

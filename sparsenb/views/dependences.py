@@ -59,13 +59,13 @@ class IterationSpace:
         self.starts = self._ragged_starts()
         self.all_arrows = self._arrows()
         self.shown = self._first_keys()
-        self._show_each_sort_of_arrow()
+        self._show_each_kind_of_arrow()
         self.in_sight = list(filter(self._is_in_sight, self.all_arrows))
         self.arrows = {ends: self.all_arrows[ends] for ends in self._uncrowded(self.in_sight)}
         self.carriers = {arrow.carrier for arrow in self.arrows.values()}
 
     def shows(self, carriers: Collection[LoopLabel]) -> bool:
-        """Does every loop take two values, and each of the `carriers` among them have an arrow?"""
+        """Whether every loop takes two values, and each of its `carriers` has an arrow."""
         counts = (len(set(column)) for column in zip(*self.points))
         return min(counts) > 1 and self.carriers >= set(carriers).intersection(self.labels)
 
@@ -92,7 +92,7 @@ class IterationSpace:
         return {key: row[0] for key, row in rows.items()} if follow_on and is_wide else {}
 
     def _arrows(self) -> dict[Ends, Arrow]:
-        """By their ends and variable. Of several such, a flow says the most."""
+        """The arrows by their ends and variable. Of several alike, a flow dependence wins."""
         found: dict[Ends, Arrow] = {}
         for arrow in sorted(self.trace.arrows, key=lambda arrow: arrow.kind != "flow"):
             if arrow.carrier in self.labels:
@@ -105,7 +105,7 @@ class IterationSpace:
         return point.values[: len(list(shared))]
 
     def keys(self, values: Values) -> tuple[Values, ...]:
-        """The panel, the row and the column, as far as the values go."""
+        """An iteration's panel, row and column, as far as its values go."""
         outer = max(len(self.labels) - 2, 0)
         if len(values) == len(self.labels):
             return values[:outer], values[outer:-1], (values[-1] - self.starts.get(values[:-1], 0),)
@@ -141,7 +141,7 @@ class IterationSpace:
     def _is_in_sight(self, ends: Ends) -> bool:
         return self.has_place(ends[0]) and self.has_place(ends[1])
 
-    def _by_sort(self, arrows: Iterable[Ends]) -> Iterable[list[Ends]]:
+    def _by_kind(self, arrows: Iterable[Ends]) -> Iterable[list[Ends]]:
         """Groups arrows by their loop, variable and kind."""
         sorts = defaultdict(list)
         for ends in arrows:
@@ -149,8 +149,8 @@ class IterationSpace:
             sorts[arrow.carrier, arrow.variable, arrow.kind].append(ends)
         return sorts.values()
 
-    def _show_each_sort_of_arrow(self) -> None:
-        for arrows in self._by_sort(self.all_arrows):
+    def _show_each_kind_of_arrow(self) -> None:
+        for arrows in self._by_kind(self.all_arrows):
             if not any(map(self._is_in_sight, arrows)):
                 for source, target, _ in arrows[:_EXAMPLES]:
                     for keys in map(self.keys, (source, target)):
@@ -160,7 +160,7 @@ class IterationSpace:
     def _uncrowded(self, arrows: list[Ends]) -> list[Ends]:
         if len(arrows) <= _MOST_ARROWS:
             return arrows
-        sorts = list(self._by_sort(arrows))
+        sorts = list(self._by_kind(arrows))
         return [ends for sort in sorts for ends in sort[: max(_MOST_ARROWS // 3 // len(sorts), 1)]]
 
     def figure(self, palette: Palette) -> Figure:
@@ -199,7 +199,7 @@ class _SpacePainter:
         return _name(Point(self.space.labels, values))
 
     def place(self, values: Values) -> Position:
-        """A square stands after the last column, and that of a whole panel above its rows."""
+        """An iteration's position. A square stands after the last column, or above the rows."""
         panel, *rest = self.space.keys(values)
         row = self.rows.index(rest[0]) if rest else -0.6
         column = self.columns.index(rest[1]) if rest[1:] else len(self.columns)
@@ -241,7 +241,7 @@ class _SpacePainter:
         return [number for number, (earlier, later) in steps if later > earlier + 1]
 
     def arrow(self, arrow: Arrow, start: Position, end: Position, earlier: int) -> None:
-        """It bends to miss the dots between, and the `earlier` arrows with the same ends."""
+        """Draws an arrow, bent to miss the dots and the `earlier` arrows with the same ends."""
         dx, dy = end[0] - start[0], end[1] - start[1]
         distance = math.hypot(dx, dy)
         bend = min(20, distance / 5) * (distance > 1.5 * self.spacing) - 10 * earlier
@@ -380,23 +380,23 @@ class _Runs:
         on_real = "Each dot is an iteration, on your arguments."
         if real and real.points and (real.is_finished or real.shows(self.carriers - self.doubtful)):
             return real, on_real, True
-        excuse = "The function fails on your arguments. " * self.fails
+        reason = "The function fails on your arguments. " * self.fails
         if real and real.is_finished:
-            excuse = "On your arguments, the innermost loop has no iterations. "
+            reason = "On your arguments, the innermost loop has no iterations. "
         elif real:
-            excuse = "Your arguments make the loops too long to follow. "
+            reason = "Your arguments make the loops too long to follow. "
         trace, words = self.sample
         space = IterationSpace(chain, trace)
         if space.points:
-            return space, f"{excuse}Each dot is an iteration, {words}.", False
+            return space, f"{reason}Each dot is an iteration, {words}.", False
         if real and real.points:
             return real, on_real, True
         if trace.unfinished:
             return space, "Too much runs before this loop for its iterations to be drawn.", False
-        return space, f"{excuse}No sample arguments were found on which it runs.", False
+        return space, f"{reason}No sample arguments were found on which it runs.", False
 
     def witness_alone(self, chain: Chain, witness: Dependence) -> Iterator[Space]:
-        """The two iterations that a loop's reason names, unless they belong to another chain."""
+        """Draws only the two iterations that a loop's reason names, if they lie in this chain."""
         arrow = witness.arrow
         deepest = max(arrow.source, arrow.target, key=lambda point: len(point.loops))
         loops = chain[: len(deepest.loops)]

@@ -45,7 +45,7 @@ class Figure:
     problem: str = ""
 
     def inline(self) -> Markup:
-        """For a page that has the figure's sheets. It follows the theme, and hovering works.
+        """The figure as inline SVG, which follows the theme. The page must have its `sheets`.
 
         It keeps its size, so that its text stays legible, and scrolls where there is less room.
         """
@@ -53,14 +53,14 @@ class Figure:
         return Markup('<div class="snb-frame">{}</div>').format(drawing)
 
     def svg(self) -> str:
-        """A file's text, in the light theme on white."""
+        """The text of an SVG file, in the light theme on white."""
         if self.problem:
             raise SparseError(self.problem)
         css = "".join(map(_without_variables, ("theme", *self.sheets)))
         return str(render("figure.svg", figure=self, css=_used_rules(css, self.body)))
 
     def img(self) -> Markup:
-        """For a page with no style sheets. It too keeps its size and scrolls."""
+        """The figure as an <img>, for a page with no style sheets. It scrolls if need be."""
         return Markup('<div style="overflow-x:auto">{}</div>').format(self.problem or self._image())
 
     def _image(self) -> Markup:
@@ -109,7 +109,10 @@ def _figure(found: re.Match[str], sheets: tuple[str, ...]) -> Figure:
 
 @cache
 def _without_variables(name: str) -> str:
-    """Slide programs know no CSS variables, so a rule that uses `--hue` becomes one per colour."""
+    """A sheet with its CSS variables resolved, since slide programs know none.
+
+    A rule that uses `--hue` becomes one rule for each colour.
+    """
     light = {f"--{name}": value for name, value in light_theme().items()}
     rules = []
     for selector, block in re.findall(r"([^{}]+)\{([^{}]*)\}", sheet(name)):
@@ -129,7 +132,7 @@ def _hue(colour: str) -> dict[str, str]:
 
 
 def _coloured(selector: str, colour: str) -> str:
-    """The colour's class is on the element itself, or else on one around it."""
+    """Narrows a selector to elements that have the colour's class, or lie in one that has."""
     above, _, last = selector.rpartition(" ")
     above = above.rstrip(" >")
     return f"{selector}.snb-{colour},{above} .snb-{colour} {last},{above}.snb-{colour} {last}"
@@ -160,7 +163,7 @@ _SAMPLE = Markup(
 
 
 def to_png(svg: str) -> bytes:
-    """Refuses if a font is missing, because resvg would silently leave the text out."""
+    """Rasterizes SVG. A missing font is an error, since resvg would silently drop the text."""
     with IMPORTING:
         from resvg_py import svg_to_bytes
 

@@ -17,7 +17,7 @@ from sparsenb.views.lattice import lattice_figures
 from sparsenb.views.loops import Boxes, loops_figure, loops_view, other_decisions, sections, verdict
 from sparsenb.views.markup import page, render
 from sparsenb.views.partial_results import tree_figure
-from sparsenb.views.reduce import stories
+from sparsenb.views.reduce import reports
 from sparsenb.views.scene import Arguments, Scene
 
 SHEETS = ("drawing", "cells", "loops", "views", "lattice", "step", "code")
@@ -34,7 +34,7 @@ def display_form() -> str:
 
 
 def figures(scene: Scene, arguments: Arguments = lambda part: None) -> dict[str, Figure]:
-    """A name that comes again is numbered."""
+    """All of a compilation's figures by name. A name that comes again is numbered."""
     named: dict[str, Figure] = {}
     for name, figure in _figures(scene, arguments):
         names = (name if n == 1 else f"{name} {n}" for n in range(1, len(named) + 2))
@@ -58,9 +58,9 @@ def _figures(scene: Scene, arguments: Arguments) -> Iterator[tuple[str, Figure]]
 
 
 def _reduce_figures(scene: Scene, arguments: Arguments) -> Iterator[tuple[str, Figure]]:
-    for story in stories(scene, arguments):
-        yield from [("reduction", story.stages.graph)] if story.stages else []
-        yield from (("partial results", tree_figure(tree)) for tree in story.trees)
+    for report in reports(scene, arguments):
+        yield from [("reduction", report.stages.graph)] if report.stages else []
+        yield from (("partial results", tree_figure(tree)) for tree in report.trees)
 
 
 def picture(scene: Scene) -> Markup:
@@ -86,7 +86,7 @@ def plain(
     named: Mapping[str, Figure] | None = None,
     race: Markup | None = None,
 ) -> Markup:
-    """Text, images and folds, as survive where a notebook is not trusted. By default, the loops."""
+    """HTML that survives an untrusted notebook: text, images and folds. By default, the loops."""
     room = _MOST_PLAIN_BYTES if named else _MOST_FALLBACK_BYTES
     images = {}
     for name, figure in (named or {"loops": loops_figure(scene)}).items():
@@ -104,7 +104,7 @@ def plain(
 
 
 def with_fallback(rich: Markup, fallback: Markup) -> Markup:
-    """A notebook that is not trusted drops style sheets, and so it shows the fallback."""
+    """HTML that shows `rich`, or `fallback` where style sheets are dropped as untrusted."""
     return render("fallback.html", rich=rich, fallback=fallback)
 
 

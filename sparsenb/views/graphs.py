@@ -24,7 +24,7 @@ class NodeStyle:
 
 @dataclass(frozen=True)
 class DiagramNode:
-    """`marked` has the numbers of the lines that get a band of colour."""
+    """A box of coloured text. `marked` has the numbers of the lines that get a band of colour."""
 
     lines: Sequence[Sequence[Token]]
     style: NodeStyle = NodeStyle()
@@ -42,7 +42,7 @@ class DiagramNode:
 
 @dataclass(frozen=True)
 class DiagramEdge:
-    """`tail` and `head` are names of nodes, and `hints` are Graphviz's attributes for layout."""
+    """An edge between two named nodes. `hints` are Graphviz's attributes for its layout."""
 
     tail: str
     head: str
@@ -79,7 +79,7 @@ _CLEARANCE = 2  # between an edge and its label, which an underscore would other
 
 
 def diagram_figure(diagram: Diagram) -> Figure:
-    """The drawn diagram. If Graphviz cannot be run, it is a figure that only says why."""
+    """Lays a diagram out and draws it. If Graphviz cannot run, the figure only says why."""
     graph = None
     try:
         with IMPORTING:
@@ -118,7 +118,7 @@ def _paint_node(canvas: Canvas, node: DiagramNode, centre: Position) -> None:
 
 
 def _paint_edge(canvas: Canvas, edge: DiagramEdge, route: dict[str, Any]) -> None:
-    """A route is a spline's control points, after `e,x,y` if an arrow's tip lies beyond them."""
+    """Draws an edge along a spline. Graphviz puts `e,x,y` first if there is an arrow's tip."""
     points = route["pos"].split()
     tip = _position(points.pop(0)) if points[0].startswith("e,") else None
     curve = list(map(_position, points))
@@ -134,6 +134,6 @@ def _paint_edge(canvas: Canvas, edge: DiagramEdge, route: dict[str, Any]) -> Non
 
 
 def _position(text: str) -> Position:
-    """Graphviz's y axis points up."""
+    """Reads a point from Graphviz, whose y axis points up."""
     *_, x, y = text.split(",")
     return float(x), -float(y)

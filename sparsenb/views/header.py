@@ -19,7 +19,7 @@ _SIGNS = {"sum": "Σ", "prod": "Π"}
 
 
 def header(scene: Scene, operands: dict[str, str], remarks: tuple[str, ...] = ()) -> Markup:
-    """`operands` describes each input in a few words."""
+    """Draws the statements and their tensors. `operands` describes each input in a few words."""
     points = _points_of_terms(scene)
     statements = [
         Markup(" ").join(
@@ -55,7 +55,7 @@ def describe(stored: Stored) -> str:
 
 
 def formula(node: Expr, scene: Scene, points: dict[str, list[str]] | None = None) -> Markup:
-    """Hovering a term lights its tensor everywhere. The lattice `points` light their terms."""
+    """Draws an expression. Hovering a term lights its tensor, and `points` light their terms."""
     return Markup("").join(_parts(node, scene, points or {}))
 
 

@@ -17,7 +17,7 @@ from sparsenb.planning.statement import StatementPlan
 from sparsenb.views import links
 from sparsenb.views.figure import Figure
 from sparsenb.views.graphs import Diagram, DiagramEdge, DiagramNode, NodeStyle, diagram_figure
-from sparsenb.views.loops import Box, Boxes, Code, nest_title
+from sparsenb.views.loops import Box, Boxes, CodeLine, nest_title
 from sparsenb.views.markup import render
 from sparsenb.views.scene import MAX_POINTS, Lattice, Scene
 from sparsenb.views.tokens import Token, expression_tokens, length, spans
@@ -36,17 +36,17 @@ class PointLoop:
 
 
 def point_loops(lattice: Lattice, boxes: Boxes) -> list[PointLoop]:
-    """The first loop of each point, if the points have loops of their own."""
+    """Each point's first loop, to show under the lattice while the point is hovered over."""
     found: dict[str, PointLoop] = {}
     keys = {links.source(key): key for key in map(lattice.key, lattice.points)}
     for box in _walk(boxes.items):
         for key in filter(None, map(keys.get, box.head.classes.split())):
-            cases = [item.case for item in box.body if isinstance(item, Code) and item.case]
+            cases = [item.case for item in box.body if isinstance(item, CodeLine) and item.case]
             found.setdefault(key, PointLoop(key, box.note.kind, spans(box.head.tokens), cases))
     return list(found.values()) if len(found) > _MOST_IN_SIGHT else []
 
 
-def _walk(items: Sequence[Box | Code]) -> Iterator[Box]:
+def _walk(items: Sequence[Box | CodeLine]) -> Iterator[Box]:
     for item in items:
         if isinstance(item, Box):
             yield item
@@ -97,7 +97,7 @@ def _sections(scene: Scene) -> Iterator[LatticeSection]:
 
 
 def _as_written(scene: Scene, plan: StatementPlan) -> Iterator[Captioned]:
-    """The graph before any conversion, if there is one."""
+    """The iteration graph before any conversion, if the plan has a conversion."""
     conversions = [step for step in plan.steps if isinstance(step, Conversion)]
     if not conversions:
         return
@@ -113,7 +113,7 @@ def _as_written(scene: Scene, plan: StatementPlan) -> Iterator[Captioned]:
 
 
 def _chosen(scene: Scene, nest: Nest) -> Iterator[Captioned]:
-    """One graph, unless two sums visit the same indices in different orders."""
+    """The iteration graph of a nest, or several if its sums order the same indices differently."""
     paths = [path for path, _ in nest.loop_paths()]
     order = list(dict.fromkeys(path[-1] for path in paths))
     if all(list(path) == sorted(path, key=order.index) for path in paths):
@@ -169,7 +169,7 @@ _MOST_ARROWS = 3  # between two indices; more tensors than that share one
 
 
 def binds(edge: Edge, order: Sequence[Index]) -> bool:
-    """Dense levels can be read in any order. An edge that only they ask for is a preference."""
+    """Whether an edge constrains the loop order. Dense levels only prefer one."""
     is_harmless = _is_backward(edge, order) and follows(edge.access, order)
     return not edge.access.format.plain and not is_harmless
 
@@ -183,7 +183,7 @@ def has_cycle(order: Sequence[Index], graph: Sequence[Edge]) -> bool:
 
 
 def graph_figure(scene: Scene, order: Sequence[Index], graph: Sequence[Edge], title: str) -> Figure:
-    """A node for each index of `order`, and an arrow for each tensor that orders two of them."""
+    """Draws an iteration graph: a node for each index, and an arrow for each tensor's order."""
     nodes = {index.symbol: _index_node(str(index)) for index in order}
     between: dict[tuple[Index, Index], dict[str, Edge]] = defaultdict(dict)
     for edge in graph:
@@ -200,7 +200,7 @@ def graph_figure(scene: Scene, order: Sequence[Index], graph: Sequence[Edge], ti
 
 
 def _straightened(outer: Index, inner: Index, arrows: list[DiagramEdge]) -> list[DiagramEdge]:
-    """Holds two neighbours in a row: by their middle arrow, or else by an invisible one."""
+    """Keeps two neighbours in a row, by weighting their middle arrow or adding an invisible one."""
     arrows = arrows or [DiagramEdge(outer.symbol, inner.symbol, hints={"style": "invis"})]
     middle = arrows[len(arrows) // 2]
     heavy = replace(middle, hints={**middle.hints, "weight": "100"})
@@ -243,7 +243,7 @@ _COLUMN = NodeStyle(font_size=11, line_height=12, padding=4)
 
 
 def hasse_figure(scene: Scene, lattice: Lattice) -> Figure:
-    """Past a few points, each is a narrow column that only names the operands that are present."""
+    """Draws a merge lattice. Past a few points, each only names the operands that are present."""
     operands = list(dict.fromkeys(access for point in lattice.points for access in point.present))
     points = sorted(
         lattice.points, key=lambda p: (-len(p.present), [*map(operands.index, p.present)])
@@ -284,7 +284,7 @@ def _point_name(index: str, point: LatticePoint) -> str:
 
 
 def _written_out(scene: Scene, index: str, point: LatticePoint, room: int) -> list[list[Token]]:
-    """The operands that are present, over what is left to compute."""
+    """A point's label: the operands that are present, over what is left to compute."""
     heading: list[Token] = [(_point_name(index, point), "snb-keyword")]
     expression = expression_tokens(point.restricted, scene)
     return [heading, *_wrapped(expression, max(room, length(heading)))]
@@ -313,7 +313,7 @@ def _split_before(tokens: list[Token], operators: tuple[str, ...]) -> list[list[
 
 
 def _column(scene: Scene, point: LatticePoint, operands: Sequence[Access]) -> list[list[Token]]:
-    """Each operand has its own line, so that a glance along a row shows which are absent."""
+    """A point's narrow label: a line for each operand, with a dot where it is absent."""
     return [
         [(access.name, f"snb-keyword snb-hue {scene.palette.of(access.name)}")]
         if access in point.present
@@ -323,7 +323,7 @@ def _column(scene: Scene, point: LatticePoint, operands: Sequence[Access]) -> li
 
 
 def _covers(largest_first: list[LatticePoint]) -> list[tuple[LatticePoint, LatticePoint]]:
-    """The pairs in which the second is below the first, with no point between them."""
+    """The covering relation: pairs whose second point is below the first, with none between."""
     pairs = []
     for upper in largest_first:
         covered: list[LatticePoint] = []

@@ -17,25 +17,27 @@ def tensor(name: str) -> str:
 
 
 def access(text: str) -> str:
-    """A term, as `notation.printing.show` spells it, such as "A(i,j)"."""
+    """The key of a term, such as "A(i,j)"."""
     return key("access", text)
 
 
 def point(index: str, accesses: Iterable[str]) -> str:
-    """A lattice point, as `Origin.point` gives it."""
+    """The key of a lattice point, from its index and the accesses that are present."""
     return key("point", index, sorted(accesses))
 
 
 def loop(index: str) -> str:
-    """The loops over an index."""
+    """The key of the loops over an index."""
     return key("loop", index)
 
 
 def source(*keys: str) -> str:
+    """The classes of an element that lights these keys when it is hovered over."""
     return " ".join(f"is-{key}" for key in dict.fromkeys(keys))
 
 
 def follower(*keys: str) -> str:
+    """The classes of an element that lights up with these keys."""
     return " ".join(f"in-{key}" for key in dict.fromkeys(keys))
 
 

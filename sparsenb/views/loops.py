@@ -52,7 +52,7 @@ class Note:
 
 
 @dataclass(frozen=True)
-class Code:
+class CodeLine:
     """One line. `indent` counts steps within its box. `hidden` lines are folded behind it."""
 
     tokens: list[Token]
@@ -64,14 +64,14 @@ class Code:
 
 @dataclass(frozen=True)
 class Box:
-    head: Code
+    head: CodeLine
     note: Note
     number: int
-    body: list["Box | Code"]
+    body: list["Box | CodeLine"]
 
 
 class Boxes:
-    """The boxes of one compiled function."""
+    """One compiled function's pseudocode as a tree of boxes, one for each loop."""
 
     def __init__(self, scene: Scene, part: Part) -> None:
         self.scene = scene
@@ -88,20 +88,20 @@ class Boxes:
         return render("boxes.html", items=self.items, checks=self.checks, noted=True, spans=spans)
 
     def beside_lattice(self) -> Markup:
-        """A long nest keeps only its loops and cases, so that whatever lights up is in sight."""
+        """The boxes without notes. A long nest keeps only its loops and cases."""
         is_cut = self.length > _LONG and self.has_cases
         items = list(_loops_and_cases(self.items)) if is_cut else self.items
         return render("boxes.html", items=items, checks=(), noted=False, spans=spans)
 
     def _items(
         self, lines: Sequence[Line | Fold], depth: int, around: Op | None
-    ) -> Iterator[Box | Code]:
+    ) -> Iterator[Box | CodeLine]:
         position = 0
         while position < len(lines):
             line, position = lines[position], position + 1
             if isinstance(line, Fold):
                 hidden = ["    " * (each.depth - line.depth) + each.code for each in line.lines]
-                yield Code([(line.summary, "snb-muted")], line.depth - depth, hidden=hidden)
+                yield CodeLine([(line.summary, "snb-muted")], line.depth - depth, hidden=hidden)
             elif loop := self._opened_by(line):
                 start = position
                 while position < len(lines) and lines[position].depth > line.depth:
@@ -124,7 +124,7 @@ class Boxes:
         if loop.op.attrs.get("guarded"):  # it serves every point of its lattice
             merged = (each for each in self.lattices if each.index in loop.indices)
             classes += f" {links.follower(*(each.key(p) for each in merged for p in each.points))}"
-        code = Code(code_tokens(head.code, self.scene), head.depth - depth, classes)
+        code = CodeLine(code_tokens(head.code, self.scene), head.depth - depth, classes)
         return Box(code, note, number, list(self._items(body, head.depth + 1, loop.op)))
 
     def _term(self, access: str) -> str:
@@ -137,17 +137,17 @@ class Boxes:
         indices = ", ".join(loop.indices)
         return Note(loop.kind, indices, loop.label.driver, loop.reason, tuple(remarks))
 
-    def _code(self, line: Line, depth: int, around: Op | None) -> Code:
+    def _code(self, line: Line, depth: int, around: Op | None) -> CodeLine:
         tokens, indent = code_tokens(line.code, self.scene), line.depth - depth
         if not (point := _case(line, around)):
-            return Code(tokens, indent)
+            return CodeLine(tokens, indent)
         self.has_cases = True
         case = "{" + ", ".join(access.partition("(")[0] for access in point[1]) + "}"
         classes = f"snb-case {links.source(links.point(*point))}"
-        return Code([*tokens, (f"  # {case}", "snb-muted")], indent, classes, case=case)
+        return CodeLine([*tokens, (f"  # {case}", "snb-muted")], indent, classes, case=case)
 
 
-def _loops_and_cases(items: Sequence[Box | Code]) -> Iterator[Box | Code]:
+def _loops_and_cases(items: Sequence[Box | CodeLine]) -> Iterator[Box | CodeLine]:
     for item in items:
         if isinstance(item, Box):
             yield replace(item, body=list(_loops_and_cases(item.body)))
@@ -204,7 +204,7 @@ class LoopsSection:
 
 
 def loops_view(scene: Scene, race: Markup | None = None) -> Markup:
-    """`race` shows the colliding writes of a loop that MLIR would have run in parallel."""
+    """Draws the view. `race` shows the colliding writes of a loop that MLIR would parallelize."""
     return render(
         "loops.html",
         verdict=verdict(scene),
@@ -215,7 +215,7 @@ def loops_view(scene: Scene, race: Markup | None = None) -> Markup:
 
 
 def verdict(scene: Scene) -> str:
-    """The answer in one sentence."""
+    """Says which loops are parallel, and which the strategy considers."""
     compilation = scene.compilation
     loops = compilation.loops
     parallel = [loop for loop in loops if loop.kind.startswith("parallel")]
@@ -308,8 +308,8 @@ def _preamble(section: LoopsSection) -> Iterator[str]:
         yield section.title.replace("<sub>", "[").replace("</sub>", "]").striptags()
 
 
-def _rows(code: Code) -> list[list[Token]]:
-    """A long line goes on, indented, in further rows."""
+def _rows(code: CodeLine) -> list[list[Token]]:
+    """Wraps a long line of code into indented rows."""
     rows: list[list[Token]] = [[("▸ ", "snb-muted")] if code.hidden else []]
     for token in code.tokens:
         if rows[-1] and length([*rows[-1], token]) > _LONGEST_LINE:
@@ -318,7 +318,7 @@ def _rows(code: Code) -> list[list[Token]]:
     return rows
 
 
-def _width(items: Sequence[Box | Code]) -> float:
+def _width(items: Sequence[Box | CodeLine]) -> float:
     widths = [0.0]
     for item in items:
         code = item.head if isinstance(item, Box) else item
@@ -330,8 +330,10 @@ def _width(items: Sequence[Box | Code]) -> float:
     return max(widths)
 
 
-def _draw(canvas: Canvas, items: Sequence[Box | Code], x: float, y: float, right: float) -> float:
-    """Returns how far down it reached."""
+def _draw(
+    canvas: Canvas, items: Sequence[Box | CodeLine], x: float, y: float, right: float
+) -> float:
+    """Draws boxes and lines from `y` down, and returns the bottom edge."""
     for item in items:
         if isinstance(item, Box):
             y = _box(canvas, item, x + item.head.indent * _INDENT, y + 4, right) + 4
@@ -340,7 +342,7 @@ def _draw(canvas: Canvas, items: Sequence[Box | Code], x: float, y: float, right
     return y
 
 
-def _code(canvas: Canvas, code: Code, x: float, y: float) -> float:
+def _code(canvas: Canvas, code: CodeLine, x: float, y: float) -> float:
     for row in _rows(code):
         canvas.text(x, y + _LINE / 2, row, "snb-mono snb-pre")
         y += _LINE

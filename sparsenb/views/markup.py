@@ -20,7 +20,7 @@ def render(template: str, /, **values: Any) -> Markup:
 
 
 def page(body: Markup, *sheets: str) -> Markup:
-    """HTML that stands alone."""
+    """Wraps HTML in the root element, with its style sheets and its rules for hovering."""
     return Markup('<div class="snb mathjax_ignore tex2jax_ignore">{}{}</div>').format(
         style("theme", *sheets), linked(body)
     )
@@ -48,7 +48,7 @@ def light_theme() -> dict[str, str]:
 
 
 def prose(sentence: str) -> Markup:
-    """The compiler's sentences put code in backticks."""
+    """A sentence as HTML, with what stands in backticks set as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
 
 
@@ -73,7 +73,7 @@ HUES = 6
 
 
 class Palette:
-    """Give it a program's `mentions`, so that every view colours a tensor alike."""
+    """Gives each tensor a colour, in the order of `names`."""
 
     def __init__(self, names: Iterable[str], copies: Mapping[str, str] | None = None) -> None:
         """`copies` maps each converted copy to its original, whose colour it shares."""

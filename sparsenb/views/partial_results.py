@@ -41,7 +41,7 @@ class FollowingOp:
 
 
 @dataclass
-class Tree:
+class ReductionTree:
     """One reduction in one run of its loop, which has `count` iterations.
 
     `where` has the indices of the loops around it. `shares` has the iterations, counted from 0,
@@ -54,7 +54,7 @@ class Tree:
     shares: list[range]
     partials: list[Any]
     name: str
-    fate: str = "computed"
+    ending: str = "computed"
     where: dict[str, int] = field(default_factory=dict)
     steps: tuple[FollowingOp, ...] = ()
     # The steps that lead to each value that depends on the total, while it is being followed.
@@ -81,24 +81,26 @@ class Tree:
 
 def find_trees(
     part: Part, loop: Op, arguments: Sequence[Any], fuel: float, most: int | None = None
-) -> list[Tree]:
-    """A tree for each of the loop's reductions, from the longest of its first runs.
+) -> list[ReductionTree]:
+    """Runs a function, and returns a tree for each reduction of the loop's longest early run.
 
     There are none if it has no iterations, and `OutOfFuel` is raised if no run ends in time. With
     `most`, a longer run is cut to that many iterations.
     """
-    follower = _Follower(part, loop, fuel, most)
+    builder = _TreeBuilder(part, loop, fuel, most)
     try:
-        follower.start(arguments)
+        builder.start(arguments)
     except Stop:
         pass
     except OutOfFuel:
-        if not follower.trees:
+        if not builder.trees:
             raise
-    return follower.trees
+    return builder.trees
 
 
-class _Follower(BoundedInterpreter):
+class _TreeBuilder(BoundedInterpreter):
+    """An interpreter that sums one loop in shares, and follows the total to where it is stored."""
+
     def __init__(self, part: Part, loop: Op, fuel: float, most: int | None) -> None:
         super().__init__(part.listed, fuel, self.observe)
         self.nest, self.loop, self.most = part.nest, loop, most
@@ -107,8 +109,8 @@ class _Follower(BoundedInterpreter):
         self.ends = {block.terminator: op for op in self.around for block in op.blocks}
         others = (op for op in loops if op not in self.around)
         self.unfollowed = {op for other in others for op in other.walk()}
-        self.trees: list[Tree] = []
-        self.patience = 0.0  # the fuel at which the search for a longer run ends
+        self.trees: list[ReductionTree] = []
+        self.search_end = 0.0  # the fuel at which the search for a longer run ends
 
     # Running
 
@@ -124,7 +126,7 @@ class _Follower(BoundedInterpreter):
         bounds = (len(taken) * n // count for n in range(count + 1))
         shares = [range(*pair) for pair in pairwise(bounds)]
         trees = [
-            Tree(kind, len(iterations), shares, partials, result.name or "total")
+            ReductionTree(kind, len(iterations), shares, partials, result.name or "total")
             for kind, result, partials in zip(kinds, op.results, self.partials(op, taken, shares))
         ]
         totals = [combiner(t.kind)(start, t.result) for t, start in zip(trees, starts)]
@@ -169,9 +171,9 @@ class _Follower(BoundedInterpreter):
     def longest(self) -> int:
         return self.trees[0].count if self.trees else 0
 
-    def follow(self, trees: list[Tree], starts: list[Any], totals: list[Any]) -> None:
+    def follow(self, trees: list[ReductionTree], starts: list[Any], totals: list[Any]) -> None:
         if self.longest < 2:
-            self.patience = self.fuel - _SEARCH_FUEL
+            self.search_end = self.fuel - _SEARCH_FUEL
         self.trees = trees
         for tree, result, start, total in zip(trees, self.loop.results, starts, totals):
             if not _is_neutral(tree.kind, start):
@@ -187,11 +189,11 @@ class _Follower(BoundedInterpreter):
             if tree.trails:
                 self.extend(tree, op)
                 self.finish(tree, op)
-        is_final = not self.around or self.longest >= SHARES or self.fuel < self.patience
+        is_final = not self.around or self.longest >= SHARES or self.fuel < self.search_end
         if self.trees and is_final and not any(tree.trails for tree in self.trees):
             raise Stop
 
-    def extend(self, tree: Tree, op: Op) -> None:
+    def extend(self, tree: ReductionTree, op: Op) -> None:
         """Notes the steps to each of the operation's results that depends on the total."""
         trails = tree.trails
         if op.name in ("if", "select"):
@@ -210,8 +212,8 @@ class _Follower(BoundedInterpreter):
             if result in trails and result.name == tree.name:
                 tree.steps = trails[result]
 
-    def steps(self, tree: Tree, op: Op, source: Value) -> tuple[FollowingOp, ...]:
-        """The operation as a step, unless it only converts, or starts from a neutral value."""
+    def steps(self, tree: ReductionTree, op: Op, source: Value) -> tuple[FollowingOp, ...]:
+        """The operation as a step. There is none if it only casts, or adds the identity."""
         result, others = self.environment[op.result], [x for x in op.operands if x is not source]
         if op.name == "cast" and np.array_equal(result, self.environment[source], equal_nan=True):
             return ()
@@ -220,7 +222,7 @@ class _Follower(BoundedInterpreter):
             return ()
         return (FollowingOp(op.name, tuple(self.read(op.operands)), note, result),)
 
-    def note(self, tree: Tree, op: Op, operand: Value) -> str:
+    def note(self, tree: ReductionTree, op: Op, operand: Value) -> str:
         if "combines" in op.attrs and op.result.name == tree.name:
             return _START
         maker = operand.op
@@ -232,7 +234,7 @@ class _Follower(BoundedInterpreter):
             return "the absent entries"
         return operand.name
 
-    def finish(self, tree: Tree, op: Op) -> None:
+    def finish(self, tree: ReductionTree, op: Op) -> None:
         """Ends the tree if the operation stores, returns or hands on a value that it leads to."""
         if op.name not in ("store", "return") and op not in self.ends:
             return
@@ -242,12 +244,12 @@ class _Follower(BoundedInterpreter):
             value = min(reached, key=lambda each: len(tree.trails[each]))
             tree.steps = tree.trails[value]
             if op.name == "store":
-                tree.name, tree.fate = self.element(*op.operands[1:]), "stored"
+                tree.name, tree.ending = self.element(*op.operands[1:]), "stored"
             elif op.name == "return":
                 tree.name = self.nest.name if self.nest else value.name or "result"
-                tree.fate = "returned"
+                tree.ending = "returned"
             else:
-                tree.fate = "handed on"
+                tree.ending = "handed on"
         if reached or op.name != "store":
             tree.trails.clear()
 
@@ -266,8 +268,8 @@ _MOST_STEPS = 5
 _TICKS = "snb-small snb-muted snb-middle"
 
 
-def tree_figure(tree: Tree) -> Figure:
-    """Each leaf is a share of the iterations, as a thread or a lane would have."""
+def tree_figure(tree: ReductionTree) -> Figure:
+    """Draws a tree. Each leaf is a share of the iterations, as a thread or a lane would have."""
     canvas, levels = Canvas(), tree.levels
     labels = [f"#{s.start + 1}–{s.stop}" if s[1:] else f"#{s.stop}" for s in tree.shares]
     spacing = (
@@ -299,14 +301,14 @@ def tree_figure(tree: Tree) -> Figure:
 
 
 def _actions(steps: Sequence[FollowingOp]) -> list[tuple[str, str, Any]]:
-    """Many steps, as for a complex product, are drawn as one."""
+    """The label, note and result of each step. Many, as for a complex product, become one."""
     if len(steps) > _MOST_STEPS:
         return [("…", f"{len(steps)} more operations", steps[-1].result)]
     return [(_action(step), step.note, step.result) for step in steps]
 
 
 def _action(step: FollowingOp) -> str:
-    """Such as "3 * (-2)" or "max(-1, 0)"."""
+    """A step's label, such as "3 * (-2)" or "max(-1, 0)"."""
     operands = list(map(six_digits, step.operands))
     operator = OPERATORS.get(step.name)
     if step.name == "select":

@@ -23,7 +23,7 @@ from sparsenb.support.decisions import Decision
 from sparsenb.support.operators import OPERATORS
 from sparsenb.transforms.parallel.strategies import is_refused_race
 from sparsenb.views.canvas import Canvas
-from sparsenb.views.cells import SIDE, VOID, Cell, draw_cell, draw_index, finished, width_for
+from sparsenb.views.cells import SIDE, VOID, Cell, cells_figure, draw_cell, draw_index, width_for
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
 from sparsenb.views.numerals import Place, element_name, exact, number
@@ -45,7 +45,7 @@ class Update:
 
 @dataclass(frozen=True)
 class LostUpdate:
-    """`updates[lost]` and the next one overlap. `written` is what the second then stores."""
+    """A race in which `updates[lost]` and the next overlap. The second then stores `written`."""
 
     place: Place
     updates: Sequence[Update]
@@ -119,12 +119,13 @@ class Writes(BoundedObserver):
 
 
 def collide(first: Update, second: Update) -> bool:
+    """Whether two updates of an element come from different iterations of one run of the loop."""
     is_inside = min(first.iteration, second.iteration) >= 0
     return is_inside and first.run == second.run and first.iteration != second.iteration
 
 
 def lose_an_update(updates: dict[Place, list[Update]], combine: str) -> LostUpdate | None:
-    """The first collision that changes the result, or else the first of all."""
+    """Simulates a lost update: the first that changes the result, or else the first of all."""
     fold, found = OPERATORS[combine].fold, None
     for place, each in sorted(updates.items()):
         for at, (first, second) in enumerate(pairwise(each)):
@@ -143,7 +144,7 @@ _MOST_ROWS = 8
 
 
 def race_view(scene: Scene, compiler: Compiler, inputs: Mapping[str, Any]) -> Markup | None:
-    """None if no loop was refused for a race. It needs the sheets `drawing` and `cells`."""
+    """Draws the first loop that was refused for a race, or returns None if there is none."""
     if not any(map(refused_race, scene.compilation.parts)):
         return None
     window = window_of(compiler, inputs)
@@ -177,7 +178,7 @@ def _is_shared(updates: list[Update]) -> bool:
 
 
 def _remedy(auto: Compilation) -> str:
-    """What `auto` does, in its own words."""
+    """Says how `auto` avoids the race."""
     for part in auto.parts:
         if (decision := refused_race(part)) and decision.outcome == "parallel":
             return f"It runs the loop in parallel all the same. {decision.reason}"
@@ -229,4 +230,4 @@ def _writes_figure(writes: Writes, loss: LostUpdate, colour: str) -> Figure:
     canvas.lines([((split, -34), (split, len(rows) * SIDE + 4))], "snb-wire snb-dashed")
     canvas.text(split - 6, -26, "thread 0", "snb-small snb-end")
     canvas.text(split + 6, -26, "thread 1", "snb-small")
-    return finished(canvas, "The terms that each iteration adds to each element")
+    return cells_figure(canvas, "The terms that each iteration adds to each element")

@@ -23,7 +23,7 @@ from sparsenb.views.code import flow_figure, is_combining, listing
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
 from sparsenb.views.numerals import six_digits
-from sparsenb.views.partial_results import SHARES, Tree, find_trees, tree_figure
+from sparsenb.views.partial_results import SHARES, ReductionTree, find_trees, tree_figure
 from sparsenb.views.scene import Arguments, Scene
 
 
@@ -36,7 +36,10 @@ class FourStages:
 
 
 def stages_of(part: Part, label: LoopLabel) -> FourStages:
-    """Passes keep the names of values, so a tag such as `sum#7` in each name tracks its value."""
+    """Prints one loop in four stages, in which each value has the same name.
+
+    Passes keep the names of values, so a tag such as `sum#7` in each name tracks its value.
+    """
     before, lifted = without_checks(part.sequential), without_checks(part.listed)
     _tag_alike(before, lifted)
     inlined = parallel_to_for(lifted)
@@ -72,7 +75,7 @@ def _tag_alike(before: Function, lifted: Function) -> None:
 
 
 def _tag_accumulators(before: Function, inlined: Function) -> None:
-    """Inlining makes new accumulators, which take the names of the first ones."""
+    """Gives the accumulators that inlining makes the names of the original ones."""
     firsts = {
         result.name: carried.name
         for loop in before.walk()
@@ -146,22 +149,22 @@ _FUEL, _SAMPLE_FUEL = 400_000, 2_000  # operations, for all the trees and for tr
 
 
 @dataclass(frozen=True)
-class Story:
-    """`remark` says which data the `trees` show, or why there are none."""
+class ReductionReport:
+    """What is shown of one reduction. `remark` says which data the `trees` show, if any."""
 
     loop: Loop
     stages: FourStages | None
-    trees: list[Tree]
+    trees: list[ReductionTree]
     remark: str
 
 
 def reduce_view(scene: Scene, arguments: Arguments, others: Callable[[], Sequence[str]]) -> Markup:
-    """`others` names the settings under which there is a reduce block."""
+    """Draws each reduction. If there is none, `others` names the settings that make one."""
     count = len(list(_reductions(scene)))
     carrying = [loop for loop in scene.compilation.loops if _may_reduce(loop)]
     return render(
         "reduce.html",
-        stories=list(stories(scene, arguments)),
+        reports=list(reports(scene, arguments)),
         tree_figure=tree_figure,
         six_digits=six_digits,
         sequential=list(dict.fromkeys((loop.kind, loop.indices, loop.reason) for loop in carrying)),
@@ -172,17 +175,17 @@ def reduce_view(scene: Scene, arguments: Arguments, others: Callable[[], Sequenc
     )
 
 
-def stories(scene: Scene, arguments: Arguments) -> Iterator[Story]:
+def reports(scene: Scene, arguments: Arguments) -> Iterator[ReductionReport]:
     reductions = list(_reductions(scene))
     fuel = _FUEL / max(len(reductions) / 2, 1)
     for number, (part, loop) in enumerate(reductions):
         stages = stages_of(part, loop.label) if number < _MOST_STAGED else None
-        yield Story(loop, stages, *_trees_and_remark(part, loop, arguments, fuel))
+        yield ReductionReport(loop, stages, *_trees_and_remark(part, loop, arguments, fuel))
 
 
 def _trees_and_remark(
     part: Part, loop: Loop, arguments: Arguments, fuel: float
-) -> tuple[list[Tree], str]:
+) -> tuple[list[ReductionTree], str]:
     """The loop's trees on the data, or for a user's loops without any, on a sample."""
     if (given := arguments(part)) is not None:
         trees, problem = _trees(part, loop, given, fuel, lambda: arguments(part) or ())
@@ -203,7 +206,7 @@ def _trees_and_remark(
 
 def _trees(
     part: Part, loop: Loop, given: Sequence[Any], fuel: float, fresh: Callable[[], Sequence[Any]]
-) -> tuple[list[Tree], str]:
+) -> tuple[list[ReductionTree], str]:
     """The trees, or a clause that says why there are none. A second try needs `fresh` arguments."""
     try:
         try:
@@ -224,6 +227,6 @@ def _reductions(scene: Scene) -> Iterator[tuple[Part, Loop]]:
 
 
 def _may_reduce(loop: Loop) -> bool:
-    """Does it carry anything but positions and counts?"""
+    """Whether a sequential loop carries anything but positions and counts."""
     carried = (result.type.element.name for result in loop.op.results)
     return not loop.kind.startswith("parallel") and any(name != "index" for name in carried)

@@ -29,7 +29,7 @@ Arguments = Callable[[Part], Sequence[Any] | None]
 
 @dataclass(frozen=True)
 class Lattice:
-    """That of the last index of `path`. One that is too large has no `points`."""
+    """The merge lattice of the last index of `path`. One that is too large has no `points`."""
 
     path: tuple[Index, ...]
     body: Expr
@@ -90,7 +90,7 @@ class Scene:
 
     @cached_property
     def decisions(self) -> dict[LoopLabel | None, list[Decision]]:
-        """Those about each listed loop, and under None all the others."""
+        """The decisions about each listed loop, and under None all the others."""
         listed = {loop.label for loop in self.compilation.loops}
         found: dict[LoopLabel | None, list[Decision]] = defaultdict(list)
         for decision in self.compilation.decisions:

@@ -33,7 +33,7 @@ class Operand:
 def storage_view(
     scene: Scene, inputs: Mapping[str, Stored], threads: int, given: Mapping[str, Any]
 ) -> Markup:
-    """`inputs` are what the kernel gets, once those `given` have their declared formats.
+    """Draws each operand. `inputs` are those `given`, in their declared formats.
 
     It needs the sheets `drawing` and `cells`.
     """
@@ -77,6 +77,7 @@ def _shared_loops(scene: Scene, name: str) -> Iterator[tuple[Loop, Access, objec
 def _shares(
     stored: Stored, loop: Loop, access: Access, guide: object, threads: int
 ) -> tuple[Cuts | None, str]:
+    """Where a parallel loop's chunks start, and a sentence on them."""
     level, listed, index = stored.format.levels[0], stored.coordinates[0], loop.indices[0]
     if guide not in (None, f"{access.name}.pos1"):
         return None, f"The loop over `{index}` is cut by the entries of `{guide}`."

@@ -24,13 +24,13 @@ from sparsenb.views.cells import (
     VOID,
     Cell,
     cell_of,
+    cells_figure,
     draw_aside,
     draw_cell,
     draw_grid,
     draw_index,
     draw_row,
     draw_ticks,
-    finished,
     width_for,
 )
 from sparsenb.views.figure import Figure
@@ -66,20 +66,20 @@ def tensor_figure(
     cuts: Cuts | None = None,
     width: int = _WIDTH,
 ) -> Figure:
-    """The arrays wrap at `width`. They must be in range, but may be unsorted and have repeats."""
+    """Draws a tensor, wrapped at `width`. Its entries may be unsorted and have repeats."""
     canvas = Canvas()
     with canvas.group(colour):
         draw_title(canvas, name, describe(stored))
         if stored.shape:
-            _Picture(canvas, stored, name, width).draw(cuts)
+            _TensorPainter(canvas, stored, name, width).draw(cuts)
         else:
             cell = cell_of(stored.values.flat[0], "snb-entry")
             draw_cell(canvas, 0, 20, width_for([cell.text]), cell)
-    return finished(canvas, f"{name} {describe(stored)}".strip())
+    return cells_figure(canvas, f"{name} {describe(stored)}".strip())
 
 
-class _Picture:
-    """`places` has the positions of the values at each place, if the tensor is small."""
+class _TensorPainter:
+    """Draws a tensor. If it is small, `places` has the positions of each place's values."""
 
     def __init__(self, canvas: Canvas, stored: Stored, name: str, width: int) -> None:
         self.canvas = canvas
@@ -122,7 +122,7 @@ class _Picture:
             self.canvas.text(0, bottom + 14, caption, "snb-small snb-muted")
 
     def _draw_cuts(self, cuts: Cuts, right: float, bottom: float) -> tuple[float, float]:
-        """Alternating bars beside the rows, or below the columns."""
+        """Marks each chunk with a bar beside the rows, or below the columns."""
         size = self.stored.shape[cuts.dimension]
         is_rows = cuts.dimension + 1 < len(self.stored.shape)
         first, last = (_TOP, bottom) if is_rows else (0, right)
@@ -298,7 +298,7 @@ def slice_label(slice_: Place) -> str:
 
 
 def draw_bins(canvas: Canvas, y: float, stored: Stored) -> tuple[float, float, str]:
-    """The first two dimensions, stronger where there are more entries. Also returns a caption."""
+    """Draws the density of entries in the first two dimensions. Returns its edges and a caption."""
     shape = (1, *stored.shape)[-2:] if len(stored.shape) < 3 else stored.shape[:2]
     spans = [max(1, -(-size // _BINS)) for size in shape]
     counts = _binned(stored, shape, spans)

@@ -37,7 +37,7 @@ _NO_AXIS = _Axis("", True, range(1))
 
 
 def tile_figure(scene: Scene, part: Part) -> Figure | None:
-    """A grid over two tiled indices, the result's first, with a panel for each tile of the rest."""
+    """Draws a grid over two tiled indices, with a panel for each tile of the others."""
     extents = scene.compilation.extents_of(part)
     axes = _axes(scene, part, extents)
     if not (axes and part.nest and all(axis.starts for axis in axes)):
@@ -59,7 +59,7 @@ def tile_figure(scene: Scene, part: Part) -> Figure | None:
 
 
 def _axes(scene: Scene, part: Part, extents: Mapping[Index, int]) -> list[_Axis]:
-    """In the order of the tile loops."""
+    """The tiled indices, in the order of their tile loops."""
     loops = scene.loops(part)
     kinds = {index: loop.kind for loop in loops if loop.label.tile for index in loop.indices}
     return [
@@ -85,7 +85,7 @@ class _Grid:
         return turn
 
     def draw_panels(self, others: Sequence[_Axis]) -> float:
-        """The last of the other indices runs across. Returns how far down the panels reach."""
+        """Draws the panels, the last of the other indices across. Returns the bottom edge."""
         most = _PANELS_AN_AXIS.get(len(others), 2)
         counts = [min(len(axis.starts), most) for axis in others]
         places = itertools.islice(itertools.product(*map(range, counts)), _MOST_PANELS)
@@ -119,7 +119,7 @@ class _Grid:
 
 
 def _edges(axis: _Axis, whole: float, least: float) -> list[float]:
-    """A ragged last tile is drawn smaller than a `whole` one, but with room for its number."""
+    """The tiles' edges along an axis. A ragged last tile is smaller, but fits its number."""
     spans = map(axis.span, range(min(len(axis.starts), _MOST_TILES)))
     lengths = (max(least, whole * len(span) / axis.starts.step) for span in spans)
     return list(itertools.accumulate(lengths, initial=0))

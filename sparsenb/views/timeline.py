@@ -28,7 +28,7 @@ _UNEVEN = 0.8  # threads that are in chunks for less than this share of a region
 _LARGE_CHUNK = 2  # times the mean
 
 
-class Stretch(NamedTuple):
+class Interval(NamedTuple):
     """Nanoseconds that one thread spent on one task. Only a chunk has the last two fields."""
 
     task: Task
@@ -50,11 +50,11 @@ class Region:
     launch: Op
     start: int
     end: int
-    chunks: list[Stretch] = field(default_factory=list)
+    chunks: list[Interval] = field(default_factory=list)
 
 
 class Activity:
-    """What the threads did in a call that `asked` for so many. One with no stretch is idle."""
+    """What each thread did during a call that `asked` for so many threads, as `intervals`."""
 
     def __init__(self, recording: Recording, asked: int) -> None:
         self.recording, self.asked = recording, asked
@@ -66,7 +66,7 @@ class Activity:
         self.threads = max([min(asked, processors()), *(chunk.thread + 1 for chunk in chunks)])
         forks = [(region.start, region.end) for region in regions]
         own_chunks = [(chunk.start, chunk.end) for chunk in chunks if chunk.thread == 0]
-        self.stretches = [
+        self.intervals = [
             *_gaps("python", [(0, recording.recorded)], calls),
             *_gaps("alone", calls, forks),
             *_gaps("waiting", forks, own_chunks),
@@ -74,8 +74,8 @@ class Activity:
         ]
 
     def busy_share(self, thread: int) -> float:
-        working = (s for s in self.stretches if s.thread == thread and s.task != "waiting")
-        return sum(stretch.length for stretch in working) / self.recording.recorded
+        working = (s for s in self.intervals if s.thread == thread and s.task != "waiting")
+        return sum(interval.length for interval in working) / self.recording.recorded
 
 
 def _calls_and_regions(recording: Recording) -> tuple[list[tuple[int, int]], list[Region]]:
@@ -87,7 +87,7 @@ def _calls_and_regions(recording: Recording) -> tuple[list[tuple[int, int]], lis
         elif kind == REGION:
             regions.append(Region(launches[subject], start, end))
         elif kind == CHUNK and first < last:
-            chunk = Stretch(
+            chunk = Interval(
                 _task(regions[-1].launch), thread, start, end, range(first, last), entries
             )
             regions[-1].chunks.append(chunk)
@@ -102,11 +102,11 @@ def _task(launch: Op) -> Task:
 
 def _gaps(
     task: Task, outer: Sequence[tuple[int, int]], inner: Sequence[tuple[int, int]]
-) -> Iterator[Stretch]:
-    """The calling thread's time in the `outer` intervals, but not in the `inner` ones they hold."""
+) -> Iterator[Interval]:
+    """The calling thread's time in the `outer` periods, but not in the `inner` ones they hold."""
     edges = sorted(edge for interval in (*outer, *inner) for edge in interval)
     pairs = zip(edges[::2], edges[1::2])
-    return (Stretch(task, 0, start, end) for start, end in pairs if start < end)
+    return (Interval(task, 0, start, end) for start, end in pairs if start < end)
 
 
 def nanoseconds(count: float) -> str:
@@ -124,7 +124,7 @@ def sentences(activity: Activity, compilation: Compilation) -> Iterator[str]:
     launches = [op for ops in activity.recording.launches.values() for op in ops if op.label]
     if not launches:
         yield "None of the listed loops is shared among the threads."
-    said = (_about(op, activity, compilation) for op in launches)
+    said = (_loop_sentence(op, activity, compilation) for op in launches)
     yield from dict.fromkeys(said)
 
 
@@ -141,7 +141,7 @@ def _summary(activity: Activity) -> str:
     return sentence
 
 
-def _about(launch: Op, activity: Activity, compilation: Compilation) -> str:
+def _loop_sentence(launch: Op, activity: Activity, compilation: Compilation) -> str:
     assert launch.label
     runs = activity.runs.get(launch, [])
     name = f"`{_task(launch)} {', '.join(launch.label.indices)}`"
@@ -150,16 +150,20 @@ def _about(launch: Op, activity: Activity, compilation: Compilation) -> str:
         name += f", inside `{parent.kind} {', '.join(parent.indices)}`,"
     chunks = [chunk for region in runs for chunk in region.chunks]
     if not chunks:
-        return f"{name} {_unshared(activity.recording, is_nested=parent is not None)}"
+        return f"{name} {_why_unshared(activity.recording, is_nested=parent is not None)}"
     in_regions = sum(region.end - region.start for region in runs)
     share = sum(chunk.length for chunk in chunks) / (activity.threads * in_regions)
-    told = _repeated(runs, share) if len(runs) > 1 else _once(chunks, in_regions, share)
+    told = (
+        _about_many_runs(runs, share)
+        if len(runs) > 1
+        else _about_one_run(chunks, in_regions, share)
+    )
     if len(chunks) > len(runs) and not any(chunk.thread for chunk in chunks):
         told += " Thread 0 ran every chunk, since no other thread was awake and free in time."
     return f"{name} {told}"
 
 
-def _unshared(recording: Recording, is_nested: bool) -> str:
+def _why_unshared(recording: Recording, is_nested: bool) -> str:
     if recording.was_stopped or recording.recorded < recording.duration:
         return "was not shared among the threads in this time."
     return (
@@ -168,7 +172,7 @@ def _unshared(recording: Recording, is_nested: bool) -> str:
     )
 
 
-def _repeated(runs: list[Region], share: float) -> str:
+def _about_many_runs(runs: list[Region], share: float) -> str:
     typical = nanoseconds(median(region.end - region.start for region in runs))
     return (
         f"forked and joined the threads {len(runs):,} times, for about {typical} each time."
@@ -176,7 +180,7 @@ def _repeated(runs: list[Region], share: float) -> str:
     )
 
 
-def _once(chunks: list[Stretch], length: int, share: float) -> str:
+def _about_one_run(chunks: list[Interval], length: int, share: float) -> str:
     if len(chunks) == 1:
         return "ran as one chunk, so it kept only one thread busy."
     told = (
@@ -198,8 +202,8 @@ def _once(chunks: list[Stretch], length: int, share: float) -> str:
     )
 
 
-def iterations(chunk: Stretch) -> str:
-    """Such as "iterations 0 to 99"."""
+def iterations(chunk: Interval) -> str:
+    """Names a chunk's iterations, such as "iterations 0 to 99"."""
     assert chunk.iterations
     first, last = chunk.iterations[0], chunk.iterations[-1]
     return f"iteration {first:,}" if first == last else f"iterations {first:,} to {last:,}"
@@ -273,7 +277,7 @@ class _Lanes:
 def _draw(canvas: Canvas, activity: Activity) -> float:
     """Draws the whole call, then a part magnified if need be, then the legend. Gives its y."""
     whole = _Lanes(activity.threads, 0, activity.recording.recorded, 0)
-    y = _draw_lanes(canvas, whole, activity.stretches)
+    y = _draw_lanes(canvas, whole, activity.intervals)
     for thread in range(whole.threads):
         share = f"{activity.busy_share(thread):.0%} busy"
         canvas.text(_WIDTH + 8, whole.y(thread) + whole.height / 2, share, "snb-small")
@@ -284,9 +288,9 @@ def _draw(canvas: Canvas, activity: Activity) -> float:
         ends = ((left, y - 6), (0, y + 14)), ((right, y - 6), (_WIDTH, y + 14))
         canvas.lines(ends, "snb-wire snb-dotted")
         canvas.text(_WIDTH + 8, part.top + part.height / 2, "magnified", "snb-small snb-muted")
-        y = _draw_lanes(canvas, part, activity.stretches)
+        y = _draw_lanes(canvas, part, activity.intervals)
         _draw_forks(canvas, part, activity)
-    return _draw_legend(canvas, y + 8, {stretch.task for stretch in activity.stretches})
+    return _draw_legend(canvas, y + 8, {interval.task for interval in activity.intervals})
 
 
 def _magnified(activity: Activity) -> tuple[int, int] | None:
@@ -315,12 +319,12 @@ def _draw_forks(canvas: Canvas, lanes: _Lanes, activity: Activity) -> None:
             free = x + 36
 
 
-def _draw_lanes(canvas: Canvas, lanes: _Lanes, stretches: Sequence[Stretch]) -> float:
-    """Gives the y below their axis."""
+def _draw_lanes(canvas: Canvas, lanes: _Lanes, intervals: Sequence[Interval]) -> float:
+    """Draws a lane for each thread, and the axis. Returns the bottom edge."""
     by_thread = defaultdict(list)
-    for stretch in stretches:
-        if stretch.end > lanes.start and stretch.start < lanes.end:
-            by_thread[stretch.thread].append(stretch)
+    for interval in intervals:
+        if interval.end > lanes.start and interval.start < lanes.end:
+            by_thread[interval.thread].append(interval)
     is_crowded = any(len(each) > _MOST_BARS for each in by_thread.values())
     for thread in range(lanes.threads):
         y = lanes.y(thread)
@@ -331,37 +335,37 @@ def _draw_lanes(canvas: Canvas, lanes: _Lanes, stretches: Sequence[Stretch]) -> 
     return _draw_axis(canvas, lanes)
 
 
-def _draw_bars(canvas: Canvas, lanes: _Lanes, y: float, stretches: Sequence[Stretch]) -> None:
-    """A chunk is labelled with its number of iterations, and is drawn however short it is."""
-    for stretch in stretches:
-        left, right = lanes.x(stretch.start), lanes.x(stretch.end)
-        if left == right and not stretch.iterations:
+def _draw_bars(canvas: Canvas, lanes: _Lanes, y: float, intervals: Sequence[Interval]) -> None:
+    """Draws a bar for each interval. A chunk shows its number of iterations, if they fit."""
+    for interval in intervals:
+        left, right = lanes.x(interval.start), lanes.x(interval.end)
+        if left == right and not interval.iterations:
             continue
-        colour, words = _TASKS[stretch.task]
-        with canvas.group(colour, _tooltip(stretch, words)):
-            shape = "snb-chunk" if stretch.iterations else "snb-solid"
+        colour, words = _TASKS[interval.task]
+        with canvas.group(colour, _tooltip(interval, words)):
+            shape = "snb-chunk" if interval.iterations else "snb-solid"
             canvas.box(left, y, max(right - left, 1), lanes.height, shape, 0)
-            label = f"{len(stretch.iterations):,}" if stretch.iterations else ""
+            label = f"{len(interval.iterations):,}" if interval.iterations else ""
             if label and len(label) * CHARACTER_WIDTH + 4 < right - left:
                 canvas.text(
                     (left + right) / 2, y + lanes.height / 2, label, "snb-inverse snb-middle"
                 )
 
 
-def _tooltip(stretch: Stretch, words: str) -> str:
-    facts = [nanoseconds(stretch.length)]
-    facts += [iterations(stretch)] if stretch.iterations else []
-    facts += [f"{stretch.entries:,} entries"] if stretch.entries >= 0 else []
+def _tooltip(interval: Interval, words: str) -> str:
+    facts = [nanoseconds(interval.length)]
+    facts += [iterations(interval)] if interval.iterations else []
+    facts += [f"{interval.entries:,} entries"] if interval.entries >= 0 else []
     return f"{words}: {', '.join(facts)}"
 
 
-def _draw_columns(canvas: Canvas, lanes: _Lanes, y: float, stretches: Sequence[Stretch]) -> None:
-    """Stacks each task's share of each short interval, for stretches too many to tell apart."""
+def _draw_columns(canvas: Canvas, lanes: _Lanes, y: float, intervals: Sequence[Interval]) -> None:
+    """Stacks each task's share of each short interval, for intervals too many to tell apart."""
     edges = np.linspace(lanes.start, lanes.end, _WIDTH // _COLUMN + 1)
     filled = np.zeros(len(edges) - 1)
     floors = np.full(len(filled), y + lanes.height)
     for task, (colour, _) in _TASKS.items():
-        own = sorted((s.start, s.end) for s in stretches if s.task == task)
+        own = sorted((s.start, s.end) for s in intervals if s.task == task)
         if not own:
             continue
         filled += np.diff(_time_before(edges, own)) / np.diff(edges)
@@ -376,16 +380,16 @@ def _draw_columns(canvas: Canvas, lanes: _Lanes, y: float, stretches: Sequence[S
         floors = tops
 
 
-def _time_before(moments: np.ndarray, intervals: Sequence[tuple[int, int]]) -> np.ndarray:
-    """How much of the intervals, which are sorted and apart, has gone by at each moment."""
-    edges = np.array(intervals)
+def _time_before(moments: np.ndarray, periods: Sequence[tuple[int, int]]) -> np.ndarray:
+    """How much of the periods, which are sorted and apart, has gone by at each moment."""
+    edges = np.array(periods)
     lengths = edges[:, 1] - edges[:, 0]
     totals = np.cumsum(lengths)
     return np.interp(moments, edges.ravel(), np.column_stack([totals - lengths, totals]).ravel())
 
 
 def _draw_axis(canvas: Canvas, lanes: _Lanes) -> float:
-    """Ticks at round times from the lanes' own start."""
+    """Draws ticks at round times from the lanes' own start."""
     y, length = lanes.y(lanes.threads), lanes.end - lanes.start
     power = 10 ** max(math.floor(math.log10(length / 8)), 2)
     step = next(power * n for n in (1, 2, 5, 10) if power * n * 8 >= length)

@@ -13,10 +13,11 @@ from scipy import sparse
 import sparsenb as snb
 from sparsenb.api.calls import stored_inputs
 from sparsenb.explorer import drawing
-from sparsenb.explorer.kernel_session import kernel_session
+from sparsenb.explorer.kernel_session import KernelSession, kernel_session
 from sparsenb.explorer.loops_session import loops_session
 from sparsenb.explorer.pages import Page
 from sparsenb.explorer.panels import PANELS, Panel
+from sparsenb.explorer.widget import Explorer
 from sparsenb.views.code import code_view
 from tests.kernels import cases
 from tests.random_kernels.generator import kernel_cases
@@ -162,3 +163,16 @@ def test_values_draw_themselves_and_save(tmp_path, monkeypatch):
     monkeypatch.setenv("SPARSENB_DISPLAY", "plain")
     (image,) = re.findall('base64,([^"]*)', tensor._repr_html_())
     assert "crd1" in base64.b64decode(image).decode()
+
+
+def test_a_view_that_is_added_as_the_manual_says_is_in_the_widget_and_the_page(monkeypatch):
+    monkeypatch.setitem(
+        drawing.DRAW, "Threads", lambda s: Markup("<p>{} of them</p>").format(s.threads)
+    )
+    monkeypatch.setattr(KernelSession, "views", (*KernelSession.views, "Threads"))
+    session = sampled("y(i) = x(i) * 2", threads=3)
+    explorer = Explorer(session, runs=False)
+    explorer.views.value = "Threads"
+    assert "3 of them" in explorer.body.value
+    assert "3 of them" in Page(session, None).html
+    explorer.close()

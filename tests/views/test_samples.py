@@ -63,3 +63,11 @@ def test_entries_of_huge_tensors_meet():
     inputs = sample_inputs(snb.kernel(AWKWARD[13]).program)
     a, b = (set(zip(*coordinates_of(inputs[name])[0])) for name in "AB")
     assert a & b and a - b and b - a
+
+
+@pytest.mark.parametrize("layout", ["csr", "(i,j)->(i: compressed, j: dense)", "bsr(2,2)"])
+@pytest.mark.parametrize("typed", ["i32 fill=inf", "i64 fill=nan", "i32 fill=0.5", "bool fill=2"])
+def test_a_fill_that_the_type_cannot_hold_is_refused(layout, typed):
+    kernel = snb.kernel(f"A: {layout} {typed}\ny(i) = A(i,j) * x(j)")
+    with pytest.raises(snb.SparseError, match="Cannot use `A`. The type .* cannot hold the fill"):
+        kernel.explore()

@@ -27,7 +27,7 @@ Shape = tuple[int, ...]
 
 
 def sample_inputs(program: Program) -> dict[str, Any]:
-    """Each input in its declared format, shape and type, or else dense f64.
+    """Makes each input in its declared format, shape and type, or else as dense f64.
 
     Sparse inputs are `Stored`, dense ones NumPy arrays, and undeclared scalars Python numbers.
     The target of an update is left out, unless nothing else gives its size.
@@ -90,7 +90,7 @@ def _dense(shape: Shape, format: Format, dtype: np.dtype, rng: np.random.Generat
 def _sparse(
     pattern: np.ndarray, shape: Shape, format: Format, dtype: np.dtype, rng: np.random.Generator
 ) -> Stored:
-    """Each cell of `pattern` stands for a block, which gets a few entries along its diagonal."""
+    """Makes a sparse tensor with a few diagonal entries in each block that `pattern` marks."""
     blocks = format.block_shape
     along = np.arange(min(max(blocks), 8))
     coordinates = [
@@ -101,7 +101,7 @@ def _sparse(
 
 
 def _spots(size: int, count: int) -> np.ndarray:
-    """`count` coordinates: the first few, then a spread. Equal axes agree, so entries meet."""
+    """Picks `count` coordinates: the first few, then a spread. Equal axes get the same ones."""
     near = min(count, 8) if size > count else count
     far = [near + (size - near) * k // (count - near) for k in range(count - near)]
     return np.array([*range(near), *far], np.int64)
@@ -165,10 +165,11 @@ _WINDOW = 3
 
 
 class ShapeSolver:
-    """An axis is (name, statement that made it, dimension), and an index is (statement, name).
+    """Chooses small sizes that keep all of a program's subscripts in bounds.
 
-    Those that must be equally long share a set. `sizes` are by set, and `fixed` ones cannot change.
-    Given the `actual` shapes and `integers` of some data, it sizes a small part of that.
+    An axis is (name, statement that made it, dimension), and an index is (statement, name). Those
+    that must be equally long share a set. `sizes` are by set, and `fixed` ones cannot change. Given
+    the `actual` shapes and `integers` of some data, it sizes a small part of that.
     """
 
     def __init__(
@@ -258,10 +259,10 @@ class ShapeSolver:
         for use in (use for use in sizer.uses if use not in sizer.exact):
             root, subscript = self.sets[self.seen[number][use.access.name][use.axis]], use.subscript
             if (least := self._span(number, subscript)[0]) < 0:
-                self._give_way(number, subscript, -least, sign=-1)
+                self._pull_back(number, subscript, -least, sign=-1)
             room = self.sizes[root] - 1 - self._span(number, subscript)[1]
             if room < 0 and root in self.fixed:
-                self._give_way(number, subscript, -room, sign=1)
+                self._pull_back(number, subscript, -room, sign=1)
             elif room < 0:
                 self.sizes[root] = self._rounded(root, self.sizes[root] - room)
             elif not subscript.indices and root not in self.fixed:
@@ -272,7 +273,7 @@ class ShapeSolver:
         extents = {index: self.sizes[self.sets[number, index]] for index in subscript.indices}
         return span_of(subscript, self.integers, extents)
 
-    def _give_way(self, number: int, subscript: Subscript, excess: int, sign: int) -> None:
+    def _pull_back(self, number: int, subscript: Subscript, excess: int, sign: int) -> None:
         """Pulls back a subscript that passes the end (`sign` 1) or the start (-1) by `excess`."""
         for name, factor in subscript.inputs if self.actual is None else ():
             self.integers[name] -= sign * (1 if factor > 0 else -1) * -(-excess // abs(factor))
@@ -285,7 +286,7 @@ class ShapeSolver:
                 excess -= cut * abs(factor)
 
     def _stretch(self, number: int) -> None:
-        """An index in an affine sum runs as far as it can, and what shares its size must follow."""
+        """Lengthens each index of an affine subscript as far as the axes allow."""
         sizer = self.sizers[number]
         for index in sorted(sizer.partial, key=sizer.indices.index):
             root = self.sets[number, index]

@@ -113,7 +113,7 @@ def _entries(stored: Stored, indices: Sequence[Index], blocks: Mapping[Index, in
 
 
 def _first_coordinates(stored: Stored) -> tuple[np.ndarray, ...]:
-    """Climbs from the first positions of the last sparse level, and takes 0 in those below it."""
+    """The coordinates of a tensor's first entries, with 0 in any trailing dense levels."""
     levels = stored.levels
     last, count = max((n, len(c)) for n, c in enumerate(stored.coordinates) if c is not None)
     at = np.arange(min(count, _MOST_ROWS))

@@ -30,11 +30,12 @@ _MOST_WHOLE = {0: 1, 1: 24, 2: 12, 3: 6}  # by rank, the longest side that needs
 
 @dataclass(frozen=True)
 class Window:
-    """`kept` has, for each input that was cut, the original coordinates along each dimension.
+    """A small problem that is cut from the inputs.
 
-    `shrunk` has the new shapes of the results whose declared shapes were cut, and `unsorted` the
-    inputs for which a sorted copy stands. If `moves_values`, the kernel uses a coordinate as a
-    value, and that coordinate has been renumbered.
+    `kept` has, for each input that was cut, the original coordinates along each dimension. `shrunk`
+    has the new shapes of the results whose declared shapes were cut, and `unsorted` the inputs for
+    which a sorted copy stands. If `moves_values`, the kernel uses a coordinate as a value, and that
+    coordinate has been renumbered.
     """
 
     compiler: Compiler
@@ -66,7 +67,7 @@ def window_of(compiler: Compiler, inputs: Mapping[str, Any]) -> Window:
     solver = ShapeSolver(whole, shapes, variables.integers)
     sparse = {n: s for n, s in stored.items() if s.format.is_sparse and s.values.size}
     for may_move in (False, True):
-        chooser = Chooser(solver, sparse, may_move)
+        chooser = WindowChooser(solver, sparse, may_move)
         kept = {n: chooser.labels(n) for n in stored if solver.shape(solver.first[n]) != shapes[n]}
         variables.stored = stored | {name: part_of(stored[name], kept[name]) for name in kept}
         if all(variables.stored[name].values.size for name in sparse):
@@ -78,7 +79,7 @@ def window_of(compiler: Compiler, inputs: Mapping[str, Any]) -> Window:
 
 
 def _was_sorted(given: Stored, stored: Stored) -> bool:
-    """Arrays that were in order are kept, and any others are copied."""
+    """Whether `canonical` had to sort the operand, which it does in a copy."""
     return bool(stored.values.size) and not np.may_share_memory(given.values, stored.values)
 
 
@@ -91,7 +92,7 @@ def _resized(compiler: Compiler, shapes: Shapes) -> Compiler:
 
 
 def window_remark(window: Window) -> str:
-    """Empty if the picture is of the inputs as they are."""
+    """Says which part of the inputs a window shows. It is empty if that is all of them."""
     parts = [f"`{name}[{'; '.join(map(_ranges, axes))}]`" for name, axes in window.kept.items()]
     parts += [f"`{name}` cut to {'×'.join(map(str, s))}" for name, s in window.shrunk.items()]
     sentences = []
@@ -125,8 +126,8 @@ _SEARCHED = 2**16  # entries among which to look for two that share a coordinate
 Root = Hashable  # stands for a set of equally long axes and indices
 
 
-class Chooser:
-    """`chosen` has the blocks that each root keeps. Without a blocked format, those are of 1.
+class WindowChooser:
+    """Chooses the coordinates that a window keeps, in whole blocks, which are in `chosen`.
 
     A root in `starts` keeps the range from there, and `chosen` has what the loops reach of it.
     Ranges start at 0, and so keep their numbers, unless they `may_move` to where the entries are.

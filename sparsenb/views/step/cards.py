@@ -15,12 +15,12 @@ from sparsenb.views.cells import (
     VOID,
     Cell,
     cell_of,
+    cells_figure,
     draw_aside,
     draw_grid,
     draw_index,
     draw_row,
     draw_ticks,
-    finished,
     marked_last,
     width_for,
 )
@@ -57,8 +57,8 @@ class Detail:
 
 
 @dataclass(frozen=True)
-class Array:
-    """`width` is that of its cells, and `cursors` are the variables that point into it."""
+class ArrayLayout:
+    """One array of a card. `width` is that of its cells, and `cursors` point into it."""
 
     name: str
     shape: Place
@@ -76,7 +76,7 @@ class Array:
 
 @dataclass(frozen=True)
 class Card:
-    """`words` describe the tensor where there is room. A `caveat` is shown in any case.
+    """The picture of one tensor. `words` describe it if there is room, and a `caveat` always.
 
     A small sparse operand also has its `shape`, and the position of the entry at each place.
     """
@@ -84,7 +84,7 @@ class Card:
     name: str
     words: str
     colour: str
-    arrays: Sequence[Array]
+    arrays: Sequence[ArrayLayout]
     caveat: str = ""
     shape: Place = ()
     places: Mapping[Place, int] = field(default_factory=dict)
@@ -95,7 +95,7 @@ class Card:
             with canvas.group("", self.words):
                 draw_title(canvas, self.name, self._title(detail.width))
             _CardPainter(canvas, self, contents, detail).draw()
-        return finished(canvas, self.name)
+        return cells_figure(canvas, self.name)
 
     def _title(self, width: int) -> str:
         choices = self.words, self.words.rpartition(", ")[0]
@@ -116,7 +116,7 @@ def card_of(
 ) -> Card:
     """The card of a tensor that does not change."""
     arrays = [
-        Array(label, a.shape, cell_width(a.flat[:_MEASURED]), (cursors or {}).get(label, ()))
+        ArrayLayout(label, a.shape, cell_width(a.flat[:_MEASURED]), (cursors or {}).get(label, ()))
         for label, a in arrays_of(name, stored).items()
     ]
     card = Card(name, describe(stored), colour, arrays, transposition(stored.format))
@@ -163,7 +163,7 @@ class _CardPainter:
             return shape[1] * _DOT + 14, _TOP
         return 0, _TOP
 
-    def _cell(self, array: Array, place: Place) -> Cell:
+    def _cell(self, array: ArrayLayout, place: Place) -> Cell:
         value = self.contents.element(array.name, place)
         plain = "snb-entry" if array.holds_values else "snb-slot"
         style = self.contents.marks.get((array.name, place), plain)
@@ -173,10 +173,10 @@ class _CardPainter:
         position = self.card.places.get(place)
         return VOID if position is None else self._cell(self.card.arrays[-1], (position,))
 
-    def _focus(self, array: Array) -> Place:
+    def _focus(self, array: ArrayLayout) -> Place:
         return self.contents.latest.get(array.name, (0,) * len(array.shape))
 
-    def _grid(self, array: Array, x: float, y: float) -> float:
+    def _grid(self, array: ArrayLayout, x: float, y: float) -> float:
         """Draws a dense tensor, or else the part of it around the element that was touched last."""
         shape, room, focus = array.shape, self.detail.width - x - 2 * _CUT, self._focus(array)
         lines = -(-math.prod(shape[:-2]) // max(room // (max(shape[-1] * array.width, 70) + 12), 1))
@@ -202,7 +202,7 @@ class _CardPainter:
         )
         return bottom + 12
 
-    def _strip(self, array: Array, x: float, y: float) -> float:
+    def _strip(self, array: ArrayLayout, x: float, y: float) -> float:
         """Draws a vector, or else the part of it around the element that was touched last."""
         if not (length := math.prod(array.shape)):
             draw_aside(self.canvas, x, y, "empty")
@@ -223,7 +223,9 @@ class _CardPainter:
         self.canvas.corners.append((right + margin, y))
         return y + SIDE
 
-    def _draw_positions(self, array: Array, x: float, y: float, part: range, width: int) -> None:
+    def _draw_positions(
+        self, array: ArrayLayout, x: float, y: float, part: range, width: int
+    ) -> None:
         """Labels the cells with their positions, and with the cursors that point at them."""
         pointing: dict[int, list[str]] = {}
         for name in array.cursors:
@@ -247,7 +249,7 @@ def _page(length: int, count: int, focus: int) -> range:
     return range(start, start + count)
 
 
-def _fitting(array: Array, cells: Sequence[Cell]) -> int:
+def _fitting(array: ArrayLayout, cells: Sequence[Cell]) -> int:
     """The width of the cells, which grows only for a value that was not measured beforehand."""
     return max(array.width, width_for(cell.text for cell in cells))
 
@@ -267,7 +269,7 @@ Column = list[tuple[Card, Detail]]
 
 
 def arrange(cards: Sequence[Card], contents: Contents, width: int) -> list[Column]:
-    """Of one, two or three columns, those that fit and show the most cells."""
+    """Lays the cards out in one, two or three columns: whichever fits and shows the most cells."""
 
     def faults(columns: list[Column]) -> tuple[float, int]:
         drawn = draw_columns(columns, contents)

@@ -23,9 +23,10 @@ from sparsenb.views.scene import PointKey
 
 
 class Script(PseudocodePrinter):
-    """`shown` is what readers see, in which a chore is one item. `place` maps lines to its items.
+    """A function's pseudocode, with the lines of each operation.
 
-    A move is an assignment that stands for a carried value. `moves` lists, under the loop or the
+    `shown` is what readers see, in which a chore is one item. `place` maps lines to its items. A
+    move is an assignment that stands for a carried value. `moves` lists, under the loop or the
     terminator that passes the value, each one's line, variable and source.
     """
 
@@ -75,7 +76,7 @@ class Script(PseudocodePrinter):
 
 
 def plain_subscript(value: Value) -> Value:
-    """Without casts, and without the choice of element 0 in place of an absent one."""
+    """Strips a subscript of casts, and of the choice of element 0 for an absent entry."""
     while (op := value.op) and not value.name:
         if op.name == "cast":
             value = op.operands[0]
@@ -106,9 +107,10 @@ class Event:
 
 
 class Recorder(BoundedObserver):
-    """`arrays` has every array by name, and `cursors` the variables that point into each.
+    """Watches the interpreter, and records an `Event` for each run of a line.
 
-    `numbers` has the function's other arguments.
+    `arrays` has every array by name, `cursors` the variables that point into each, and `numbers`
+    the function's other arguments.
     """
 
     def __init__(self, script: Script, arguments: list[Any], budget: int) -> None:
@@ -128,7 +130,7 @@ class Recorder(BoundedObserver):
                 self.numbers[script.names.get(parameter, parameter.name)] = argument
 
     def events(self) -> list[Event]:
-        """In running order. After an early stop, that includes the blocks that are still open."""
+        """The events in running order. After an early stop, those of open blocks are included."""
         for op in reversed(list(self.script.function.walk())):
             for block in (block for block in op.blocks if block in self.pending):
                 self.runs[op] += self._flush(block)
@@ -185,7 +187,7 @@ class Recorder(BoundedObserver):
         return name
 
     def _name(self, memref: Value, environment: Environment) -> str:
-        """A variable may stand for either of two arrays, and two names for the same one."""
+        """The name under which an array was registered, whichever variable now holds it."""
         if (name := self.script.names.get(memref, memref.name)) in self.arrays:
             return name
         return next(name for name, array in self.arrays.items() if array is environment[memref])
@@ -215,7 +217,7 @@ class Recorder(BoundedObserver):
                 header.sets[self.script.names[variable]] = value
 
     def _move(self, op: Op, environment: Environment) -> None:
-        """Values that a block hands on belong to the scope around it."""
+        """Records the values that a block hands on, which belong to the scope around it."""
         for line, name, source in self.script.moves.get(op, ()):
             depth = self._depth(line) - (op.name not in LOOPS)
             self._event(self.script.block_of[op], line).sets[name] = environment[source], depth
@@ -242,7 +244,7 @@ class Recorder(BoundedObserver):
         self.runs[parent] += events
 
     def _reduced(self, reduce: Op, block: Block, environment: Environment) -> None:
-        """The block runs after the iteration has ended, so its line is already among the runs."""
+        """Adds a reduce block's result to its line's event, in the iteration just ended."""
         loop = self.script.parent_of[self.script.block_of[reduce]]
         number = reduce.blocks.index(block)
         line = self.script.lines_of[reduce][number]
@@ -257,7 +259,7 @@ class Recorder(BoundedObserver):
             event.holds = False
 
     def _flush(self, block: Block) -> list[Event]:
-        """A loop's own event, which read its bounds, joins that of its first iteration."""
+        """Takes a block's events in line order. A loop's own joins that of its first iteration."""
         ordered = []
         for _, event in sorted(self.pending.pop(block, {}).items()):
             inner, event.inner = event.inner, []
@@ -270,7 +272,7 @@ class Recorder(BoundedObserver):
 
 
 def _is_dummy(subscript: Value, environment: Environment) -> bool:
-    """Where there is no entry, a merge loads element 0 and ignores it."""
+    """Whether a subscript is the 0 that a merge loads, and ignores, where there is no entry."""
     choice = subscript.op
     if not choice or choice.name != "select" or choice.operands[2].constant != 0:
         return False
@@ -281,7 +283,10 @@ def _is_dummy(subscript: Value, environment: Environment) -> bool:
 
 
 class PointFinder:
-    """A merge over `i` names its coordinate `i`, that of A `i_A`, and A's hit, if kept, `has_A`."""
+    """Tells which lattice point an iteration of a loop is at, from the names of its values.
+
+    A merge over `i` names its coordinate `i`, that of A `i_A`, and A's hit, if kept, `has_A`.
+    """
 
     def __init__(self, loop: Op) -> None:
         assert loop.origin.point
@@ -297,7 +302,7 @@ class PointFinder:
             self.tests[access] = hit, head
 
     def point(self, environment: Environment) -> PointKey:
-        """To be asked at the end of an iteration."""
+        """The point of the iteration that is just ending."""
 
         def is_present(hit: Value | None, head: Value | None) -> bool:
             if hit:
@@ -316,7 +321,7 @@ def _own_values(block: Block) -> Iterator[Value]:
 
 
 def _take(values: list[Value], name: str) -> Value | None:
-    """A tensor that is accessed twice has two values of each name, in the order of the accesses."""
+    """Removes and returns the first value of this name. Each access of a tensor has its own."""
     found = next((value for value in values if value.name == name), None)
     if found:
         values.remove(found)

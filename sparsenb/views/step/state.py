@@ -46,7 +46,7 @@ class Contents:
         self.marks: dict[tuple[str, Place], str] = {}
 
     def element(self, name: str, place: Place) -> Any:
-        """None if nothing has been written there yet."""
+        """An element's value, or None if nothing has been written there yet."""
         start = self.start.get(name)
         return self.written[name].get(place, None if start is None else start[place])
 
@@ -104,7 +104,7 @@ _MOST_NAMED = 4
 
 
 def narrate(step: Event, line: Line | Fold, replaced: Mapping[str, Any]) -> str:
-    """It has every digit, and the values that were `replaced`, so that a reader can check it."""
+    """Says what a line has just done, with every digit and the values that it `replaced`."""
     if isinstance(line, Fold):
         return f"Housekeeping ({line.summary})."
     reads = f"reads {_listed(map(_element, step.reads))}" if step.reads else ""

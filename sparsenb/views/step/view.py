@@ -33,7 +33,7 @@ from sparsenb.views.step.cards import (
     BESIDE_CODE,
     GAP,
     WIDTH,
-    Array,
+    ArrayLayout,
     Card,
     Column,
     arrange,
@@ -52,7 +52,7 @@ _CHARACTER, _GUTTER, _LEAST_WIDTH = 6.7, 30, 240  # of the code, in pixels
 
 
 @dataclass
-class Count:
+class PointCount:
     """How often the loops over an index have been at one point so far."""
 
     label: str
@@ -62,7 +62,7 @@ class Count:
 
 @dataclass
 class Frame:
-    """The `columns` of cards stand beside the code or the `results`, which are `width` wide.
+    """One step as it is drawn. The `columns` of cards stand beside the code or the `results`.
 
     `code` has each line's text, its indentation, and whether it is the current one. `variables`
     has each one's name, its short and its full spelling, and whether it has just been set.
@@ -74,11 +74,13 @@ class Frame:
     code: list[tuple[Markup, int, bool]] = field(default_factory=list)
     rows: int = 0
     variables: list[tuple[str, str, str, bool]] = field(default_factory=list)
-    points: dict[str, list[Count]] = field(default_factory=dict)
+    points: dict[str, list[PointCount]] = field(default_factory=dict)
     results: list[Figure] = field(default_factory=list)
 
 
 class NestFrames:
+    """Makes the frames of one nest from its recorded events."""
+
     def __init__(
         self, scene: Scene, nest: Nest, operands: Mapping[str, Stored], recorder: Recorder
     ) -> None:
@@ -173,11 +175,11 @@ class NestFrames:
             found.setdefault(index, {}).setdefault((index, present), label)
         return {index: points for index, points in found.items() if any(i == index for i, _ in met)}
 
-    def _counts(self, state: State, index: str) -> Iterator[Count]:
+    def _counts(self, state: State, index: str) -> Iterator[PointCount]:
         active = state.active.get(index, (None,))[0]
         for place, (point, label) in enumerate(self.points[index].items()):
             if place < _MOST_POINTS or point == active:
-                yield Count(label, state.counts[point], point == active)
+                yield PointCount(label, state.counts[point], point == active)
 
     @cached_property
     def cards(self) -> list[Card]:
@@ -187,7 +189,7 @@ class NestFrames:
         seen = (step for step in self.steps if not self.script.lines[step.line].chore)
         used = {name for step in seen for name, _, _ in (*step.reads, *step.writes)}
         returned = set(map(self.script.names.get, self.script.function.entry.terminator.operands))
-        groups: dict[str, list[Array]] = {}
+        groups: dict[str, list[ArrayLayout]] = {}
         for name in (name for name in self.made if name in used | returned):
             groups.setdefault(self.recorder.owners[name], []).append(self._array(name))
         kind = "temporary" if self.nest.is_temporary else "result"
@@ -201,7 +203,7 @@ class NestFrames:
             cards.append(Card(title, words, colour(name), arrays, caveat))
         return cards
 
-    def _array(self, name: str) -> Array:
+    def _array(self, name: str) -> ArrayLayout:
         """An array that the nest makes. Spare room at its end is not drawn."""
         shape = self.recorder.arrays[name].shape
         touches = [t for step in self.steps for t in (*step.reads, *step.writes) if t[0] == name]
@@ -210,7 +212,7 @@ class NestFrames:
         if len(shape) == 1 and not is_result and (starts[-1] is None or "." not in name):
             shape = (1 + max((place[0] for _, place, _ in touches), default=-1),)
         width = width_for(map(number, {value for _, _, value in touches}))
-        return Array(name, shape, width, self.recorder.cursors.get(name, ()))
+        return ArrayLayout(name, shape, width, self.recorder.cursors.get(name, ()))
 
 
 def _short(value: Any) -> str:
@@ -218,7 +220,7 @@ def _short(value: Any) -> str:
 
 
 def _rows(text: str) -> int:
-    """About how many a line takes, once it has been wrapped."""
+    """About how many rows a line of code takes, once it has been wrapped."""
     return 1 + max(0, -(-(len(text) - _MOST_COLUMNS) // (_MOST_COLUMNS - 16)))
 
 
@@ -235,10 +237,10 @@ _RESULT_WIDTH = 540
 
 
 class Stepper:
-    """`len(trace)` frames. `results` are the kernel's, on the window if the data needed one.
+    """Runs a kernel in the interpreter, and draws any of its `len(stepper)` frames.
 
-    There are none if even the window is too much work. Its HTML needs the sheets `drawing`,
-    `cells` and `step`.
+    `results` are the kernel's, on the window if the data needed one. There are none if even the
+    window is too much work.
     """
 
     def __init__(self, scene: Scene, compiler: Compiler, inputs: Mapping[str, Any]) -> None:
@@ -286,7 +288,7 @@ class Stepper:
         return natively(compiled, threads, arguments)
 
     def _iterations(self, nest: Nest) -> int:
-        """How many the nest's innermost loops would have, if no operand were sparse."""
+        """How many iterations the nest's innermost loops would have on dense operands."""
         extents = self._execution.extents
         paths = (path for path, _ in nest.loop_paths())
         return max(
