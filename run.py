@@ -17,7 +17,7 @@ VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 
 
-def lab(arguments: "list[str]") -> int:
+def lab(arguments: list[str]) -> int:
     tutorial = min((ROOT / "notebooks").glob("01-*.ipynb"))
     # As the default URL, the tutorial also opens from the link that a container prints.
     options = [
@@ -29,15 +29,15 @@ def lab(arguments: "list[str]") -> int:
     return become("python", "-m", "jupyterlab", *options, *arguments)
 
 
-def test(arguments: "list[str]") -> int:
+def test(arguments: list[str]) -> int:
     return become("python", "-m", "pytest", "-n", "auto", *arguments)
 
 
-def tutorials(arguments: "list[str]") -> int:
+def tutorials(arguments: list[str]) -> int:
     return become("python", "-m", "notebooks.publishing", *arguments)
 
 
-def lint(arguments: "list[str]") -> int:
+def lint(arguments: list[str]) -> int:
     checks = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]
     return max(call(*check) for check in checks)
 

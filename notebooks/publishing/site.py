@@ -23,7 +23,7 @@ class Entry:
     question: str
 
     @classmethod
-    def of(cls, path: Path) -> "Entry":
+    def of(cls, path: Path) -> Entry:
         title, question, *_ = read(path).cells[0].source.split("\n\n")
         return cls(f"{path.stem}.html", title.removeprefix("# "), question.strip("*"))
 

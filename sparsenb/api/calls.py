@@ -18,7 +18,7 @@ _KEPT_ENTRIES = 4
 
 
 @lru_cache(maxsize=KEPT_KERNELS)
-def dispatcher_for(compiler: Compiler, threads: int) -> "Dispatcher":
+def dispatcher_for(compiler: Compiler, threads: int) -> Dispatcher:
     """The shared dispatcher, so a kernel that is made anew for each call is still called fast."""
     return Dispatcher(compiler, threads)
 

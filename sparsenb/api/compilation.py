@@ -14,11 +14,11 @@ class Compilation(compilation.Compilation):
     """Everything that the compiler made and decided for one kernel or loop nest."""
 
     @classmethod
-    def of(cls, record: compilation.Compilation) -> "Compilation":
+    def of(cls, record: compilation.Compilation) -> Compilation:
         return cls(**{field.name: getattr(record, field.name) for field in fields(record)})
 
     @property
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> dict[str, Figure]:
         """Each drawing by name, such as "loops" or "lattice j". `save(path)` writes one out."""
         with IMPORTING:
             from sparsenb.views import gallery  # views load only when something is drawn

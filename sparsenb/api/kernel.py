@@ -82,20 +82,20 @@ class Kernel:
         is_sample = self.program.inputs and not inputs
         return explore_kernel(self.given(inputs), None if is_sample else stored_inputs(inputs))
 
-    def timeline(self, /, **inputs: Any) -> "Figure":
+    def timeline(self, /, **inputs: Any) -> Figure:
         """Runs the kernel a few times, and draws what each thread did in the fastest call."""
         with IMPORTING:
             from sparsenb.explorer.opening import kernel_timeline
 
         return kernel_timeline(self.given(inputs), stored_inputs(inputs))
 
-    def given(self, variables: Mapping[str, Any]) -> "Kernel":
+    def given(self, variables: Mapping[str, Any]) -> Kernel:
         """This kernel, with `u8(i)` read as an access and not a cast if there is an array `u8`."""
         doubtful = self.program.doubtful_casts - self.formats.keys()
         names = [name for name in doubtful if name in variables and not callable(variables[name])]
         return self.replace(formats=dict.fromkeys(names, "") | self.formats) if names else self
 
-    def replace(self, **changes: Any) -> "Kernel":
+    def replace(self, **changes: Any) -> Kernel:
         """The same source with some options changed."""
         return Kernel(self.source, **(self._keywords() | changes))
 

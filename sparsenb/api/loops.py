@@ -146,14 +146,14 @@ class Loops:
         given = self.definition.bind(arguments, keywords) if arguments or keywords else None
         return explore_loops(self, given)
 
-    def timeline(self, /, *arguments: Any, **keywords: Any) -> "Figure":
+    def timeline(self, /, *arguments: Any, **keywords: Any) -> Figure:
         """Runs a few times on copies of the arguments, and draws what each thread did."""
         with IMPORTING:
             from sparsenb.explorer.opening import loops_timeline
 
         return loops_timeline(self, self.definition.bind(arguments, keywords))
 
-    def replace(self, **changes: Any) -> "Loops":
+    def replace(self, **changes: Any) -> Loops:
         """The same function with some options changed."""
         return Loops(self, **(self._keywords() | changes))
 

@@ -58,7 +58,7 @@ class Tensor:
         values: Any,
         shape: Iterable[int],
         format: str | None = None,
-    ) -> "Tensor":
+    ) -> Tensor:
         """`coordinates` holds an array for each dimension. Duplicates add up.
 
         The format is by default `csr` for a matrix (`dcsr` if nearly all of many millions of rows
@@ -77,7 +77,7 @@ class Tensor:
         return cls.wrap(take_spelled("coordinates", entries, format, default), entries.arrays)
 
     @classmethod
-    def wrap(cls, stored: Stored, changeable: Sequence[np.ndarray] = ()) -> "Tensor":
+    def wrap(cls, stored: Stored, changeable: Sequence[np.ndarray] = ()) -> Tensor:
         """Adopts canonical arrays with no check, and with no copy unless they are `changeable`."""
         tensor = object.__new__(cls)
         tensor._stored = stored.frozen(changeable)
@@ -151,7 +151,7 @@ class Tensor:
         return f"<Tensor {shape} {dtype_name(self.dtype)}, {self.format}, {self.nnz:,} stored>"
 
     @property
-    def figure(self) -> "Figure":
+    def figure(self) -> Figure:
         """Its pattern beside its level arrays. `save(path)` writes that as SVG."""
         with IMPORTING:
             from sparsenb.views.tensors import tensor_figure  # views load only when wanted

@@ -51,7 +51,7 @@ def allocate(op: Op, shape: tuple[int, ...]) -> np.ndarray:
     if size <= memory_limit():
         try:
             return _allocators[-1](shape, dtype, bool(op.attrs.get("zeroed")))
-        except (MemoryError, ValueError):
+        except MemoryError, ValueError:
             pass
     error = op.attrs.get("error")
     raise error(size) if error else scratch_too_large(op.result.name, size)

@@ -13,8 +13,7 @@ SWAPPED = ord(">")  # the byte order of a dtype that is not this machine's
 
 _NUMPY_FUNCTIONS = {"PyArray_Scalar": 60, "PyArray_Zeros": 183, "PyArray_Empty": 184}
 _NUMPY_ABI = 0x02000000
-_CLOCK = "PyTime_PerfCounterRaw" if sys.version_info >= (3, 13) else "_PyTime_GetPerfCounter"
-CLOCK_TAKES_POINTER = sys.version_info >= (3, 13)
+_CLOCK = "PyTime_PerfCounterRaw"
 
 
 class Object(ctypes.Structure):
@@ -139,14 +138,14 @@ def _number_layout_holds() -> bool:
 
 
 @cache
-def _numpy_table() -> "ctypes._Pointer[c_int64]":
+def _numpy_table() -> ctypes._Pointer[c_int64]:
     capsule = sys.modules["numpy._core._multiarray_umath"]._ARRAY_API
     unwrap = _function("PyCapsule_GetPointer", c_int64, ctypes.py_object, c_int64)
     return ctypes.cast(unwrap(capsule, 0), ctypes.POINTER(c_int64))
 
 
 @cache
-def _function(name: str, result: type, *arguments: type) -> "ctypes._CFunctionType":
+def _function(name: str, result: type, *arguments: type) -> ctypes._CFunctionType:
     """A C API function with a prototype of its own, since libraries share `ctypes.pythonapi`'s."""
     return ctypes.PYFUNCTYPE(result, *arguments)(address_of(name))
 

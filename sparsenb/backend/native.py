@@ -20,7 +20,7 @@ from sparsenb.ir.structure import successors
 from sparsenb.ir.types import INDEX, MemRef, Scalar, Type
 from sparsenb.support.errors import SparseError
 
-_LOADED: "WeakValueDictionary[int, _Kernel]" = WeakValueDictionary()  # by the address of `main`
+_LOADED: WeakValueDictionary[int, _Kernel] = WeakValueDictionary()  # by the address of `main`
 
 
 @dataclass(frozen=True)

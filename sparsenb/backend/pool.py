@@ -57,7 +57,7 @@ def _start_worker(number: int) -> None:
     SHARED.workers = number
 
 
-def _pool_function(name: str, arity: int) -> "ctypes._CFunctionType":
+def _pool_function(name: str, arity: int) -> ctypes._CFunctionType:
     """A function of the pool's machine code. ctypes releases the GIL while it runs."""
     prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)
     return prototype(pool_addresses()[f"sparsenb.{name}"])

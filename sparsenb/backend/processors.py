@@ -12,9 +12,7 @@ from sparsenb.support.process import control_groups
 
 def processors() -> int:
     """The number of processors that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def default_threads() -> int:

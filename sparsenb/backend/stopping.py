@@ -26,7 +26,7 @@ class OutOfTime(Exception):
 
 
 class _Thread(threading.local):
-    stopper: "Stopper | None" = None
+    stopper: Stopper | None = None
 
 
 _this_thread = _Thread()

@@ -29,13 +29,13 @@ class Loop:
     kind: str  # for, while, parallel or parallel+reduce
     reason: str
     op: Op = field(repr=False, compare=False)
-    children: tuple["Loop", ...] = field(repr=False, compare=False)
+    children: tuple[Loop, ...] = field(repr=False, compare=False)
 
     @property
     def label(self) -> LoopLabel:
         return self.op.attrs["label"]
 
-    def walk(self) -> Iterator["Loop"]:
+    def walk(self) -> Iterator[Loop]:
         yield self
         for child in self.children:
             yield from child.walk()

@@ -39,7 +39,7 @@ class CompiledNest:
 
 
 @lru_cache(maxsize=KEPT_KERNELS)
-def compiler_for(source: str, formats: tuple[tuple[str, str], ...], options: Options) -> "Compiler":
+def compiler_for(source: str, formats: tuple[tuple[str, str], ...], options: Options) -> Compiler:
     """The compiler for this text and options. It is shared, so a rerun cell compiles nothing."""
     return Compiler(source, dict(formats), options)
 

@@ -1,7 +1,5 @@
 """What is known at one place in a nest. Entering a loop or a case makes a new scope."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 

@@ -53,7 +53,7 @@ class TensorCode:
     @staticmethod
     def of_stored(
         stored: str, format: Format, shape: list[str], is_canonical: bool = True
-    ) -> "TensorCode":
+    ) -> TensorCode:
         arrays = [f"{stored}.{role}[{depth}]" for role, depth in format.index_arrays]
         values = f"{stored}.values" if shape else f"{stored}.values[()]"
         return TensorCode(format, shape, [*arrays, values], stored, is_canonical)

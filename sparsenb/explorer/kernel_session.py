@@ -37,7 +37,7 @@ def kernel_session(
     inputs: Mapping[str, Any] | None,
     remarks: tuple[str, ...] = (),
     flags: tuple[str, ...] = (),
-) -> "KernelSession":
+) -> KernelSession:
     """Opens a session on copies of the inputs, or on sample data if they are None."""
     if inputs is None:
         sample = Operands(sample_inputs(kernel.program))
@@ -54,7 +54,7 @@ class KernelSession(Session):
     """
 
     kernel: Any
-    data: "Operands"
+    data: Operands
     remarks: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
 
@@ -105,7 +105,7 @@ class KernelSession(Session):
             choice("threads", "threads", threads, self.threads),
         ]
 
-    def choose(self, name: str, value: Any) -> "KernelSession":
+    def choose(self, name: str, value: Any) -> KernelSession:
         if name.startswith("format "):
             operand = name.removeprefix("format ")
             declared = self.kernel.program.declaration(operand)
@@ -117,7 +117,7 @@ class KernelSession(Session):
     def variants(self) -> dict[str, Session]:
         return {name: self.choose("strategy", name) for name in STRATEGIES}
 
-    def reference(self) -> "KernelSession":
+    def reference(self) -> KernelSession:
         plain = self.kernel.replace(strategy="none", vectorize="none", order=None, tile=None)
         return replace(self, kernel=plain)
 

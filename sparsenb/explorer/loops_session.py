@@ -15,7 +15,7 @@ from sparsenb.ir.types import MemRef, Type
 from sparsenb.storage.stored import Stored
 
 
-def loops_session(loops: Any, arguments: Sequence[Any] | None) -> "LoopsSession":
+def loops_session(loops: Any, arguments: Sequence[Any] | None) -> LoopsSession:
     """Opens a session on copies of the arguments. One without arguments cannot run."""
     if arguments is None:
         hint = f"To time it, call `{loops.__name__}.explore(…)` with arguments."
@@ -75,7 +75,7 @@ class LoopsSession(Session):
             Choice("max_nested", "max nested", nested, options.max_nested, True),
         ]
 
-    def choose(self, name: str, value: Any) -> "LoopsSession":
+    def choose(self, name: str, value: Any) -> LoopsSession:
         return replace(self, loops=self.loops.replace(**{name: value}))
 
     def variants(self) -> dict[str, Session]:
@@ -83,10 +83,10 @@ class LoopsSession(Session):
         each = (self._with(*setting) for setting in settings)
         return {session.strategy: session for session in (*each, self)}
 
-    def reference(self) -> "LoopsSession":
+    def reference(self) -> LoopsSession:
         return self._with(False, 0)
 
-    def _with(self, parallel_reductions: bool, max_nested: int | None) -> "LoopsSession":
+    def _with(self, parallel_reductions: bool, max_nested: int | None) -> LoopsSession:
         if (parallel_reductions, max_nested) == tuple(vars(self.loops.options).values()):
             return self
         changed = self.loops.replace(parallel_reductions=parallel_reductions, max_nested=max_nested)

@@ -34,12 +34,11 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from sparsenb.backend.stopping import Stopped, Stopper, checkpoint
 from sparsenb.storage.memory import memory_allowance, memory_limit
 
-_Result = TypeVar("_Result")
 State = Literal["waiting", "running", "done", "cancelled", "out of time", "failed"]
 
 _MEMORY_SHARE = 16  # a run may hold several arrays, and the user's own data needs the rest
@@ -47,15 +46,15 @@ _SECONDS_TO_STOP = 0.25  # machine code is far quicker, and Python code does not
 _NO_MORE: Any = object()
 
 
-class Job(Generic[_Result]):
+class Job[Result]:
     """Work for the background. `results` grows as it yields them, and `error` is what it raised."""
 
     def __init__(
-        self, work: Iterator[_Result], budget: float, on_update: Callable[["Job[_Result]"], None]
+        self, work: Iterator[Result], budget: float, on_update: Callable[[Job[Result]], None]
     ) -> None:
         self.budget = budget
         self.state: State = "waiting"
-        self.results: tuple[_Result, ...] = ()
+        self.results: tuple[Result, ...] = ()
         self.error: Exception | None = None
         self._work, self._on_update = work, on_update
         self._stopper, self._context = Stopper(), contextvars.copy_context()
@@ -67,7 +66,7 @@ class Job(Generic[_Result]):
         return self.state in ("waiting", "running")
 
     @property
-    def latest(self) -> _Result | None:
+    def latest(self) -> Result | None:
         return self.results[-1] if self.results else None
 
     def cancel(self) -> None:
@@ -94,13 +93,13 @@ class Job(Generic[_Result]):
         finally:
             self._work = iter(())
 
-    def _next(self) -> _Result:
+    def _next(self) -> Result:
         """Computes one result under the time and memory limits. `on_update` is free of them."""
         with self._stopper.watching(), memory_allowance(memory_limit() // _MEMORY_SHARE):
             checkpoint()
             return next(self._work, _NO_MORE)
 
-    def _change(self, state: State, *results: _Result) -> None:
+    def _change(self, state: State, *results: Result) -> None:
         with self._changing:
             if not self.is_active:
                 return
@@ -120,11 +119,11 @@ class Job(Generic[_Result]):
                 self._reporting.release()
 
 
-def submit(
-    work: Iterator[_Result],
+def submit[Result](
+    work: Iterator[Result],
     budget: float,
-    on_update: Callable[[Job[_Result]], None] = lambda job: None,
-) -> Job[_Result]:
+    on_update: Callable[[Job[Result]], None] = lambda job: None,
+) -> Job[Result]:
     """Queues `work` for the background, where it may run for `budget` seconds."""
     job = Job(work, budget, on_update)
     _follow_cells()
@@ -132,7 +131,7 @@ def submit(
     return job
 
 
-def finish(work: Iterator[_Result], budget: float) -> Job[_Result]:
+def finish[Result](work: Iterator[Result], budget: float) -> Job[Result]:
     """Runs `work` and waits for it, for at most `budget` seconds. The job has then ended."""
     job = submit(work, budget)
     try:

@@ -83,14 +83,14 @@ class Session(ABC):
     def choices(self) -> list[Choice]: ...
 
     @abstractmethod
-    def choose(self, name: str, value: Any) -> "Session": ...
+    def choose(self, name: str, value: Any) -> Session: ...
 
     @abstractmethod
-    def variants(self) -> dict[str, "Session"]:
+    def variants(self) -> dict[str, Session]:
         """The same inputs under each strategy."""
 
     @abstractmethod
-    def reference(self) -> "Session":
+    def reference(self) -> Session:
         """The sequential session that results are checked against."""
 
     @abstractmethod

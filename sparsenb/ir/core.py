@@ -1,7 +1,5 @@
 """Values, operations, blocks and functions. `opcodes` lists the operations."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any

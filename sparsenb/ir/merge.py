@@ -10,21 +10,21 @@ they are found is left to the lowerings: `lowering/merges.py` writes a scalar lo
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.structure import carried_arguments, initial_values
 from sparsenb.ir.types import BOOL, INDEX
 
-T = TypeVar("T")
-
 # ("and", parts), ("or", parts), or a leaf's number. The iterators come first, each holding where
 # it has an entry, and then the merge's conditions.
 Presence = int | tuple[str, tuple["Presence", ...]]
 
 
-def fold_presence(formula: Presence, leaves: Sequence[T], join: Callable[[str, list[T]], T]) -> T:
+def fold_presence[T](
+    formula: Presence, leaves: Sequence[T], join: Callable[[str, list[T]], T]
+) -> T:
     """Evaluates a formula, given a value for each leaf and a meaning for `and` and `or`."""
     if isinstance(formula, int):
         return leaves[formula]

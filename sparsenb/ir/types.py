@@ -18,7 +18,7 @@ class Scalar:
         return self.dtype.kind
 
     @property
-    def element(self) -> "Scalar":
+    def element(self) -> Scalar:
         return self
 
 

@@ -48,7 +48,7 @@ class Bounds(NamedTuple):
     def iv(self, builder: Builder, number: Value) -> Value:
         return builder.add(self.lower, builder.mul(number, self.step))
 
-    def part(self, builder: Builder, first: Value, last: Value) -> "Bounds":
+    def part(self, builder: Builder, first: Value, last: Value) -> Bounds:
         """The iterations numbered [first, last)."""
         lower = self.iv(builder, first)
         if self.step.constant == 1:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import TypeVar
 
 from sparsenb.notation.program import Statement
 from sparsenb.notation.subscript import Index, Subscript
@@ -13,8 +12,6 @@ from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS, POWER, UNARY
 from sparsenb.support.promotion import DTYPES
 from sparsenb.support.source import MAX_NESTING, MAX_RANK, Span
 from sparsenb.support.stack import recursive
-
-T = TypeVar("T")
 
 MAX_HEIGHT = 400  # `a + b + c + ...` is as tall as it is long
 
@@ -112,7 +109,7 @@ class _Parser:
         return left
 
     @recursive
-    def nested(self, parse: Callable[[], T], limit: int = MAX_NESTING) -> T:
+    def nested[T](self, parse: Callable[[], T], limit: int = MAX_NESTING) -> T:
         self.depth += 1
         if self.depth > limit:
             message = f"This expression is nested more than {MAX_NESTING} deep."

@@ -27,7 +27,7 @@ class Declaration:
     span: Span | None = None
     names_fill: bool = False
 
-    def overridden(self, by: "Declaration") -> "Declaration":
+    def overridden(self, by: Declaration) -> Declaration:
         """This declaration, with each part that the other one names taken from it."""
         if by.format and self.format and self.names_fill and not by.names_fill:
             by = replace(by, format=replace(by.format, fill=self.format.fill))

@@ -1,7 +1,5 @@
 """Indices, and the affine sums of them that select from a tensor."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple

@@ -1,11 +1,9 @@
 """Expressions in index notation. One immutable tree serves from the parser to the emitter."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +14,10 @@ from sparsenb.support.caching import cached_property
 from sparsenb.support.source import Span
 from sparsenb.support.stack import recursive
 
-T = TypeVar("T")
 _NOWHERE = Span("", 0, 0)
 
-# Python 3.12 has a fixed limit on recursion through C, as in a cached property. So a tall
-# expression is analysed, and compared, from the leaves up.
+# A cached property takes several frames for each level of recursion. So a tall expression is
+# analysed, and compared, from the leaves up.
 _TALL = 32
 
 
@@ -102,7 +99,7 @@ class Expr:
         return True
 
 
-def remembered(function: Callable[[Any], T]) -> Callable[[Any], T]:
+def remembered[T](function: Callable[[Any], T]) -> Callable[[Any], T]:
     """Memoizes a function of an expression, on the expression itself."""
 
     @wraps(function)

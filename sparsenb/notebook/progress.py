@@ -34,7 +34,7 @@ class Progress:
             target=contextvars.copy_context().run, args=[self._report], daemon=True
         )
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         if self._can_update:
             self._reporter.start()
         return self

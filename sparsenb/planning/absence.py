@@ -12,7 +12,7 @@ Every lattice, result format and skipped iteration rests on this one analysis. W
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,13 +21,11 @@ from sparsenb.notation.tree import Access, Apply, Expr, Guard, Literal, Present,
 from sparsenb.notation.types import astype
 from sparsenb.support.operators import OPERATORS
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True)
 class Junction:
     operator: str  # "and" or "or"
-    parts: tuple["Support", ...]
+    parts: tuple[Support, ...]
 
 
 # A formula. An access holds where it has an entry. Only running a `Reduce` or a `Guard` tells
@@ -164,7 +162,9 @@ def join(operator: str, parts: Iterable[Support]) -> Support:
     return Junction(operator, tuple(flat)) if len(flat) > 1 else next(iter(flat), not decisive)
 
 
-def evaluate(support: Support, leaf: Callable[[Any], T], combine: Callable[[str, list[T]], T]) -> T:
+def evaluate[T](
+    support: Support, leaf: Callable[[Any], T], combine: Callable[[str, list[T]], T]
+) -> T:
     """Folds a formula. `leaf` also gets the constants True and False."""
     if isinstance(support, Junction):
         return combine(support.operator, [evaluate(part, leaf, combine) for part in support.parts])

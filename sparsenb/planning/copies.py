@@ -38,7 +38,7 @@ class Goal:
     is_temporary: bool = False
     derivation: tuple[Rewriting, ...] = field(default=(), compare=False)
 
-    def rewritten(self, value: Expr, rule: str, reason: str) -> "Goal":
+    def rewritten(self, value: Expr, rule: str, reason: str) -> Goal:
         """The same goal with another form of its value, and a record of how that came about."""
         if value == self.value:
             return self

@@ -12,8 +12,6 @@ A `Forall` runs over every value of its index. Which of them can be skipped is f
 work out, from the lattice of the value that the loop computes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, cast

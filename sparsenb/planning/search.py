@@ -6,7 +6,6 @@ where it stands or is computed beforehand into a temporary.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Expr, Guard, Present, Reduce, remembered
@@ -29,7 +28,6 @@ from sparsenb.planning.rewrites.regrouping import factorings
 from sparsenb.planning.unordered import read_unordered
 from sparsenb.support.stack import recursive
 
-T = TypeVar("T")
 Steps = dict[Step, float]  # in running order, each with its cost
 
 _EFFORT = 30_000  # expressions placed before the search settles for its first choices
@@ -71,7 +69,7 @@ class Search:
         )
         return min(plans, key=lambda steps: sum(steps.values()))
 
-    def _within_effort(self, choices: Iterable[T]) -> Iterator[T]:
+    def _within_effort[T](self, choices: Iterable[T]) -> Iterator[T]:
         for choice in choices:
             yield choice
             if self.effort > _EFFORT:

@@ -83,7 +83,7 @@ class FunctionSource:
             start = self._starts[row] + min(max(error.offset or 1, 1) - 1, len(self._lines[row]))
             span = Span(self.text, start, start + 1)
             raise SparseError(f"This is not valid Python: {error.msg}.", span) from None
-        except (RecursionError, MemoryError):
+        except RecursionError, MemoryError:
             raise SparseError("The source is nested too deeply for Python to parse.") from None
         except ValueError as error:
             raise SparseError(f"This is not valid Python: {error}.") from None

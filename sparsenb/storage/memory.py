@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, wraps
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 import numpy as np
 
@@ -18,8 +17,6 @@ from sparsenb.support.process import control_groups
 if sys.platform != "win32":
     import resource
 
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
 ALLOWANCE = ContextVar("allowance", default=sys.maxsize)  # in bytes
 _UNITS = ("bytes", "kB", "MB", "GB", "TB", "PB", "EB")
 
@@ -75,11 +72,11 @@ def scratch_too_large(name: str, size: int) -> TooLargeError:
     )
 
 
-def explaining_memory_errors(function: Callable[_P, _R]) -> Callable[_P, _R]:
+def explaining_memory_errors[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Decorates a function so that NumPy's and SciPy's `MemoryError`s become `TooLargeError`s."""
 
     @wraps(function)
-    def explaining(*arguments: _P.args, **keywords: _P.kwargs) -> _R:
+    def explaining(*arguments: P.args, **keywords: P.kwargs) -> R:
         try:
             return function(*arguments, **keywords)
         except TooLargeError:
@@ -105,7 +102,7 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype, rank: int, fill: complex =
     check_fits(math.prod(shape) * dtype.itemsize, rank)
     try:
         return np.full(shape, fill_value(fill, dtype)) if fill else np.zeros(shape, dtype)
-    except (MemoryError, ValueError):  # NumPy also refuses a vast shape that holds nothing
+    except MemoryError, ValueError:  # NumPy also refuses a vast shape that holds nothing
         raise too_large("", math.prod(filter(None, shape)) * dtype.itemsize, rank) from None
 
 

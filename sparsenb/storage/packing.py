@@ -110,7 +110,7 @@ def _from_dense(array: np.ndarray, format: Format) -> Stored:
     """Lays out a NumPy array in a format whose levels are all dense."""
     axes = _dimension_axes(format)
     split = array.reshape([format.levels[axis].size(array.shape) for axis in axes])
-    values = np.asarray(split.transpose(np.argsort(axes)), order="C")
+    values = np.asarray(split.transpose(np.argsort(axes).tolist()), order="C")
     return Stored.dense(format, array.shape, values)
 
 

@@ -34,7 +34,7 @@ class Stored:
     canonical: bool = True
 
     @classmethod
-    def dense(cls, format: Format, shape: tuple[int, ...], values: np.ndarray) -> "Stored":
+    def dense(cls, format: Format, shape: tuple[int, ...], values: np.ndarray) -> Stored:
         """A tensor whose format has no sparse level, and so no index arrays."""
         absent = (None,) * len(format.levels)
         return cls(format, shape, absent, absent, values)
@@ -42,7 +42,7 @@ class Stored:
     @classmethod
     def from_arrays(
         cls, format: Format, shape: tuple[int, ...], arrays: Iterable[np.ndarray]
-    ) -> "Stored":
+    ) -> Stored:
         """A tensor from its arrays, in the order of `arrays`."""
         *indices, values = arrays
         by_role: dict[Role, list[np.ndarray | None]]
@@ -51,13 +51,13 @@ class Stored:
             by_role[role][depth] = array
         return cls(format, shape, (*by_role["positions"],), (*by_role["coordinates"],), values)
 
-    def labelled(self, format: Format) -> "Stored":
+    def labelled(self, format: Format) -> Stored:
         """The same arrays, in a format that has the same levels."""
         return Stored(
             format, self.shape, self.positions, self.coordinates, self.values, self.canonical
         )
 
-    def frozen(self, changeable: Sequence[np.ndarray]) -> "Stored":
+    def frozen(self, changeable: Sequence[np.ndarray]) -> Stored:
         """A read-only tensor. Arrays that share memory with a `changeable` one are copied."""
 
         def freeze(array: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A `cached_property` for objects that threads share, in a process that may fork."""
+"""A `cached_property` for objects that threads share."""
 
 from typing import TYPE_CHECKING
 
@@ -9,8 +9,8 @@ else:
     class cached_property:
         """Threads that race all get the first value to be finished.
 
-        Python 3.11's own takes a lock, which stays taken for ever in a child that is forked
-        while another thread compiles.
+        With Python's own, each would get its own, and one could free the machine code that another
+        is about to run.
         """
 
         def __init__(self, compute):

@@ -39,7 +39,7 @@ class Operator:
                 return highest if self.name == "min" else lowest
         return None
 
-    def annihilates(self, position: int, value: np.generic) -> bool:
+    def annihilates(self, position: int, value: Any) -> bool:
         """Does an absent `value` in this argument fix the result, whatever the other one is?"""
         kind = value.dtype.kind
         match self.name:

@@ -24,7 +24,7 @@ class Span:
     def line(self) -> int:
         return self.source.count("\n", 0, self.start) + 1
 
-    def through(self, last: "Span") -> "Span":
+    def through(self, last: Span) -> Span:
         return Span(self.source, self.start, last.end)
 
     def excerpt(self) -> str:

@@ -5,13 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial, wraps
-from typing import ParamSpec, TypeVar
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
-def recursive(function: Callable[P, T]) -> Callable[P, T]:
+def recursive[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Marks a function that may recurse for hundreds of levels.
 
     Once a quarter of the allowed depth is used, the call goes on in a new thread, whose stack is

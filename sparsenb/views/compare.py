@@ -24,7 +24,7 @@ class LoopShape:
     kind: str
     indices: str
     runs_on: tuple[str, ...]
-    children: tuple["LoopShape", ...]
+    children: tuple[LoopShape, ...]
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,7 @@ def run_graphviz(source: str, format: str, engine: str = "dot") -> str:
         return _render(store, linker.instantiate(store, module), source, format, engine)
 
 
-def _render(store: "wasmtime.Store", instance: "wasmtime.Instance", *arguments: str) -> str:
+def _render(store: wasmtime.Store, instance: wasmtime.Instance, *arguments: str) -> str:
     """Calls the module's C function, whose strings lie in the module's own memory."""
     exports: Any = instance.exports(store)
     memory = exports["memory"]
@@ -125,7 +125,7 @@ def _render(store: "wasmtime.Store", instance: "wasmtime.Instance", *arguments: 
 
 
 @cache
-def _compiled() -> tuple["wasmtime.Linker", "wasmtime.Module"]:
+def _compiled() -> tuple[wasmtime.Linker, wasmtime.Module]:
     """Compiles Graphviz to machine code. That takes a second, so wasmtime keeps it on disk."""
     with IMPORTING:
         import wasmtime

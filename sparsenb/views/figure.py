@@ -41,7 +41,7 @@ class Figure:
     height: float = 0
     body: Markup = Markup()
     sheets: tuple[str, ...] = ()
-    graph: "graphviz.Digraph | None" = field(default=None, compare=False)
+    graph: graphviz.Digraph | None = field(default=None, compare=False)
     problem: str = ""
 
     def inline(self) -> Markup:

@@ -67,7 +67,7 @@ class Box:
     head: CodeLine
     note: Note
     number: int
-    body: list["Box | CodeLine"]
+    body: list[Box | CodeLine]
 
 
 class Boxes:

@@ -73,7 +73,7 @@ def refused_race(part: Part) -> Decision | None:
     return None
 
 
-def find_writes(window: Window) -> "Writes | None":
+def find_writes(window: Window) -> Writes | None:
     """Runs the nests up to the first with a refused race, and interprets that one."""
     if not (reached := run_until(refused_race, window.compiler, window.variables)):
         return None

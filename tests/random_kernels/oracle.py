@@ -74,7 +74,7 @@ def is_refused(case):
     try:
         for statement in case.statements:
             known[statement.target.value] = expected(case, statement, known)[0], None
-    except (Refused, MayBeRefused):
+    except Refused, MayBeRefused:
         return True
     return False
 

@@ -32,7 +32,7 @@ class Interval(NamedTuple):
     def magnitude(self) -> int:
         return max(-self.least, self.greatest)
 
-    def within(self, other: "Interval") -> bool:
+    def within(self, other: Interval) -> bool:
         return other.least <= self.least and self.greatest <= other.greatest
 
 

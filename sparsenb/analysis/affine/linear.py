@@ -20,7 +20,7 @@ class Linear:
     def __hash__(self) -> int:
         return hash((frozenset(self.terms.items()), self.constant))
 
-    def __add__(self, other: "Linear | int") -> "Linear":
+    def __add__(self, other: Linear | int) -> Linear:
         if isinstance(other, int):
             return Linear(self.terms, self.constant + other)
         terms = dict(self.terms)
@@ -28,14 +28,14 @@ class Linear:
             terms[atom] = terms.get(atom, 0) + factor
         return Linear({a: f for a, f in terms.items() if f}, self.constant + other.constant)
 
-    def __mul__(self, scale: int) -> "Linear":
+    def __mul__(self, scale: int) -> Linear:
         terms = {atom: factor * scale for atom, factor in self.terms.items() if scale}
         return Linear(terms, self.constant * scale)
 
-    def __sub__(self, other: "Linear | int") -> "Linear":
+    def __sub__(self, other: Linear | int) -> Linear:
         return self + other * -1
 
-    def substitute(self, atom: Value, form: "Linear") -> "Linear":
+    def substitute(self, atom: Value, form: Linear) -> Linear:
         return self + (form - Linear({atom: 1})) * self.terms.get(atom, 0)
 
     def text(self, name: Callable[[Value], str]) -> str:

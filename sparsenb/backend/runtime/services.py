@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import sizeof
 
-from sparsenb.backend.cpython import CLOCK_TAKES_POINTER
 from sparsenb.backend.records import (
     LIMITS_KEY,
     MIN_SHARED_WORK,
@@ -80,8 +79,6 @@ def _stop_workers(code: WordBuilder, job: View) -> None:
 
 def clock(code: WordBuilder) -> Word:
     """Reads the clock, in nanoseconds."""
-    if not CLOCK_TAKES_POINTER:
-        return code.call("clock")
     time = code.stack(8)
     code.call("clock", time)
     return code.load(time)

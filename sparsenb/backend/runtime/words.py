@@ -19,8 +19,8 @@ from sparsenb.backend.writer import LlvmWriter, Register, word
 _RETURN_INT = {"PyErr_CheckSignals", "PyThread_acquire_lock", "PyThread_acquire_lock_timed"}
 
 
-def _operator(opcode: str) -> Callable[["Word", Any], "Word"]:
-    def apply(left: "Word", right: "Word | int") -> "Word":
+def _operator(opcode: str) -> Callable[[Word, Any], Word]:
+    def apply(left: Word, right: Word | int) -> Word:
         writer = left.code.writer
         emit = writer.compare if opcode.startswith("icmp") else writer.binary
         return Word(left.code, emit(opcode, left.register, _register(right)))
@@ -31,7 +31,7 @@ def _operator(opcode: str) -> Callable[["Word", Any], "Word"]:
 class Word:
     """A 64-bit value, whose operators emit code. Comparisons are signed; division is unsigned."""
 
-    def __init__(self, code: "WordBuilder", register: Register) -> None:
+    def __init__(self, code: WordBuilder, register: Register) -> None:
         self.code = code
         self.register = register
 
@@ -70,7 +70,7 @@ class View:
 
 
 class Variable:
-    def __init__(self, code: "WordBuilder", initial: Operand) -> None:
+    def __init__(self, code: WordBuilder, initial: Operand) -> None:
         self.code = code
         self.slot = code.writer.stack_slot(8, "variable")
         self.set(initial)
@@ -85,7 +85,7 @@ class Variable:
 class WordBuilder:
     """Builds one function of the runtime."""
 
-    def __init__(self, module: "Module") -> None:
+    def __init__(self, module: Module) -> None:
         self.module = module
         self.writer = LlvmWriter()
 

@@ -53,7 +53,7 @@ class _Batch:
         self,
         interpreter: BoundedInterpreter,
         size: int,
-        outer: "_Batch | None" = None,
+        outer: _Batch | None = None,
         lanes: Any = None,
     ) -> None:
         self.interpreter, self.size, self.outer, self.lanes = interpreter, size, outer, lanes
@@ -71,7 +71,7 @@ class _Batch:
         found = (self[value] for value in values)
         return [each if each.ndim else np.full(self.size, each) for each in found]
 
-    def only(self, lanes: np.ndarray) -> "_Batch":
+    def only(self, lanes: np.ndarray) -> _Batch:
         return _Batch(self.interpreter, len(lanes), self, lanes)
 
     def run(self, block: Block, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:

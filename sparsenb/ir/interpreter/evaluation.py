@@ -121,7 +121,7 @@ def _allocate(op: Op, *sizes: Any) -> np.ndarray:
         raise InterpreterError(f"The sizes {list(map(int, sizes))} include a negative one.")
     try:
         array = np.zeros(sizes, dtype)
-    except (MemoryError, ValueError):
+    except MemoryError, ValueError:
         needed = functools.reduce(operator.mul, map(int, sizes), dtype.itemsize)
         raise op.attrs.get("error", MemoryError)(needed) from None
     if not op.attrs.get("zeroed"):

@@ -175,7 +175,7 @@ class Interpreter:
             for iterator, (first, own) in zip(merge.iterators, segments):
                 start, end = first + own.searchsorted(index * iterator.stride + np.arange(2))
                 places += [start, start < end, end]
-            if is_satisfied(merge.presence, places[1::3] + conditions):
+            if is_satisfied(merge.presence, [*map(bool, places[1::3] + conditions)]):
                 carried = self.run(merge.body, [np.int64(index), *places, *carried], op)
         return carried
 

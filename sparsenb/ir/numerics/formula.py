@@ -1,7 +1,5 @@
 """Python's operators on IR values, so that a numerical formula reads as one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

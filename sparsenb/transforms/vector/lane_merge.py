@@ -163,7 +163,7 @@ class LaneMerge:
         count = steps.count_lanes(b, group.active)
         return b.for_(0, count, run_lane, [*vectors, *carried], brief=True)[len(vectors) :]
 
-    def all_at_once(self, wide: "WideBody", group: LaneGroup, carried: Values) -> Values:
+    def all_at_once(self, wide: WideBody, group: LaneGroup, carried: Values) -> Values:
         """Runs the body once, on all the lanes where the presence formula holds."""
         b, merge = self.builder, self.merge
         widener = _MergeWidener(self.rewriter, merge, wide, group, self.hardware.tuning)

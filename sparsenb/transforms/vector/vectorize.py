@@ -176,7 +176,7 @@ class StripMiner:
         self.is_brief = False  # few iterations are left, so they need not listen for interrupts
         self.name = self.lanes.body.arguments[0].name
 
-    def whole_vectors(self, width: int, vectors: int = 1, least: int = 0) -> "StripMiner":
+    def whole_vectors(self, width: int, vectors: int = 1, least: int = 0) -> StripMiner:
         """Runs as many steps of so many `vectors` as fit, if `least` iterations are left."""
         b, step = self.builder, width * vectors
         count = b.sub(self.upper, self.lower)

@@ -103,7 +103,7 @@ class Event:
     arrays: dict[str, np.ndarray | None] = field(default_factory=dict)  # None: not yet written
     holds: bool | None = None  # the outcome of its test
     point: PointKey | None = None  # of the iteration that it starts
-    inner: list["Event"] = field(default_factory=list)
+    inner: list[Event] = field(default_factory=list)
 
 
 class Recorder(BoundedObserver):
