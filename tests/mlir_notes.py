@@ -13,7 +13,7 @@ from random import Random
 import numpy as np
 
 import sparsenb as snb
-from sparsenb.views.samples.inputs import sample_inputs
+from sparsenb.samples.inputs import sample_inputs
 from tests.helpers import require_program
 from tests.mlir_sparsifier import FORMATS, NAMED, skeleton_of, with_races
 from tests.pyloops.random_functions import RandomFunction

@@ -9,6 +9,9 @@ import sparsenb as snb
 from sparsenb.compiler.linalg.generics import generics_of
 from sparsenb.compiler.linalg.printer import print_linalg
 from sparsenb.notation.tree import Guard
+from sparsenb.notation.types import apply, cast
+from sparsenb.planning.plan import Assign, Nest
+from sparsenb.planning.rewrites.regrouping import share_sums
 from tests.helpers import require_program
 
 NAMED = (
@@ -66,7 +69,11 @@ def scheduled(modules):
 
 def without_conversions(kernel, compilation):
     """The `linalg` stage, leaving it to MLIR to find its own transposes."""
-    return print_linalg(kernel.program, [replace(p, steps=()) for p in compilation.plans]).text
+    (plan,) = compilation.plans
+    is_subtracted = plan.statement.update == "sub"
+    value = share_sums(apply("neg", plan.expression)) if is_subtracted else plan.expression
+    written = Nest(Assign(plan.result, cast(value, plan.result.dtype)))
+    return print_linalg(kernel.program, [replace(plan, tree=written)]).text
 
 
 def skeleton_of(text):
@@ -135,7 +142,7 @@ def is_comparable(compilation):
     inputs = (access for access in plan.expression.accesses if not access.format.plain)
     pads = any(
         any(not level.is_sparse for level in access.format.levels[1:])
-        and (order := [subscript.plain for _, subscript in access.levels])
+        and (order := [str(subscript.plain) for _, subscript in access.levels])
         != sorted(order, key=place)
         for access in inputs
     )

@@ -11,6 +11,7 @@ from sparsenb.compiler.kernels import compiler_for
 from sparsenb.execution.explaining import explain
 from sparsenb.notation.program import Program
 from sparsenb.planning.options import read_options
+from sparsenb.storage.spelling import FORMAT_NAMES, fill_option
 from sparsenb.support.errors import SparseError
 from sparsenb.support.process import IMPORTING
 
@@ -96,7 +97,9 @@ class Kernel:
         return self.replace(formats=dict.fromkeys(names, "") | self.formats) if names else self
 
     def replace(self, **changes: Any) -> Kernel:
-        """The same source with some options changed."""
+        """The same source with some options changed. A fill stays until another is named."""
+        if "formats" in changes:
+            changes["formats"] = _with_fills_of(self.formats, _checked_formats(changes["formats"]))
         return Kernel(self.source, **(self._keywords() | changes))
 
     def _keywords(self) -> dict[str, Any]:
@@ -118,6 +121,16 @@ def _checked_formats(formats: Any) -> dict[str, str]:
     if not isinstance(formats, Mapping) or not all(isinstance(f, str) for f in formats.values()):
         raise SparseError("`formats` maps names to format strings, as in {'A': 'csr'}.")
     return {str(name): format for name, format in formats.items()}
+
+
+def _with_fills_of(old: Mapping[str, str], new: dict[str, str]) -> dict[str, str]:
+    """The `new` formats, with each fill that only the `old` ones name."""
+    for name, text in old.items():
+        if (fill := fill_option(text)) and not fill_option(new.get(name, "")):
+            given = new.get(name, "")
+            has_levels = any(word in given for word in ("(", *FORMAT_NAMES))
+            new[name] = f"{given} {fill}" if has_levels else f"{text} {given}".strip()
+    return new
 
 
 def _unpickled(source: str, keywords: dict[str, Any]) -> Kernel:

@@ -126,7 +126,7 @@ def _allocate(loops: LoopEmitter, nest: Nest) -> Value:
     if nest.assembly.like:
         sizes = [b.dim(parameters.arrays[nest.assembly.like.name].values)]
     else:
-        indices = [subscript.unsplit().indices[0] for _, subscript in target.levels]
+        indices = [subscript.spanned for _, subscript in target.levels]
         sizes = [parameters.extent(index) for index in indices] or [b.constant(1)]
     start = None if nest.initial else _start(nest)
     zeroed = start is not None and not any(start.tobytes())

@@ -68,7 +68,7 @@ def _stand_in_for(
     if isinstance(step, Validate):
         return replace(tensors[step.name], canonical=True)
     if isinstance(step, Compute):
-        shape = tuple(extents.get(index, 0) for index in step.target_indices())
+        shape = tuple(index.extent(extents) if extents else 0 for index in step.target_indices())
         return _stand_in(step.nest.target.format, step.nest.target.dtype, shape)
     assert isinstance(step, Convert | Finish)
     source = tensors[step.reads[0]]

@@ -75,6 +75,13 @@ class PythonWriter:
         self.nests: dict[RunStep, tuple[CompiledNest, str]] = {}
         self._fresh = (f"v{number}" for number in count())
 
+    def extent(self, index: Index) -> str:
+        """Spells the extent of an index, which may be one part of a split one."""
+        whole = self.extents[index.whole]
+        if index.is_within:
+            return str(index.block_size)
+        return f"{whole} // {index.block_size}" if index.block_size else whole
+
     def constant(self, value: Any) -> str:
         name = f"c{len(self.constants)}"
         self.constants[name] = value
@@ -166,7 +173,7 @@ class Compute(RunStep):
 
     def target_indices(self) -> list[Index]:
         """The index whose extent is the target's size, for each dimension."""
-        return [subscript.unsplit().indices[0] for subscript in self.nest.target.subscripts]
+        return [subscript.spanned for subscript in self.nest.target.subscripts]
 
     def write(self, code: PythonWriter) -> TensorCode:
         compiled, function = code.nests[self]
@@ -178,7 +185,7 @@ class Compute(RunStep):
 
     def _assemble(self, code: PythonWriter, outputs: str) -> TensorCode:
         format, like = self.nest.target.format, self.nest.assembly.like
-        shape = [code.extents[index] for index in self.target_indices()]
+        shape = [code.extent(index) for index in self.target_indices()]
         sizes = f"({''.join(f'{size}, ' for size in shape)})"
         pattern = code.tensors[like.name].stored if like else "None"
         stored = code.call(assembler(self.nest), outputs, sizes, pattern, "threads")

@@ -20,6 +20,7 @@ from sparsenb.notation.program import Declaration, Program
 from sparsenb.notation.reader import parse_declaration
 from sparsenb.notation.tokens import logical_lines
 from sparsenb.planning.options import STRATEGIES, VECTORIZATIONS
+from sparsenb.samples.inputs import sample_inputs
 from sparsenb.storage.spelling import fill_name, format_name
 from sparsenb.storage.stored import Stored, walk, whole_coordinates
 from sparsenb.support.caching import cached_property
@@ -27,7 +28,6 @@ from sparsenb.support.errors import SparseError
 from sparsenb.support.promotion import dtype_name
 from sparsenb.views.header import describe
 from sparsenb.views.running import run_until
-from sparsenb.views.samples.inputs import sample_inputs
 
 SAMPLE_REMARK = "This uses sample data, and assigns nothing."
 

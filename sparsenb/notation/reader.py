@@ -12,7 +12,7 @@ from sparsenb.notation.program import UNDECLARED, Declaration, Program, Statemen
 from sparsenb.notation.scoping import bind_indices, write_out_sums
 from sparsenb.notation.tokens import IGNORED, identifier, logical_lines, tokenize
 from sparsenb.notation.tree import Access, Expr
-from sparsenb.storage.spelling import names_fill, parse_format
+from sparsenb.storage.spelling import fill_option, parse_format
 from sparsenb.support.errors import SparseError, did_you_mean
 from sparsenb.support.promotion import DTYPES
 from sparsenb.support.source import MAX_SOURCE_BYTES, Span
@@ -58,7 +58,9 @@ class Spelled:
             raise SparseError("the shape is too large for any array.")
         has_format = words or (shape is None and dtype is None)
         format = parse_format(" ".join(words), rank) if has_format else None
-        return Declaration(format, shape, dtype, span=self.span, names_fill=names_fill(self.text))
+        return Declaration(
+            format, shape, dtype, span=self.span, names_fill=bool(fill_option(self.text))
+        )
 
 
 def read_program(source: str, formats: Mapping[str, str] | None = None) -> Program:

@@ -65,6 +65,11 @@ class Subscript:
         alone = len(self.terms) == 1 and not self.inputs and not self.offset
         return self.terms[0][0] if alone and self.terms[0][1] == 1 else None
 
+    @property
+    def spanned(self) -> Index:
+        """The index that runs over a result's dimension, even if blocks have split it in two."""
+        return self.plain or self.indices[0].whole
+
     def coefficient(self, index: Index) -> int:
         return dict(self.terms).get(index, 0)
 

@@ -27,7 +27,6 @@ from sparsenb.support.stack import recursive
 _WEAK_TYPES: dict[str, ValueType] = {"i": int, "u": int, "f": float, "c": complex}
 _PYTHON_NAMES = {"div": "truediv", "not": "invert"}
 _BITWISE = ("and", "or", "xor", "not")
-_POLYNOMIAL = ("add", "sub", "mul", "div", "pow", "neg", "abs", "select")
 
 
 class TensorType(NamedTuple):
@@ -67,12 +66,9 @@ def _typed(node: Expr, types: Mapping[str, TensorType]) -> Expr:
         case Apply():
             return _standing_for(node, apply(node.operator, *node.arguments, at=node))
         case Reduce(operator, _, body):
-            dtype = widened(body.dtype) if operator in ("add", "mul") else body.dtype
             apply(operator, body, body, at=node)  # raises where NumPy would
-            body = cast(body, dtype)
-            if operator in ("add", "mul") and _has_product(body):
-                body = _without_wrapping(body)
-            return replace(node, body=body, dtype=dtype)
+            body = _term(body) if operator in ("add", "mul") else cast(body, body.dtype)
+            return replace(node, body=body, dtype=body.dtype)
     return node
 
 
@@ -100,31 +96,49 @@ def _widened_to(least: np.dtype | None, node: Expr) -> Expr:
     return cast(node, least) if is_wider and np.can_cast(node.dtype, least) else node
 
 
-def _polynomial_operands(node: Expr) -> tuple[Expr, ...]:
+def _term_operands(node: Expr) -> tuple[Expr, ...]:
+    """The children that are part of the same arithmetic, within one term of a sum."""
     if is_implicit_cast(node):
         return node.children
-    return _arithmetic_operands(node) if is_apply(node, *_POLYNOMIAL) else ()
+    return () if isinstance(node, Reduce) else _arithmetic_operands(node)
 
 
 @recursive
-def _has_product(node: Expr) -> bool:
-    return is_apply(node, "mul", "pow") or any(map(_has_product, _polynomial_operands(node)))
+def _uses(node: Expr, *operators: str) -> bool:
+    """Whether a term's own arithmetic has one of these operators."""
+    return is_apply(node, *operators) or any(_uses(n, *operators) for n in _term_operands(node))
+
+
+def _is_narrow(dtype: np.dtype) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize < 8
+
+
+def _term(body: Expr) -> Expr:
+    """The term of a sum or a product, in the type of the total.
+
+    If it multiplies narrow integers, it is computed in 64 bits. If it also subtracts unsigned
+    ones, the total is signed.
+    """
+    if not _uses(body, "mul", "pow"):
+        return cast(body, widened(body.dtype))
+    is_signed = _is_narrow(body.dtype) and _uses(body, "sub", "neg")
+    return _without_wrapping(cast(body, DTYPES["i64"] if is_signed else widened(body.dtype)))
 
 
 def _without_wrapping(node: Expr, wide: np.dtype | None = None) -> Expr:
-    """Computes a polynomial's narrow integers in 64 bits, so that 200 * 200 is not 64 as a u8.
+    """Computes a term's narrow integers in 64 bits, so that 200 * 200 is not 64 as a u8.
 
     Each narrow part lies under a cast to a wider type, which decides `wide`.
     """
-    operands = _polynomial_operands(node)
+    operands = _term_operands(node)
     if wide is not None and (not operands or node.dtype.kind == "b"):
         return cast(node, wide)
     if wide is not None and is_implicit_cast(node):
         return _without_wrapping(operands[0], wide)
-    if is_implicit_cast(node) and operands[0].dtype.kind in "iu" and operands[0].dtype.itemsize < 8:
-        wide = DTYPES["i64" if node.dtype.kind in "iu" else "f64"]
-        is_leaf = not _polynomial_operands(operands[0])
-        return node if is_leaf else cast(_without_wrapping(operands[0], wide), node.dtype)
+    if is_implicit_cast(node) and _is_narrow(operands[0].dtype) and _term_operands(operands[0]):
+        stays_whole = node.dtype.kind in "iu" or _uses(operands[0], "floordiv", "mod")
+        wide = DTYPES["i64" if stays_whole else "f64"]
+        return cast(_without_wrapping(operands[0], wide), node.dtype)
     node = node.map(lambda child: _without_wrapping(child, wide) if child in operands else child)
     return node if wide is None else replace(node, dtype=wide)
 

@@ -20,10 +20,10 @@ from sparsenb.notebook.completion import matcher
 from sparsenb.notebook.options import LOOPS_OPTIONS, SPARSE_OPTIONS, read_line
 from sparsenb.notebook.progress import Progress
 from sparsenb.notebook.python_lines import naming_python, refuse_python
+from sparsenb.samples.inputs import sample_inputs
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.process import IMPORTING
-from sparsenb.views.samples.inputs import sample_inputs
 
 
 def load(shell: Any) -> None:

@@ -49,9 +49,10 @@ def parse_format(text: str, rank: int | None = None) -> Format:
     return _parse(text, rank)
 
 
-def names_fill(text: str) -> bool:
-    """Whether a format's text has `fill=`. One that does not keeps the fill that it is given."""
-    return re.search(r"\bfill\s*=", text) is not None
+def fill_option(text: str) -> str:
+    """A format's `fill=…`, if it has one. One that has none keeps the fill that it is given."""
+    found = re.search(r"\bfill\s*=\s*\S*", text)
+    return found[0] if found else ""
 
 
 @lru_cache(maxsize=256)

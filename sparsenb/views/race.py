@@ -19,6 +19,7 @@ from sparsenb.compiler.kernels import CompiledNest, Compiler, compiler_for
 from sparsenb.execution.explaining import explain
 from sparsenb.ir.core import Op
 from sparsenb.ir.interpreter.running import Environment, interpret
+from sparsenb.samples.windows import Window, window_of, window_remark
 from sparsenb.support.decisions import Decision
 from sparsenb.support.operators import OPERATORS
 from sparsenb.transforms.parallel.strategies import is_refused_race
@@ -28,7 +29,6 @@ from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
 from sparsenb.views.numerals import Place, element_name, exact, number
 from sparsenb.views.running import MOST_OPERATIONS, BoundedObserver, run_until
-from sparsenb.views.samples.windows import Window, window_of, window_remark
 from sparsenb.views.scene import Scene
 
 

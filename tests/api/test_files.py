@@ -50,7 +50,7 @@ def test_sample_matrices_agree_with_scipy(shared_data, tmp_path):
         with lines:  # SciPy takes no comments among the entries
             kept = [next(lines)] + [line for line in lines if line.strip()[:1] not in "%"]
         (tmp_path / "clean.mtx").write_text("".join(kept))
-        expected = sparse.csr_array(scipy.io.mmread(tmp_path / "clean.mtx"))
+        expected = sparse.csr_array(scipy.io.mmread(tmp_path / "clean.mtx", spmatrix=False))
         tensor = read(path)
         assert (tensor.shape, tensor.dtype) == (expected.shape, expected.dtype), path
         ours = tensor.to_scipy() if tensor.format == "csr" else sparse.csr_array(tensor.to_numpy())
@@ -266,12 +266,12 @@ def test_scipy_reads_what_we_write(tmp_path, dtype, format):
     values = awkward_values(dtype)
     for array in (values, values[None, :]):
         write(tmp_path / "a.mtx", Tensor(array, format))
-        theirs = sparse.coo_array(scipy.io.mmread(tmp_path / "a.mtx")).toarray()
+        theirs = sparse.coo_array(scipy.io.mmread(tmp_path / "a.mtx", spmatrix=False)).toarray()
         assert np.can_cast(dtype, theirs.dtype)
         assert_array_equal(theirs, array.reshape(len(array), -1))
     for shape in [(0, 3), (3, 0)]:
         write(tmp_path / "a.mtx", Tensor(np.zeros(shape, dtype), format))
-        assert scipy.io.mmread(tmp_path / "a.mtx").shape == shape
+        assert scipy.io.mmread(tmp_path / "a.mtx", spmatrix=False).shape == shape
 
 
 @pytest.mark.parametrize("kind", ["mtx", "ttx", "tns"])
@@ -370,7 +370,7 @@ def test_compressed_files(tmp_path, ending):
     write(str(path), matrix)
     assert_array_equal(read(path, "csc").to_numpy(), matrix.toarray())
     if ending != ".xz":
-        assert_array_equal(scipy.io.mmread(path).toarray(), matrix.toarray())
+        assert_array_equal(scipy.io.mmread(path, spmatrix=False).toarray(), matrix.toarray())
     whole = path.read_bytes()
     for damaged in (whole[:-40], whole[:50] + bytes(20) + whole[70:], b"junk"):
         path.write_bytes(damaged)

@@ -73,3 +73,11 @@ def test_an_update_keeps_its_targets_fill():
     result = snb.kernel("W: csc\nW(i,j) += x(i)")(W=W, x=np.ones(4))
     assert (result.format, result.nnz) == ("csc fill=inf", 4)
     assert np.array_equal(dense(result), DISTANCES + 1)
+
+
+@pytest.mark.parametrize("formats", [{"W": "csc"}, {"W": "coo f64"}, {"W": "f32"}, {"d": "dense"}])
+def test_replacing_formats_keeps_a_fill_that_the_old_ones_named(formats):
+    kernel = snb.kernel("y(j) = min[i](d(i) + W(i,j))", formats={"W": "csr fill=inf"})
+    inputs = {"W": sparse.csr_array([[0, 5.0], [0, 0]]), "d": np.array([0, np.inf])}
+    assert kernel.replace(formats=formats)(**inputs).tolist() == [np.inf, 5]
+    assert kernel.replace(formats={"W": "csc fill=0"})(**inputs).tolist() == [0, 5]

@@ -82,3 +82,12 @@ def test_a_result_that_its_format_cannot_hold_is_named(format):
 def test_a_product_over_absent_terms_is_zero_even_beside_nan():
     A, u = sparse.csr_array([[np.nan, 0.0], [np.nan, 0.0]]), snb.Tensor([0.0, 2.0], "compressed")
     np.testing.assert_array_equal(snb.kernel("y(i) *= A(i,j) + u(i)")(A=A, u=u), [0, np.nan])
+
+
+def test_a_temporary_may_run_over_one_part_of_a_block():
+    rng = np.random.default_rng(0)
+    A, B = (rng.integers(-2, 3, (6, 6)) * (rng.random((6, 6)) < 0.4) for _ in "AB")
+    kernel = snb.kernel("A, B: bsr(2,2)\ny(i) = A(i,j) * B(j,k) * x(k) + max[l](A(l,i) * x(l))")
+    x = rng.integers(1, 4, 6)
+    assert kernel(A=A, B=B, x=x).tolist() == (A @ B @ x + (A.T * x).max(axis=1)).tolist()
+    assert "linalg.generic" in kernel.explain(A=A, B=B, x=x).text("linalg")

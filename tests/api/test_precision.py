@@ -113,7 +113,10 @@ def test_a_result_is_computed_in_its_declared_type():
     [
         ("G(i,j) = X(k,i) * X(k,j)", np.uint64([[50_000]])),
         ("t = sum[k,i](X(k,i) ** 2)", np.uint64(50_000)),
-        ("t = sum[k](abs(X(k,0) - X(0,0)) * X(k,0))", np.uint64(10_000)),
+        ("t = sum[k](abs(X(k,0) - X(0,0)) * X(k,0))", np.int64(10_000)),
+        ("t = sum[k]((X(k,0) - X(0,0)) * X(k,0))", np.int64(-10_000)),
+        ("t = sum[k](max(X(k,0) * X(k,0), 0) // 2)", np.uint64(25_000)),
+        ("t = sum[k](sqrt(X(k,0) * X(k,0)))", np.float32(300)),
         ("t = X(k,0) * X(k,0) * 0.5", np.float64(25_000)),
         ("t = sum[k](u8(X(k,0) * X(k,0)))", np.uint64(80)),
         ("y(k) = X(k,0) * X(k,0)", np.uint8([64, 16])),

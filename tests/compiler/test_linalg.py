@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 import sparsenb as snb
-from sparsenb.views.samples.inputs import sample_inputs
+from sparsenb.samples.inputs import sample_inputs
 from tests.kernels import cases
 from tests.mlir_sparsifier import NAMED, disagreements, random_kernel, run_batch
 from tests.random_kernels.generator import draw_case

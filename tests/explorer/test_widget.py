@@ -118,8 +118,8 @@ def test_no_format_in_the_menu_changes_the_fill(declared, formats, graph):
     ("matrix", "blocks"),
     [
         (sparse.eye_array(24), ["2,2", "3,3", "4,4"]),
-        (sparse.block_diag([np.ones((6, 6))] * 4), ["2,2", "3,3", "4,4", "6,6"]),
-        (sparse.block_diag([np.ones((3, 5))] * 7), ["3,5", "7,7"]),
+        (sparse.block_diag([sparse.coo_array(np.ones((6, 6)))] * 4), ["2,2", "3,3", "4,4", "6,6"]),
+        (sparse.block_diag([sparse.coo_array(np.ones((3, 5)))] * 7), ["3,5", "7,7"]),
         (sparse.eye_array(11), []),
     ],
 )

@@ -41,7 +41,6 @@ FUNCTIONS = {
 }
 DECLARED = {"f32": np.float32, "f64": np.float64, "c128": np.complex128}
 CASTS = ("f32", "f64", "i16", "bool")
-POLYNOMIAL = ("+", "-", "*", "/", "**", "neg", "abs", "where", "group")
 COMBINERS = {"sum": "+", "prod": "*", "min": "min", "max": "max", "any": "|", "all": "&"}
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "truth")
 ROUNDED = ("/", "**", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh")
@@ -152,15 +151,16 @@ class _Oracle:
 
     def term(self, node, least):
         """The term of a sum. If it multiplies narrow integers, they do not wrap."""
-        if not _multiplies(node):
+        if not _uses(node, "*", "**"):
             return self.value(node, least)
         usual, wide = self.polynomial(node, least)
         dtype = np.add.reduce(np.ravel(usual.array)[:0]).dtype
+        dtype = np.int64 if _uses(node, "-", "neg") else dtype
         return _converted(wide, dtype) if _is_narrow(usual) else wide
 
     def polynomial(self, node, least):
         """The value as NumPy has it, and with 64 bits for each narrow integer."""
-        if node.kind not in POLYNOMIAL:
+        if not _arithmetic(node):
             return (self.value(node, least),) * 2
         pairs = [
             self.polynomial(child, least) if _is_number(node, place) else (self.value(child),) * 2
@@ -241,9 +241,13 @@ def _is_number(node, place):
     return node.kind not in others and (node.kind, place) != ("where", 0)
 
 
-def _multiplies(node):
-    operands = (child for n, child in enumerate(node.children) if _is_number(node, n))
-    return node.kind in ("*", "**") or (node.kind in POLYNOMIAL and any(map(_multiplies, operands)))
+def _arithmetic(node):
+    """The operands that belong to the same term of a sum."""
+    return [child for n, child in enumerate(node.children) if _is_number(node, n) and not node.over]
+
+
+def _uses(node, *kinds):
+    return node.kind in kinds or any(_uses(child, *kinds) for child in _arithmetic(node))
 
 
 def _is_narrow(value):

@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 import sparsenb as snb
 from sparsenb.emission.levels import EMITTERS, SparseEmitter
 from sparsenb.ir.types import INDEX
+from sparsenb.samples.slicing import part_of
 from sparsenb.storage.levels import KINDS, Level, LevelData, Packed
-from sparsenb.views.samples.slicing import part_of
 
 
 class Ell(Level):
@@ -74,7 +74,7 @@ class Pairs(Level):
         return np.searchsorted(data.positions[1::2], child, "right")
 
     def fault(self, data, above):
-        chain = np.append(0, data.positions)
+        chain = np.concatenate([[0], data.positions])
         is_sound = len(chain) == 2 * above + 1 and (chain[:-1:2] == chain[1::2]).all()
         return None if is_sound and (np.diff(chain) >= 0).all() else "its segments do not meet"
 

@@ -5,7 +5,7 @@ import re
 
 import sparsenb as snb
 from sparsenb.api.calls import stored_inputs
-from sparsenb.views.samples.inputs import sample_inputs
+from sparsenb.samples.inputs import sample_inputs
 from sparsenb.views.scene import Scene
 
 

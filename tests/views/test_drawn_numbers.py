@@ -13,10 +13,10 @@ import sparsenb as snb
 from sparsenb.api.calls import stored_inputs
 from sparsenb.explorer.drawing import draw_storage
 from sparsenb.explorer.kernel_session import kernel_session
+from sparsenb.samples.windows import window_of
 from sparsenb.storage.packing import to_dense
 from sparsenb.views.code import code_view
 from sparsenb.views.numerals import exact, number
-from sparsenb.views.samples.windows import window_of
 from sparsenb.views.step.view import Stepper
 from tests.kernels import dense
 from tests.random_kernels.generator import draw_case

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import sparsenb as snb
+from sparsenb.samples.inputs import sample_inputs
 from sparsenb.storage.packing import coordinates_of, to_dense
-from sparsenb.views.samples.inputs import sample_inputs
 from tests.kernels import cases
 
 AWKWARD = [

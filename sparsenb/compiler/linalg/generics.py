@@ -37,6 +37,7 @@ from sparsenb.planning.concretization import temporary_name
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.planning.results import natural_format
 from sparsenb.planning.statement import StatementPlan
+from sparsenb.storage.formats import dense_format
 from sparsenb.support.caching import cached_property
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import DTYPES
@@ -171,8 +172,12 @@ def _fits(start: Access, target: Access) -> bool:
 def _unsplit(node: Expr) -> Expr:
     """The expression with the two parts of each index that was split for blocks joined again."""
     match node:
-        case Access():
-            return replace(node, subscripts=tuple(s.unsplit() for s in node.subscripts))
+        case Access(_, subscripts) if any(s.plain and s.plain.block_size for s in subscripts):
+            # A temporary has a dimension for each part.
+            joined = tuple(map(Subscript.of, dict.fromkeys(i.whole for i in node.indices)))
+            return replace(node, subscripts=joined, format=dense_format(len(joined)))
+        case Access(_, subscripts):
+            return replace(node, subscripts=tuple(s.unsplit() for s in subscripts))
         case Coordinate(subscript):
             return replace(node, subscript=subscript.unsplit())
         case Extent(index) if index.is_within:

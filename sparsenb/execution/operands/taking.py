@@ -12,7 +12,7 @@ from sparsenb.notation.program import UNDECLARED, Declaration
 from sparsenb.storage.borrowing import borrow
 from sparsenb.storage.faults import first_fault, trimmed
 from sparsenb.storage.formats import Format
-from sparsenb.storage.spelling import format_name, names_fill, parse_format
+from sparsenb.storage.spelling import fill_option, format_name, parse_format
 from sparsenb.storage.stored import Stored
 from sparsenb.storage.values import cast, check_fill, type_holding
 from sparsenb.support.errors import SparseError
@@ -51,7 +51,7 @@ def take_spelled(
     """The operand, canonical, in a format that is given as text. Large ones use every processor."""
     format = default if spelling is None else parse_format(spelling, len(stored.shape))
     declared, threads = (
-        Declaration(format, names_fill=names_fill(spelling or "")),
+        Declaration(format, names_fill=bool(fill_option(spelling or ""))),
         default_threads(),
     )
     return canonical(name, take(name, stored, declared, threads), threads)

@@ -18,6 +18,7 @@ from sparsenb.ir.pseudocode.printer import Fold
 from sparsenb.notation.printing import show
 from sparsenb.planning.lattice import lattice_of
 from sparsenb.planning.plan import Nest
+from sparsenb.samples.windows import window_of, window_remark
 from sparsenb.storage.stored import Stored
 from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import in_words
@@ -27,7 +28,6 @@ from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
 from sparsenb.views.numerals import exact, number
 from sparsenb.views.running import MOST_OPERATIONS
-from sparsenb.views.samples.windows import window_of, window_remark
 from sparsenb.views.scene import PointKey, Scene
 from sparsenb.views.step.cards import (
     BESIDE_CODE,

@@ -20,10 +20,10 @@ from sparsenb.compiler.kernels import Compiler
 from sparsenb.execution.binding import Variables, bind
 from sparsenb.execution.operands.taking import canonical
 from sparsenb.notation.sizes import Use, span_of
+from sparsenb.samples.inputs import Shapes, ShapeSolver
+from sparsenb.samples.slicing import Labels, meetings, part_of
 from sparsenb.storage.stored import Stored, path_to, run_of, walk, whole_coordinates
 from sparsenb.support.decisions import in_words
-from sparsenb.views.samples.inputs import Shapes, ShapeSolver
-from sparsenb.views.samples.slicing import Labels, meetings, part_of
 
 _MOST_WHOLE = {0: 1, 1: 24, 2: 12, 3: 6}  # by rank, the longest side that needs no window
 
