@@ -2,6 +2,7 @@
 
     b(i) + A(i,j)*x(j)             ->  b(i) + sum[j](A(i,j)*x(j))
     m(i) * (A(i,j)*x(j) + b(i))    ->  m(i) * (sum[j](A(i,j)*x(j)) + b(i))
+    (A(i,j) + b(i)) * x(j)         ->  sum[j]((A(i,j) + b(i)) * x(j))
 
 An implicit sum whose scope could be read in two ways is refused.
 """
@@ -139,11 +140,29 @@ def _belongs_to_one_factor(index: Index, term: Expr) -> bool:
             raise _Ambiguity(index, f"all its uses are inside one {construct}", factor)
         return _is_parenthesised(factor) or is_apply(factor, "add", "sub")
     for group in filter(_is_parenthesised, term.walk()):
-        uses = {index in part.indices for part in _terms(group)}
-        if len(uses) > 1:
-            reason = "only some terms in these parentheses use it, and it is also used outside"
+        if _may_hold_its_own_sum(group, index, term):
+            reason = "it pairs up in only some terms of these parentheses, and again outside them"
             raise _Ambiguity(index, reason, group)
     return False
+
+
+def _may_hold_its_own_sum(group: Expr, index: Index, term: Expr) -> bool:
+    """Whether a reader could end the sum at these parentheses, and start another outside them.
+
+    By Einstein's convention a sum is complete once its index has paired up. So `A(i,j)*x(j) - b(i)`
+    times itself may mean two sums, but in `(A(i,j) + b(i)) * x(j)` the only pair spans the product.
+    """
+    inside = _multiplicity(index, group)
+    is_in_every_term = all(index in part.indices for part in _terms(group))
+    return not is_in_every_term and inside > 1 and _multiplicity(index, term) - inside > 1
+
+
+def _multiplicity(index: Index, node: Expr) -> int:
+    """The most factors that use the index in any one term, once the node is multiplied out."""
+    if index not in node.indices:
+        return 0
+    counts = [_multiplicity(index, child) for child in node.children]
+    return sum(counts) if is_apply(node, *_JOINERS) else max(counts, default=1)
 
 
 def _opaque(factor: Expr) -> str:
@@ -197,6 +216,11 @@ def _around_products(node: Expr, summed: Indices) -> Expr:
     summed = _used(summed, node)
     if summed and _is_plain_product(node, summed):
         return Reduce("add", summed, node)
+    if is_apply(node, "mul") and is_apply(left := node.children[0], "mul"):
+        # In `(…) * u(j) * v(j)` the last two factors are one product, though the tree parts them.
+        last = Apply("mul", (left.children[1], node.children[1]))
+        if summed and _is_plain_product(last, summed):
+            return _around_products(node.with_children(left.children[0], last), summed)
     return node.map(lambda child: _around_products(child, summed))
 
 
