@@ -73,6 +73,8 @@ def _unexpected(program: Program, name: str) -> SparseError:
     if name in program.results:
         hint = "To receive a dense result in an array of your own, pass it as `out=`."
         return SparseError(f"`{name}` is a result of this kernel, not an input.", hint=hint)
+    if name in program.temporaries:
+        return SparseError(f"`{name}` is a temporary of this kernel, not an input.")
     inputs = ", ".join(program.inputs + program.updated) or "none"
     hint = did_you_mean(name, program.inputs + program.updated) or f"Its inputs are {inputs}."
     return SparseError(f"The kernel has no input `{name}`.", hint=hint)

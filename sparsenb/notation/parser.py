@@ -1,6 +1,6 @@
 """A recursive-descent parser for one statement. Operators bind as they do in Python."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from sparsenb.notation.program import Statement
@@ -44,6 +44,13 @@ def parse_statement(line: Span, integers: Collection[str], tensors: Collection[s
     return _Parser(line, integers, tensors).statement()
 
 
+def starts_with_let(tokens: Sequence[Token]) -> bool:
+    """Whether a statement opens with the keyword. In `let(i) = …` or `let max= …` it is a name."""
+    if tokens[0].text != "let" or tokens[1].kind != "name":
+        return False
+    return tokens[1].text + tokens[2].text not in UPDATES
+
+
 class _Parser:
     """Reads one statement's tokens from left to right, with a method for each grammar rule."""
 
@@ -70,6 +77,8 @@ class _Parser:
         return start.through(self.tokens[self.place - 1].span)
 
     def statement(self) -> Statement:
+        is_let = starts_with_let(self.tokens)
+        self.place += is_let
         if self.next.kind != "name" or self.next.text in _CONSTANTS:
             raise self.expected("the result's name", "A statement reads `y(i) = A(i,j) * x(j)`.")
         target = self.access(self.take())
@@ -79,7 +88,7 @@ class _Parser:
             usual = "Products need a `*`." if self.next.kind != "symbol" else ""
             hint = _AFTER_AN_OPERAND.get(self.next.text, usual)
             raise self.expected("an operator or the end of the line", hint)
-        return Statement(target, update, expression, self.line)
+        return Statement(target, update, expression, self.line, is_let)
 
     def assignment(self) -> str | None:
         spelling = self.take().text if self.next.text in ("min", "max") else ""

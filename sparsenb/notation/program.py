@@ -38,12 +38,16 @@ class Declaration:
 
 @dataclass(frozen=True)
 class Statement:
-    """`target = expression`; for `target += expression`, `update` is the operator."""
+    """`target = expression`; for `target += expression`, `update` is the operator.
+
+    One that `is_let` makes its target a temporary, for the rest of the program.
+    """
 
     target: Access
     update: str | None
     expression: Expr
     span: Span
+    is_let: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,14 @@ class Program:
     updated: tuple[str, ...]  # targets of updates, which a call may supply or leave out
 
     @cached_property
+    def temporaries(self) -> frozenset[str]:
+        return frozenset(each.target.name for each in self.statements if each.is_let)
+
+    @cached_property
     def results(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(statement.target.name for statement in self.statements))
+        """The names that a call returns: all that are assigned, but for the temporaries."""
+        assigned = dict.fromkeys(statement.target.name for statement in self.statements)
+        return tuple(name for name in assigned if name not in self.temporaries)
 
     @cached_property
     def doubtful_casts(self) -> frozenset[str]:

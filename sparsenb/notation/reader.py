@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsenb.notation.parser import RESERVED, parse_statement
+from sparsenb.notation.parser import RESERVED, parse_statement, starts_with_let
 from sparsenb.notation.program import UNDECLARED, Declaration, Program, Statement
 from sparsenb.notation.scoping import bind_indices, write_out_sums
 from sparsenb.notation.tokens import IGNORED, identifier, logical_lines, tokenize
@@ -74,6 +74,7 @@ def read_program(source: str, formats: Mapping[str, str] | None = None) -> Progr
     integers = {name for name, spelled in (in_source | given).items() if spelled.is_integer}
     statements = _statements(lines, integers, {*in_source, *given})
     mentions, inputs, updated = _names(statements)
+    _check_temporaries(statements)
 
     declarations: dict[str, Declaration] = {}
     for name, spelled in (*in_source.items(), *given.items()):
@@ -104,7 +105,7 @@ def _separate(source: str) -> tuple[dict[str, Spelled], list[Span]]:
 
 def _statements(lines: list[Span], integers: set[str], declared: set[str]) -> tuple[Statement, ...]:
     """Parses the lines. `u8(i)` is a cast, unless `u8` is declared or assigned, or must be read."""
-    tensors = declared | {tokenize(line)[0].text for line in lines}
+    tensors = declared | {tokens[starts_with_let(tokens)].text for tokens in map(tokenize, lines)}
     try:
         return tuple(_statement(line, integers, tensors) for line in lines)
     except SparseError:
@@ -141,12 +142,27 @@ def _names(
         for access in _reads(statement.expression):
             if _mention(access, mentions):
                 inputs.append(access.name)
-        if _mention(statement.target, mentions) and statement.update:
+        if _mention(statement.target, mentions) and statement.update and not statement.is_let:
             updated.append(statement.target.name)
     if "out" in inputs + updated:
         message = "An input cannot be named `out`, which is the option that receives the result."
         raise SparseError(message, mentions["out"].span, "Give it another name.")
     return mentions, tuple(inputs), tuple(updated)
+
+
+def _check_temporaries(statements: tuple[Statement, ...]) -> None:
+    """Refuses a name that is both a result and a temporary, and a program with no result."""
+    first: dict[str, Statement] = {}
+    for statement in statements:
+        name = statement.target.name
+        if not first.setdefault(name, statement).is_let and statement.is_let:
+            message = f"`{name}` is already a result, from line {first[name].span.line}."
+            hint = "Write `let` there too, or give the temporary another name."
+            raise SparseError(message, statement.target.span, hint)
+    if all(statement.is_let for statement in first.values()):
+        message = "The kernel has no result: every name that it assigns is a temporary."
+        hint = f"Assign the result to a name with no `let`, or take `let` away from `{name}`."
+        raise SparseError(message, statements[-1].span, hint)
 
 
 def _reads(expression: Expr) -> Iterator[Access]:

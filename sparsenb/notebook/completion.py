@@ -52,7 +52,7 @@ def candidates(
         return list(dict.fromkeys([*FORMAT_NAMES, *DTYPES, "int", *KINDS]))
     arrays = (name for name, value in namespace.items() if _is_operand(name, value))
     named = re.findall(r"([^\W\d]\w*)[(\[:]", cell.partition("\n")[2])
-    return [*arrays, *named, *sorted(RESERVED), *DTYPES]
+    return [*arrays, *named, *sorted(RESERVED), "let", *DTYPES]
 
 
 def _is_operand(name: str, value: Any) -> bool:

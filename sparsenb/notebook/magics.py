@@ -49,9 +49,10 @@ class SparseMagics(Magics):
             A: csr
             y(i) = A(i,j) * x(j)
 
-        Each result is assigned to its name. An index that is not on the left is summed. A line
-        such as `A: csr` declares a format: dense, compressed, csr, csc, dcsr, dcsc, coo, csf or
-        bsr(2,2). If no input is defined, it runs on sample data and assigns nothing.
+        Each result is assigned to its name, unless its statement starts with `let`. An index that
+        is not on the left is summed. A line such as `A: csr` declares a format: dense, compressed,
+        csr, csc, dcsr, dcsc, coo, csf or bsr(2,2). If no input is defined, it runs on sample data
+        and assigns nothing.
         """
         namespace = self.shell.user_ns
         options = read_line(SPARSE_OPTIONS, line)

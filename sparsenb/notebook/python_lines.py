@@ -126,7 +126,7 @@ def _ranks_given_by(line: Span) -> dict[str, int]:
         if declared := parse_declaration(line):
             formats = {name: each.text.split(" ")[0] for name, each in declared.items()}
             return {name: parse_format(format).rank for name, format in formats.items()}
-    if target := re.match(r"(\w+)\s*(?:[(\[](\s*\w[^=]*?)[)\]])?[^=:]*=", line.text):
+    if target := re.match(r"(?:let\s+)?(\w+)\s*(?:[(\[](\s*\w[^=]*?)[)\]])?[^=:]*=", line.text):
         return {target[1]: target[2].count(",") + 1 if target[2] else 0}
     return {}
 

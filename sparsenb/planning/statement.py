@@ -55,7 +55,8 @@ class StatementPlan:
 
     def __str__(self) -> str:
         described = f"{format_name(self.result.format)} {dtype_name(self.result.dtype)}"
-        return f"{show(self.result)} {self.assignment} {show(self.expression)}  # {described}"
+        left = "let " * self.statement.is_let + show(self.result)
+        return f"{left} {self.assignment} {show(self.expression)}  # {described}"
 
 
 def plan_statement(

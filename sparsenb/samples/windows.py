@@ -72,7 +72,8 @@ def window_of(compiler: Compiler, inputs: Mapping[str, Any]) -> Window:
         variables.stored = stored | {name: part_of(stored[name], kept[name]) for name in kept}
         if all(variables.stored[name].values.size for name in sparse):
             break
-    results = {name: solver.shape(solver.seen[-1][name]) for name in program.results}
+    assigned = (statement.target.name for statement in program.statements)
+    results = {name: solver.shape(solver.seen[-1][name]) for name in assigned}
     shrunk = {n: s for n, s in results.items() if program.declaration(n).shape not in (None, s)}
     smaller = _resized(compiler, shrunk)
     return Window(smaller, variables, kept, shrunk, unsorted, chooser.moves_values)

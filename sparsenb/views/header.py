@@ -24,6 +24,7 @@ def header(scene: Scene, operands: dict[str, str], remarks: tuple[str, ...] = ()
     statements = [
         Markup(" ").join(
             [
+                *["let"] * plan.statement.is_let,
                 formula(plan.result, scene),
                 plan.assignment,
                 formula(plan.expression, scene, points),
@@ -31,9 +32,11 @@ def header(scene: Scene, operands: dict[str, str], remarks: tuple[str, ...] = ()
         )
         for plan in scene.compilation.plans
     ]
+    temporaries = {p.result.name for p in scene.compilation.plans if p.statement.is_let}
     results = {
         plan.result.name: f"{format_name(plan.result.format)} {dtype_name(plan.result.dtype)}"
         for plan in scene.compilation.plans
+        if plan.result.name not in temporaries
     }
     return render(
         "header.html",

@@ -37,6 +37,12 @@ def test_it_assigns_and_shows_a_page_and_a_widget(shell):
     assert shell.ev("spmv(A=A, x=2 * x).tolist()") == [402, 60]
 
 
+def test_a_let_is_not_assigned(shell):
+    shell.user_ns["t"] = "mine"
+    run(shell, "--quiet", "let t(i) += A(i,j) * x(j)\ny(i) = t(i) + 1")
+    assert (shell.user_ns["t"], shell.user_ns["y"].tolist()) == ("mine", [202, 31])
+
+
 def test_several_results_with_order_and_tiles(shell):
     shell.user_ns["P"] = matrix = np.arange(6.0).reshape(2, 3)
     cell = "Q(i,j) = P(i,k) * P(j,k)\nt = Q(i,j)"

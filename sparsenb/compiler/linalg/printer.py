@@ -39,6 +39,7 @@ class OperandPrinter(MlirPrinter):
         super().__init__()
         self.start_function()
         self.program = program
+        self.assigned = {*program.results, *program.temporaries}
         self.encodings = Encodings()
         self.arguments: list[str] = []
         self.tensors: dict[str, TensorValue] = {}
@@ -65,7 +66,7 @@ class OperandPrinter(MlirPrinter):
         self.operands = dict(self.tensors)
 
     def _take(self, access: Access) -> None:
-        if not access.subscripts and access.name not in self.program.results:
+        if not access.subscripts and access.name not in self.assigned:
             self.scalars[access.name] = self.number_argument(scalar_type(access.dtype), access.name)
             return
         tensor = self.tensors[access.name] = self.tensor(access.name, access.format, access.dtype)
