@@ -67,13 +67,16 @@ def scheduled(modules):
     return transformed(modules, *passes, "--mlir-print-local-scope")
 
 
-def without_conversions(kernel, compilation):
-    """The `linalg` stage, leaving it to MLIR to find its own transposes."""
-    (plan,) = compilation.plans
+def as_written(plan):
+    """The plan as one assignment, with no loop order and no conversion."""
     is_subtracted = plan.statement.update == "sub"
     value = share_sums(apply("neg", plan.expression)) if is_subtracted else plan.expression
-    written = Nest(Assign(plan.result, cast(value, plan.result.dtype)))
-    return print_linalg(kernel.program, [replace(plan, tree=written)]).text
+    return replace(plan, tree=Nest(Assign(plan.result, cast(value, plan.result.dtype))))
+
+
+def without_conversions(kernel, compilation):
+    """The `linalg` stage, leaving it to MLIR to find its own transposes."""
+    return print_linalg(kernel.program, list(map(as_written, compilation.plans))).text
 
 
 def skeleton_of(text):
@@ -92,7 +95,7 @@ def skeleton_of(text):
 
 def order_of(text, plan):
     """The loop order of a `scheduled` module, with None where only a transposed operand tells."""
-    generic = generics_of(replace(plan, steps=()))[-1]
+    generic = generics_of(as_written(plan))[-1]
     line = next(line for line in text.splitlines() if "linalg.generic" in line)
     maps = re.findall(r"affine_map<\(.*?\) -> \((.*?)\)>", line.split("iterator_types")[0])
     names = re.findall(r"%\w+", line.split("=", 1)[1])
