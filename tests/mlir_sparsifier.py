@@ -108,7 +108,7 @@ def order_of(text, plan):
         if name not in moved:
             levels = access.subscripts if access.format.plain else [s for _, s in access.levels]
             for subscript, loop in zip(levels, re.findall(r"d(\d+)", results)):
-                order[int(loop)] = subscript.plain
+                order[int(loop)] = subscript.plain and subscript.plain.name
     return order
 
 

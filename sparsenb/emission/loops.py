@@ -144,7 +144,13 @@ class LoopEmitter:
             identity = b.identity(node.operator, total_type(node.operator, node.dtype))
             state: Values = [identity, b.truth(False)]
             if node in live_parts(value_of(where.consumer), scope.absent):
-                state = self.emit(where.producer, scope, state, add_term)
+                needed = (
+                    self.evaluator.value(where.only_if, scope) if where.only_if else b.truth(True)
+                )
+                start = state
+                state = b.if_(
+                    needed, lambda: self.emit(where.producer, scope, start, add_term), lambda: start
+                )
             total, scope.computed[Present(node)] = map(named, state, names)
             scope.computed[node] = arithmetic.convert(b, total, scalar_type(node.dtype))
 

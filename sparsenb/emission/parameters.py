@@ -75,7 +75,7 @@ class Parameters:
         if index.block_size:
             blocks = self.builder.op("div", self.extent(index.whole), index.block_size)
             return named(blocks, f"blocks_{index.whole}")
-        return self._get(Parameter("extent", index), INDEX, f"size_{index}")
+        return self._get(Parameter("extent", index.written), INDEX, f"size_{index.name}")
 
     def level_size(self, access: Access, depth: int) -> Value:
         level, subscript = access.levels[depth]

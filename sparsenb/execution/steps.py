@@ -77,7 +77,7 @@ class PythonWriter:
 
     def extent(self, index: Index) -> str:
         """Spells the extent of an index, which may be one part of a split one."""
-        whole = self.extents[index.whole]
+        whole = self.extents[index.written]
         if index.is_within:
             return str(index.block_size)
         return f"{whole} // {index.block_size}" if index.block_size else whole

@@ -35,7 +35,7 @@ def pieces(node: Expr, weakest: int = COMPARISON) -> list[Piece]:
 
 def show_subscript(subscript: Subscript) -> str:
     # An index that is split for blocks, 2*(i/2) + i%2, is still written `i`.
-    named = [(index.name, n) for index, n in subscript.unsplit().terms]
+    named = [(str(index), n) for index, n in subscript.unsplit().terms]
     parts = [
         name if n == 1 else f"-{name}" if n == -1 else f"{n}*{name}"
         for name, n in (*named, *subscript.inputs)
@@ -74,7 +74,7 @@ def _spell(node: Expr) -> tuple[list[Piece], int]:
         case Guard(condition, value, otherwise):
             return _call("where", condition, value, otherwise), ATOM
         case Reduce(operator, over, body):
-            indices = ",".join(dict.fromkeys(index.name for index in over))
+            indices = ",".join(dict.fromkeys(str(index.whole) for index in over))
             return _call(f"{OPERATORS[operator].reduction}[{indices}]", body), ATOM
         case Apply("cast" | "fit", (operand,)):
             return _call(dtype_name(node.dtype), operand), ATOM

@@ -12,12 +12,14 @@ class Index(NamedTuple):
 
     Reductions may reuse a name, so `copy` tells their indices apart. For an operand stored in
     blocks of `block_size`, an index is split in two: i = block_size * block + within.
+    Squaring a sum takes a `twin` of its index, which has the same extent.
     """
 
     name: str
     copy: int = 0
     block_size: int = 0
     is_within: bool = False
+    twin: int = 0
 
     def split(self, block_size: int) -> tuple[Index, Index]:
         """The index over the blocks, and the index within a block."""
@@ -27,11 +29,18 @@ class Index(NamedTuple):
     @property
     def whole(self) -> Index:
         """The index that this one is a part of, or itself."""
+        return Index(self.name, self.copy, twin=self.twin)
+
+    @property
+    def written(self) -> Index:
+        """The user's index, from which this one takes its extent."""
         return Index(self.name, self.copy)
 
     def extent(self, extents: Mapping[Index, int]) -> int:
         """How many values it takes, given the `extents` of the whole indices."""
-        return self.block_size if self.is_within else extents[self.whole] // (self.block_size or 1)
+        return (
+            self.block_size if self.is_within else extents[self.written] // (self.block_size or 1)
+        )
 
     @property
     def symbol(self) -> str:
@@ -40,7 +49,7 @@ class Index(NamedTuple):
 
     def __str__(self) -> str:
         part = f"{'%' if self.is_within else '/'}{self.block_size}"
-        return self.name + (part if self.block_size else "")
+        return self.name + "'" * self.twin + (part if self.block_size else "")
 
 
 @dataclass(frozen=True)

@@ -184,12 +184,14 @@ class Apply(Expr):
 
     `explicit` marks what the user spelled out: a cast, or arithmetic in parentheses.
     `regrouped` marks a product that the planner made by moving a factor out of a sum.
+    `is_lazy` marks a `select` whose first choice is rarely taken, and is computed only then.
     """
 
     operator: str
     arguments: tuple[Expr, ...]
     explicit: bool = field(default=False, kw_only=True, compare=False)
     regrouped: bool = field(default=False, kw_only=True)
+    is_lazy: bool = field(default=False, kw_only=True)
 
     @property
     def children(self) -> tuple[Expr, ...]:

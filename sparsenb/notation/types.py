@@ -201,6 +201,11 @@ def true_where(condition: Expr) -> Guard:
     return Guard(condition, yes, no, dtype=yes.dtype)
 
 
+def unless(is_wrong: Expr, rarely: Expr, usually: Expr) -> Expr:
+    """`usually`, or `rarely` where that is wrong. Only there do the loops of `rarely` run."""
+    return Apply("select", (is_wrong, rarely, usually), dtype=usually.dtype, is_lazy=True)
+
+
 def astype(value: Any, dtype: np.dtype) -> Any:
     """NumPy's `astype`, without its warnings."""
     with np.errstate(all="ignore"):

@@ -7,7 +7,8 @@ from collections import Counter
 from dataclasses import replace
 
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Expr, Reduce, remembered
+from sparsenb.notation.tree import Access, Apply, Expr, Reduce, remembered
+from sparsenb.notation.types import apply
 from sparsenb.planning.plan import Assembly, Assign, Forall, Path, Plan, Sequence, Where
 from sparsenb.storage.formats import sparse_format
 from sparsenb.support.operators import OPERATORS
@@ -65,7 +66,9 @@ class _Concretizer:
         elif loops:
             plan = Forall(loops[0], self.nest(assign, path + loops[:1], loops[1:], known, rows))
         for reduction, producer in reversed(list(zip(ready, producers))):
-            plan = Where(plan, producer, reduction)
+            condition = _conditions(assign.value).get(reduction)
+            is_known = condition and set(path).issuperset(condition.indices)
+            plan = Where(plan, producer, reduction, condition if is_known else None)
         return plan
 
     def producer(self, node: Reduce, path: Path, known: frozenset[Reduce]) -> Plan:
@@ -90,3 +93,19 @@ def _reductions(node: Expr) -> tuple[Reduce, ...]:
     """All the reductions in an expression, each after those inside it."""
     inner = dict.fromkeys(found for child in node.children for found in _reductions(child))
     return (*inner, node) if isinstance(node, Reduce) else tuple(inner)
+
+
+@remembered
+def _conditions(node: Expr) -> dict[Reduce, Expr | None]:
+    """For each outermost reduction, the condition of the lazy choices that alone need it."""
+    if isinstance(node, Reduce):
+        return {node: None}
+    found: dict[Reduce, Expr | None] = {}
+    for position, child in enumerate(node.children):
+        is_lazy = isinstance(node, Apply) and node.is_lazy and position == 1
+        for reduction, condition in _conditions(child).items():
+            if is_lazy:
+                first = node.children[0]
+                condition = apply("and", first, condition) if condition else first
+            found[reduction] = condition if found.get(reduction, condition) == condition else None
+    return found

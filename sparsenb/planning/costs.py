@@ -9,13 +9,14 @@ from collections.abc import Mapping, Sequence
 from math import prod
 
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Expr, Reduce, reduced_indices
+from sparsenb.notation.tree import Access, Apply, Expr, Reduce, reduced_indices
 from sparsenb.planning.absence import Support, evaluate, structure
 from sparsenb.planning.graph import depth_of
 from sparsenb.planning.plan import Assembly, Assign, Path, Sizes
 
 LONG, VAST, SHORT, WINDOW = 1e6, 1e13, 32.0, 3.0  # extents: sparse, hypersparse, dense, stencil
 ROW, VECTOR = 10.0, 1e4  # the entries in a matrix row, and in a sparse vector
+RARELY = 1e-12  # how often a lazy choice is taken
 
 LOOP_ENTRY, STRIDED, LANES, CONVERSION, SORTING = 3.0, 3.0, 4.0, 15.0, 60.0
 PER_ENTRY = {"dense": 1.0, "pattern": 1.0, "append": 8.0, "workspace": 10.0, "unordered": 80.0}
@@ -38,7 +39,7 @@ class Costs:
             self.extents |= {block: VAST if index in sizes.vast else LONG, within: size}
 
     def extent(self, index: Index) -> float:
-        return self.extents.get(index, SHORT)
+        return self.extents.get(index._replace(twin=0), SHORT)
 
     def stored(self, access: Access) -> float:
         nominal = VECTOR if len(access.levels) == 1 else LONG * ROW ** (len(access.levels) - 1)
@@ -120,7 +121,11 @@ class Costs:
             if isinstance(node, Access) and lane not in node.indices:
                 share *= self._stride(node, path[:depth])
             total += share * runs[depth]
-            pending += node.children
+            if isinstance(node, Apply) and node.is_lazy:
+                total += RARELY * self.work(node.arguments[1], path, runs, lane)
+                pending += node.arguments[::2]
+            else:
+                pending += node.children
         return total
 
     def _runs_on_lanes(self, assign: Assign, loops: Path) -> bool:
@@ -134,7 +139,6 @@ class Costs:
         """The penalty for reading a dense array across its rows.
 
         Dense arrays are quickest when the innermost loop runs along their last level.
-
         If it does not, a short loop at least finds its cache lines again the next time round.
         """
         if access.is_sparse or not path or not access.levels:

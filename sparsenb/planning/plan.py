@@ -66,6 +66,7 @@ class Where(_Node):
     consumer: Plan
     producer: Plan
     holds: Expr | None = None
+    only_if: Expr | None = None  # the number is needed only where this is true
 
     @cached_property
     def temporary(self) -> Access:
@@ -284,9 +285,10 @@ def _lines(plan: Plan, numbers: dict[Expr, Expr]) -> list[str]:
         case Forall(index, body, tile):
             loop = f"for all tiles of {tile} along {index}" if tile else f"for all {index}"
             return [loop, *indented(body)]
-        case Where(consumer, producer, holds):
+        case Where(consumer, producer, holds, only_if):
             named = {holds: plan.temporary} if holds else {}
-            return [*_lines(consumer, numbers | named), "where", *indented(producer)]
+            where = "where, only if it is needed," if only_if else "where"
+            return [*_lines(consumer, numbers | named), where, *indented(producer)]
         case Sequence(parts):
             return [line for part in parts for line in _lines(part, numbers)]
         case Nest(body):

@@ -12,7 +12,7 @@ from sparsenb.notation.tree import Access, Apply, Expr, Guard, Present, Reduce, 
 from sparsenb.planning.absence import absence, annihilators
 from sparsenb.planning.concretization import concretize
 from sparsenb.planning.copies import Copies, Goal
-from sparsenb.planning.costs import Costs
+from sparsenb.planning.costs import RARELY, Costs
 from sparsenb.planning.graph import (
     candidate_orders,
     depth_of,
@@ -43,6 +43,7 @@ class Place:
     runs: list[float]
     for_sparse_result: bool
     steps: Steps = field(default_factory=dict)  # what has to run beforehand
+    reductions: dict[Reduce, Expr] | None = None  # those of a lazy choice, as they are computed
 
 
 class Search:
@@ -131,7 +132,17 @@ class Search:
             return node if follows(node, place.path) else self._converted(node, place)
         if isinstance(node, Reduce):
             return self._reduction(node, place, watched)
+        if isinstance(node, Apply) and node.is_lazy:
+            return self._lazy(node, place)
         return node.map(lambda child: self._placed(child, place, _watches(node, child, watched)))
+
+    def _lazy(self, node: Apply, place: Place) -> Expr:
+        """Places a lazy choice. Its rare side reuses the reductions that the rest computes."""
+        test, rarely, usually = node.arguments
+        place = replace(place, reductions={} if place.reductions is None else place.reductions)
+        test, usually = (self._placed(part, place, False) for part in (test, usually))
+        seldom = replace(place, runs=[runs * RARELY for runs in place.runs])
+        return node.with_children(test, self._placed(rarely, seldom, False), usually)
 
     def _converted(self, access: Access, place: Place) -> Access:
         copy, conversion = self.copies.in_loop_order(access, place.path)
@@ -141,6 +152,8 @@ class Search:
 
     def _reduction(self, node: Reduce, place: Place, watched: bool) -> Expr:
         """Computes a nested reduction where it stands or beforehand, whichever costs less."""
+        if place.reductions and node in place.reductions:
+            return place.reductions[node]
         depth = depth_of(node.indices, place.path)
         here = replace(place, path=place.path[:depth], runs=place.runs[: depth + 1])
         choices = [*self._in_place(node, here, watched), self._in_temporary(node, here, watched)]
@@ -150,6 +163,8 @@ class Search:
 
         placed, steps = min(choices, key=total)
         place.steps.update(steps)
+        if place.reductions is not None:
+            place.reductions[node] = placed
         return placed
 
     def _in_place(self, node: Reduce, here: Place, watched: bool) -> Iterator[tuple[Expr, Steps]]:
@@ -165,7 +180,7 @@ class Search:
                 path = here.path + over
                 if obeys(path, self.options.order):
                     runs = self.costs.runs(form.body, path, here.runs)
-                    inner = replace(here, path=path, runs=runs, steps={})
+                    inner = replace(here, path=path, runs=runs, steps={}, reductions=None)
                     body = self._placed(form.body, inner, watched)
                     yield replace(form, over=over, body=body), inner.steps
 

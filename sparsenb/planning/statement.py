@@ -24,6 +24,7 @@ from sparsenb.planning.rewrites.dense_layouts import transposed
 from sparsenb.planning.rewrites.padding import pad_reductions, without_empty_reductions
 from sparsenb.planning.rewrites.regrouping import merge_nested_sums, share_sums
 from sparsenb.planning.rewrites.screening import screening
+from sparsenb.planning.rewrites.structure import corrected, distributed
 from sparsenb.planning.search import Search, Steps
 from sparsenb.storage.formats import dense_format
 from sparsenb.storage.spelling import format_name
@@ -31,7 +32,17 @@ from sparsenb.support.caching import cached_property
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import dtype_name
 
-_WORTH_REGROUPING = 4  # how many times cheaper a plan must be to undo the user's sums of floats
+_WORTH_REGROUPING = 4  # how many times cheaper a plan must be to undo the user's grouping
+
+_MERGES = "As one sum, the factors can be grouped in other ways."
+_CORRECTS = (
+    "The reduction is its value where the sparse operands are absent, corrected at their entries. "
+    "An element that cancels is computed again as written."
+)
+_DISTRIBUTES = (
+    "Multiplied out, each product can move its own factors out of the sum. "
+    "An element that cancels is computed again as written."
+)
 
 
 @dataclass(frozen=True)
@@ -170,16 +181,25 @@ def _best_grouping(search: Search, template: Goal, statement: Statement) -> Step
         return search.best([_goal(template, statement, share_sums)])
     spellings = statement, replace(statement, update=None)
 
-    def best(*rewrites: Callable[[Expr], Expr]) -> Steps:
-        goals = (_goal(template, spelling, how) for spelling in spellings for how in rewrites)
+    def best(goal: Goal, *groupings: Callable[[Expr], Expr]) -> Steps:
+        goals = (_goal(goal, spelling, how) for spelling in spellings for how in groupings)
         return search.best(dict.fromkeys(goals))
 
-    steps = best(share_sums, lambda node: node)
-    if not search.may_regroup or merge_nested_sums(template.value) == template.value:
-        return steps
-    merged = best(merge_nested_sums)
-    margin = _WORTH_REGROUPING if template.value.dtype.kind in "fc" else 1
-    return merged if margin * _total(merged) < _total(steps) else steps
+    steps = best(template, share_sums, lambda node: node)
+    for goal in _regrouped(template) if search.may_regroup else ():
+        other = best(goal, lambda node: node)
+        steps = other if _WORTH_REGROUPING * _total(other) < _total(steps) else steps
+    return steps
+
+
+def _regrouped(goal: Goal) -> list[Goal]:
+    """The other forms of a goal that may save a loop, by undoing the user's own grouping."""
+    forms = [goal.rewritten(merge_nested_sums(goal.value), "Merge sums", _MERGES)]
+    if not goal.target.is_sparse:
+        forms.append(goal.rewritten(corrected(goal.value), "Correct a background", _CORRECTS))
+        if not goal.sizes.vast and not goal.sizes.partial:
+            forms.append(goal.rewritten(distributed(goal.value), "Distribute", _DISTRIBUTES))
+    return [form for form in dict.fromkeys(forms) if form != goal]
 
 
 def _without_blocks(node: Expr, copies: Copies, conversions: dict[Conversion, None]) -> Expr:

@@ -88,6 +88,15 @@ def test_a_later_call_may_leave_the_range():
     assert_allclose(kernel(u=np.array([1e-10]), v=np.full(4, 1e308)), [4e298])
 
 
+@pytest.mark.parametrize("strategy", ["auto", "none"])
+@pytest.mark.parametrize(
+    "row, c", [([1.5, 0] * 2000, 0.5), ([1e300, 0, 0], 1e-200), ([-1e300, 0, 0, 0], -1e-150)]
+)
+def test_a_products_absent_part_may_be_out_of_range(strategy, row, c):
+    kernel = snb.kernel("y(i) = prod[j](A(i,j) + c)", strategy=strategy)
+    assert_allclose(kernel(A=sparse.csr_array([row]), c=c), np.prod(np.add(row, c)), rtol=1e-9)
+
+
 LONG = 2**24 + 2**20
 
 

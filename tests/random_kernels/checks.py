@@ -12,6 +12,7 @@ from scipy import sparse
 import sparsenb as snb
 from sparsenb.analysis import work
 from sparsenb.compiler.kernels import compiler_for
+from sparsenb.planning import statement as planner
 from tests.kernels import assert_canonical, dense, stored_mask
 from tests.random_kernels import oracle
 from tests.random_kernels.generator import draw_options
@@ -42,9 +43,18 @@ def sharing_every_loop():
     compiler_for.cache_clear()
 
 
+@contextmanager
+def rewriting(always):
+    """With `always`, kernels compiled in here take every regrouped form, whatever it costs."""
+    compiler_for.cache_clear()
+    with mock.patch.object(planner, "_WORTH_REGROUPING", 0) if always else nullcontext():
+        yield
+    compiler_for.cache_clear()
+
+
 def check(case, call=call):
     before = _snapshot(case.inputs)
-    with sharing_every_loop() if case.seed % 2 else nullcontext():
+    with sharing_every_loop() if case.seed % 2 else nullcontext(), rewriting(case.seed % 3 == 0):
         _check_statements(case, call)
     assert _snapshot(case.inputs) == before, "an input was changed"
 

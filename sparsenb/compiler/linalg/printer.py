@@ -78,6 +78,7 @@ class OperandPrinter(MlirPrinter):
 
     def extent(self, index: Index) -> str:
         """A dimension that the index runs over, or else an argument for the caller to work out."""
+        index = index.written
         if index not in self.extents:
             name = f"size_{index.name}"
             use = next((use for use in self.sizer.uses if use.subscript.plain == index), None)

@@ -8,7 +8,7 @@ the stored terms are reduced and counted, and the rest are accounted for in one 
 That value need not be a constant. Along j, `(A(i,j) - mean(i))**2` varies only through A.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -17,6 +17,7 @@ import numpy as np
 
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import (
+    Apply,
     Expr,
     Extent,
     Guard,
@@ -26,7 +27,7 @@ from sparsenb.notation.tree import (
     is_apply,
     remembered,
 )
-from sparsenb.notation.types import apply, cast, literal
+from sparsenb.notation.types import apply, cast, literal, unless
 from sparsenb.planning.absence import absence, covered, has_other_fill, same
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import DTYPES
@@ -51,8 +52,8 @@ def _pad(node: Reduce) -> Expr:
         return _pad(replace(node, over=tuple(i for i in node.over if i in outer), body=_pad(inner)))
     parts = sparse_parts(node.body, over)
     if parts and parts != [node.body]:
-        return _padded(node, parts)
-    return _padded(node, [node.body]) if has_other_fill(node) else node
+        return padded(node, parts)
+    return padded(node, [node.body]) if has_other_fill(node) else node
 
 
 def without_empty_reductions(node: Expr, empty: Collection[Index]) -> Expr:
@@ -63,7 +64,7 @@ def without_empty_reductions(node: Expr, empty: Collection[Index]) -> Expr:
     return node.map(lambda child: without_empty_reductions(child, empty))
 
 
-def _padded(node: Reduce, parts: Collection[Expr]) -> Expr:
+def padded(node: Reduce, parts: Collection[Expr]) -> Expr:
     """Visits only the terms in which one of `parts` is present."""
     operator = OPERATORS[node.operator]
     stored = any_present(parts)
@@ -75,7 +76,12 @@ def _padded(node: Reduce, parts: Collection[Expr]) -> Expr:
     other_term = as_absent(node.body, parts)
     rest = _repeated(other_term, node, count)
     any_missing = apply("gt", _missing(node, count, DTYPES["f64"]), literal(0, DTYPES["f64"]))
-    value = apply("select", any_missing, apply(node.operator, partial, rest), partial, at=node)
+    both = apply(node.operator, partial, rest)
+    is_power = node.operator == "mul" and rest is not other_term and not isinstance(rest, Guard)
+    if is_power and node.dtype.kind == "f":
+        in_range = apply("and", _is_normal(partial), _is_normal(rest))
+        both = unless(apply("not", in_range), _by_logarithms(partial, other_term, count), both)
+    value = apply("select", any_missing, both, partial, at=node)
     body = absence(node.body)
     if not _is_idempotent(node, body.fill):
         return value
@@ -84,6 +90,28 @@ def _padded(node: Reduce, parts: Collection[Expr]) -> Expr:
         any_term = apply("or", any_term, Present(other_term))
     otherwise = literal(body.fill, node.dtype, body.annihilates and node.annihilates)
     return Guard(any_term, value, otherwise, dtype=node.dtype, span=node.span)
+
+
+def _is_normal(value: Expr) -> Expr:
+    """The test that a float has neither overflowed nor underflowed."""
+    size, limits = apply("abs", value), np.finfo(value.dtype)
+    least, most = (literal(limit, value.dtype) for limit in (limits.tiny, limits.max))
+    return apply("and", apply("ge", size, least), apply("le", size, most))
+
+
+def _by_logarithms(stored: Reduce, absent: Expr, count: Expr) -> Expr:
+    """A product whose stored and absent parts may each be out of range, though it is not."""
+    wide, guard = DTYPES["f64"], stored.body
+    assert isinstance(guard, Guard)
+
+    def total(operator: str, function: Callable[[Expr], Expr]) -> Expr:
+        term = function(cast(guard.value, wide))
+        neutral = literal(OPERATORS[operator].identity(wide), wide)
+        part = Reduce(operator, stored.over, Guard(guard.condition, term, neutral), False)
+        return apply(operator, part, _repeated(function(cast(absent, wide)), part, count))
+
+    size = apply("exp", total("add", lambda term: apply("log", apply("abs", term))))
+    return cast(apply("mul", total("mul", lambda term: apply("sign", term)), size), stored.dtype)
 
 
 def _is_idempotent(node: Reduce, fill: Any) -> bool:
@@ -124,9 +152,21 @@ def obstacles(node: Expr, indices: set[Index]) -> set[Index]:
 
 
 def as_absent(node: Expr, parts: Collection[Expr]) -> Expr:
+    """What is left of an expression where `parts` are absent."""
     if node in parts:
         return literal(absence(node).fill, node.dtype, absence(node).annihilates)
-    return node if isinstance(node, Reduce) else node.map(lambda child: as_absent(child, parts))
+    if isinstance(node, Reduce) or (rest := node.map(lambda n: as_absent(n, parts))) is node:
+        return node
+    match rest:
+        case _ if absence(rest).support is False:
+            return literal(absence(rest).fill, rest.dtype, absence(rest).annihilates)
+        case Apply("select", (Literal(truth), then, otherwise)):
+            return then if truth else otherwise
+        case Apply("add" | "sub", (term, Literal(0))) | Apply("add", (Literal(0), term)):
+            return term
+        case Apply("sub", (Literal(0), term)):
+            return apply("neg", term)
+    return rest
 
 
 def any_present(parts: Collection[Expr]) -> Expr:

@@ -1,0 +1,97 @@
+"""Reductions over every coordinate, computed from the stored entries alone."""
+
+import os
+from random import Random
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import sparsenb as snb
+from tests.random_kernels.checks import rewriting
+
+SEEDS = int(os.environ.get("SPARSENB_KERNELS", 1))
+# Each term has the axes i, c and j, and is reduced over j.
+TERMS = {
+    "(X(i,j) - C(c,j)) ** 2": lambda X, C, u, v: (X - C) ** 2,
+    "(X(i,j) - v(j)) * C(c,j)": lambda X, C, u, v: (X - v) * C,
+    "(X(i,j) - u(i) * v(j) / 4) * C(c,j)": lambda X, C, u, v: (X - u * v / 4) * C,
+    "abs(X(i,j) - C(c,j))": lambda X, C, u, v: abs(X - C),
+    "(u(i) - C(c,j)) ** 2 * v(j)": lambda X, C, u, v: (u - C) ** 2 * v,
+    "where(stored(X(i,j)), u(i), C(c,j))": lambda X, C, u, v: np.where(X != 0, u, C),
+}
+
+
+def hard_operands(seed):
+    """A point that is a centre, a column that dwarfs the rest, and perhaps a NaN or an infinity."""
+    random, rng = Random(seed), np.random.default_rng(seed)
+    dtype = random.choice(["f8", "f8", "f4", "i8"])
+    X = rng.normal(size=(9, 30)) * (rng.random((9, 30)) < 0.3)
+    C, u, v = rng.normal(size=(4, 30)), rng.normal(size=9), rng.normal(size=30)
+    if random.random() < 0.5:
+        X[:5, 0] += 1e6
+        C[:, 0] += 1e6
+        v[0] += 1e6
+    if dtype != "i8" and random.random() < 0.3:
+        random.choice([X[2], C[1], v])[3] = random.choice([np.nan, np.inf])
+    C[0] = X[0]
+    scale = 8 if dtype == "i8" else 1
+    return {name: (a * scale).astype(dtype) for name, a in zip("XCuv", (X, C, u, v))}
+
+
+def both(reduction, term, operands):
+    """The kernel's result with every rewrite taken, and the written terms."""
+    X, C, u, v = operands.values()
+    with rewriting(always=True), np.errstate(all="ignore"):
+        kernel = snb.kernel(f"Z(i,c) = {reduction}[j]({term})")
+        given = operands | {"X": sparse.csr_array(X)}
+        result = kernel(**{name: given[name] for name in kernel.program.inputs})
+        return result, TERMS[term](X[:, None], C, u[:, None, None], v)
+
+
+@pytest.mark.parametrize("repeat", range(SEEDS))
+@pytest.mark.parametrize("number, term", list(enumerate(TERMS)))
+def test_a_sum_agrees_with_its_written_terms(number, term, repeat):
+    result, terms = both("sum", term, hard_operands(10 * repeat + number))
+    with np.errstate(all="ignore"):
+        expected, scale = terms.sum(axis=2, dtype=float), abs(terms).sum(axis=2, dtype=float)
+        is_finite = np.isfinite(expected)
+        tolerance = 1e-5 if terms.dtype == "f4" else 1e-10
+        assert (abs(result - expected) <= tolerance * scale)[is_finite].all()
+    assert_array_equal(result[~is_finite], expected[~is_finite])
+
+
+@pytest.mark.parametrize("repeat", range(SEEDS))
+@pytest.mark.parametrize("reduction, number", [("min", 0), ("max", 3), ("max", 5)])
+def test_an_extremum_is_one_of_its_written_terms(reduction, number, repeat):
+    result, terms = both(reduction, list(TERMS)[number], hard_operands(10 * repeat + number))
+    assert_array_equal(result, getattr(terms, reduction)(axis=2))
+
+
+N = 10**6
+X = sparse.eye_array(N, k=1, format="csr") * 3
+RAMP = np.arange(N) / N
+
+
+def test_a_point_is_at_no_distance_from_itself():
+    points = sparse.csr_array(([0.1, 0.7, 1e8, 3.0], ([0, 0, 0, 1], [5, 9, 77, 5])), (10**4, N))
+    centres = points[:2].toarray()
+    D = snb.kernel("D(i,c) = sqrt(sum[j]((X(i,j) - C(c,j)) ** 2))")(X=points, C=centres)
+    assert (D[0, 0], D[1, 1], D[2, 1]) == (0, 0, 3)
+
+
+@pytest.mark.parametrize(
+    "source, expected",
+    [
+        ("y(i) = sum[j]((X(i,j) - v(i) * v(j)) * v(j))", X @ RAMP - RAMP * (RAMP @ RAMP)),
+        ("y(i) = max[j](X(i,j) - v(j))", np.append(3 - RAMP[1:], 0)),
+        ("y(i) = any[j](X(i,j) > v(j) + 2.5)", np.append(RAMP[1:] < 0.5, False)),
+        ("y = sum[i,j]((v(i) - v(j)) ** 2)", 2 * N * N * RAMP.var()),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_million_rows_take_linear_work(source, expected):
+    kernel = snb.kernel(source)
+    y = kernel(**{name: {"X": X, "v": RAMP}[name] for name in kernel.program.inputs})
+    assert_allclose(y, expected, rtol=1e-9, atol=1e-6)
