@@ -25,11 +25,18 @@ class Reduction:
     """The carried value at `position` is a reduction by the operator `kind`.
 
     `steps` are the combining operations, in program order: none if the value never changes.
+    `partials` are the values that hold a partial result, beginning with the carried one.
     """
 
     position: int
     kind: str
     steps: tuple[Op, ...]
+    partials: tuple[Value, ...]
+
+    @property
+    def needs_order(self) -> bool:
+        """Whether another grouping could change more than the rounding."""
+        return needs_order(self.kind, self.partials[0])
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,21 @@ class NotAReduction:
     position: int
     reason: str
     op: Op
+
+
+WHY_ORDER = "a part of a product of floats could overflow or vanish where the whole does not"
+
+
+def needs_order(kind: str, total: Value) -> bool:
+    """Whether this is a product of floats. 2 * 0.5 * 2 * 0.5 ... is 1, but its 2s alone are inf."""
+    return kind == "mul" and total.type.element.kind in "fc"
+
+
+def must_keep_order(loop: Op) -> bool:
+    """Whether a loop carries a reduction that `needs_order`."""
+    has_floats = any(needs_order("mul", result) for result in loop.results)
+    verdicts = recognize(loop) if has_floats else ()
+    return any(isinstance(verdict, Reduction) and verdict.needs_order for verdict in verdicts)
 
 
 def recognize(loop: Op, *, nan_free: bool = False) -> list[Reduction | NotAReduction]:
@@ -124,7 +146,7 @@ class _ReductionProof:
             if self.steps[step] != kind:
                 first, second = (OPERATORS[k].spelling for k in (kind, self.steps[step]))
                 return self._refuse(step, f"is updated with both {first} and {second}")
-        return Reduction(self.position, kind, steps)
+        return Reduction(self.position, kind, steps, tuple(self.partials))
 
     def _refuse(self, op: Op, predicate: str) -> NotAReduction:
         return NotAReduction(

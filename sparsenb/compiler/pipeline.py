@@ -22,6 +22,7 @@ from sparsenb.transforms.loops.unroll import unroll, unroll_and_jam
 from sparsenb.transforms.parallel.affine import LoopOptions, parallelize
 from sparsenb.transforms.parallel.bands import fuse_bands
 from sparsenb.transforms.parallel.strategies import apply_strategy
+from sparsenb.transforms.parallel.wide_totals import widen_totals
 from sparsenb.transforms.vector.vectorize import vectorize
 
 Explained = tuple[Function | list[Function], list[Decision]]
@@ -72,6 +73,10 @@ def _python(unit: Unit, settings: Settings) -> bool:
     return settings.front_end == "python"
 
 
+def _regroups_python(unit: Unit, settings: Settings) -> bool:
+    return settings.loop_options.parallel_reductions
+
+
 def _auto(unit: Unit, settings: Settings) -> bool:
     return settings.vectorize == "auto"
 
@@ -103,6 +108,7 @@ PIPELINE: list[Pass | Stage] = [
     Pass("check-subscripts", lambda f, s: check_subscripts(f, s.large), when=_python),
     Pass("simplify-checked", _simplify, when=_python),
     Pass("fuse-bands", lambda f, s: fuse_bands(f), when=_python),
+    Pass("widen-totals", lambda f, s: widen_totals(f), when=_regroups_python),
     Stage("parallel"),
     Pass("outline", lambda f, s: outline(f, s.target.tuning)),
     Pass("parallel-to-for", lambda f, s: parallel_to_for(f)),

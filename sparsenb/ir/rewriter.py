@@ -60,12 +60,16 @@ class Rewriter:
 
     @recursive
     def copy_block(self, block: Block) -> Block:
-        fresh = block_like(block.arguments)
+        fresh = self.empty_block(block)
         self.mapping.update(zip(block.arguments, fresh.arguments))
         with self.builder.inside(fresh):
             for op in block.ops:
                 self.visit(op)
         return fresh
+
+    def empty_block(self, block: Block) -> Block:
+        """The block that a copy starts from. A pass may give its arguments other types."""
+        return block_like(block.arguments)
 
 
 class DecidingRewriter(Rewriter):

@@ -1,6 +1,6 @@
 """Defaults that keep an answer as good as the statement as written: grouping, types and casts."""
 
-from math import fsum
+from math import fsum, prod
 
 import numpy as np
 import pytest
@@ -168,3 +168,55 @@ def test_a_cast_stays_where_it_is_written():
 )
 def test_a_tensor_may_have_a_types_name(source, expected):
     assert run(source, u8=np.array([2.0, 3.0])).tolist() == expected
+
+
+SEESAW = np.tile([2, 0.5], 50_000)  # every other factor alone overflows, or vanishes
+SLOW_SEESAW = np.repeat([2.0**-900, 1, 1, 2.0**900, 2.0**900, 1], 40_000) ** (1 / 40_000)
+
+
+@pytest.mark.parametrize("vectorize", ["auto", "any-storage-inner-loop"])
+def test_a_product_of_floats_keeps_its_order(vectorize):
+    product = snb.kernel("t = prod[i](x(i))", vectorize=vectorize, threads=2)
+    assert product(x=SEESAW) == 1
+    assert product(x=SLOW_SEESAW) == prod(SLOW_SEESAW.tolist())
+    decisions = product.explain(x=SEESAW).decisions
+    assert {d.topic for d in decisions if "could overflow" in d.reason} == {"parallel", "vector"}
+
+
+def test_products_keep_their_order_down_columns_and_in_merges():
+    columns = snb.kernel("y(j) = prod[i](X(i,j))", order="ij", threads=2)
+    assert_array_equal(columns(X=np.c_[SLOW_SEESAW, SLOW_SEESAW]), prod(SLOW_SEESAW.tolist()))
+    merged = snb.kernel("a, b: compressed fill=1\nt = prod[i](a(i) * b(i))")
+    assert merged(a=SEESAW, b=SEESAW) == 1
+
+
+def test_a_python_loop_keeps_a_product_of_floats_in_order():
+    source = "def f(x, s):\n  for i in range(len(x)):\n    s *= x[i]\n  return s"
+    product = snb.loops(source, parallel_reductions=True)
+    assert product(SEESAW, 1.0) == 1
+    assert [loop.kind for loop in product.explain(np.arange(3), 1).loops] == ["parallel+reduce"]
+
+
+NESTED_SUM = """
+def f(x):
+    s = x[0, 0] * 0
+    for i in range(x.shape[0]):
+        for j in range(x.shape[1]):
+            if x[i, j] != 7:
+                s += x[i, j]
+    return s
+"""
+
+
+@pytest.mark.parametrize("dtype, max_nested", [("f4", None), ("c8", None), ("f4", 1), ("f4", 0)])
+def test_a_regrouped_python_sum_keeps_a_wide_total(dtype, max_nested):
+    total = snb.loops(NESTED_SUM, parallel_reductions=True, max_nested=max_nested, threads=1)
+    for shape in (2, 500_000), (500_000, 2):
+        x = np.full(shape, 0.1, dtype)
+        assert total(x).dtype == dtype
+        assert_allclose(total(x), x.sum(dtype="c16"), rtol=2e-7)
+
+
+def test_a_python_sum_in_order_keeps_its_bits():
+    x = np.full((2, 50_000), 0.1, "f4")
+    assert snb.loops(NESTED_SUM)(x) == np.cumsum(x)[-1] != x.sum()

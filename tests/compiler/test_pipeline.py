@@ -56,6 +56,7 @@ def f(a, b, k):
             unused = a[i, j] / 3
             b[i, j] = a[i + 1, j] + k * k * k
 """
+TOTAL = "def f(a, s):\n  for i in range(len(a)):\n    s += a[i]\n  return s"
 
 # For each pass, its examples: a source, and an opcode that the pass makes more or less common.
 EXAMPLES = {
@@ -67,6 +68,7 @@ EXAMPLES = {
     "check-subscripts": [(NEST, "more assert")],
     "simplify-checked": [(NEST, "fewer load")],
     "fuse-bands": [(NEST, "fewer parallel")],
+    "widen-totals": [(TOTAL, "more cast")],
     "outline": [(SPMV, "more launch"), (NEST, "more launch")],
     "parallel-to-for": [(SPMV, "fewer parallel"), (NEST, "fewer parallel")],
     "simplify-lowered": [(SPMV, "fewer shr")],
@@ -97,6 +99,12 @@ def check(source, passes, target=WIDEST):
         python_function(source)(*theirs)
         interpret([unit.function for unit in units], *ours, threads=3)
         np.testing.assert_array_equal(ours[1], theirs[1])
+        return units
+    if source == TOTAL:
+        arguments = DENSE["x"].astype("f4"), np.float32(2)
+        (part,) = snb.loops(source, parallel_reductions=True).explain(*arguments).parts
+        units = run_passes(part, passes, target)
+        assert DENSE["x"].sum() + 2 in interpret([unit.function for unit in units], *arguments)
         return units
 
     def functions(part):

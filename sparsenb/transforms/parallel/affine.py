@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from sparsenb.analysis.affine.dependences import Dependence, Dependences, Touch, Undecided
 from sparsenb.analysis.affine.nests import Nests
-from sparsenb.analysis.reductions import NotAReduction, Reduction, recognize
+from sparsenb.analysis.reductions import WHY_ORDER, NotAReduction, Reduction, recognize
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.opcodes import LOOPS, WRITES
@@ -66,6 +66,8 @@ class _Parallelizer(DecidingRewriter):
         if isinstance(dependence, Undecided):
             return self.refuse(op, dependence.reason)
         reductions = [v for v in verdicts if isinstance(v, Reduction) and v.steps]
+        if products := [reduction for reduction in reductions if reduction.needs_order]:
+            return self.refuse(op, f"It carries {_reductions(op, products)}, and {WHY_ORDER}.")
         if reductions and not self.options.parallel_reductions:
             return self.refuse(op, _why_reductions_off(op, reductions), reductions)
         if self.parallel_depth == self.options.max_nested:

@@ -14,6 +14,7 @@ Unlike MLIR, no strategy takes a candidate whose iterations write the same eleme
 from collections.abc import Sequence
 
 from sparsenb.analysis.independence import Collision, Independence, independence
+from sparsenb.analysis.reductions import WHY_ORDER, needs_order
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, LoopLabel, Op, Value
 from sparsenb.ir.opcodes import LOOPS
@@ -78,6 +79,8 @@ class _Strategy(DecidingRewriter):
             return _why_not_candidate(not_candidate, loop, facts)
         if self.sparse_result and not is_auto:
             return _SPARSE_RESULT
+        if is_auto and _multiplies_floats(facts):
+            return f"It runs in order, because {WHY_ORDER}."
         if facts.holds or (is_auto and not self.around and can_privatize(loop)):
             return ""
         return _why_unsafe(loop, facts)
@@ -116,6 +119,14 @@ class _Strategy(DecidingRewriter):
             return to_parallel(self, loop, [])
         self.decide("parallel", loop, "parallel+reduce", _why_reduction(facts), facts.reductions)
         return to_parallel(self, loop, facts.reductions)
+
+
+def _multiplies_floats(facts: Independence) -> bool:
+    """Whether a product of floats spans the iterations, in a register or in the result."""
+    stores = (collision.store for collision in facts.collisions)
+    return any(reduction.needs_order for reduction in facts.reductions) or any(
+        needs_order(store.attrs.get("combine", ""), store.operands[0]) for store in stores
+    )
 
 
 def _parallel_tiles(loop: Op) -> list[Op]:

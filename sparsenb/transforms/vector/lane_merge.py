@@ -219,7 +219,7 @@ def _as_wide_body(merge: MergeOp) -> WideBody | None:
         if counter := _as_counter(carried, merge.op, uses):
             reductions.append(None)
             counters |= counter
-        elif isinstance(verdict, Reduction):
+        elif isinstance(verdict, Reduction) and not verdict.needs_order:
             reductions.append(verdict.kind)
         else:
             return None

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from sparsenb.analysis.lanes import Uniformity
-from sparsenb.analysis.reductions import Reduction, recognize
+from sparsenb.analysis.reductions import WHY_ORDER, Reduction, must_keep_order, recognize
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.merge import MergeOp
@@ -71,6 +71,8 @@ class _Vectorizer(DecidingRewriter):
         """Why the strategy does not consider this loop, or "" if it does."""
         if self.strategy == "none":
             return "vectorization is off"
+        if must_keep_order(loop):
+            return WHY_ORDER
         if not loop.attrs.get("independent"):
             return "its iterations may depend on each other"
         if self.strategy == "dense-inner-loop" and not loop.attrs.get("dense", True):
