@@ -8,7 +8,7 @@ from sparsenb.api.results import named_results, public
 from sparsenb.api.tensor import Tensor
 from sparsenb.backend.records import MAX_THREADS
 from sparsenb.compiler.kernels import KEPT_KERNELS, Compiler
-from sparsenb.execution.binding import bind
+from sparsenb.execution.binding import Variables, bind
 from sparsenb.execution.executor import Execution, Executor
 from sparsenb.execution.fast_entry import FastEntry, can_specialize, specialize
 from sparsenb.planning.options import whole_number
@@ -43,22 +43,25 @@ class Dispatcher:
     def run(self, inputs: dict[str, Any]) -> Any:
         """Calls the general entry. Two such calls in a row that are alike earn a fast entry."""
         program = self.executor.compiler.program
-        variables = bind(program, stored_inputs(inputs), self.threads)
-        execution = Execution(self.executor, variables, self.threads)
+        execution = Execution(self.executor, self._bind(inputs), self.threads)
         results = execution.run()
         pack = partial(named_results, program.results)
         if self._is_hot(execution, inputs) and can_specialize(execution):
-            entry = specialize(execution, inputs, public, pack)
+            entry = specialize(execution, inputs, self._bind, public, pack)
             self.fast_entries = (entry, *self.fast_entries[: _KEPT_ENTRIES - 1])
         values = [public(stored) for stored in results.values()]
         return values[0] if len(values) == 1 else pack(values)
+
+    def _bind(self, inputs: Mapping[str, Any]) -> Variables:
+        return bind(self.executor.compiler.program, stored_inputs(inputs), self.threads)
 
     def _is_hot(self, execution: Execution, inputs: dict[str, Any]) -> bool:
         """Whether this kind of call has now been repeated once, twice, four times and so on.
 
         The gaps grow because a fast entry may keep missing, and each one takes time to generate.
         """
-        miss = *map(id, execution.nests.values()), *map(type, inputs.values())
+        code = [id(nest.part.stages) for nest in execution.nests.values()]
+        miss = *code, *map(type, inputs.values())
         self.repeats = self.repeats + 1 if miss == self.last_miss else 0
         self.last_miss = miss
         return self.repeats.bit_count() == 1

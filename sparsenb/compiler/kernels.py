@@ -3,8 +3,8 @@
 Plans and compiled nests are kept, by the formats and types that they were made for.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -16,7 +16,7 @@ from sparsenb.notation.printing import show
 from sparsenb.notation.reader import read_program
 from sparsenb.notation.tree import Apply, Reduce
 from sparsenb.planning.options import Options
-from sparsenb.planning.plan import Nest
+from sparsenb.planning.plan import Nest, signature
 from sparsenb.planning.program import KEPT_VARIANTS, Planner
 from sparsenb.support.decisions import Decision
 from sparsenb.support.errors import SparseError, did_you_mean
@@ -38,6 +38,14 @@ class CompiledNest:
         return self.part.stages.native.call
 
 
+@dataclass(frozen=True)
+class _NestKey:
+    """A nest as a cache key. Nests that give the same code are equal."""
+
+    signature: Hashable
+    nest: Nest = field(compare=False)
+
+
 @lru_cache(maxsize=KEPT_KERNELS)
 def compiler_for(source: str, formats: tuple[tuple[str, str], ...], options: Options) -> Compiler:
     """The compiler for this text and options. It is shared, so a rerun cell compiles nothing."""
@@ -53,10 +61,20 @@ class Compiler:
         self.options = options
         self.planner = Planner(self.program, options)
         self._check_indices()
-        self.compile = lru_cache(KEPT_VARIANTS * len(self.program.statements))(self._compile)
+        kept = KEPT_VARIANTS * len(self.program.statements)
+        self.compile = lru_cache(kept)(self._compile)
+        self._emit_once = lru_cache(kept)(self._emit)
 
     def _compile(self, number: int, nest: Nest, layouts: tuple[Layout, ...]) -> CompiledNest:
-        """Compiles a nest of statement `number`. `layouts` follow `nest.operands`."""
+        """Compiles a nest of statement `number`. `layouts` follow `nest.operands`.
+
+        Other sizes often lead to the same loops, and then share their code.
+        """
+        shared = self._emit_once(number, _NestKey(signature(nest), nest), layouts)
+        return replace(shared, nest=nest, part=replace(shared.part, nest=nest))
+
+    def _emit(self, number: int, key: _NestKey, layouts: tuple[Layout, ...]) -> CompiledNest:
+        nest = key.nest
         name = f"compute_{nest.name}" + (f"_{number + 1}" if self.program.statements[1:] else "")
         emitted = emit_nest(nest, dict(zip(nest.operands, layouts)), name, self.options.is_auto)
         settings = Settings(

@@ -34,7 +34,8 @@ class Variables:
     def sizes(self) -> InputSizes:
         shapes = {name: stored.shape for name, stored in self.stored.items()}
         data = sum([array.size for stored in self.stored.values() for array in stored.arrays])
-        return InputSizes(shapes, self.integers, data)
+        entries = {name: s.values.size for name, s in self.stored.items() if s.format.is_sparse}
+        return InputSizes(shapes, self.integers, data, entries)
 
 
 def bind(program: Program, inputs: Mapping[str, Any], threads: int = 1) -> Variables:

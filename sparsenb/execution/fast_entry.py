@@ -15,19 +15,22 @@ Machine code checks each array's type and layout itself. A call that is unusual 
 """
 
 from collections.abc import Callable, Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from sparsenb.backend.allocation import recycling
+from sparsenb.execution.binding import Variables
 from sparsenb.execution.executor import Execution
 from sparsenb.execution.operands.taking import take
 from sparsenb.execution.operands.validation import compiled_validator
 from sparsenb.execution.steps import Compute, Convert, PythonWriter, TensorCode
 from sparsenb.notation.program import Declaration
 from sparsenb.notation.subscript import Index
-from sparsenb.planning.program import NEVER_VAST, SLACK, WIDE, dense_dimensions
+from sparsenb.planning.plan import signature
+from sparsenb.planning.program import NEVER_VAST, SLACK, TINY, WIDE, dense_dimensions, size_class
 from sparsenb.storage.borrowing import borrow
 from sparsenb.storage.formats import coo_format, dense_format
 from sparsenb.storage.scipy_arrays import SHAPE_ATTRIBUTE
@@ -35,6 +38,7 @@ from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import CorruptOperand, ProductOutOfRange, SparseError
 
 FastEntry = Callable[[Mapping[str, Any]], Any]
+Bind = Callable[[Mapping[str, Any]], Variables]
 
 
 def can_specialize(execution: Execution) -> bool:
@@ -45,17 +49,19 @@ def can_specialize(execution: Execution) -> bool:
 def specialize(
     execution: Execution,
     given: Mapping[str, Any],
+    bind: Bind,
     publish: Callable[[Stored], Any],
     pack: Callable[[list[Any]], Any],
 ) -> FastEntry:
     """The fast entry for calls like `execution`, which has finished on the inputs `given`.
 
-    `publish` makes a user's value of a tensor, and `pack` makes one value of several results.
+    `bind` takes inputs as the general entry does. `publish` makes a user's value of a tensor, and
+    `pack` makes one value of several results.
     """
     code = PythonWriter()
     code.constants["threads"] = execution.threads
     _read_inputs(code, execution, given)
-    extents = _guard_sizes(code, execution)
+    extents = _guard_sizes(code, execution, bind)
     code.nests = {s: (nest, code.constant(nest.native)) for s, nest in execution.nests.items()}
     for step in execution.steps:
         code.extents = extents[step.statement]
@@ -94,30 +100,91 @@ def _has_scratch_arrays(execution: Execution) -> bool:
     return len(execution.nests[first].part.stages.machine.program.sites.allocs) > 1
 
 
-def _guard_sizes(code: PythonWriter, execution: Execution) -> list[dict[Index, str]]:
+def _guard_sizes(code: PythonWriter, execution: Execution, bind: Bind) -> list[dict[Index, str]]:
     """Guards that sizes match, and lead `plan_program` to the same plans. Gives the extents."""
     shapes = {name: tensor.shape for name, tensor in code.tensors.items()}
     inputs = code.tensors.values()
     data = [f"{array}.size" if t.shape else "1" for t in inputs for array in t.arrays]
-    ordinary, all_extents = set[str](), []
+    ordinary, facts, all_extents = set[str](), list[str](), []
     for number, sized in enumerate(execution.plans):
         extents = _guard_shapes(code, execution, number, shapes)
         all_extents.append(extents)
         limit = f"{SLACK} * ({' + '.join(data) or 0})"
         for index, extent in extents.items():
             if sized.extents[index] == 0:
-                code.guard(f"{extent} == 0")
+                facts.append(f"{extent} == 0")
             elif index in sized.sizes.vast:
-                code.guard(f"{extent} > max({NEVER_VAST}, {limit})")
-                code.guard(f"{extent} {'<' if sized.extents[index] < WIDE else '>='} {WIDE}")
+                facts.append(f"{extent} > max({NEVER_VAST}, {limit})")
+                facts.append(f"{extent} {'<' if sized.extents[index] < WIDE else '>='} {WIDE}")
             elif extent not in ordinary:  # it stays so, because the data only grows
                 ordinary.add(extent)
                 longest = f"min({WIDE - 1}, {limit})"
-                code.guard(f"0 < {extent} <= {NEVER_VAST} or 0 < {extent} <= {longest}")
+                facts.append(f"(0 < {extent} <= {NEVER_VAST} or 0 < {extent} <= {longest})")
         result = sized.plan.result
         shape = shapes[result.name] = [extents[index] for index in result.indices]
         data.append(" * ".join(shape[d] for d in dense_dimensions(result.format)) or "1")
+    same_facts = " and ".join(facts) or "True"
+    if not facts or not execution.executor.compiler.options.is_auto:
+        code.guard(same_facts)
+    else:
+        _guard_classes(code, execution, all_extents, same_facts, bind)
     return all_extents
+
+
+def _guard_classes(
+    code: PythonWriter,
+    execution: Execution,
+    extents: list[dict[Index, str]],
+    same_facts: str,
+    bind: Bind,
+) -> None:
+    """Guards that sizes are in the same classes as before, or in ones that get the same plans."""
+    lengths = {
+        spelling: sized.extents[index]
+        for sized, own in zip(execution.plans, extents)
+        for index, spelling in own.items()
+    }
+    sizes = lengths | _row_lengths(code, execution.inputs)
+    if max(lengths.values()) < TINY:
+        as_before = [f"0 < {n} < {TINY}" if size else f"{n} == 0" for n, size in lengths.items()]
+    else:
+        as_before = [_in_class(spelling, size) for spelling, size in sizes.items()]
+    if max(lengths.values()) >= NEVER_VAST:  # or else the classes imply the facts
+        code.guard(same_facts)
+    same_plans = code.call(_plan_checker(execution, bind), "inputs", *sizes)
+    code.guard(f"{' and '.join(as_before)} or {same_facts} and {same_plans}")
+
+
+def _row_lengths(code: PythonWriter, inputs: Variables) -> dict[str, float]:
+    """An expression for each sparse input's entries per row, and the value that it has now."""
+    lengths = {}
+    for name, count in inputs.sizes().entries.items():
+        tensor, shape = code.tensors[name], inputs.stored[name].shape
+        dimensions = dense_dimensions(tensor.format)
+        rows = " * ".join(tensor.shape[d] for d in dimensions)
+        spelling = f"len({tensor.arrays[-1]})" + (f" / ({rows} or 1)" if rows else "")
+        lengths[spelling] = count / (prod(shape[d] for d in dimensions) or 1)
+    return lengths
+
+
+def _in_class(spelling: str, size: float) -> str:
+    least = type(size)(size_class(size))  # Python is quicker to compare numbers of one type
+    return f"{least} <= {spelling} < {4 * least}" if size else f"{spelling} == 0"
+
+
+def _plan_checker(execution: Execution, bind: Bind) -> Callable[..., bool]:
+    """A test of whether other inputs get the same plans. It plans once for each set of classes."""
+    executor, trees = execution.executor, [each.plan.tree for each in execution.plans]
+    answers: dict[tuple[float, ...], bool] = {}
+
+    def gets_same_plans(inputs: Mapping[str, Any], *sizes: float) -> bool:
+        classes = tuple(map(size_class, sizes))
+        if classes not in answers:
+            others = [each.plan.tree for each in executor.plan(bind(inputs), {})[0]]
+            answers[classes] = [*map(signature, others)] == [*map(signature, trees)]
+        return answers[classes]
+
+    return gets_same_plans
 
 
 def _guard_shapes(

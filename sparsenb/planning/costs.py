@@ -1,25 +1,26 @@
-"""Estimates what a nest costs on large, very sparse operands of nominal sizes.
+"""Estimates what a nest costs, from rough extents and numbers of entries.
 
-The sizes stand for orders of growth: a plan that scans a dimension loses to one that follows
-stored entries by a factor of 100,000. The small constants only choose among plans that grow alike.
-Real sizes play no part, so a kernel keeps its plan, and its rounding, from one call to the next.
+Without them, it assumes large, very sparse operands of nominal sizes. Entries are taken to be
+spread evenly over the rows. The small constants only choose among plans that grow alike.
 """
 
 from collections.abc import Mapping, Sequence
 from math import prod
 
-from sparsenb.notation.subscript import Index
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Apply, Expr, Reduce, reduced_indices
 from sparsenb.planning.absence import Support, evaluate, structure
 from sparsenb.planning.graph import depth_of
-from sparsenb.planning.plan import Assembly, Assign, Path, Sizes
+from sparsenb.planning.plan import Assembly, Assign, Conversion, Path, Sizes
 
 LONG, VAST, SHORT, WINDOW = 1e6, 1e13, 32.0, 3.0  # extents: sparse, hypersparse, dense, stencil
 ROW, VECTOR = 10.0, 1e4  # the entries in a matrix row, and in a sparse vector
 RARELY = 1e-12  # how often a lazy choice is taken
 
 LOOP_ENTRY, STRIDED, LANES, CONVERSION, SORTING = 3.0, 3.0, 4.0, 15.0, 60.0
-PER_ENTRY = {"dense": 1.0, "pattern": 1.0, "append": 8.0, "workspace": 10.0, "unordered": 80.0}
+# For each way to assemble a result, the cost of writing a term, and of adding one to what is there.
+WRITE = {"dense": 1.0, "pattern": 1.0, "append": 8.0, "workspace": 10.0, "unordered": 80.0}
+UPDATE = {"dense": 3.0, "pattern": 2.0, "append": 16.0, "workspace": 20.0, "unordered": 160.0}
 
 
 class Costs:
@@ -27,23 +28,42 @@ class Costs:
 
     def __init__(self, whole: Expr, sizes: Sizes, splits: Mapping[Index, int], lanes: bool) -> None:
         self.lanes = lanes
-        self.entries: dict[str, float] = {}  # of temporaries, and of copies of them
+        self.is_nominal = not sizes.extents
+        self.entries = dict(sizes.entries)  # temporaries and copies are added as they are planned
         sparse = [access for access in whole.accesses if access.is_sparse]
+        self.links = {frozenset(access.indices) for access in sparse}
         reduced = set(reduced_indices(whole))
         sums = [s.indices for access in whole.accesses for s in access.subscripts]
         self.extents = {index: LONG for access in sparse for index in access.indices}
         self.extents |= {i: WINDOW for both in sums if len(both) > 1 for i in both if i in reduced}
         self.extents |= dict.fromkeys(sizes.vast, VAST)
+        self.extents |= sizes.extents
         for index, size in splits.items():
             block, within = index.split(size)
-            self.extents |= {block: VAST if index in sizes.vast else LONG, within: size}
+            nominal = VAST if index in sizes.vast else LONG
+            blocks = nominal if self.is_nominal else max(1.0, self.extent(index) / size)
+            self.extents |= {block: blocks, within: size}
 
     def extent(self, index: Index) -> float:
         return self.extents.get(index._replace(twin=0), SHORT)
 
+    def _span(self, subscript: Subscript) -> float:
+        """About how many values a subscript takes."""
+        return max(map(self.extent, subscript.indices), default=1.0)
+
     def stored(self, access: Access) -> float:
-        nominal = VECTOR if len(access.levels) == 1 else LONG * ROW ** (len(access.levels) - 1)
-        return self.entries.get(access.name, nominal)
+        """How many entries a sparse tensor has."""
+        if access.name in self.entries:
+            return self.entries[access.name]
+        first, *others = (self._span(subscript) for _, subscript in access.levels)
+        if self.is_nominal:
+            return LONG * ROW ** len(others) if others else VECTOR
+        return first * prod(min(ROW, span) for span in others) if others else min(first, VECTOR)
+
+    def share_entries(self, conversion: Conversion) -> None:
+        """Notes that a copy has as many entries as its source."""
+        if conversion.source in self.entries:
+            self.entries[conversion.name] = self.entries[conversion.source]
 
     def conversion(self, access: Access) -> float:
         """The cost of converting.
@@ -74,24 +94,56 @@ class Costs:
 
     def _fiber(self, access: Access, index: Index, bound: Path) -> float:
         """How many values of `index` the access has entries for, stored in this loop order."""
-        known = [all(i in bound for i in subscript.indices) for _, subscript in access.levels]
-        for position, (level, subscript) in enumerate(access.levels):
-            if [i for i in subscript.indices if i not in bound] == [index]:
-                if len(known) == 1:
-                    return self.stored(access)
-                if not any(known):
-                    return LONG
-                below = access.levels[position:]
-                if level.is_sparse or any(other.is_sparse for other, _ in below):
-                    return max(1.0, self.stored(access) / LONG) ** (1 / (len(known) - 1))
-        return VAST
+        levels = access.levels
+        unknown = [[i for i in subscript.indices if i not in bound] for _, subscript in levels]
+        if [index] not in unknown:
+            return VAST
+        position = unknown.index([index])
+        if len(levels) == 1:
+            return self.stored(access)
+        known = [depth for depth, indices in enumerate(unknown) if not indices]
+        if not known:  # a dense first level is scanned, even where its rows are empty
+            is_listed = levels[0][0].is_sparse or self.extent(index) > self.stored(access) * LONG
+            return LONG if self.is_nominal else self.stored(access) if is_listed else VAST
+        if not any(level.is_sparse for level, _ in levels[position:]):
+            return VAST
+        if self.is_nominal:
+            return max(1.0, self.stored(access) / LONG) ** (1 / (len(levels) - 1))
+        mean = self._branching(access, [*known, position])
+        return max(mean, ROW) if self._is_reached_by_entries(access, bound) else mean
+
+    def _is_reached_by_entries(self, access: Access, bound: Path) -> bool:
+        """Whether the loops come to its rows by way of another operand's entries.
+
+        A hub is then met once for each of its neighbours, so a short mean row is not to be trusted.
+        """
+        for depth, row in enumerate(bound):
+            if row in access.indices:
+                return any(row in link and link.intersection(bound[:depth]) for link in self.links)
+        return False
+
+    def _branching(self, access: Access, order: list[int]) -> float:
+        """How many children a node has at the last of these levels, if they are stored in `order`.
+
+        The first level is as full as it can be. The others branch alike, as far as they have room.
+        """
+        spans = {depth: self._span(subscript) for depth, (_, subscript) in enumerate(access.levels)}
+        below, children = self.stored(access), 1.0
+        while not access.levels[len(spans) - 1][0].is_sparse:  # a dense block is one leaf
+            below /= spans.popitem()[1]
+        for number, depth in enumerate(depth for depth in order if depth in spans):
+            even = below ** (1 / len(spans)) if number else below
+            span = spans.pop(depth)
+            children = max(1.0, min(span, max(even, below / prod(spans.values()))))
+            below /= children
+        return children
 
     def nest(self, assign: Assign, loops: Path, assembly: Assembly, is_temporary: bool) -> float:
         """The cost of an assignment inside these loops."""
         runs = self.runs(assign.value, loops)
         lanes = self.lanes and assembly.mode == "dense" and self._runs_on_lanes(assign, loops)
         work = self.work(assign.value, loops, runs, loops[-1] if lanes else None)
-        writes = runs[-1] * PER_ENTRY[assembly.mode] * (2 if assign.combine else 1)
+        writes = runs[-1] * (UPDATE if assign.combine else WRITE)[assembly.mode]
         size = prod(map(self.extent, assign.target.indices))
         if assembly.mode == "dense":
             writes *= self._stride(assign.target, loops) / (LANES if lanes else 1)

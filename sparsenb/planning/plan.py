@@ -13,7 +13,7 @@ work out, from the lattice of the value that the loop computes.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Literal, cast
 
 from sparsenb.notation.printing import show
@@ -107,6 +107,9 @@ class Sizes:
     partial: frozenset[Index] = frozenset()  # may stop short of a dimension that they subscript
     has_nan: bool = False  # so a NaN in a regrouped product does not show that it overflowed
     extreme: bool = False  # a regrouped product left the range of floats, so none may be
+    # Rough figures, for estimating costs. Where there is none, a nominal one is assumed.
+    extents: tuple[tuple[Index, float], ...] = ()
+    entries: tuple[tuple[str, float], ...] = ()  # of each sparse operand
 
 
 @dataclass(frozen=True)
@@ -204,6 +207,22 @@ def walk(plan: Plan) -> Iterator[Plan]:
 def steps_of(plan: Plan) -> tuple[Step, ...]:
     """The conversions and nests, in the order in which they run."""
     return tuple(node for node in walk(plan) if isinstance(node, Conversion | Nest))
+
+
+def signature(plan: Plan) -> tuple[object, ...]:
+    """A key that two plans share if they give the same code, whatever sizes they were chosen at."""
+
+    def own(part: object) -> object:
+        if isinstance(part, Sizes):
+            return replace(part, extents=(), entries=())
+        if isinstance(part, tuple):
+            return tuple(map(own, part))
+        return None if isinstance(part, _Node) else part  # the walk comes to it
+
+    return tuple(
+        (type(node), *[own(getattr(node, part.name)) for part in fields(node) if part.compare])
+        for node in walk(plan)
+    )
 
 
 def assignment_of(plan: Plan) -> Assign:

@@ -6,6 +6,7 @@ planned, and its sizes checked, from the inputs alone.
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from sparsenb.storage.formats import Format
 NEVER_VAST = 2**16  # a dense array this long costs next to nothing
 SLACK = 4  # and so does one that is a few times the size of the program's data
 WIDE = 2**30  # a shorter index leaves 32-bit lanes two bits to tell merged operands apart
+TINY = 64  # if every extent is less, any plan is quick, so the one for large data is used
 KEPT_VARIANTS = 64  # plans for each statement
 
 
@@ -31,6 +33,7 @@ class InputSizes(NamedTuple):
     shapes: Shapes
     integers: Mapping[str, int]
     data: int
+    entries: Mapping[str, int]  # of each sparse input
 
 
 class SizedPlan(NamedTuple):
@@ -78,6 +81,10 @@ def plan_program(
     """
     types, shapes = dict(input_types), dict(inputs.shapes if inputs else {})
     data, plans = inputs.data if inputs else 0, []
+    entries = {
+        name: rough_entries(count, shapes[name], types[name].format)
+        for name, count in (inputs.entries.items() if inputs else ())
+    }
     for number, sizer in enumerate(planner.sizers):
         target, extents = sizer.statement.target.name, {}
         if inputs:
@@ -85,17 +92,41 @@ def plan_program(
             shape = shapes[target] if continues else program.declaration(target).shape
             extents = sizer.extents(shapes, shape, inputs.integers)
         sizes = revised.get(number) or _size_facts(sizer, extents, data)
+        if planner.options.is_auto and max(extents.values(), default=0) >= TINY:
+            sizes = replace(
+                sizes,
+                extents=tuple([(index, rough(extent)) for index, extent in extents.items()]),
+                entries=tuple([(n, entries[n]) for n in planner.reads[number] if n in entries]),
+            )
         operands = tuple([(name, types[name]) for name in planner.reads[number] if name in types])
         plan = planner.plan(number, operands, sizes)
         plans.append(SizedPlan(plan, sizes, extents, shapes))
 
         result = plan.result
         types[target] = TensorType(result.format, result.dtype)
+        entries.pop(target, None)
         if inputs:
             shape = tuple([extents[index] for index in sizer.statement.target.indices])
             shapes = shapes | {target: shape}
             data += math.prod([shape[dimension] for dimension in dense_dimensions(result.format)])
     return plans
+
+
+def size_class(size: float) -> float:
+    """The power of 4 at or below a size. Sizes in one class get the same plan."""
+    return 4.0 ** ((math.frexp(size)[1] - 1) // 2) if size else 0.0
+
+
+def rough(size: float) -> float:
+    """The size that stands for its whole class. It is right within a factor of 2."""
+    return 2 * size_class(size) or 1.0
+
+
+def rough_entries(entries: int, shape: tuple[int, ...], format: Format) -> float:
+    """About how many entries a tensor has. It is the length of a row that is rounded."""
+    rows = [shape[dimension] for dimension in dense_dimensions(format)]
+    length = entries / (math.prod(rows) or 1)
+    return rough(length) * math.prod(map(rough, rows)) if entries else 1.0
 
 
 @lru_cache(maxsize=256)

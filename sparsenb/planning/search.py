@@ -146,6 +146,7 @@ class Search:
 
     def _converted(self, access: Access, place: Place) -> Access:
         copy, conversion = self.copies.in_loop_order(access, place.path)
+        self.costs.share_entries(conversion)
         penalty = _AGAINST_ORDER if self.options.order else 0
         place.steps[conversion] = self.costs.conversion(access) + penalty
         return copy

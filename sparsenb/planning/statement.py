@@ -149,6 +149,8 @@ def _steps(
     assert isinstance(split_target, Access)
     value = split_indices(value, splits)
     costs = Costs(value, sizes, splits, lanes=options.vectorize == "auto")
+    for conversion in conversions:
+        costs.share_entries(conversion)
     goal = Goal(split_target, value, sizes)
     return *conversions, *_cheapest(Search(options, costs, copies), goal, statement)
 
