@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index, Subscript
@@ -24,6 +24,7 @@ class Rewriting(NamedTuple):
     rule: str
     reason: str
     value: Expr
+    before: Goal
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,12 @@ class Goal:
     is_temporary: bool = False
     derivation: tuple[Rewriting, ...] = field(default=(), compare=False)
 
-    def rewritten(self, value: Expr, rule: str, reason: str) -> Goal:
-        """The same goal with another form of its value, and a record of how that came about."""
-        if value == self.value:
+    def rewritten(self, value: Expr, rule: str, reason: str, **changes: Any) -> Goal:
+        """The goal with another form of its value, any other `changes`, and a record of why."""
+        if value == self.value and all(getattr(self, name) == to for name, to in changes.items()):
             return self
-        step = Rewriting(rule, reason, value)
-        return replace(self, value=value, derivation=(*self.derivation, step))
+        step = Rewriting(rule, reason, value, self)
+        return replace(self, value=value, derivation=(*self.derivation, step), **changes)
 
 
 class Copies:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Expr, Guard, Present, Reduce, remembered
 from sparsenb.planning.absence import absence, annihilators
+from sparsenb.planning.candidates import Candidate
 from sparsenb.planning.concretization import concretize
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.costs import RARELY, Costs
@@ -24,7 +25,7 @@ from sparsenb.planning.graph import (
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Assign, Nest, Path, Step
 from sparsenb.planning.results import choose_assembly, has_split_blocks
-from sparsenb.planning.rewrites.regrouping import factorings
+from sparsenb.planning.rewrites.regrouping import FACTOR, factorings
 from sparsenb.planning.unordered import read_unordered
 from sparsenb.support.stack import recursive
 
@@ -58,17 +59,24 @@ class Search:
         self.may_regroup = self.is_free and not copies.sizes.extreme
         self.effort = 0
         self.temporaries: dict[Goal, Steps] = {}
+        self.tried: list[Candidate] = []
 
     @recursive
     def best(self, goals: Iterable[Goal], innermost: Index | None = None) -> Steps:
         """The cheapest steps that reach any one of the goals."""
         plans = (
-            self._steps(replace(goal, value=form), order)
+            self._tried(goal.rewritten(form, *FACTOR), order)
             for goal in goals
             for form in self._within_effort(self._forms(goal.value))
             for order in self._within_effort(_ending_in(innermost, self._orders(goal, form)))
         )
         return min(plans, key=lambda steps: sum(steps.values()))
+
+    def _tried(self, goal: Goal, order: Path) -> Steps:
+        """The steps of one candidate, which is remembered so that the choice can be explained."""
+        steps = self._steps(goal, order)
+        self.tried.append(Candidate(goal, order, steps))
+        return steps
 
     def _within_effort[T](self, choices: Iterable[T]) -> Iterator[T]:
         for choice in choices:

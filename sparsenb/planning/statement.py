@@ -8,6 +8,7 @@ from sparsenb.notation.program import Declaration, Statement
 from sparsenb.notation.tree import Access, Expr, is_apply, reduced_indices
 from sparsenb.notation.types import TensorType, apply, cast, with_types
 from sparsenb.planning.absence import absence, same
+from sparsenb.planning.candidates import Shortlist, shortlist
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.costs import Costs
 from sparsenb.planning.options import Options
@@ -21,9 +22,9 @@ from sparsenb.planning.results import (
 )
 from sparsenb.planning.rewrites.blocks import converts_blocks, find_splits, split_indices
 from sparsenb.planning.rewrites.dense_layouts import transposed
-from sparsenb.planning.rewrites.padding import pad_reductions, without_empty_reductions
-from sparsenb.planning.rewrites.regrouping import merge_nested_sums, share_sums
-from sparsenb.planning.rewrites.screening import screening
+from sparsenb.planning.rewrites.padding import PAD, pad_reductions, without_empty_reductions
+from sparsenb.planning.rewrites.regrouping import SHARE, merge_nested_sums, share_sums
+from sparsenb.planning.rewrites.screening import SCREEN, screening
 from sparsenb.planning.rewrites.structure import corrected, distributed
 from sparsenb.planning.search import Search, Steps
 from sparsenb.storage.formats import dense_format
@@ -34,6 +35,7 @@ from sparsenb.support.promotion import dtype_name
 
 _WORTH_REGROUPING = 4  # how many times cheaper a plan must be to undo the user's grouping
 
+_IN_PLACE = "Update in place", "The result starts as a copy, and only stored terms change it."
 _MERGES = "As one sum, the factors can be grouped in other ways."
 _CORRECTS = (
     "The reduction is its value where the sparse operands are absent, corrected at their entries. "
@@ -53,6 +55,7 @@ class StatementPlan:
     result: Access
     expression: Expr
     tree: Plan
+    shortlist: Shortlist
     supplied: Access | None = None  # the typed target, if an update continues from it
 
     @cached_property
@@ -89,16 +92,17 @@ def plan_statement(
     format = result_format(value, declared, statement.target, types.get(statement.target.name))
     result = replace(statement.target, format=format, dtype=value.dtype)
     check_tiles(result, value, options)
-    steps = _steps(statement, result, value, sizes, options, taken, not options.tile)
-    if converts_blocks(value, steps):
-        steps = _steps(statement, result, value, sizes, options, taken, may_split=False)
+    found = _search(statement, result, value, sizes, options, taken, not options.tile)
+    if converts_blocks(value, tuple(found.winner.steps)):
+        found = _search(statement, result, value, sizes, options, taken, may_split=False)
+    steps = tuple(found.winner.steps)
     check_order(result, value, steps, options)
     if format.plain and isinstance(steps[-1], Nest):  # in C or Fortran order, as suits the loops
         result = replace(result, format=steps[-1].target.format)
     old = types.get(result.name) if statement.update else None
     supplied = replace(result, format=old.format, dtype=old.dtype, weak=old.weak) if old else None
     tree = Where(steps[-1], Sequence(steps[:-1])) if steps[1:] else steps[-1]
-    return StatementPlan(statement, result, share_sums(written), tree, supplied)
+    return StatementPlan(statement, result, share_sums(written), tree, found, supplied)
 
 
 def _typed(statement: Statement, types: Mapping[str, TensorType], declared: Declaration) -> Expr:
@@ -121,7 +125,7 @@ def _new_value(statement: Statement, written: Expr, types: Mapping[str, TensorTy
     return written
 
 
-def _steps(
+def _search(
     statement: Statement,
     result: Access,
     value: Expr,
@@ -129,8 +133,8 @@ def _steps(
     options: Options,
     taken: Collection[str],
     may_split: bool,
-) -> tuple[Step, ...]:
-    """The conversions and nests that compute `value`. Indices are split for blocks if allowed."""
+) -> Shortlist:
+    """The best plans that compute `value`. Indices are split for blocks if allowed."""
     copies = Copies(taken, sizes, [*result.indices, *reduced_indices(value)], options.is_auto)
     value = without_empty_reductions(value, sizes.empty)
     # The nest writes an ordinary array, or a list of entries. Blocks are made from that afterwards.
@@ -152,7 +156,8 @@ def _steps(
     for conversion in conversions:
         costs.share_entries(conversion)
     goal = Goal(split_target, value, sizes)
-    return *conversions, *_cheapest(Search(options, costs, copies), goal, statement)
+    search = Search(options, costs, copies)
+    return shortlist(_cheapest(search, goal, statement), search.tried, conversions)
 
 
 def _cheapest(search: Search, template: Goal, statement: Statement) -> Steps:
@@ -223,17 +228,19 @@ def _goal(
     `rewrite` groups the sums. A sparse result has no entries where `within` is false.
     """
 
-    def prepared(value: Expr) -> Expr:
-        return pad_reductions(rewrite(value))
+    def prepared(goal: Goal) -> Goal:
+        goal = goal.rewritten(rewrite(goal.value), *SHARE)
+        return goal.rewritten(pad_reductions(goal.value), *PAD)
 
     if parts := _update_in_place(template, statement):
         initial, combine, change = parts
-        change = prepared(change)
-        fill = absence(change).fill
+        goal = prepared(template.rewritten(change, *_IN_PLACE, combine=combine, initial=initial))
+        fill = absence(goal.value).fill
         if fill is None or same(fill, OPERATORS[combine].identity(change.dtype)):
-            return replace(template, value=change, combine=combine, initial=initial)
-    value = keeping_what_differs(prepared(template.value), template.target.format, within)
-    return replace(template, value=value)
+            return goal
+    goal = prepared(template)
+    value = keeping_what_differs(goal.value, goal.target.format, within)
+    return goal.rewritten(value, *SCREEN) if within else replace(goal, value=value)
 
 
 def _update_in_place(template: Goal, statement: Statement) -> tuple[Access, str, Expr] | None:

@@ -9,6 +9,12 @@ from dataclasses import replace
 from sparsenb.notation.tree import Access, replaced
 from sparsenb.planning.copies import Copies, Goal
 
+_TRANSPOSE = (
+    "Transpose",
+    "A sparse operand picks out columns of a dense matrix. Stored by columns, each pick touches "
+    "neighbouring elements.",
+)
+
 
 def transposed(goal: Goal, copies: Copies, may_turn_result: bool) -> tuple[Goal, list[Goal]]:
     """The goal on transposed matrices, and the goals that make them."""
@@ -27,7 +33,8 @@ def transposed(goal: Goal, copies: Copies, may_turn_result: bool) -> tuple[Goal,
     target = goal.target
     if may_turn_result and is_by_column(target):
         target = _turned(target)
-    return replace(goal, target=target, value=replaced(goal.value, dict(turned.items()))), goals
+    value = replaced(goal.value, dict(turned.items()))
+    return goal.rewritten(value, *_TRANSPOSE, target=target), goals
 
 
 def _turned(access: Access) -> Access:

@@ -34,6 +34,12 @@ from sparsenb.support.promotion import DTYPES
 
 _COUNT = DTYPES["i64"]
 
+PAD = (
+    "Count the absent terms",
+    "Absent entries matter to this reduction, but they all give the same term. So the stored terms "
+    "are reduced and counted, and the others are accounted for at once.",
+)
+
 
 @remembered
 def pad_reductions(node: Expr) -> Expr:

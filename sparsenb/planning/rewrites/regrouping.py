@@ -27,6 +27,10 @@ _SEMIRINGS = {
 _EXHAUSTIVE = 3  # with more summed indices, only the most promising one is summed first
 _WORTH_WEIGHING = 5  # with more, a sum that can be factored always is
 
+# Each rule's name and reason, for a goal's derivation.
+FACTOR = "Factor", "What does not vary with an index moves out of the reduction over it."
+SHARE = "Share a loop", "Sums over the same indices become one, so a single pass serves them all."
+
 
 class Factor(NamedTuple):
     value: Expr

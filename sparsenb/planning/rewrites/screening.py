@@ -36,6 +36,12 @@ from sparsenb.planning.rewrites.padding import any_present, as_absent, pad_reduc
 from sparsenb.planning.rewrites.selections import differs
 from sparsenb.support.promotion import DTYPES
 
+SCREEN = (
+    "Screen the result",
+    "The result stores only what differs from its fill. A cheap test first lists where that can "
+    "happen with no operand stored, so the other coordinates are skipped.",
+)
+
 
 class Screen(NamedTuple):
     """A plan to screen a result: once the goals `before` have run, `goal` has entries only

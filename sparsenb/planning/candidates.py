@@ -1,0 +1,67 @@
+"""What the search leaves behind to explain itself: the plan that won, and the best that lost."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from sparsenb.planning.copies import Goal
+from sparsenb.planning.plan import Path, Step
+
+_MOST_LOSERS, _MOST_OF_A_KIND = 8, 3
+
+
+class Candidate(NamedTuple):
+    """A goal in one loop order, and the steps that reach it, each with its cost."""
+
+    goal: Goal
+    order: Path
+    steps: Mapping[Step, float]
+
+    @property
+    def cost(self) -> float:
+        return sum(self.steps.values())
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        return tuple(rewriting.rule for rewriting in self.goal.derivation)
+
+
+class Shortlist(NamedTuple):
+    """The candidate that won, and the cheapest of the others."""
+
+    winner: Candidate
+    losers: tuple[Candidate, ...]
+
+
+def shortlist(
+    chosen: Mapping[Step, float], tried: Sequence[Candidate], first: Collection[Step]
+) -> Shortlist:
+    """Finds the `chosen` steps among those tried, and keeps a few losers of each derivation.
+
+    The steps `first` run before any of them.
+    """
+    *_, last = chosen
+    ranked = sorted(tried, key=lambda candidate: candidate.cost)
+    makers = {c.goal.target.name: c for c in reversed(ranked) if c.goal.target.name != last.name}
+    rivals = [_completed(c, makers) for c in ranked if c.goal.target.name == last.name]
+    winner = next(rival for rival in rivals if last in rival.steps)
+    kinds, losers = Counter[tuple[str, ...]](), []
+    for rival in sorted(rivals, key=lambda rival: rival.cost):
+        kinds[rival.rules] += rival is not winner
+        if rival is not winner and kinds[rival.rules] <= _MOST_OF_A_KIND:
+            losers.append(rival)
+    steps = {step: winner.steps.get(step, cost) for step, cost in chosen.items()}
+    kept = winner._replace(steps=steps), *losers[:_MOST_LOSERS]
+    best, *others = (c._replace(steps={**dict.fromkeys(first, 0.0), **c.steps}) for c in kept)
+    return Shortlist(best, tuple(others))
+
+
+def _completed(candidate: Candidate, makers: Mapping[str, Candidate]) -> Candidate:
+    """The candidate, after the steps that make what its goal reads, such as a transposed copy."""
+    first = {
+        step: cost
+        for access in candidate.goal.value.accesses
+        if access.name in makers
+        for step, cost in _completed(makers[access.name], makers).steps.items()
+    }
+    return candidate._replace(steps=first | dict(candidate.steps)) if first else candidate
