@@ -47,6 +47,7 @@ def test_rounding_repeats(vectorize, format):
 @pytest.mark.parametrize("update", ["min=", "max=", "*="])
 def test_private_buffers_start_from_the_identity(update):
     X = np.random.default_rng(0).choice([-1.0, 1.0], (4000, 50))
+    X = X.astype(int) if update == "*=" else X  # a product of floats is never shared
     X[7, 3], X[3900, 4] = -5, 6
     kernel = snb.kernel(f"y(j) {update} X(i,j)", order="ij", threads=3)
     assert "private copy" in kernel.explain(X=X).loops[0].reason
