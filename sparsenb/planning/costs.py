@@ -141,12 +141,12 @@ class Costs:
     def nest(self, assign: Assign, loops: Path, assembly: Assembly, is_temporary: bool) -> float:
         """The cost of an assignment inside these loops."""
         runs = self.runs(assign.value, loops)
-        lanes = self.lanes and assembly.mode == "dense" and self._runs_on_lanes(assign, loops)
-        work = self.work(assign.value, loops, runs, loops[-1] if lanes else None)
+        lane = self.lane(assign, loops)
+        work = self.work(assign.value, loops, runs, lane)
         writes = runs[-1] * (UPDATE if assign.combine else WRITE)[assembly.mode]
         size = prod(map(self.extent, assign.target.indices))
         if assembly.mode == "dense":
-            writes *= self._stride(assign.target, loops) / (LANES if lanes else 1)
+            writes *= self._stride(assign.target, loops) / (LANES if lane else 1)
             return LOOP_ENTRY * sum(runs[:-1]) + work + writes + size
         if is_temporary:
             self.entries[assign.target.name] = min(size, runs[-1])
@@ -180,12 +180,13 @@ class Costs:
                 pending += node.children
         return total
 
-    def _runs_on_lanes(self, assign: Assign, loops: Path) -> bool:
-        """Is the last loop along the rows of dense arrays only? Its lanes share all inside it."""
-        if not loops:
-            return False
+    def lane(self, assign: Assign, loops: Path) -> Index | None:
+        """The last loop's index, if it is along the rows of dense arrays only, and so on lanes."""
+        if not self.lanes or not loops or assign.target.is_sparse:
+            return None
         users = [a for a in (assign.target, *assign.value.accesses) if loops[-1] in a.indices]
-        return not any(access.is_sparse or self._stride(access, loops[-1:]) > 1 for access in users)
+        is_scattered = any(a.is_sparse or self._stride(a, loops[-1:]) > 1 for a in users)
+        return None if is_scattered else loops[-1]
 
     def _stride(self, access: Access, path: Path) -> float:
         """The penalty for reading a dense array across its rows.

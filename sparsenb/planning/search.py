@@ -45,6 +45,8 @@ class Place:
     for_sparse_result: bool
     steps: Steps = field(default_factory=dict)  # what has to run beforehand
     reductions: dict[Reduce, Expr] | None = None  # those of a lazy choice, as they are computed
+    lane: Index | None = None  # the index whose loop is likely to run on vector lanes
+    is_rare: bool = False  # on the rare side of a lazy choice
 
 
 class Search:
@@ -109,9 +111,10 @@ class Search:
         """The steps that reach a goal in one loop order, with their costs."""
         top = _top_reduction(goal.value, goal)
         body = top.body if top else goal.value
-        place = Place(order, self.costs.runs(body, order), goal.target.is_sparse)
-        body = self._placed(body, place, watched=goal.target.is_sparse)
         loops = order[: depth_of(goal.target.indices, order)]
+        lane = self.costs.lane(Assign(goal.target, body), loops)
+        place = Place(order, self.costs.runs(body, order), goal.target.is_sparse, lane=lane)
+        body = self._placed(body, place, watched=goal.target.is_sparse)
         tiles = () if goal.target.is_sparse else self._tiles(order)
         spread = [i for i in (*loops, *dict(tiles)) if i not in goal.target.indices]
         whole = replace(top, body=body) if top else body
@@ -149,7 +152,7 @@ class Search:
         test, rarely, usually = node.arguments
         place = replace(place, reductions={} if place.reductions is None else place.reductions)
         test, usually = (self._placed(part, place, False) for part in (test, usually))
-        seldom = replace(place, runs=[runs * RARELY for runs in place.runs])
+        seldom = replace(place, runs=[runs * RARELY for runs in place.runs], is_rare=True)
         return node.with_children(test, self._placed(rarely, seldom, False), usually)
 
     def _converted(self, access: Access, place: Place) -> Access:
@@ -168,7 +171,9 @@ class Search:
         choices = [*self._in_place(node, here, watched), self._in_temporary(node, here, watched)]
 
         def total(choice: tuple[Expr, Steps]) -> float:
-            return self.costs.work(choice[0], here.path, here.runs) + sum(choice[1].values())
+            return self.costs.work(choice[0], here.path, here.runs, here.lane) + sum(
+                choice[1].values()
+            )
 
         placed, steps = min(choices, key=total)
         place.steps.update(steps)
@@ -182,6 +187,8 @@ class Search:
             return
         if _reductions_in(node) > _MOST_IN_PLACE:
             return
+        if here.is_rare and absence(node.body).fill is None and not _reductions_in(node.body):
+            yield node, {}  # it visits every coordinate anyway, so it can search for its entries
         forms = (form for form in self._forms(node) if isinstance(form, Reduce))
         for form in self._within_effort(forms):
             orders = candidate_orders((), form.over, form.accesses)

@@ -25,7 +25,7 @@ from sparsenb.planning.rewrites.dense_layouts import transposed
 from sparsenb.planning.rewrites.padding import PAD, pad_reductions, without_empty_reductions
 from sparsenb.planning.rewrites.regrouping import SHARE, merge_nested_sums, share_sums
 from sparsenb.planning.rewrites.screening import SCREEN, screening
-from sparsenb.planning.rewrites.structure import corrected, distributed
+from sparsenb.planning.rewrites.structure import corrected, distributed, multiplied_out
 from sparsenb.planning.search import Search, Steps
 from sparsenb.storage.formats import dense_format
 from sparsenb.storage.spelling import format_name
@@ -194,6 +194,7 @@ def _best_grouping(search: Search, template: Goal, statement: Statement) -> Step
 
     steps = best(template, share_sums, lambda node: node)
     for goal in _regrouped(template) if search.may_regroup else ():
+        search.effort = 0
         other = best(goal, lambda node: node)
         steps = other if _WORTH_REGROUPING * _total(other) < _total(steps) else steps
     return steps
@@ -206,6 +207,7 @@ def _regrouped(goal: Goal) -> list[Goal]:
         forms.append(goal.rewritten(corrected(goal.value), "Correct a background", _CORRECTS))
         if not goal.sizes.vast and not goal.sizes.partial:
             forms.append(goal.rewritten(distributed(goal.value), "Distribute", _DISTRIBUTES))
+            forms.append(goal.rewritten(multiplied_out(goal.value), "Multiply out", _DISTRIBUTES))
     return [form for form in dict.fromkeys(forms) if form != goal]
 
 

@@ -14,9 +14,10 @@ Both add terms that the written form does not have, and floats can cancel. So ea
 compared with the magnitudes that went into it, and is computed again as written if it lost digits.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import count, product
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ from sparsenb.notation.tree import (
     Extent,
     Guard,
     Literal,
+    Present,
     Reduce,
     is_apply,
     is_implicit_cast,
@@ -60,6 +62,15 @@ def distributed(node: Expr) -> Expr:
     return _each_reduction(node, lambda reduction: _rewritten(reduction, _Distributor(taken)))
 
 
+def multiplied_out(node: Expr) -> Expr:
+    """Distributes the whole of each sum whose term mixes sparse operands with different indices.
+
+    No one correction suits `(X(i,j) - m(j)) * (X(i,k) - m(k))`, but each of its products is cheap.
+    """
+    taken = {*node.indices, *reduced_indices(node)}
+    return _each_reduction(node, lambda reduction: _by_monomials(reduction, _Distributor(taken)))
+
+
 def _each_reduction(node: Expr, rewrite: Callable[[Reduce], Expr]) -> Expr:
     """Rewrites the outermost reductions that change, and else those inside them."""
     if isinstance(node, Reduce) and _may_change(node) and (new := rewrite(node)) is not node:
@@ -69,12 +80,12 @@ def _each_reduction(node: Expr, rewrite: Callable[[Reduce], Expr]) -> Expr:
 
 def _may_change(node: Reduce) -> bool:
     """Whether to try. A sparse reduction must stay so, and padding is exact where it applies."""
+    if any(is_apply(part, "fit", "pow") and _may_raise(part) for part in node.body.walk()):
+        return False
     return not absence(node).annihilates and pad_reductions(node) == node.map(pad_reductions)
 
 
 def _rewritten(node: Reduce, distributor: _Distributor | None) -> Expr:
-    if any(is_apply(part, "fit", "pow") and _may_raise(part) for part in node.body.walk()):
-        return node
     parts = _scanned_parts(node)
     background = as_absent(node.body, parts) if parts else node.body
     if parts and set(node.over).isdisjoint(background.indices):
@@ -116,10 +127,10 @@ def _sparse_leaves(node: Expr) -> list[Expr]:
     return [leaf for child in node.children for leaf in _sparse_leaves(child)]
 
 
-def _over_stored(node: Reduce, parts: Sequence[Expr], term: Expr, operator: str = "add") -> Reduce:
-    """The reduction of `term` over the coordinates at which one of `parts` is present."""
+def _over_stored(node: Reduce, stored: Expr, term: Expr, operator: str = "add") -> Reduce:
+    """The reduction of `term` over the coordinates at which `stored` is true."""
     identity = literal(OPERATORS[operator].identity(term.dtype), term.dtype)
-    body = Guard(any_present(parts), term, identity, dtype=term.dtype)
+    body = Guard(stored, term, identity, dtype=term.dtype)
     return Reduce(operator, node.over, body, False, dtype=term.dtype, span=node.span)
 
 
@@ -136,40 +147,68 @@ class Monomial(NamedTuple):
 def _sum(
     node: Reduce, parts: Sequence[Expr], background: Expr, distributor: _Distributor | None
 ) -> Expr:
-    wide = accumulator(node.dtype)
-    whole = Monomial(tuple(_factors(background)))
-    monomials = distributor.expand(background, set(node.over)) if distributor else [whole]
-    is_expanded = len(monomials) > 1 or bool(monomials[0].over)
-    if not parts and not is_expanded:
-        return node
-    monomials = monomials if is_expanded else [whole]
-    base = total = _total(node, monomials, lambda factor: cast(factor, wide))
-    term, absent_term = cast(node.body, wide), _product(whole, lambda factor: cast(factor, wide))
-    if parts:
-        if linear := _linear_part(node.body, parts, wide):
-            correction = replace(node, body=linear, dtype=wide, annihilates=False)
-        else:
-            correction = _over_stored(node, parts, apply("sub", term, absent_term))
-        total = apply("add", base, correction)
-    value = cast(total, node.dtype)
-    if node.dtype.kind not in "fc":
-        return value
-
-    scale = _total(node, monomials, _magnitude)
-    least = apply("mul", scale, literal(_CANCELS, scale.dtype))
-    is_doubtful = apply(
-        "not", apply("and", apply("ge", apply("abs", total), least), _is_finite(scale))
-    )
+    """A sum as its background, multiplied out if there is a `distributor`, plus a correction."""
     if not parts:
-        return unless(is_doubtful, node, value)
-    # A small total is fine if the written terms cancel too, so their magnitudes are added up.
-    added, removed = (_over_stored(node, parts, _magnitude(t)) for t in (term, absent_term))
-    rest = apply("sub", apply("abs", base) if is_expanded else scale, removed)
-    has_lost_digits = apply("lt", apply("add", added, rest), least)
-    has_overflowed = apply("not", _is_finite(scale if is_expanded else removed))
-    return unless(
-        is_doubtful, unless(apply("or", has_lost_digits, has_overflowed), node, value), value
-    )
+        return _expanded(node, distributor.monomials(node.body, node.over)) if distributor else node
+    wide, stored = accumulator(node.dtype), any_present(parts)
+    whole = Monomial(tuple(_factors(background)))
+    monomials = distributor.monomials(background, node.over) if distributor else []
+    base = reduce(_plus, _sums(node, monomials or [whole], partial(cast, dtype=wide)))
+    term, absent_term = cast(node.body, wide), _product(whole, partial(cast, dtype=wide))
+    if linear := _linear_part(node.body, parts, wide):
+        total = _plus(base, replace(node, body=linear, dtype=wide, annihilates=False))
+    else:
+        total = _plus(base, _over_stored(node, stored, apply("sub", term, absent_term)))
+    if node.dtype.kind not in "fc":
+        return total
+
+    scale = reduce(_plus, _sums(node, monomials or [whole], _magnitude))
+    added, removed = (_over_stored(node, stored, _magnitude(t)) for t in (term, absent_term))
+    absent = apply("sub", apply("abs", base) if monomials else scale, removed)
+    return _checked(node, total, scale, _plus(added, absent), scale if monomials else removed)
+
+
+def _by_monomials(node: Reduce, distributor: _Distributor) -> Expr:
+    parts = list(dict.fromkeys(_sparse_leaves(node.body)))
+    is_mixed = len({frozenset(part.indices) for part in parts}) > 1
+    if node.operator != "add" or not is_mixed or not _scanned_parts(node):
+        return node
+    return _expanded(node, distributor.monomials(node.body, node.over), parts)
+
+
+def _expanded(node: Reduce, monomials: Sequence[Monomial], parts: Sequence[Expr] = ()) -> Expr:
+    """A sum as the sum of its monomials, if it has any. `parts` are its sparse operands."""
+    if not monomials:
+        return node
+    total = reduce(_plus, _sums(node, monomials, partial(cast, dtype=accumulator(node.dtype))))
+    if node.dtype.kind not in "fc":
+        return total
+    sizes = _sums(node, monomials, _magnitude)
+    scale, largest = reduce(_plus, sizes), reduce(partial(apply, "max"), sizes)
+    # The others cannot cancel more of the largest monomial than they hold.
+    least = apply("sub", _plus(largest, largest), scale)
+    if any(monomial.over for monomial in monomials):  # but an inner sum can cancel by itself
+        least = literal(0, scale.dtype)
+    if parts:
+        all_present = reduce(partial(apply, "and"), list[Expr](map(Present, parts)))
+        least = apply("max", least, _over_stored(node, all_present, _magnitude(node.body)))
+    return _checked(node, total, scale, least, scale)
+
+
+def _checked(node: Reduce, total: Expr, scale: Expr, written: Expr, finite: Expr) -> Expr:
+    """`total`, or else the sum as written if that has lost digits or `finite` is not finite.
+
+    Its error is relative to `scale`. That is fine if the total is about as large, or else if the
+    written terms are, whose magnitudes add up to at least `written`. They are slower to find.
+    """
+    value, enough = cast(total, node.dtype), apply("mul", scale, literal(_CANCELS, scale.dtype))
+    is_sure = apply("and", apply("ge", apply("abs", total), enough), _is_finite(scale))
+    is_wrong = apply("or", apply("lt", written, enough), apply("not", _is_finite(finite)))
+    return unless(apply("not", is_sure), unless(is_wrong, node, value), value)
+
+
+def _plus(left: Expr, right: Expr) -> Expr:
+    return apply("add", left, right)
 
 
 @recursive
@@ -194,8 +233,8 @@ def _linear_part(node: Expr, parts: Sequence[Expr], dtype: np.dtype) -> Expr | N
     return None
 
 
-def _total(node: Reduce, monomials: Sequence[Monomial], each: Callable[[Expr], Expr]) -> Expr:
-    """The sum of the monomials over the node's indices, with `each` applied to every factor."""
+def _sums(node: Reduce, monomials: Sequence[Monomial], each: Callable[[Expr], Expr]) -> list[Expr]:
+    """The sum of each monomial over the node's indices, with `each` applied to every factor."""
 
     def summed(monomial: Monomial) -> Expr:
         value = _product(monomial, each)
@@ -204,9 +243,9 @@ def _total(node: Reduce, monomials: Sequence[Monomial], each: Callable[[Expr], E
             value = Reduce("add", over, value, False, dtype=value.dtype, span=node.span)
             value = list(factorings(value))[-1] if len(over) == 1 else value
         repeats = (cast(Extent(i, dtype=_COUNT), value.dtype) for i in indices if i not in over)
-        return reduce(lambda a, b: apply("mul", a, b), repeats, value)
+        return reduce(partial(apply, "mul"), repeats, value)
 
-    return reduce(lambda a, b: apply("add", a, b), map(summed, monomials))
+    return list(map(summed, monomials))
 
 
 def _product(monomial: Monomial, each: Callable[[Expr], Expr]) -> Expr:
@@ -233,6 +272,10 @@ def _factors(node: Expr) -> list[Factor]:
             return [*_factors(above), *(Factor(f.value, True) for f in _divisors(below))]
         case Apply("neg", (inner,)):
             return [_minus(node.dtype), *_factors(inner)]
+        case Apply("pow", (Apply("neg", (base,)), two)) if _is_square(node):
+            return _factors(node.with_children(base, two))
+        case Apply("pow", (Apply("mul" | "div") as base, _)) if _is_square(node):
+            return 2 * _factors(base)
     return [Factor(node)]
 
 
@@ -267,6 +310,18 @@ class _Distributor:
 
     def __init__(self, taken: set[Index]) -> None:
         self.taken = taken
+
+    def monomials(self, node: Expr, over: Sequence[Index]) -> list[Monomial]:
+        """The node multiplied out, with like monomials gathered. Empty if it is one already."""
+        alike: dict[object, list[Monomial]] = {}
+        for monomial in self.expand(node, set(over)):
+            key = frozenset(Counter(monomial.factors).items()), monomial.over
+            alike.setdefault(key, []).append(monomial)
+        found = [
+            first._replace(factors=(Factor(literal(1 + len(others), node.dtype)), *first.factors))
+            for first, *others in alike.values()
+        ]
+        return found if found[1:] or found[0].over else []
 
     @recursive
     def expand(self, node: Expr, over: set[Index]) -> list[Monomial]:
@@ -337,12 +392,14 @@ def _extremum(node: Reduce, parts: Sequence[Expr], background: Expr) -> Expr:
     if not set(node.over).issubset(background.indices):
         return node
     base = replace(node, body=background, annihilates=False)
-    stored, hidden = (_over_stored(node, parts, t, node.operator) for t in (node.body, background))
+    stored, hidden = (
+        _over_stored(node, any_present(parts), t, node.operator) for t in (node.body, background)
+    )
     beats = "gt" if node.operator == "max" else "lt"
     is_sure = apply("or", apply(beats, stored, base), apply(beats, base, hidden))
     # A stored entry hides a best term of the background. Is there another that none hides?
     is_best = cast(apply("eq", background, base), _COUNT)
     everywhere = Reduce("add", node.over, is_best, False, dtype=_COUNT, span=node.span)
-    all_hidden = apply("le", everywhere, _over_stored(node, parts, is_best))
+    all_hidden = apply("le", everywhere, _over_stored(node, any_present(parts), is_best))
     value = apply(node.operator, base, stored)
     return unless(apply("not", is_sure), unless(all_hidden, node, value), value)
