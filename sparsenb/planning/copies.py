@@ -123,6 +123,13 @@ class Copies:
         read = Guard(mask, target, literal(fill, node.dtype, annihilates), dtype=node.dtype)
         return read, [self.goal(target, node), self.goal(mask, any_term)]
 
+    def table(self, node: Expr, path: Sequence[Index]) -> Goal:
+        """The goal that computes a dense expression once for each value of its own indices."""
+        indices = tuple(index for index in path if index in node.indices)
+        name = self._name((node, indices), "table")
+        subscripts, format = tuple(map(Subscript.of, indices)), dense_format(len(indices))
+        return self.goal(Access(name, subscripts, format, dtype=node.dtype, span=node.span), node)
+
     def goal(self, temporary: Access, value: Expr) -> Goal:
         return Goal(temporary, value, self.sizes, is_temporary=True)
 

@@ -13,7 +13,7 @@ work out, from the lattice of the value that the loop computes.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Literal, cast
 
 from sparsenb.notation.printing import show
@@ -94,7 +94,7 @@ class Conversion(_Node):
     name: str
     source: str
     format: Format
-    reason: str
+    reason: str = field(compare=False)
 
 
 @dataclass(frozen=True)

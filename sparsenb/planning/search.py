@@ -6,9 +6,20 @@ where it stands or is computed beforehand into a temporary.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from math import prod
 
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Apply, Expr, Guard, Present, Reduce, remembered
+from sparsenb.notation.tree import (
+    Access,
+    Apply,
+    Expr,
+    Guard,
+    Literal,
+    Present,
+    Reduce,
+    is_apply,
+    remembered,
+)
 from sparsenb.planning.absence import absence, annihilators
 from sparsenb.planning.candidates import Candidate
 from sparsenb.planning.concretization import concretize
@@ -33,6 +44,8 @@ Steps = dict[Step, float]  # in running order, each with its cost
 
 _EFFORT = 30_000  # expressions placed before the search settles for its first choices
 _MOST_IN_PLACE = 100  # padding repeats a body, so nested maxima multiply their loops
+_REPEATS = 4  # a slow function that would run this often on each value gets a table
+_SLOW = ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh")
 _AGAINST_ORDER = 1e100  # under the user's order, a conversion is the last resort
 
 
@@ -145,7 +158,18 @@ class Search:
             return self._reduction(node, place, watched)
         if isinstance(node, Apply) and node.is_lazy:
             return self._lazy(node, place)
+        if self._is_worth_a_table(node, place):
+            goal = self.copies.table(node, place.path)
+            place.steps.update(self._planned(goal))
+            return goal.target
         return node.map(lambda child: self._placed(child, place, _watches(node, child, watched)))
+
+    def _is_worth_a_table(self, node: Expr, place: Place) -> bool:
+        """Whether the loops would call a slow function on the same dense operands many times."""
+        if not self.is_free or self.costs.is_nominal or not _is_slow_and_dense(node):
+            return False
+        runs = place.runs[depth_of(node.indices, place.path)]
+        return runs > _REPEATS * prod(map(self.costs.extent, node.indices))
 
     def _lazy(self, node: Apply, place: Place) -> Expr:
         """Places a lazy choice. Its rare side reuses the reductions that the rest computes."""
@@ -202,12 +226,13 @@ class Search:
 
     def _in_temporary(self, node: Reduce, here: Place, watched: bool) -> tuple[Expr, Steps]:
         read, goals = self.copies.temporary(node, here.path, watched, here.for_sparse_result)
-        steps: Steps = {}
-        for goal in goals:
-            if goal not in self.temporaries:
-                self.temporaries[goal] = self.best([goal])
-            steps |= self.temporaries[goal]
-        return read, steps
+        return read, {step: cost for goal in goals for step, cost in self._planned(goal).items()}
+
+    def _planned(self, temporary: Goal) -> Steps:
+        """The steps that make a temporary. Many candidates may ask for the same one."""
+        if temporary not in self.temporaries:
+            self.temporaries[temporary] = self.best([temporary])
+        return self.temporaries[temporary]
 
 
 def _ending_in(index: Index | None, orders: list[Path]) -> list[Path]:
@@ -224,6 +249,22 @@ def _top_reduction(expression: Expr, goal: Goal) -> Reduce | None:
 @remembered
 def _reductions_in(node: Expr) -> int:
     return isinstance(node, Reduce) + sum(map(_reductions_in, node.children))
+
+
+@remembered
+def _is_slow_and_dense(node: Expr) -> bool:
+    """Whether it calls the math library on floats from dense arrays, and cannot fail."""
+    if node.dtype.kind != "f" or not node.indices or not isinstance(node, Apply):
+        return False
+    parts = list(node.walk())
+    calls = (part for part in parts if is_apply(part, *_SLOW) and part.indices)
+    is_plain = all(
+        isinstance(part, Literal)
+        or (isinstance(part, Access) and not part.is_sparse)
+        or (isinstance(part, Apply) and part.dtype.kind == "f")
+        for part in parts
+    )
+    return is_plain and any(calls) and not any(index.block_size for index in node.indices)
 
 
 def _watches(parent: Expr, child: Expr, watched: bool) -> bool:

@@ -1,6 +1,7 @@
 """Reductions over every coordinate, computed from the stored entries alone."""
 
 import os
+import re
 from random import Random
 
 import numpy as np
@@ -67,6 +68,24 @@ def test_a_sum_agrees_with_its_written_terms(number, term, repeat):
 def test_an_extremum_is_one_of_its_written_terms(reduction, number, repeat):
     result, terms = both(reduction, list(TERMS)[number], hard_operands(10 * repeat + number))
     assert_array_equal(result, getattr(terms, reduction)(axis=2))
+
+
+def test_two_centred_factors_are_multiplied_out():
+    T = hard_operands(1)["X"].astype(float)
+    kernel = snb.kernel("M(j,k) = sum[i]((T(i,j) - m(j)) * (T(i,k) - m(k)))")
+    with rewriting(always=True):
+        M = kernel.replace()(T=sparse.csr_array(T), m=T.mean(axis=0))
+    centred = T - T.mean(axis=0)
+    assert (abs(M - centred.T @ centred) <= 1e-10 * abs(centred).T @ abs(centred)).all()
+
+
+def test_a_slow_function_of_dense_operands_is_computed_once():
+    rng = np.random.default_rng(0)
+    inputs = {"A": sparse.random_array((3000, 50), density=0.5, rng=rng).tocsr()}
+    inputs["P"] = rng.random((4, 50))
+    kernel = snb.kernel("L(i,c) = A(i,j) * log(1 - P(c,j))")
+    assert re.search(r"table\d*\(...\) = log", str(kernel.explain(**inputs).plan))
+    assert_allclose(kernel(**inputs), inputs["A"] @ np.log(1 - inputs["P"]).T)
 
 
 N = 10**6

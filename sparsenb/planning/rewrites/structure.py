@@ -79,13 +79,14 @@ def _each_reduction(node: Expr, rewrite: Callable[[Reduce], Expr]) -> Expr:
 
 
 def _may_change(node: Reduce) -> bool:
-    """Whether to try. A sparse reduction must stay so, and padding is exact where it applies."""
-    if any(is_apply(part, "fit", "pow") and _may_raise(part) for part in node.body.walk()):
-        return False
-    return not absence(node).annihilates and pad_reductions(node) == node.map(pad_reductions)
+    """Whether to try. A reduction that is sparse as a whole must stay so."""
+    checked = (part for part in node.body.walk() if is_apply(part, "fit", "pow"))
+    return not absence(node).annihilates and not any(map(_may_raise, checked))
 
 
 def _rewritten(node: Reduce, distributor: _Distributor | None) -> Expr:
+    if pad_reductions(node) != node.map(pad_reductions):  # padding is exact where it applies
+        return node
     parts = _scanned_parts(node)
     background = as_absent(node.body, parts) if parts else node.body
     if parts and set(node.over).isdisjoint(background.indices):
