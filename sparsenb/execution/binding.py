@@ -35,7 +35,8 @@ class Variables:
         shapes = {name: stored.shape for name, stored in self.stored.items()}
         data = sum([array.size for stored in self.stored.values() for array in stored.arrays])
         entries = {name: s.values.size for name, s in self.stored.items() if s.format.is_sparse}
-        return InputSizes(shapes, self.integers, data, entries)
+        scalars = {name: s.values for name, s in self.stored.items() if not s.shape}
+        return InputSizes(shapes, self.integers, data, entries, scalars)
 
 
 def bind(program: Program, inputs: Mapping[str, Any], threads: int = 1) -> Variables:

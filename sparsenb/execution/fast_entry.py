@@ -15,6 +15,8 @@ Machine code checks each array's type and layout itself. A call that is unusual 
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -29,6 +31,7 @@ from sparsenb.execution.operands.validation import compiled_validator
 from sparsenb.execution.steps import Compute, Convert, PythonWriter, TensorCode
 from sparsenb.notation.program import Declaration
 from sparsenb.notation.subscript import Index
+from sparsenb.planning.backgrounds import Fills
 from sparsenb.planning.plan import signature
 from sparsenb.planning.program import NEVER_VAST, SLACK, TINY, WIDE, dense_dimensions, size_class
 from sparsenb.storage.borrowing import borrow
@@ -39,6 +42,8 @@ from sparsenb.support.errors import CorruptOperand, ProductOutOfRange, SparseErr
 
 FastEntry = Callable[[Mapping[str, Any]], Any]
 Bind = Callable[[Mapping[str, Any]], Variables]
+
+_KEPT_SCALARS = 16
 
 
 def can_specialize(execution: Execution) -> bool:
@@ -61,6 +66,7 @@ def specialize(
     code = PythonWriter()
     code.constants["threads"] = execution.threads
     _read_inputs(code, execution, given)
+    _guard_fills(code, tuple(pair for sized in execution.plans for pair in sized.sizes.fills))
     extents = _guard_sizes(code, execution, bind)
     code.nests = {s: (nest, code.constant(nest.native)) for s, nest in execution.nests.items()}
     for step in execution.steps:
@@ -98,6 +104,23 @@ def _has_scratch_arrays(execution: Execution) -> bool:
     if not isinstance(first, Compute) or len(rest) > 1:  # the one is the statement's `Finish`
         return True
     return len(execution.nests[first].part.stages.machine.program.sites.allocs) > 1
+
+
+def _guard_fills(code: PythonWriter, fills: Fills) -> None:
+    """Guards that the scalar inputs make the same of absent entries, whatever their values."""
+    names = list({scalar.name for background, _ in fills for scalar in background.value.accesses})
+
+    @lru_cache(maxsize=_KEPT_SCALARS)
+    def has_same_fills(bits: tuple[bytes, ...], *values: Any) -> bool:
+        scalars = dict(zip(names, values))
+        with suppress(OverflowError):  # a Python integer past 64 bits
+            return all(background.fill(scalars) == fill for background, fill in fills)
+        return False
+
+    if values := [code.tensors[name].arrays[0] for name in names]:
+        # 0.0 equals -0.0, so the cache is keyed by the bits too.
+        bits = "".join(f"{code.call(np.asarray, value)}.tobytes(), " for value in values)
+        code.guard(code.call(has_same_fills, f"({bits})", *values))
 
 
 def _guard_sizes(code: PythonWriter, execution: Execution, bind: Bind) -> list[dict[Index, str]]:

@@ -101,7 +101,7 @@ def annihilators(node: Apply) -> list[Expr]:
         and OPERATORS[node.operator].annihilates(position, absence(argument).fill)
     ]
     # In inf - inf each side would fix another result, so neither does.
-    disagree = len(found) > 1 and np.isnan(_fold(node, [absence(part).fill for part in found]))
+    disagree = len(found) > 1 and np.isnan(fold(node, [absence(part).fill for part in found]))
     return [] if disagree else found
 
 
@@ -111,16 +111,16 @@ def _of_operator(node: Apply) -> Absence:
         one = node.dtype.type(1)
         fills = [absence(part).fill if part is absorbing[0] else one for part in node.arguments]
         supports = (absence(argument).support for argument in absorbing)
-        return Absence(join("and", supports), _fold(node, fills), True)
+        return Absence(join("and", supports), fold(node, fills), True)
     parts = [absence(argument) for argument in node.arguments]
     support = join("or", (part.support for part in parts))
-    fill = None if support is True else _fold(node, [part.fill for part in parts])
+    fill = None if support is True else fold(node, [part.fill for part in parts])
     if fill is None:
         return Absence()
     return Absence(support, fill, any(part.annihilates for part in parts))
 
 
-def _fold(node: Apply, values: list[Any]) -> Any:
+def fold(node: Apply, values: list[Any]) -> Any:
     if node.operator == "fit" and int(astype(values[0], node.dtype)) != int(values[0]):
         return None  # the kernel will raise when it gets there
     if node.operator not in OPERATORS:

@@ -19,6 +19,7 @@ from typing import Literal, cast
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr, replaced
+from sparsenb.planning.backgrounds import Fills
 from sparsenb.storage.formats import Format
 from sparsenb.storage.spelling import format_name
 from sparsenb.support.caching import cached_property
@@ -107,6 +108,7 @@ class Sizes:
     partial: frozenset[Index] = frozenset()  # may stop short of a dimension that they subscript
     has_nan: bool = False  # so a NaN in a regrouped product does not show that it overflowed
     extreme: bool = False  # a regrouped product left the range of floats, so none may be
+    fills: Fills = ()  # what the scalar inputs make of absent entries
     # Rough figures, for estimating costs. Where there is none, a nominal one is assumed.
     extents: tuple[tuple[Index, float], ...] = ()
     entries: tuple[tuple[str, float], ...] = ()  # of each sparse operand

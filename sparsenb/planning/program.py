@@ -7,7 +7,7 @@ planned, and its sizes checked, from the inputs alone.
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -15,9 +15,10 @@ from sparsenb.notation.program import Program
 from sparsenb.notation.sizes import Shapes, Sizer
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.types import TensorType
+from sparsenb.planning.backgrounds import Fills, Scalars, find_fills
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Sizes
-from sparsenb.planning.statement import StatementPlan, plan_statement
+from sparsenb.planning.statement import StatementPlan, plan_statement, typed_values
 from sparsenb.storage.formats import Format
 
 NEVER_VAST = 2**16  # a dense array this long costs next to nothing
@@ -34,6 +35,7 @@ class InputSizes(NamedTuple):
     integers: Mapping[str, int]
     data: int
     entries: Mapping[str, int]  # of each sparse input
+    scalars: Scalars  # the values of the inputs that have no subscripts
 
 
 class SizedPlan(NamedTuple):
@@ -67,6 +69,14 @@ class Planner:
         taken = self.program.mentions
         return plan_statement(statement, dict(types), declared, sizes, self.options, taken)
 
+    def fills(self, number: int, types: Mapping[str, TensorType], scalars: Scalars) -> Fills:
+        """What these scalar inputs make of the absent entries in a statement."""
+        if scalars.keys().isdisjoint(types) or not any(t.format.is_sparse for t in types.values()):
+            return ()
+        statement = self.program.statements[number]
+        declared = self.program.declaration(statement.target.name)
+        return find_fills(partial(typed_values, statement, types, declared), scalars)
+
 
 def plan_program(
     program: Program,
@@ -81,6 +91,7 @@ def plan_program(
     """
     types, shapes = dict(input_types), dict(inputs.shapes if inputs else {})
     data, plans = inputs.data if inputs else 0, []
+    scalars = dict(inputs.scalars if inputs else {})
     entries = {
         name: rough_entries(count, shapes[name], types[name].format)
         for name, count in (inputs.entries.items() if inputs else ())
@@ -99,12 +110,15 @@ def plan_program(
                 entries=tuple([(n, entries[n]) for n in planner.reads[number] if n in entries]),
             )
         operands = tuple([(name, types[name]) for name in planner.reads[number] if name in types])
+        if fills := planner.fills(number, dict(operands), scalars):
+            sizes = replace(sizes, fills=fills)
         plan = planner.plan(number, operands, sizes)
         plans.append(SizedPlan(plan, sizes, extents, shapes))
 
         result = plan.result
         types[target] = TensorType(result.format, result.dtype)
         entries.pop(target, None)
+        scalars.pop(target, None)  # what a statement computes is not known until it has run
         if inputs:
             shape = tuple([extents[index] for index in sizer.statement.target.indices])
             shapes = shapes | {target: shape}

@@ -8,6 +8,7 @@ from sparsenb.notation.program import Declaration, Statement
 from sparsenb.notation.tree import Access, Expr, is_apply, reduced_indices
 from sparsenb.notation.types import TensorType, apply, cast, with_types
 from sparsenb.planning.absence import absence, same
+from sparsenb.planning.backgrounds import FillOf, with_fills
 from sparsenb.planning.candidates import Shortlist, shortlist
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.costs import Costs
@@ -85,9 +86,8 @@ def plan_statement(
 
     `types` has the target's too, if an update continues from it. New names avoid `taken`.
     """
-    written = settle_annihilation(_typed(statement, types, declared))
+    written, value = typed_values(statement, types, declared, dict(sizes.fills).get)
     check_empty_reductions(statement, sizes)
-    value = _new_value(statement, written, types)
     value = with_declared_type(value, declared, statement.target)
     format = result_format(value, declared, statement.target, types.get(statement.target.name))
     result = replace(statement.target, format=format, dtype=value.dtype)
@@ -103,6 +103,14 @@ def plan_statement(
     supplied = replace(result, format=old.format, dtype=old.dtype, weak=old.weak) if old else None
     tree = Where(steps[-1], Sequence(steps[:-1])) if steps[1:] else steps[-1]
     return StatementPlan(statement, result, share_sums(written), tree, found, supplied)
+
+
+def typed_values(
+    statement: Statement, types: Mapping[str, TensorType], declared: Declaration, fill_of: FillOf
+) -> tuple[Expr, Expr]:
+    """The typed right side, and the target's value after the statement."""
+    written = settle_annihilation(with_fills(_typed(statement, types, declared), fill_of))
+    return written, with_fills(_new_value(statement, written, types), fill_of)
 
 
 def _typed(statement: Statement, types: Mapping[str, TensorType], declared: Declaration) -> Expr:

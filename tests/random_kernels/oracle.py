@@ -179,7 +179,7 @@ class _Oracle:
     def read(self, node):
         array, stored = self.known[node.value]
         if not node.subscripts:
-            return Value(array, met_infinity=bool(np.isinf(array)))
+            return Value(array, perhaps=True, met_infinity=bool(np.isinf(array)))
         places = tuple(
             sum(factor * self.grid[index] for index, factor in s.terms)
             + np.full((1,) * len(INDICES), s.offset + (self.known[s.shift][0] if s.shift else 0))

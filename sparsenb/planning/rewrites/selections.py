@@ -13,7 +13,7 @@ from functools import reduce
 from itertools import islice
 from typing import Any
 
-from sparsenb.notation.tree import Access, Apply, Expr, Guard, Literal, Present, Reduce
+from sparsenb.notation.tree import Access, Apply, Expr, Guard, Literal, Present, Reduce, is_apply
 from sparsenb.notation.types import apply, literal
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.rewrites.regrouping import factorings
@@ -32,8 +32,24 @@ def without_unchosen(value: Expr, fill: Any) -> Expr:
     # Dropping the terms leaves one loop nest, but no product to take factors from.
     if isinstance(value, Reduce) and len(set(islice(factorings(value), 2))) == 1:
         return replace(value, body=without_unchosen(value.body, fill))
-    is_kept = differs(value, fill) if value.dtype.kind == "b" else _or_differs(chosen, value, fill)
-    return only_where(apply("and", Present(value), is_kept), value, fill)
+    if value.dtype.kind == "b":
+        chosen = differs(value, fill)
+    elif not _is_fill_unless_chosen(value, fill):
+        chosen = _or_differs(chosen, value, fill)
+    return only_where(apply("and", Present(value), chosen), value, fill)
+
+
+@recursive
+def _is_fill_unless_chosen(node: Expr, fill: Any) -> bool:
+    """Whether conditions alone say what is stored, so that counting need not compute the values.
+
+    They do for a `where`, but not for a product with a condition: False times inf is NaN.
+    """
+    if is_apply(node, "select"):
+        return all(_is_fill_unless_chosen(side, fill) for side in node.children[1:])
+    if isinstance(node, Guard) and node.only_drops:
+        return _is_fill_unless_chosen(node.value, fill)
+    return _chosen(node, fill) is None
 
 
 def only_where(condition: Expr, value: Expr, fill: Any) -> Guard:
@@ -90,6 +106,8 @@ def _is_entry(node: Expr, fill: Any) -> Expr:
     """The test that a value is neither absent, nor a constant that equals the fill."""
     if isinstance(node, Literal):
         return _NEVER if same(node.value, fill) else _ALWAYS
+    if not node.indices and not any(access.subscripts for access in node.accesses):
+        return differs(node, fill)  # a scalar counts as the constant that it holds
     return Present(node) if same(absence(node).fill, fill) else _ALWAYS
 
 

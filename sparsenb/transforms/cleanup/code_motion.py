@@ -6,6 +6,8 @@
 
 A loop is appended to its block only once its body is built. So whatever is appended to that
 block in the meantime comes before the loop.
+
+Code sinking goes the other way: a slow call moves into the one branch that uses it.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -14,8 +16,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sparsenb.ir.builder import Builder, Values
-from sparsenb.ir.core import Block, Op, Value, block_like
-from sparsenb.ir.opcodes import PURE, READS
+from sparsenb.ir.core import Block, Function, Op, Value, block_like, users
+from sparsenb.ir.opcodes import LIBRARY_MATH, PURE, READS
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import Type
 
@@ -102,3 +104,22 @@ class HoistingRewriter(Rewriter):
 def _may_trap(name: str, operands: Values) -> bool:
     """Whether the operation can trap. One that can must stay under its guards, loops included."""
     return name in ("div", "rem") and operands[0].type.element.kind != "f"
+
+
+def sink_slow_calls(function: Function) -> None:
+    """Moves calls such as `pow`, in place, under the `if` whose first branch alone needs them."""
+    for block in [block for op in function.walk() for block in op.blocks]:
+        if any(op.name in LIBRARY_MATH for op in block.ops):
+            for branching in [op for op in block.ops if op.name == "if"]:
+                _sink(block, branching.blocks[0])
+
+
+def _sink(block: Block, branch: Block) -> None:
+    uses, inside, moved = users(block), set(branch.walk()), list[Op]()
+    for op in reversed(block.ops):
+        if op.name in PURE and inside.issuperset(uses.get(op.result) or [op]):
+            inside.add(op)
+            moved.insert(0, op)
+    if any(op.name in LIBRARY_MATH for op in moved):
+        block.ops[:] = [op for op in block.ops if op not in inside]
+        branch.ops[:0] = moved

@@ -11,7 +11,7 @@ from sparsenb.ir.core import Block, Function, Op, Value, users
 from sparsenb.ir.opcodes import ELEMENTWISE, LOOPS, READS, WRITES
 from sparsenb.ir.structure import carried_arguments, initial_values
 from sparsenb.ir.types import BOOL, MemRef, Scalar
-from sparsenb.transforms.cleanup.code_motion import HoistingRewriter
+from sparsenb.transforms.cleanup.code_motion import HoistingRewriter, sink_slow_calls
 from sparsenb.transforms.cleanup.dead_code import remove_dead_code
 
 
@@ -19,6 +19,7 @@ def simplify(function: Function, arguments_overlap: bool = False) -> Function:
     """A tidier copy. With `arguments_overlap`, a store to one argument may change another."""
     simplified = _Simplifier(function, arguments_overlap).run(function)
     remove_dead_code(simplified)
+    sink_slow_calls(simplified)
     return simplified
 
 
