@@ -159,16 +159,18 @@ class Execution:
     def _plan_again(self, number: int) -> None:
         """Plans a statement more warily, once a regrouped product has left the range of floats.
 
-        If the data holds a NaN, that may be all that was seen. Otherwise nothing is regrouped.
+        That may have been only a NaN in the data, or an infinity times a sum with no terms. If it
+        happens again, nothing is regrouped.
         """
         sizes, names = self.plans[number].sizes, self.executor.compiler.planner.reads[number]
         values = (self.tensors[name].values for name in names if name in self.tensors)
         arrays = [array for array in values if array.dtype.kind in "fc"]
-        has_nan = not sizes.has_nan and any(np.isnan(array).any() for array in arrays)
-        if has_nan and not any((abs(array) > _HUGE).any() for array in arrays):
-            self._revised[number] = replace(sizes, has_nan=True)
-        else:
+        if sizes.not_finite:
             self._revised[number] = replace(sizes, extreme=True)
+        else:
+            has_nan = any(np.isnan(array).any() for array in arrays)
+            is_modest = has_nan and not any((abs(array) > _HUGE).any() for array in arrays)
+            self._revised[number] = replace(sizes, not_finite=True, has_nan=is_modest)
         self.plans, self.steps = self.executor.plan(self.inputs, self._revised)
 
 

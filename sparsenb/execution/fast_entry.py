@@ -48,7 +48,7 @@ _KEPT_SCALARS = 16
 
 def can_specialize(execution: Execution) -> bool:
     """Whether guards can tell the calls that get these plans: not if values decided one."""
-    return not any(each.sizes.has_nan or each.sizes.extreme for each in execution.plans)
+    return not any(each.sizes.not_finite for each in execution.plans)
 
 
 def specialize(

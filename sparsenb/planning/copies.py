@@ -99,16 +99,18 @@ class Copies:
         return subscripts[0].plain not in self.sizes.vast | self.sizes.partial
 
     def temporary(
-        self, node: Reduce, path: Sequence[Index], watched: bool, for_sparse_result: bool
+        self, node: Reduce, path: Sequence[Index], watched: bool, wants_sparse: bool | None
     ) -> tuple[Expr, list[Goal]]:
-        """What to read in place of a reduction, and what must be computed for that."""
+        """What to read in place of a reduction, and what must be computed for that.
+
+        Unless `wants_sparse` says, a matrix is sparse if it can be, and a vector if it must be.
+        """
         indices = [index for index in path if index in node.indices]
         fill, annihilates = absence(node).fill, absence(node).annihilates
-        is_long = len({index.name for index in indices}) > 1 or self.sizes.vast.intersection(
-            indices
-        )
+        if wants_sparse is None:
+            wants_sparse = len({index.name for index in indices}) > 1
         can_be_sparse = indices and covered(node) >= set(indices)
-        if can_be_sparse and (is_long or (watched and for_sparse_result)):
+        if can_be_sparse and (wants_sparse or self.sizes.vast.intersection(indices)):
             dense_first = self._has_rows(list(map(Subscript.of, indices)))
             format = sparse_format(range(len(indices)), dense_first, fill.item())
             target = self._target(node, indices, format)

@@ -4,12 +4,13 @@ Without them, it assumes large, very sparse operands of nominal sizes. Entries a
 spread evenly over the rows. The small constants only choose among plans that grow alike.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import prod
 
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Apply, Expr, Reduce, reduced_indices
-from sparsenb.planning.absence import Support, evaluate, structure
+from sparsenb.planning.absence import Support, absence, evaluate, structure
 from sparsenb.planning.graph import depth_of
 from sparsenb.planning.plan import Assembly, Assign, Conversion, Path, Sizes
 
@@ -20,7 +21,9 @@ RARELY = 1e-12  # how often a lazy choice is taken
 LOOP_ENTRY, STRIDED, LANES, CONVERSION, SORTING = 3.0, 3.0, 4.0, 15.0, 60.0
 # For each way to assemble a result, the cost of writing a term, and of adding one to what is there.
 WRITE = {"dense": 1.0, "pattern": 1.0, "append": 8.0, "workspace": 10.0, "unordered": 80.0}
-UPDATE = {"dense": 3.0, "pattern": 2.0, "append": 16.0, "workspace": 20.0, "unordered": 160.0}
+UPDATE = {"dense": 3.0, "pattern": 2.0, "append": 16.0, "workspace": 10.0, "unordered": 160.0}
+MERGING, COPYING_OUT = 12.0, 30.0  # a step of a merge, and an entry that leaves a workspace
+CLEARING, LISTING = 4.0, 1e5  # an element of a workspace, and a sort of terms however few
 
 
 class Costs:
@@ -59,6 +62,43 @@ class Costs:
         if self.is_nominal:
             return LONG * ROW ** len(others) if others else VECTOR
         return first * prod(min(ROW, span) for span in others) if others else min(first, VECTOR)
+
+    def density(self, node: Expr) -> float:
+        """The share of an expression's elements that are present, if entries lie at random."""
+
+        def of(leaf: Support) -> float:
+            if isinstance(leaf, Access):
+                return self.stored(leaf) / prod(self._span(s) for _, s in leaf.levels)
+            if isinstance(leaf, Reduce):
+                return min(1.0, self.density(leaf.body) * self.size(leaf.over))
+            return 1.0 if leaf else 0.0
+
+        def combine(operator: str, parts: list[float]) -> float:
+            return prod(parts) if operator == "and" else sum(parts)
+
+        return min(1.0, evaluate(absence(node).support, of, combine))
+
+    def size(self, indices: Path) -> float:
+        return prod(map(self.extent, indices))
+
+    def are_few(self, terms: float, index: Index) -> bool:
+        """Whether it is cheaper to list and sort so many terms than to clear a dense row."""
+        listing = LISTING + UPDATE["unordered"] * terms
+        return not self.is_nominal and listing < CLEARING * self.extent(index)
+
+    def suits_sparse(self, node: Reduce, path: Path) -> bool | None:
+        """Whether a temporary for a reduction should be sparse, if the sizes leave no doubt.
+
+        A vector is, if it has few entries and the outermost loop can follow them. A matrix is not,
+        if it is full and takes no more room than an operand.
+        """
+        if self.is_nominal or not node.indices:
+            return None
+        size, density = self.size(node.indices), self.density(node)
+        if len(node.indices) == 1:
+            return (len(path) == 1 and self.are_few(size * density, path[0])) or None
+        room = max((self.stored(a) for a in node.accesses if a.is_sparse), default=0)
+        return False if density == 1 and size <= room else None
 
     def share_entries(self, conversion: Conversion) -> None:
         """Notes that a copy has as many entries as its source."""
@@ -143,17 +183,41 @@ class Costs:
         runs = self.runs(assign.value, loops)
         lane = self.lane(assign, loops)
         work = self.work(assign.value, loops, runs, lane)
+        work += self._stepping(assign.value, loops, runs)
         writes = runs[-1] * (UPDATE if assign.combine else WRITE)[assembly.mode]
-        size = prod(map(self.extent, assign.target.indices))
+        size = self.size(assign.target.indices)
         if assembly.mode == "dense":
             writes *= self._stride(assign.target, loops) / (LANES if lane else 1)
-            return LOOP_ENTRY * sum(runs[:-1]) + work + writes + size
-        if is_temporary:
-            self.entries[assign.target.name] = min(size, runs[-1])
+            return work + writes + size
+        entries = min(size, self._distinct(assign.target, loops, runs))
+        if is_temporary:  # each loop order gives a bound, and the least is the best
+            name = assign.target.name
+            self.entries[name] = min(entries, self.entries.get(name, entries))
+        if assembly.mode == "workspace":
+            writes += COPYING_OUT * entries
         levels = tuple(assign.target.indices[d] for d in assign.target.format.dimension_order)
         if assembly.mode != "pattern" and assembly.indices != levels:
             writes += CONVERSION * runs[-1]
-        return LOOP_ENTRY * sum(runs[:-1]) + work + writes
+        return work + writes
+
+    def _distinct(self, target: Access, loops: Path, runs: list[float]) -> float:
+        """How many elements of the target the terms land on.
+
+        When n rows are added up, they may share no column, as in a random graph, or nearly all, as
+        in a band. The estimate is the geometric mean: the square root of n terms share an element.
+        """
+        inner = (d for d, index in enumerate(loops) if d and index not in target.indices)
+        return runs[-1] / prod(runs[d + 1] / runs[d] for d in inner if runs[d + 1] > runs[d]) ** 0.5
+
+    def _stepping(self, body: Expr, path: Path, runs: list[float], start: int = 0) -> float:
+        """The cost of entering the loops from the depth `start` on, and of their merges."""
+        total = LOOP_ENTRY * sum(runs[start:-1])
+        if not self.is_nominal:
+            levels = [level for access in set(body.accesses) for level in access.levels]
+            walked = Counter(i for level, s in levels if level.is_sparse for i in s.indices)
+            steps = zip(path[start:], runs[start + 1 :])
+            total += MERGING * sum(count for index, count in steps if walked[index] > 1)
+        return total
 
     def work(self, body: Expr, path: Path, runs: list[float], lane: Index | None = None) -> float:
         """The cost of an expression, each part of which runs in the outermost loop that it can."""
@@ -167,7 +231,7 @@ class Costs:
             if isinstance(node, Reduce):
                 inner_path = path[:depth] + node.over
                 inner = self.runs(node.body, inner_path, runs[: depth + 1])
-                total += share * (LOOP_ENTRY * sum(inner[depth:-1]) + inner[-1])
+                total += share * (self._stepping(node.body, inner_path, inner, depth) + inner[-1])
                 total += self.work(node.body, inner_path, inner, lane)
                 continue
             if isinstance(node, Access) and lane not in node.indices:

@@ -34,7 +34,7 @@ from sparsenb.planning.graph import (
     rearranged,
 )
 from sparsenb.planning.options import Options
-from sparsenb.planning.plan import Assign, Nest, Path, Step
+from sparsenb.planning.plan import Assembly, Assign, Nest, Path, Step
 from sparsenb.planning.results import choose_assembly, has_split_blocks
 from sparsenb.planning.rewrites.regrouping import FACTOR, factorings
 from sparsenb.planning.unordered import read_unordered
@@ -100,7 +100,7 @@ class Search:
                 return
 
     def _forms(self, node: Expr) -> Iterable[Expr]:
-        return dict.fromkeys(factorings(node)) if self.may_regroup else [node]
+        return dict.fromkeys(factorings(node, self.costs)) if self.may_regroup else [node]
 
     def _orders(self, goal: Goal, form: Expr) -> list[Path]:
         """The loop orders to try: MLIR's for its strategies, and several for `auto`."""
@@ -135,6 +135,8 @@ class Search:
         value = replace(top, over=inner_loops, body=body) if top and inner_loops else body
         assign = Assign(goal.target, value, top.operator if top and spread else goal.combine)
         assembly = choose_assembly(goal.target, loops, whole, goal.sizes)
+        if assembly.mode == "workspace" and self._has_few_terms(assign, loops):
+            assembly = Assembly("unordered", assembly.indices)
         cost = self.costs.nest(assign, loops, assembly, goal.is_temporary)
         unordered = frozenset[str]()
         if not goal.target.is_sparse and not tiles:
@@ -142,6 +144,10 @@ class Search:
             unordered, assign = read_unordered(assign, goal.sizes, may_scatter)
         plan = concretize(assign, loops, assembly, tiles, goal.initial)
         return place.steps | {Nest(plan, assembly, goal.sizes, unordered, goal.is_temporary): cost}
+
+    def _has_few_terms(self, assign: Assign, loops: Path) -> bool:
+        """Whether a nest would leave nearly all of a workspace untouched."""
+        return self.costs.are_few(self.costs.runs(assign.value, loops)[-1], loops[-1])
 
     def _tiles(self, order: Path) -> tuple[tuple[Index, int], ...]:
         tiled = [index for index in order if index.name in self.tiles]
@@ -162,6 +168,8 @@ class Search:
             goal = self.copies.table(node, place.path)
             place.steps.update(self._planned(goal))
             return goal.target
+        if isinstance(node, Apply) and self._is_self_checking(node) and not watched:
+            return node.map(lambda child: self._placed(child, place, False))
         return node.map(lambda child: self._placed(child, place, _watches(node, child, watched)))
 
     def _is_worth_a_table(self, node: Expr, place: Place) -> bool:
@@ -170,6 +178,13 @@ class Search:
             return False
         runs = place.runs[depth_of(node.indices, place.path)]
         return runs > _REPEATS * prod(map(self.costs.extent, node.indices))
+
+    def _is_self_checking(self, node: Apply) -> bool:
+        """Whether a product's range check would catch an infinity times a sum with no terms.
+
+        If so, an empty sum can pass for a zero, and no mask has to say which sums were empty.
+        """
+        return node.regrouped and not self.copies.sizes.not_finite
 
     def _lazy(self, node: Apply, place: Place) -> Expr:
         """Places a lazy choice. Its rare side reuses the reductions that the rest computes."""
@@ -225,7 +240,8 @@ class Search:
                     yield replace(form, over=over, body=body), inner.steps
 
     def _in_temporary(self, node: Reduce, here: Place, watched: bool) -> tuple[Expr, Steps]:
-        read, goals = self.copies.temporary(node, here.path, watched, here.for_sparse_result)
+        sparse = (watched and here.for_sparse_result) or self.costs.suits_sparse(node, here.path)
+        read, goals = self.copies.temporary(node, here.path, watched, sparse)
         return read, {step: cost for goal in goals for step, cost in self._planned(goal).items()}
 
     def _planned(self, temporary: Goal) -> Steps:

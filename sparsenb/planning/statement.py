@@ -23,6 +23,7 @@ from sparsenb.planning.results import (
 )
 from sparsenb.planning.rewrites.blocks import converts_blocks, find_splits, split_indices
 from sparsenb.planning.rewrites.dense_layouts import transposed
+from sparsenb.planning.rewrites.frontiers import following_sums
 from sparsenb.planning.rewrites.padding import PAD, pad_reductions, without_empty_reductions
 from sparsenb.planning.rewrites.regrouping import SHARE, merge_nested_sums, share_sums
 from sparsenb.planning.rewrites.screening import SCREEN, screening
@@ -197,8 +198,8 @@ def _best_grouping(search: Search, template: Goal, statement: Statement) -> Step
     spellings = statement, replace(statement, update=None)
 
     def best(goal: Goal, *groupings: Callable[[Expr], Expr]) -> Steps:
-        goals = (_goal(goal, spelling, how) for spelling in spellings for how in groupings)
-        return search.best(dict.fromkeys(goals))
+        goals = [_goal(goal, spelling, how) for spelling in spellings for how in groupings]
+        return search.best(dict.fromkeys([*goals, *map(following_sums, goals)]))
 
     steps = best(template, share_sums, lambda node: node)
     for goal in _regrouped(template) if search.may_regroup else ():

@@ -1,9 +1,16 @@
 """Plans follow the data's sizes, in classes, and machine code is shared where the loops are."""
 
+import os
+import tracemalloc
+from itertools import pairwise
+
 import numpy as np
+import pytest
 from scipy import sparse
 
 import sparsenb as snb
+from sparsenb.execution.binding import bind
+from tests.kernels import dense
 
 rng = np.random.default_rng(0)
 
@@ -13,12 +20,18 @@ def matrix(rows, columns, each):
     return sparse.csr_array((rng.uniform(0.5, 1.5, rows * each), at), shape=(rows, columns))
 
 
+def steps(kernel, inputs):
+    """The steps that a statement is planned in. Nothing is compiled."""
+    (sized,), _ = kernel._dispatcher.executor.plan(bind(kernel.program, inputs), {})
+    return sized.plan.steps
+
+
 def test_a_graph_layer_multiplies_on_the_narrow_side():
     kernel, A = snb.kernel("H(i,f) = A(i,j) * X(j,k) * W(k,f)"), matrix(2000, 2000, 40)
     first_sums = []
     for inputs, outputs in (200, 8), (8, 200):
         X, W = rng.random((2000, inputs)), rng.random((inputs, outputs))
-        plan = str(kernel.explain(A=A, X=X, W=W).plan)
+        plan = str(steps(kernel, {"A": A, "X": X, "W": W})[0])
         first_sums.append("+= X(j,k) * W(k,f)" in plan)
     assert first_sums == [True, False]
 
@@ -49,3 +62,74 @@ def test_bits_do_not_depend_on_earlier_calls():
     for _ in range(3):
         kernel(**operands["wide"])
     np.testing.assert_array_equal(kernel(**operands["narrow"]), first)
+
+
+def chain(length, turned=()):
+    """The product of so many matrices, of which those in `turned` are stored transposed."""
+    links = list(enumerate(pairwise("ijklmnopq"[: length + 1])))
+    factors = (f"M{n}({b},{a})" if n in turned else f"M{n}({a},{b})" for n, (a, b) in links)
+    return f"Z(i,{links[-1][1][1]}) = {' * '.join(factors)}"
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SPARSENB_CHAINS", "2"))))
+def test_a_random_chain_agrees_with_numpy(seed):
+    rng = np.random.default_rng(seed)
+    length = 3 + seed * 2 % 5
+    sizes, turned = rng.choice([2, 9, 70, 300], length + 1), rng.choice(length, 1)
+    arrays, inputs = [], {}
+    for n, shape in enumerate(pairwise(sizes)):
+        arrays.append(rng.random(shape) * (rng.random(shape) < rng.choice([0.02, 0.2, 1])))
+        form = rng.choice([np.ascontiguousarray, sparse.csr_array, sparse.csc_array])
+        inputs[f"M{n}"] = form(arrays[n].T if n in turned else arrays[n])
+    result = snb.kernel(chain(length, turned))(**inputs)
+    np.testing.assert_allclose(dense(result), np.linalg.multi_dot(arrays))
+
+
+def test_a_long_chain_is_multiplied_outwards_from_its_narrowest_index():
+    sizes = 500, 500, 500, 500, 2, 500, 500
+    inputs = {f"M{n}": np.ones(shape) for n, shape in enumerate(pairwise(sizes))}
+    *temporaries, _ = steps(snb.kernel(chain(6)), inputs)
+    assert ["m" in map(str, step.target.indices) for step in temporaries] == [True] * 4
+
+
+@pytest.mark.parametrize("half", [1, 20, 100])
+def test_a_triple_product_is_two_products_of_rows(half):
+    offsets = range(-half, half + 1)
+    band = sparse.diags_array([1.0] * len(offsets), offsets=offsets, shape=(3000, 3000)).tocsr()
+    nests = steps(snb.kernel(chain(3)), {f"M{n}": band for n in range(3)})
+    assert [(nest.assembly.mode, len(nest.loops)) for nest in nests] == [("workspace", 3)] * 2
+
+
+def test_an_infinity_times_an_empty_row_is_still_no_term():
+    A, B = sparse.csr_array([[np.inf, 2.0], [0, 1]]), sparse.csr_array([[0, 0], [3.0, 4]])
+    result = snb.kernel("y(i) = A(i,j) * B(j,k) * x(k)")(A=A, B=B, x=np.ones(2))
+    np.testing.assert_array_equal(result, [14, 7])
+
+
+VERTICES = 500_000
+
+
+@pytest.fixture(scope="module")
+def graph():
+    return snb.Tensor(matrix(VERTICES, VERTICES, 2))
+
+
+@pytest.mark.parametrize(
+    "step, expected",
+    [
+        ("any[i](stored(f(i)) & stored(A(i,j))) & (w(j) < 0.5)", lambda y, w: (y > 0) & (w < 0.5)),
+        ("sum[i](f(i) * A(i,j)) * (w(j) < 0.5)", lambda y, w: y * (w < 0.5)),
+        ("f(i) * A(i,j) * w(j)", lambda y, w: y * w),
+    ],
+)
+def test_a_small_frontier_makes_no_array_as_long_as_the_graph(graph, step, expected):
+    at, w = np.unique(rng.integers(0, VERTICES, 50)), rng.random(VERTICES)
+    f = snb.Tensor.from_coordinates([at], w[at], (VERTICES,))
+    kernel = snb.kernel(f"g: compressed\ng(j) = {step}")
+    kernel(A=graph, f=f, w=w)
+    tracemalloc.start()
+    result = kernel(A=graph, f=f, w=w)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    np.testing.assert_allclose(dense(result), expected(w[at] @ graph.to_scipy()[at], w))
+    assert peak < VERTICES

@@ -15,6 +15,8 @@ from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Apply, Expr, Reduce, is_apply, is_implicit_cast
 from sparsenb.notation.types import alike, cast, literal
 from sparsenb.planning.absence import absence, has_other_fill, same
+from sparsenb.planning.costs import Costs
+from sparsenb.planning.rewrites.chains import Link, summing_order
 from sparsenb.support.promotion import accumulator
 
 # The product that distributes over each reduction, and the kinds of type on which it does.
@@ -37,14 +39,16 @@ class Factor(NamedTuple):
     divides: bool = False
 
 
-def factorings(node: Expr) -> Iterator[Expr]:
+def factorings(node: Expr, costs: Costs | None = None) -> Iterator[Expr]:
     """The expression, and each way to sum its indices one after another.
 
     sum[j,k](A(i,j) * B(j,k) * x(k))  ->  sum[j](A(i,j) * sum[k](B(j,k) * x(k)))
+
+    A long chain has too many ways, so it gets only the one that `costs` favour.
     """
     if isinstance(node, Reduce) and _product_for(node) == "add" and len(node.over) == 1:
         return iter((node, _with_offsets_outside(node)))
-    return _factorings(node)
+    return _factorings(node, costs)
 
 
 def _with_offsets_outside(node: Reduce) -> Expr:
@@ -65,7 +69,7 @@ def _with_offsets_outside(node: Reduce) -> Expr:
     return node.body.map(lambda part: _with_offsets_outside(inner) if part in varying else part)
 
 
-def _factorings(node: Expr) -> Iterator[Expr]:
+def _factorings(node: Expr, costs: Costs | None) -> Iterator[Expr]:
     if not isinstance(node, Reduce) or not (times := _product_for(node)):
         yield node
         return
@@ -77,12 +81,26 @@ def _factorings(node: Expr) -> Iterator[Expr]:
     if len(node.over) <= _EXHAUSTIVE or not useful:
         yield node
         for factored, _ in useful:
-            yield from _factorings(factored)
+            yield from _factorings(factored, costs)
         return
-    # The search may run out of effort, so the form with the fewest nested loops comes first.
-    yield from _factorings(min(useful, key=lambda option: _depth(option[1]))[0])
+    # The search may run out of effort, so the most promising form comes first.
+    if costs and not costs.is_nominal:
+        yield _as_a_chain(node, times, costs)
+    else:
+        yield from _factorings(min(useful, key=lambda option: _depth(option[1]))[0], costs)
     if len(node.over) <= _WORTH_WEIGHING:
         yield node
+
+
+def _as_a_chain(node: Reduce, times: str, costs: Costs) -> Expr:
+    """The expression with its indices summed one after another, in the cheapest order."""
+    parts = [factor.value for factor in _factors(node.body, times)]
+    links = [Link(frozenset(part.indices), costs.density(part)) for part in parts]
+    form: Expr = node
+    for index in summing_order(links, node.over, costs.extent):
+        if isinstance(form, Reduce) and index in form.over:
+            form, _ = _summed_first(form, times, index) or (form, None)
+    return form
 
 
 def _depth(inner: Reduce) -> tuple[int, int]:
