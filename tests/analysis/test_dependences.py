@@ -255,3 +255,14 @@ def test_a_witness_that_takes_the_solvers_last_step_is_still_read():
     function = RandomFunction(4257465727)
     compiled = snb.loops(function.source, parallel_reductions=True)
     assert compiled.explain(*function.arguments(0)).loops[0].kind == "for"
+
+
+def test_a_witness_names_no_value_that_was_overwritten_before_it_was_read():
+    heat = snb.loops(
+        "def heat(u, w, n):\n for t in range(n):\n"
+        "  for i in range(1, n):\n   w[i] = u[i - 1] + u[i + 1]\n"
+        "  for i in range(1, n):\n   u[i] = w[i]"
+    )
+    assert "reads `u[" in heat.explain().loops[0].reason
+    scratch = snb.loops("def f(a, t, n):\n for i in range(n):\n  t[0] = a[i]\n  a[i] = t[0] * 2")
+    assert "reads `t[" not in scratch.explain().loops[0].reason

@@ -6,6 +6,7 @@ counts as a dependence. Different arguments are taken not to overlap.
 """
 
 import importlib
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
@@ -154,18 +155,21 @@ class Dependences:
         return solve(isl, _RETRY_STEPS, conflict, loop, *pair)
 
     def _candidates(self, inside: list[ArrayAccess]) -> Iterator[tuple[ArrayAccess, ArrayAccess]]:
-        """Pairs that include a write. Reads of earlier writes come first, as the easiest to see."""
+        """Pairs that include a write. Reads of earlier writes come first, as the easiest to see.
+
+        A read that follows a write to its array in the body comes last, since it may see that one.
+        """
         forms = self.nests.forms
         distinct = {
             (a.writes, a.array, a.path, *(forms[s] for s in a.subscripts)): a for a in inside
         }
-        groups: dict[tuple[Value, bool], list[ArrayAccess]] = {}
+        writes, early, late = (defaultdict[Value, list[ArrayAccess]](list) for _ in range(3))
         for access in distinct.values():
-            groups.setdefault((access.array, access.writes), []).append(access)
-        for first_writes, second_writes in ((True, False), (False, True), (True, True)):
-            for array in (array for array, writes in groups if writes):
-                firsts = groups.get((array, first_writes), [])
-                yield from product(firsts, groups.get((array, second_writes), []))
+            group = writes if access.writes else late if access.array in writes else early
+            group[access.array].append(access)
+        order = (writes, early), (early, writes), (late, writes), (writes, writes), (writes, late)
+        for (firsts, seconds), array in product(order, writes):
+            yield from product(firsts[array], seconds[array])
 
     def _is_trivially_independent(
         self, loop: Op, varying: set[Value], first: ArrayAccess, second: ArrayAccess
