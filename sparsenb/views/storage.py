@@ -64,7 +64,10 @@ def _shared_loops(scene: Scene, name: str) -> Iterator[tuple[Loop, Access, objec
     compilation = scene.compilation
     for part in compilation.parts:
         access = part.nest.operands.get(name) if part.nest else None
-        for loop in compilation.loop_tree(part) if access else ():
+        tops = compilation.loop_tree(part)
+        # A loop that follows a merge has only the entries that the merge left over.
+        merged = {loop.indices for loop in tops if loop.kind == "while"}
+        for loop in (loop for loop in tops if access and loop.indices not in merged):
             assert access
             level, subscript = access.levels[0]
             drives = bool(loop.op.origin.point and loop.op.origin.point[1])

@@ -110,7 +110,7 @@ class _TensorPainter:
             right, bottom = draw_cells(
                 self.canvas, _TOP, stored.shape, self._entry, width, self.width
             )
-        elif stored.format.is_sparse:
+        elif stored.format.is_sparse and all(stored.shape):
             right, bottom, caption = draw_bins(self.canvas, _TOP, self.entries)
         if cuts and right and len(stored.shape) < 3:
             right, bottom = self._draw_cuts(cuts, right, bottom)

@@ -117,3 +117,16 @@ def test_a_saved_page_says_what_each_strategy_reads():
     drawn = {draw_storage(variant) for variant in session.variants().values()}
     page = Page(session, None).html
     assert len(drawn) > 1 and all(html in page for html in drawn)
+
+
+def test_a_matrix_without_rows_has_no_pattern():
+    figure = snb.kernel("t = A(i,j)").explore(A=sparse.csr_array((0, 7))).figures["storage A"]
+    assert "empty" in words(figure.body) and "coordinate" not in words(figure.body)
+
+
+@pytest.mark.parametrize("value", ["a(i) + b(i) * c(i)", "a(i) + b(i) + c(i) + 1"])
+def test_a_loop_over_what_a_merge_left_gets_no_bars(value):
+    kernel = snb.kernel(f"a, b, c: compressed\nd: dense\nd(i) = {value}", strategy=4, threads=2)
+    session = kernel_session(kernel, None)
+    assert "parallel" in session.scene.compilation.skeleton
+    assert "chunks" not in words(draw_storage(session))
