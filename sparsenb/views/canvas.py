@@ -82,7 +82,7 @@ class Canvas:
 
     def curve(self, points: Sequence[Position], classes: str) -> None:
         """Draws a straight line through two points, or cubic Bézier curves through more."""
-        self.corners += [*points[::3], points[-1], *_middles(points)]
+        self.corners += [*points[::3], points[-1], *_along(points)]
         path = f"M{_pair(points[0])}{'C' if points[2:] else 'L'}{' '.join(map(_pair, points[1:]))}"
         self.shapes.append(f'<path class="{classes}" d="{path}"/>')
 
@@ -99,9 +99,13 @@ class Canvas:
         self.shapes.append(f'<polygon class="snb-solid {colour}" points="{head}"/>')
 
 
-def _middles(points: Sequence[Position]) -> Iterator[Position]:
-    for a, b, c, d in zip(points[::3], points[1::3], points[2::3], points[3::3]):
-        yield (a[0] + 3 * b[0] + 3 * c[0] + d[0]) / 8, (a[1] + 3 * b[1] + 3 * c[1] + d[1]) / 8
+def _along(points: Sequence[Position]) -> Iterator[Position]:
+    """Points on cubic Bézier curves, close enough together to bound them."""
+    for controls in zip(points[::3], points[1::3], points[2::3], points[3::3]):
+        xs, ys = zip(*controls)
+        for t in (n / 8 for n in range(1, 8)):
+            weights = (1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3
+            yield math.sumprod(weights, xs), math.sumprod(weights, ys)
 
 
 def _pair(point: Position) -> str:

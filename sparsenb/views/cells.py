@@ -81,7 +81,7 @@ def draw_row(canvas: Canvas, x: float, y: float, cells: Sequence[Cell], width: i
 
 def draw_aside(canvas: Canvas, x: float, y: float, words: str, anchor: str = "") -> None:
     """Draws words in place of cells, in italics and with no box, unlike any value."""
-    canvas.text(x, y + SIDE / 2, words, f"snb-aside snb-small snb-muted {anchor}".strip())
+    canvas.text(x, y + SIDE / 2, words, f"snb-in-words snb-small snb-muted {anchor}".strip())
 
 
 def draw_grid(

@@ -4,6 +4,11 @@ import re
 
 import pytest
 from playwright.sync_api import expect
+from scipy import sparse
+
+import sparsenb as snb
+from sparsenb.explorer.kernel_session import kernel_session
+from sparsenb.explorer.pages import Page
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -135,3 +140,12 @@ def test_nothing_is_cut_off_in_the_saved_page(notebook):
         for tab in saved.locator(".snb-views label").all():
             tab.click()
             assert_in_reach(notebook, saved, tab.inner_text())
+
+
+def test_words_in_place_of_cells_fit_their_figure(browser):
+    matrix = sparse.csr_array((0, 7))
+    page = browser.new_page()
+    page.set_content(str(Page(kernel_session(snb.kernel("t = A(i,j)"), {"A": matrix}), None).html))
+    page.get_by_text("Storage", exact=True).click()
+    assert page.locator("body").evaluate(OUT_OF_REACH) == []
+    page.close()

@@ -13,6 +13,7 @@ import resvg_py
 
 import sparsenb as snb
 from sparsenb.views import dot
+from sparsenb.views.canvas import Canvas
 from sparsenb.views.dot import GraphvizError, run_graphviz
 from sparsenb.views.graphs import Diagram, DiagramEdge, DiagramNode, diagram_figure
 from sparsenb.views.lattice import lattice_figures, lattice_view
@@ -162,3 +163,9 @@ def test_other_formats_are_refused(figures, tmp_path, name, file):
     with pytest.raises(snb.SparseError, match=r"End the name with \.svg"):
         figures[name].save(tmp_path / file)
     assert not any(tmp_path.iterdir())
+
+
+def test_a_figure_holds_the_whole_of_a_lopsided_curve():
+    canvas = Canvas()
+    canvas.curve([(0, 0), (0, 270), (100, 0), (200, 0)], "")  # it dips to 120, a third of the way
+    assert 120 < canvas.figure("").height - 4 < 125
