@@ -78,11 +78,11 @@ def _judge(result: Stored, reference: Reference, number: int) -> Verdict:
     is_open = gap > _SLACK * smooth
     is_wrong = is_open & ~_could_be_rounding(gap, theirs, moved, reference.inputs, epsilon)
     at = np.argmax(is_wrong if is_wrong.any() else is_open)
-    place = f"At {places[:, at].tolist()} it" if result.shape else "It"
-    example = f"{place} is {ours[at]!s}, against {theirs[at]!s}."
+    place = f"At {places[:, at].tolist()} the result" if result.shape else "The result"
+    example = f"{place} is {ours[at]!s}, against {theirs[at]!s}"
     if is_wrong.any():
-        return Verdict(False, example)
-    return Verdict(None, f"{example} Rounding alone may explain that.")
+        return Verdict(False, f"{example}.")
+    return Verdict(None, f"{example} in a sequential run. Rounding alone may explain that.")
 
 
 def _could_be_rounding(

@@ -23,9 +23,8 @@ def button(label: str, action: Callable[[], None]) -> Any:
 
 
 def on_change(control: Any, action: Callable[[Any], None]) -> Any:
-    """Calls `action` with each new value. It watches the index, since None is a value too."""
-    name = "index" if control.has_trait("index") else "value"
-    control.observe(lambda _: action(control.value), name)
+    """Calls `action` with each new value."""
+    control.observe(lambda _: action(control.value), "value")
     return control
 
 

@@ -14,6 +14,8 @@ from sparsenb.explorer.session import Choice, Session, snapshot
 from sparsenb.ir.types import MemRef, Type
 from sparsenb.storage.stored import Stored
 
+_ANY = "any"  # stands for None, which a widget takes to mean that nothing is chosen
+
 
 def loops_session(loops: Any, arguments: Sequence[Any] | None) -> LoopsSession:
     """Opens a session on copies of the arguments. One without arguments cannot run."""
@@ -63,7 +65,8 @@ class LoopsSession(Session):
         options, compilation = self.loops.options, self.scene.compilation
         depth = _depth(compilation.loop_tree(compilation.parts[0]))
         caps = sorted({*range(depth), options.max_nested or 0})
-        switch, nested = {"off": False, "on": True}, {"any": None} | {str(n): n for n in caps}
+        switch, nested = {"off": False, "on": True}, {_ANY: _ANY} | {str(n): n for n in caps}
+        cap = _ANY if options.max_nested is None else options.max_nested
         return [
             Choice(
                 "parallel_reductions",
@@ -72,11 +75,11 @@ class LoopsSession(Session):
                 options.parallel_reductions,
                 True,
             ),
-            Choice("max_nested", "max nested", nested, options.max_nested, True),
+            Choice("max_nested", "max nested", nested, cap, True),
         ]
 
     def choose(self, name: str, value: Any) -> LoopsSession:
-        return replace(self, loops=self.loops.replace(**{name: value}))
+        return replace(self, loops=self.loops.replace(**{name: None if value == _ANY else value}))
 
     def variants(self) -> dict[str, Session]:
         settings = [(False, 0), (False, 1), (False, None), (True, 1), (True, None)]

@@ -140,13 +140,12 @@ def record_threads(session: Session, limit: float) -> Activity:
     compile_session(session)
     recorder = CallRecorder()
     best = recorder.record(session.ready(), limit)  # it may also compile checks and start threads
-    deadline = time.perf_counter() + SLOW
-    for _ in range(_MOST_CALLS):
-        if best.was_stopped or time.perf_counter() > deadline:
-            break
+    tries, deadline = 1, time.perf_counter() + SLOW
+    while tries < _MOST_CALLS and not best.was_stopped and time.perf_counter() < deadline:
         checkpoint()
         best = min(best, recorder.record(session.ready(), limit), key=lambda each: each.duration)
-    return Activity(best, session.threads)
+        tries += 1
+    return Activity(best, session.threads, tries)
 
 
 def _check(session: Session, returned: Any, limit: float, asked: bool) -> Verdict:

@@ -173,7 +173,7 @@ class Explorer(widgets.VBox):
             self._saved.update_soon()
 
 
-_FIRST_CALL = "TimedCall call only."  # it may also have compiled the checks of its operands
+_FIRST_CALL = "First call only."  # it may also have compiled the checks of its operands
 
 
 class StatusBar:

@@ -9,6 +9,7 @@ from typing import Literal
 from markupsafe import Markup
 
 from sparsenb.compiler.compilation import Loop
+from sparsenb.views.loops import with_subject
 from sparsenb.views.markup import render
 from sparsenb.views.numerals import duration
 from sparsenb.views.scene import Scene
@@ -73,7 +74,7 @@ def _summary(scene: Scene | str) -> tuple[tuple[LoopShape, ...], tuple[str, ...]
     compilation = scene.compilation
     loops = (loop for part in compilation.parts for loop in compilation.loop_tree(part))
     remarks = [f"Converts `{step.source}` first." for step in scene.conversions]
-    remarks += [d.reason for d in compilation.decisions if d.topic == "mlir"]
+    remarks += [with_subject(d) for d in compilation.decisions if d.topic == "mlir"]
     return tuple(_shape(scene, loop) for loop in loops), tuple(dict.fromkeys(remarks))
 
 

@@ -48,7 +48,9 @@ class Note:
     @property
     def runs_on(self) -> list[str]:
         hardware = (r.outcome for r in self.remarks if r.topic in ("threads", "vector"))
-        return [outcome for outcome in dict.fromkeys(hardware) if outcome != "scalar"]
+        return [
+            outcome for outcome in dict.fromkeys(hardware) if outcome not in ("scalar", "empty")
+        ]
 
 
 @dataclass(frozen=True)
@@ -268,10 +270,11 @@ def _assembly(part: Part) -> str:
 
 def other_decisions(scene: Scene) -> list[tuple[str, str]]:
     """The topic and the sentence of each decision that is not about a listed loop."""
-    return list(dict.fromkeys((d.topic, _with_subject(d)) for d in scene.decisions[None]))
+    return list(dict.fromkeys((d.topic, with_subject(d)) for d in scene.decisions[None]))
 
 
-def _with_subject(decision: Decision) -> str:
+def with_subject(decision: Decision) -> str:
+    """A decision's reason, for a place where it does not stand beside what it is about."""
     subject = decision.subject
     name = ", ".join(subject.indices) if isinstance(subject, LoopLabel) else subject
     is_unsaid = isinstance(name, str) and name and f"`{name}" not in decision.reason

@@ -43,6 +43,20 @@ def duration(seconds: float) -> str:
     return f"{amount:.{int(amount < 9.95)}f} {unit}"
 
 
+def percent(share: float) -> str:
+    """A share, which is "0%" or "100%" only if it is exactly so."""
+    text = f"{share:.0%}"
+    return text if share in (0, 1) else {"0%": "under 1%", "100%": "over 99%"}.get(text, text)
+
+
+def operation(operator: str, *operands: str) -> str:
+    """An operation on numbers that are already spelled, such as "3 * (-2)" or "max(-1, 0)"."""
+    if operator.isidentifier():
+        return f"{operator}({', '.join(operands)})"
+    terms = [f"({text})" if re.search(r"^≈?-|j$", text) else text for text in operands]
+    return f" {operator} ".join(terms) if terms[1:] else operator + terms[0]
+
+
 def element_name(array: str, subscripts: Sequence[Any]) -> str:
     """An array's element, such as "A[2, 3]". A scalar has only its name."""
     return f"{array}[{', '.join(map(str, subscripts))}]" if subscripts else array

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from sparsenb.analysis.affine.nests import loop_variable
+from sparsenb.analysis.independence import independence
 from sparsenb.compiler.compilation import Part
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.interpreter.batches import can_batch, combiner, contributions
@@ -22,7 +23,7 @@ from sparsenb.ir.structure import initial_values
 from sparsenb.support.operators import OPERATORS
 from sparsenb.views.canvas import Canvas
 from sparsenb.views.figure import Figure
-from sparsenb.views.numerals import element_name, six_digits
+from sparsenb.views.numerals import element_name, operation, six_digits
 from sparsenb.views.tokens import CHARACTER_WIDTH
 
 SHARES = 8
@@ -46,7 +47,8 @@ class ReductionTree:
 
     `where` has the indices of the loops around it. `shares` has the iterations, counted from 0,
     that each of the `partials` combines. The `steps` lead from their total to `name`, which the
-    function has `stored`, `returned`, `handed on` to an outer loop, or merely `computed`.
+    function has `stored`, `updated` as other iterations will too, `returned`, `handed on` to an
+    outer loop, or merely `computed`.
     """
 
     kind: str
@@ -77,6 +79,10 @@ class ReductionTree:
     @property
     def is_whole(self) -> bool:
         return self.shares[-1].stop == self.count
+
+    @property
+    def is_final(self) -> bool:
+        return self.is_whole and self.ending != "updated"
 
 
 def find_trees(
@@ -244,7 +250,8 @@ class _TreeBuilder(BoundedInterpreter):
             value = min(reached, key=lambda each: len(tree.trails[each]))
             tree.steps = tree.trails[value]
             if op.name == "store":
-                tree.name, tree.ending = self.element(*op.operands[1:]), "stored"
+                tree.name = self.element(*op.operands[1:])
+                tree.ending = "updated" if self.is_repeated(op) else "stored"
             elif op.name == "return":
                 tree.name = self.nest.name if self.nest else value.name or "result"
                 tree.ending = "returned"
@@ -252,6 +259,12 @@ class _TreeBuilder(BoundedInterpreter):
                 tree.ending = "handed on"
         if reached or op.name != "store":
             tree.trails.clear()
+
+    def is_repeated(self, store: Op) -> bool:
+        """Whether other iterations of a kernel's outer loops can update the same element."""
+        outer = (loop for loop in self.around if self.nest and "index" in loop.attrs)
+        collisions = (each for loop in outer for each in independence(loop).collisions)
+        return bool(store.attrs.get("combine")) and any(c.store is store for c in collisions)
 
     def element(self, array: Value, *subscripts: Value) -> str:
         return element_name(array.name, self.read(subscripts))
@@ -295,7 +308,7 @@ def tree_figure(tree: ReductionTree) -> Figure:
         words = [(action, "snb-hue snb-reduce"), (f"  {note}" * bool(note), "snb-muted")]
         canvas.text(x + 8, y - _RISE / 2, words, "snb-mono snb-pre")
         _node(canvas, x, y, six_digits(value), "snb-cell snb-reduce")
-    name = tree.name if tree.is_whole else f"{tree.name}, so far"
+    name = tree.name if tree.is_final else f"{tree.name}, so far"
     canvas.text(x, y + 24, name, "snb-mono snb-keyword snb-middle")
     return canvas.figure(f"A tree of partial results for {tree.name}")
 
@@ -315,10 +328,7 @@ def _action(step: FollowingOp) -> str:
         return f"chosen by {operands[0]}"
     if step.name == "cast":
         return f"{step.result.dtype}({operands[0]})"
-    if operator is None or operator.spelling.isidentifier():
-        return f"{operator.spelling if operator else step.name}({', '.join(operands)})"
-    terms = [f"({text})" if text[0] == "-" or text[-1] == "j" else text for text in operands]
-    return f" {operator.spelling} ".join(terms) if terms[1:] else operator.spelling + terms[0]
+    return operation(operator.spelling if operator else step.name, *operands)
 
 
 def _wires(canvas: Canvas, sources: Sequence[float], x: float, y: float) -> None:

@@ -6,7 +6,7 @@ It finds the writes that would collide, simulates a lost update, and says what `
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -27,7 +27,7 @@ from sparsenb.views.canvas import Canvas
 from sparsenb.views.cells import SIDE, VOID, Cell, cells_figure, draw_cell, draw_index, width_for
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
-from sparsenb.views.numerals import Place, element_name, exact, number
+from sparsenb.views.numerals import Place, element_name, exact, number, operation
 from sparsenb.views.running import MOST_OPERATIONS, BoundedObserver, run_until
 from sparsenb.views.scene import Scene
 
@@ -167,7 +167,7 @@ def race_view(scene: Scene, compiler: Compiler, inputs: Mapping[str, Any]) -> Ma
         figure=loss and _writes_figure(writes, loss, scene.palette.of(collision.tensor)),
         colliding=sum(_is_shared(each) for each in updates.values()),
         written=len(updates),
-        spelling=OPERATORS[combine].spelling,
+        combined=partial(operation, OPERATORS[combine].spelling),
         show=exact if loss and number(loss.wrong) == number(loss.right) else number,
         remedy=_remedy(explain(auto, inputs)),
     )

@@ -161,7 +161,7 @@ class ReductionReport:
 def reduce_view(scene: Scene, arguments: Arguments, others: Callable[[], Sequence[str]]) -> Markup:
     """Draws each reduction. If there is none, `others` names the settings that make one."""
     count = len(list(_reductions(scene)))
-    carrying = [loop for loop in scene.compilation.loops if _may_reduce(loop)]
+    carrying = [loop for loop in scene.compilation.loops if _may_reduce(loop, scene)]
     return render(
         "reduce.html",
         reports=list(reports(scene, arguments)),
@@ -226,7 +226,9 @@ def _reductions(scene: Scene) -> Iterator[tuple[Part, Loop]]:
         yield from ((part, loop) for loop in scene.loops(part) if loop.kind == "parallel+reduce")
 
 
-def _may_reduce(loop: Loop) -> bool:
-    """Whether a sequential loop carries anything but positions and counts."""
-    carried = (result.type.element.name for result in loop.op.results)
-    return not loop.kind.startswith("parallel") and any(name != "index" for name in carried)
+def _may_reduce(loop: Loop, scene: Scene) -> bool:
+    """Whether a sequential loop carries anything but a kernel's own positions and counts."""
+    carried = [result.type.element.name for result in loop.op.results]
+    if scene.compilation.plans:
+        carried = [name for name in carried if name != "index"]
+    return not loop.kind.startswith("parallel") and bool(carried)

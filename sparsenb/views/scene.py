@@ -21,6 +21,7 @@ from sparsenb.views import links
 from sparsenb.views.markup import Palette
 
 MAX_POINTS = 127
+_EMPTY = "Nothing is left in it, because the result is known without its iterations."
 
 PointKey = tuple[str, tuple[str, ...]]  # an index, and the accesses that have an entry there
 # Gives the arguments of a part on the user's data, if there is any. The part may write to them.
@@ -97,6 +98,10 @@ class Scene:
             subject = decision.subject
             label = subject if isinstance(subject, LoopLabel) and subject in listed else None
             found[label].append(decision)
+        for loop in self.compilation.loops:
+            if not any(block.ops[:-1] for block in loop.op.blocks) and not loop.op.results:
+                others = [d for d in found[loop.label] if d.topic != "vector"]
+                found[loop.label] = [*others, Decision("vector", loop.label, "empty", _EMPTY)]
         return found
 
     @cached_property

@@ -19,7 +19,7 @@ from sparsenb.ir.core import LoopLabel, Op
 from sparsenb.views.canvas import Canvas
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
-from sparsenb.views.numerals import duration
+from sparsenb.views.numerals import duration, percent
 from sparsenb.views.tokens import CHARACTER_WIDTH
 
 # The first three are chunks: of the two kinds of parallel loop, and of loops that users do not see.
@@ -54,10 +54,13 @@ class Region:
 
 
 class Activity:
-    """What each thread did during a call that `asked` for so many threads, as `intervals`."""
+    """What each thread did during a call that `asked` for so many threads, as `intervals`.
 
-    def __init__(self, recording: Recording, asked: int) -> None:
-        self.recording, self.asked = recording, asked
+    It is the fastest of `tries` calls.
+    """
+
+    def __init__(self, recording: Recording, asked: int, tries: int = 1) -> None:
+        self.recording, self.asked, self.tries = recording, asked, tries
         calls, regions = _calls_and_regions(recording)
         self.runs: dict[Op, list[Region]] = {}  # of each loop that reached the pool
         for region in regions:
@@ -131,13 +134,14 @@ def sentences(activity: Activity, compilation: Compilation) -> Iterator[str]:
 def _summary(activity: Activity) -> str:
     recording = activity.recording
     ending = "was stopped after" if recording.was_stopped else "took"
-    sentence = f"The call {ending} {nanoseconds(recording.duration)}."
+    which = f", the fastest of {activity.tries}," * (activity.tries > 1)
+    sentence = f"The call{which} {ending} {nanoseconds(recording.duration)}."
     if recording.recorded < recording.duration:
         sentence += (
             f" This shows its first {nanoseconds(recording.recorded)}, which filled the log."
         )
     if activity.runs:
-        sentence += " The number on a chunk counts its iterations."
+        sentence += " Where there is room, a chunk shows its number of iterations."
     return sentence
 
 
@@ -195,10 +199,10 @@ def _about_one_run(chunks: list[Interval], length: int, share: float) -> str:
     )
     if share > _UNEVEN or size < min(_LARGE_CHUNK / len(chunks), 0.7):
         return told
-    holds = f" holds {size:.0%} of the entries and" if entries > 0 else ""
+    holds = f" holds {percent(size)} of the entries and" if entries > 0 else ""
     return (
         f"{told} The longest, {iterations(longest)},{holds} lasted for"
-        f" {longest.length / length:.0%} of the loop. No other thread can help with a chunk."
+        f" {percent(longest.length / length)} of the loop. No other thread can help with a chunk."
     )
 
 

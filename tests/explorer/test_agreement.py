@@ -66,7 +66,7 @@ def test_a_sum_that_cancels_is_no_alarm_but_a_lost_term_is(dtype):
 def test_an_error_in_a_tiny_row_is_found_and_named():
     A, x = sparse.csr_array([[1e15, 1e15], [1e-15, 1e-15]]), np.ones(2)
     found = outcome("y(i) = A(i,j) * x(j)", np.array([2e15, 1e-15]), A=A, x=x)
-    assert (found.agrees, found.note) == (False, "At [1] it is 1e-15, against 2e-15.")
+    assert (found.agrees, found.note) == (False, "At [1] the result is 1e-15, against 2e-15.")
 
 
 def test_a_difference_at_a_jump_is_left_open():

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 import sparsenb as snb
-from sparsenb.explorer import comparison, measuring, runner
+from sparsenb.explorer import comparison, drawing, measuring, runner
 from sparsenb.explorer.kernel_session import kernel_session
 from sparsenb.views.compare import Timing, chart_rows
 from sparsenb.views.numerals import duration
@@ -140,3 +140,16 @@ def test_an_outlier_is_cut_and_the_rest_keep_their_proportions():
 def test_durations_round_into_the_next_unit():
     seconds = [0, 4e-7, 9.96e-6, 9.9996e-4, 0.0123, 2]
     assert list(map(duration, seconds)) == ["0.0 µs", "0.4 µs", "10 µs", "1.0 ms", "12 ms", "2.0 s"]
+
+
+def test_a_note_on_mlir_names_its_loop():
+    kernel = snb.kernel("y(j) = A(i,j) * x(i)")
+    text = words(drawing.draw_compare(kernel_session(kernel, random_inputs(kernel))))
+    assert text.count("i: MLIR 22 makes this loop parallel") == text.count("MLIR 22") > 0
+
+
+def test_no_mark_is_explained_where_all_choices_are_alike():
+    loops = snb.loops("def f(a):\n  for i in range(1, len(a)):\n    a[i] += a[i - 1]")
+    text = words(drawing.draw_compare(loops.explore().session))
+    assert "Every choice gives the same loops" in text and "◆" not in text
+    assert "--parallel-reductions --max-nested 1" in text

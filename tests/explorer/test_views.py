@@ -21,6 +21,7 @@ from sparsenb.explorer.widget import Explorer
 from sparsenb.views.code import code_view
 from tests.kernels import cases
 from tests.random_kernels.generator import kernel_cases
+from tests.views.pictures import words
 
 HOSTILE = "</pre></style><script>alert(1)</script><img src=x onerror=alert(1)>"
 TEMPLATE = files("sparsenb.views") / "templates" / "code.html"
@@ -176,3 +177,8 @@ def test_a_view_that_is_added_as_the_manual_says_is_in_the_widget_and_the_page(m
     assert "3 of them" in explorer.body.value
     assert "3 of them" in Page(session, None).html
     explorer.close()
+
+
+def test_a_loop_with_nothing_in_it_is_not_said_to_run_on_lanes():
+    text = words(drawing.draw_loops(sampled("A: csr\nn(i) = sum[j](stored(A(i,j)))")))
+    assert "pass" in text and "Nothing is left in it" in text and "lanes" not in text

@@ -9,6 +9,8 @@ from sparsenb.explorer import drawing, measuring, runner
 from sparsenb.explorer.kernel_session import format_menu, kernel_session
 from sparsenb.explorer.pages import Page
 from sparsenb.explorer.session import snapshot
+from sparsenb.explorer.widget import Explorer
+from tests.views.pictures import words
 
 SPMV = "y(i) = A(i,j) * x(j)"
 ENDLESS = "w(i) = sum[j](sin(u(i) * u(j)))"  # on a million elements, it takes hours
@@ -181,6 +183,30 @@ def test_loops_run_on_copies():
     a = np.ones(5)
     explorer = doubled.explore(a, by=2.0)
     explorer.controls["max_nested"].value = 0
-    explorer.controls["max_nested"].value = None
+    explorer.controls["max_nested"].value = "any"
     assert runner.wait(60)
     assert "agrees" in explorer.status.value and a.tolist() == [1] * 5
+
+
+def test_the_buttons_show_that_nesting_is_not_capped():
+    explorer = snb.loops("def f(a):\n  for i in range(len(a)):\n    a[i] = 0").explore()
+    buttons = explorer.controls["max_nested"]
+    assert buttons.label == "any"
+    for index, cap in ((1, 0), (0, None)):
+        buttons.index = index
+        assert buttons.index == index and explorer.session.loops.options.max_nested == cap
+
+
+def test_the_time_of_the_cells_own_call_is_marked_as_such(monkeypatch):
+    session = kernel_session(snb.kernel("t = u(i)"), {"u": np.ones(3)})
+    monkeypatch.setattr(measuring, "outcomes", lambda *_: iter(()))
+    explorer = Explorer(session, first=(3.0, 0.25))
+    assert runner.wait(10) and "First call only · 250 ms" in words(explorer.status.value)
+
+
+def test_a_doubtful_check_says_what_was_compared():
+    source = "def f(a):\n  s = 0.0\n  for i in range(len(a)):\n    s += a[i]\n  return s"
+    loops = snb.loops(source, parallel_reductions=True)
+    explorer = loops.explore(np.full(10**6, 0.1, np.float32))
+    assert runner.wait(60)
+    assert "against 100958.34 in a sequential run" in explorer.outcome.note

@@ -21,6 +21,11 @@ def test_a_lost_minimum_is_one_that_matters():
     source, inputs = "A: csc fill=inf\ny(i) = min[j](A(i,j) + x(j))", {"A": A, "x": X}
     text = words(race_view(*staged(source, inputs, strategy="dense-outer-loop")))
     assert "racing: y[1] = 13" in text and "right: y[1] = 3" in text
+    assert "writes min(∞, 3)" in text
+
+
+def test_a_negative_term_is_bracketed():
+    assert "writes 0 + (-2)" in words(race_view(*staged(MATVEC, {"A": A, "x": -X}, strategy=1)))
 
 
 def test_data_with_no_collision_says_so():

@@ -72,6 +72,23 @@ def test_a_tree_ends_at_the_named_result(source, inputs, name, expected, note):
     assert_close(numbers[-1], expected)
 
 
+@pytest.mark.parametrize(
+    ("source", "options", "is_final"),
+    [
+        ("O(i,j) = A(i+p,j+q) * B(p,q)", {}, False),
+        ("O(i) = A(i,j) * B(k,j)", {"order": "kij"}, False),
+        ("O(i) = A(i,j) * B(k,j)", {"order": "ikj"}, True),
+        ("O(i) += A(i,j) * B(0,j)", {}, True),
+    ],
+)
+def test_an_element_that_is_updated_again_is_not_called_the_result(source, options, is_final):
+    inputs = {"A": np.arange(16.0).reshape(4, 4), "B": np.ones((2, 4))}
+    kernel = snb.kernel(source, strategy=4, **{key: list(text) for key, text in options.items()})
+    name, _, numbers = next(trees(drawing.draw_reduce(kernel_session(kernel, inputs))))
+    assert (numbers[-1] == kernel(**inputs).flat[0]) == is_final
+    assert name.endswith("so far") != is_final
+
+
 def test_a_tree_follows_merges_inside_the_loop():
     other = (ROWS + ROWS.T).tocsr()
     markup = kernel_view("t = A(i,j) * B(i,j)", {"A": ROWS, "B": other}, "dense-outer-loop")
@@ -179,3 +196,9 @@ def test_values_keep_their_names_in_all_four_stages():
     assert all(len({words[0] for words in each}) == 1 for each in meanings.values())
     loads = [each for each in shared if each[0][0] in ("memref.load", "arith.mulf")]
     assert len(loads) == 4 and all(each[1:] == each[:-1] for each in loads)
+
+
+def test_a_loop_that_carries_an_index_is_said_to():
+    source = "def f(a):\n at = 0\n for i in range(len(a)):\n  if a[i] > a[at]: at = i\n return at"
+    text = words(loops_view(source))
+    assert "for i carries a value" in text and "No loop carries" not in text

@@ -164,3 +164,12 @@ def test_a_window_has_room_for_a_whole_filter(taps):
 def test_an_f32_that_joins_a_wide_sum_is_told_in_full():
     told = " ".join(narrations(Stepper(*staged("t = x(i)", {"x": np.float32([0.5, 0.3])}))))
     assert told.count("As an f64") == 1 and f"0.3 is {float(np.float32(0.3))}." in told
+
+
+def test_code_that_is_out_of_sight_is_counted():
+    trace = Stepper(*staged("a, b, c: compressed\nt = a(i) + b(i) + c(i)", strategy="none"))
+    totals = set()
+    for markup in map(trace.frame, range(0, len(trace) - 1, 9)):
+        unseen = sum(map(int, re.findall(r"[↑↓] (\d+) more line", markup)))
+        totals.add(unseen + markup.count('style="padding-left'))
+    assert len(totals) == 1 and totals.pop() > 30

@@ -11,6 +11,7 @@ from sparsenb.backend import recording
 from sparsenb.backend.recording import CallRecorder, Recording
 from sparsenb.backend.records import CALL, CHUNK, REGION, LogEvent
 from sparsenb.views import timeline
+from sparsenb.views.numerals import percent
 from sparsenb.views.timeline import Activity, sentences, timeline_figure
 from tests.explorer.test_runner import ENDLESS
 from tests.views.pictures import words
@@ -113,3 +114,14 @@ def test_bars_are_where_the_events_were():
 def test_bad_inputs_get_the_calls_own_errors():
     with pytest.raises(snb.SparseError, match="`x` is not defined"):
         snb.kernel(SPMV).timeline(A=np.eye(2))
+
+
+def test_it_says_that_the_call_is_the_fastest_of_several():
+    kernel, call = snb.kernel("t = u(i)"), lambda: None
+    activity = Activity(CallRecorder().record(call, 60), 2, tries=7)
+    assert "The call, the fastest of 7, took" in next(sentences(activity, kernel.explain()))
+
+
+def test_a_share_is_not_rounded_to_all_or_nothing():
+    shares = [percent(share) for share in (0, 0.001, 0.5, 0.996, 1)]
+    assert shares == ["0%", "under 1%", "50%", "over 99%", "100%"]

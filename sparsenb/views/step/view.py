@@ -66,6 +66,7 @@ class Frame:
 
     `code` has each line's text, its indentation, and whether it is the current one. `variables`
     has each one's name, its short and its full spelling, and whether it has just been set.
+    `unseen` counts the lines above and below the `code`.
     """
 
     narration: str
@@ -75,6 +76,7 @@ class Frame:
     rows: int = 0
     variables: list[tuple[str, str, str, bool]] = field(default_factory=list)
     points: dict[str, list[PointCount]] = field(default_factory=dict)
+    unseen: tuple[int, int] = 0, 0
     results: list[Figure] = field(default_factory=list)
 
 
@@ -115,6 +117,7 @@ class NestFrames:
                 if name in self.mentioned
             ],
             {index: list(self._counts(state, index)) for index in self.points},
+            (lines[0][0] - 1, len(self.texts) - 1 - lines[-1][0]),
         )
 
     def _line(self, text: str, is_current: bool) -> tuple[Markup, int, bool]:
@@ -318,7 +321,8 @@ class Stepper:
             sentence = "The trace stops here, with no result: the rest is too long to run."
             return Frame(sentence, self._cards(self._inputs, WIDTH))
         names = in_words(f"`{name}`" for name in self.results)
-        sentence = f"Done. This is the result {names}{' for the window' * self.window.is_cut}."
+        subject = "These are the results" if len(self.results) > 1 else "This is the result"
+        sentence = f"Done. {subject} {names}{' for the window' * self.window.is_cut}."
         if self._budget < 0:
             sentence += " The trace stopped early, and machine code ran the rest."
         results = [
