@@ -10,7 +10,7 @@ from sparsenb.ir.types import INDEX
 from sparsenb.notation.tree import Access
 from sparsenb.support.errors import CorruptOperand, ProductOutOfRange
 
-_MODEST, _NEARLY_UNDERFLOWS = 2.0**64, 2.0**-960
+MODEST, _NEARLY_UNDERFLOWS = 2.0**64, 2.0**-960
 
 
 def check_lengths(b: Builder, parameters: Parameters, access: Access) -> None:
@@ -58,9 +58,9 @@ def check_range(
     with b.at(housekeeping="check"):
         first, second, size = (_magnitude(b, value) for value in (*operands, product))
         if operator == "mul":
-            total, is_modest = second, b.negate(b.op("gt", first, _MODEST))
+            total, is_modest = second, b.negate(b.op("gt", first, MODEST))
         else:
-            total, is_modest = first, b.negate(b.op("lt", second, 1 / _MODEST))
+            total, is_modest = first, b.negate(b.op("lt", second, 1 / MODEST))
         is_precise = b.op("or", is_modest, b.negate(b.op("lt", total, _NEARLY_UNDERFLOWS)))
         in_range = b.op("and", b.op("ne" if has_nan else "lt", size, inf), is_precise)
         b.require(

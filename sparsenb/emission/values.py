@@ -126,7 +126,7 @@ class Evaluator:
         if node.dtype.kind in "fc" and annihilators(node):  # 0 * inf would be NaN
             present = self.holds(absence(node).support, scope)
             result = self.builder.select(present, result, self._fill(node))
-        if node.regrouped:
+        if node.regrouped and self.builder.origin.housekeeping != "count":  # filling will check
             has_nan = self.levels.nest.sizes.has_nan
             check_range(self.builder, node.operator, arguments, result, present, has_nan)
         return result

@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from sparsenb.compiler.kernels import CompiledNest, Compiler
+from sparsenb.emission.checks import MODEST
 from sparsenb.emission.parameters import Layout, Parameter
 from sparsenb.execution.assembling import assembler, store_result
 from sparsenb.execution.operands.converting import convert
@@ -32,6 +33,7 @@ from sparsenb.planning.statement import StatementPlan
 from sparsenb.storage.formats import Format, dense_format
 from sparsenb.storage.memory import memory_limit
 from sparsenb.storage.stored import Stored
+from sparsenb.support.errors import ProductOutOfRange
 
 
 @dataclass(frozen=True)
@@ -181,6 +183,7 @@ class Compute(RunStep):
         arguments = [_argument(code, parameter, arrays) for parameter in compiled.parameters]
         outputs = code.assign(f"{function}({', '.join(['threads', *arguments])})")
         code.guard(f"{outputs} is not NotImplemented")  # machine code checks its arguments' types
+        code.lines += [code.call(_check_modest, arrays[n][-1]) for n in sorted(self.nest.modest)]
         return self._assemble(code, outputs)
 
     def _assemble(self, code: PythonWriter, outputs: str) -> TensorCode:
@@ -231,6 +234,13 @@ def list_steps(plans: Sequence[StatementPlan], sparse_inputs: Collection[str]) -
             yield step
         yield Finish(number, plan.result.name, (step.name,), plan.result)
         unchecked.discard(plan.result.name)
+
+
+def _check_modest(values: Any) -> None:
+    """Raises if a value is huge or NaN. Otherwise products stay in range, however grouped."""
+    least, most = float(np.min(values, initial=0)), float(np.max(values, initial=0))
+    if not -MODEST <= least <= most <= MODEST:
+        raise ProductOutOfRange
 
 
 def _padded_arrays(code: PythonWriter, tensor: TensorCode) -> list[str]:

@@ -17,12 +17,14 @@ from sparsenb.planning.plan import Assembly, Assign, Conversion, Path, Sizes
 LONG, VAST, SHORT, WINDOW = 1e6, 1e13, 32.0, 3.0  # extents: sparse, hypersparse, dense, stencil
 ROW, VECTOR = 10.0, 1e4  # the entries in a matrix row, and in a sparse vector
 RARELY = 1e-12  # how often a lazy choice is taken
+OFTEN = 2.0  # readings of each element that cost more than one quick scan
 
 LOOP_ENTRY, STRIDED, LANES, CONVERSION, SORTING = 3.0, 3.0, 4.0, 15.0, 60.0
 # For each way to assemble a result, the cost of writing a term, and of adding one to what is there.
 WRITE = {"dense": 1.0, "pattern": 1.0, "append": 8.0, "workspace": 10.0, "unordered": 80.0}
 UPDATE = {"dense": 3.0, "pattern": 2.0, "append": 16.0, "workspace": 10.0, "unordered": 160.0}
 MERGING, COPYING_OUT = 12.0, 30.0  # a step of a merge, and an entry that leaves a workspace
+CACHED = 2.0**19  # elements
 CLEARING, LISTING = 4.0, 1e5  # an element of a workspace, and a sort of terms however few
 
 
@@ -85,6 +87,13 @@ class Costs:
         """Whether it is cheaper to list and sort so many terms than to clear a dense row."""
         listing = LISTING + UPDATE["unordered"] * terms
         return not self.is_nominal and listing < CLEARING * self.extent(index)
+
+    def rereads(self, body: Expr, path: Path) -> bool:
+        """Whether the loops run long, and meet each element of their operands many times."""
+        if self.is_nominal:
+            return False
+        held = (self.stored(a) if a.is_sparse else self.size(a.indices) for a in body.accesses)
+        return self.runs(body, path)[-1] > LISTING + OFTEN * sum(held)
 
     def suits_sparse(self, node: Reduce, path: Path) -> bool | None:
         """Whether a temporary for a reduction should be sparse, if the sizes leave no doubt.
@@ -236,6 +245,8 @@ class Costs:
                 continue
             if isinstance(node, Access) and lane not in node.indices:
                 share *= self._stride(node, path[:depth])
+            elif isinstance(node, Access) and self._is_read_in_strips(node, path[:depth], runs):
+                share *= STRIDED
             total += share * runs[depth]
             if isinstance(node, Apply) and node.is_lazy:
                 total += RARELY * self.work(node.arguments[1], path, runs, lane)
@@ -243,6 +254,11 @@ class Costs:
             else:
                 pending += node.children
         return total
+
+    def _is_read_in_strips(self, access: Access, path: Path, runs: list[float]) -> bool:
+        """Whether lanes go down an array that the cache cannot hold, reading each element once."""
+        is_once = CACHED < runs[len(path)] == self.size(access.indices)
+        return not self.is_nominal and is_once and self._stride(access, path) > STRIDED
 
     def lane(self, assign: Assign, loops: Path) -> Index | None:
         """The last loop's index, if it is along the rows of dense arrays only, and so on lanes."""

@@ -141,6 +141,7 @@ class Nest(_Node):
     """Marks a subtree that is compiled to one function, and makes one tensor.
 
     `unordered` operands are read as they come, so their entries may be unsorted or repeated.
+    `modest` operands are scanned for huge values, so their products need no range check.
     """
 
     body: Plan
@@ -148,6 +149,7 @@ class Nest(_Node):
     sizes: Sizes = Sizes()
     unordered: frozenset[str] = frozenset()
     is_temporary: bool = False
+    modest: frozenset[str] = frozenset()
 
     @cached_property
     def target(self) -> Access:

@@ -36,7 +36,7 @@ from sparsenb.planning.graph import (
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Assembly, Assign, Nest, Path, Step
 from sparsenb.planning.results import choose_assembly, has_split_blocks
-from sparsenb.planning.rewrites.regrouping import FACTOR, factorings
+from sparsenb.planning.rewrites.regrouping import FACTOR, factorings, without_range_checks
 from sparsenb.planning.unordered import read_unordered
 from sparsenb.support.stack import recursive
 
@@ -128,6 +128,7 @@ class Search:
         lane = self.costs.lane(Assign(goal.target, body), loops)
         place = Place(order, self.costs.runs(body, order), goal.target.is_sparse, lane=lane)
         body = self._placed(body, place, watched=goal.target.is_sparse)
+        body, modest = self._with_cheap_checks(body, order)
         tiles = () if goal.target.is_sparse else self._tiles(order)
         spread = [i for i in (*loops, *dict(tiles)) if i not in goal.target.indices]
         whole = replace(top, body=body) if top else body
@@ -143,7 +144,15 @@ class Search:
             may_scatter = self.is_free and self.options.vectorize in ("auto", "none")
             unordered, assign = read_unordered(assign, goal.sizes, may_scatter)
         plan = concretize(assign, loops, assembly, tiles, goal.initial)
-        return place.steps | {Nest(plan, assembly, goal.sizes, unordered, goal.is_temporary): cost}
+        nest = Nest(plan, assembly, goal.sizes, unordered, goal.is_temporary, modest)
+        return place.steps | {nest: cost}
+
+    def _with_cheap_checks(self, body: Expr, order: Path) -> tuple[Expr, frozenset[str]]:
+        """The body without its range checks, if it is cheaper to scan these operands for them."""
+        plain = None if self.copies.sizes.not_finite else without_range_checks(body)
+        if plain is None or not self.costs.rereads(body, order):
+            return body, frozenset()
+        return plain, frozenset(access.name for access in body.accesses)
 
     def _has_few_terms(self, assign: Assign, loops: Path) -> bool:
         """Whether a nest would leave nearly all of a workspace untouched."""

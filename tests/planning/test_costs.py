@@ -133,3 +133,13 @@ def test_a_small_frontier_makes_no_array_as_long_as_the_graph(graph, step, expec
     tracemalloc.stop()
     np.testing.assert_allclose(dense(result), expected(w[at] @ graph.to_scipy()[at], w))
     assert peak < VERTICES
+
+
+@pytest.mark.parametrize("scales", [(1e200, 1e200, 1e-250), (1e-200, 1e-200, 1e250)])
+def test_a_long_product_still_notices_extreme_values(scales):
+    A, B, x = rng.random((3, 70, 70))
+    kernel = snb.kernel("Z(i,l) = a(i,j) * b(j,k) * c(k,l)")
+    assert steps(kernel, {"a": A, "b": B, "c": x})[-1].modest
+    for first, second, third in scales[::-1], (scales[0], scales[2], scales[1]):
+        result = kernel(a=A * first, b=B * second, c=x * third)
+        np.testing.assert_allclose(result, A @ B @ x * (first * second * third))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Apply, Expr, Reduce, is_apply, is_implicit_cast
+from sparsenb.notation.tree import Access, Apply, Expr, Reduce, is_apply, is_implicit_cast
 from sparsenb.notation.types import alike, cast, literal
 from sparsenb.planning.absence import absence, has_other_fill, same
 from sparsenb.planning.costs import Costs
@@ -32,6 +32,7 @@ _WORTH_WEIGHING = 5  # with more, a sum that can be factored always is
 # Each rule's name and reason, for a goal's derivation.
 FACTOR = "Factor", "What does not vary with an index moves out of the reduction over it."
 SHARE = "Share a loop", "Sums over the same indices become one, so a single pass serves them all."
+_MOST_MODEST = 12  # a product of so many parts, each at most 2**64, cannot overflow
 
 
 class Factor(NamedTuple):
@@ -221,6 +222,19 @@ def _multiplied(total: Expr, factor: Factor, times: str) -> Expr:
     value = cast(factor.value, total.dtype)
     product = alike("div", total, value) if factor.divides else alike(times, value, total)
     return replace(product, regrouped=times == "mul" and total.dtype.kind in "fc")
+
+
+def without_range_checks(node: Expr) -> Expr | None:
+    """A regrouped product of a few real operands, unmarked. None for any other expression."""
+    parts = list(node.walk())
+    is_plain = all(isinstance(p, Access) or is_apply(p, "mul", "cast") for p in parts)
+    if not is_plain or any(p.dtype.kind != "f" for p in parts) or len(parts) > _MOST_MODEST:
+        return None
+
+    def unmarked(part: Expr) -> Expr:
+        return replace(part.map(unmarked), regrouped=False) if isinstance(part, Apply) else part
+
+    return unmarked(node) if any(isinstance(p, Apply) and p.regrouped for p in parts) else None
 
 
 def _product(factors: list[Factor], times: str) -> Expr:
