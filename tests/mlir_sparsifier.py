@@ -3,7 +3,6 @@
 import itertools
 import re
 import subprocess
-from dataclasses import replace
 
 import sparsenb as snb
 from sparsenb.compiler.linalg.generics import generics_of
@@ -71,7 +70,7 @@ def as_written(plan):
     """The plan as one assignment, with no loop order and no conversion."""
     is_subtracted = plan.statement.update == "sub"
     value = share_sums(apply("neg", plan.expression)) if is_subtracted else plan.expression
-    return replace(plan, tree=Nest(Assign(plan.result, cast(value, plan.result.dtype))))
+    return plan.with_steps({Nest(Assign(plan.result, cast(value, plan.result.dtype))): 0.0})
 
 
 def without_conversions(kernel, compilation):

@@ -78,7 +78,7 @@ def _pattern(loops: LoopEmitter, nest: Nest) -> Values:
     """Copies of the index arrays that the result takes over, since SciPy changes them in place."""
     if not nest.assembly.like:
         return []
-    arrays = loops.levels.parameters.arrays[nest.assembly.like.name]
+    arrays = loops.levels.parameters.arrays[nest.pattern]
     with loops.builder.at(tensor=nest.name, housekeeping="copy the pattern"):
         return [_copied(loops.builder, array, nest) for array in arrays.indices.values()]
 
@@ -124,11 +124,11 @@ def _allocate(loops: LoopEmitter, nest: Nest) -> Value:
     """Allocates the result, holding whatever the loops leave untouched or start from."""
     b, parameters, target = loops.builder, loops.levels.parameters, nest.target
     if nest.assembly.like:
-        sizes = [b.dim(parameters.arrays[nest.assembly.like.name].values)]
+        sizes = [b.dim(parameters.arrays[nest.pattern].values)]
     else:
         indices = [subscript.spanned for _, subscript in target.levels]
         sizes = [parameters.extent(index) for index in indices] or [b.constant(1)]
-    start = None if nest.initial else _start(nest)
+    start = None if nest.initial else starting_value(nest)
     zeroed = start is not None and not any(start.tobytes())
     name = f"{target.name}.values" if target.is_sparse else target.name
     result = b.alloc(_element_type(nest), sizes, name, zeroed=zeroed, error=refusal(nest))
@@ -139,7 +139,8 @@ def _allocate(loops: LoopEmitter, nest: Nest) -> Value:
     return result
 
 
-def _start(nest: Nest) -> Any:
+def starting_value(nest: Nest) -> Any:
+    """What each element must hold before the loops run, or None if they write them all."""
     if nest.assignment.combine:
         return OPERATORS[nest.assignment.combine].identity(nest.target.dtype)
     support = structure(value_of(nest.body))

@@ -21,7 +21,7 @@ from sparsenb.ir.types import INDEX
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Expr
 from sparsenb.planning.absence import live_accesses
-from sparsenb.planning.plan import Nest, value_of
+from sparsenb.planning.plan import Nest
 from sparsenb.storage.levels import Compressed, Dense, Level, Singleton
 
 
@@ -125,9 +125,7 @@ class Levels:
     def roots(self) -> Scope:
         """The scope outside all loops, with each sparse access's cursor at its root."""
         root = Cursor(0, self.builder.constant(0), self.builder.truth(True))
-        return Scope(
-            {access: root for access in value_of(self.nest.body).accesses if access.is_sparse}
-        )
+        return Scope({a: root for value in self.nest.values for a in value.accesses if a.is_sparse})
 
     def subscript(self, subscript: Subscript, scope: Scope, without: Index | None = None) -> Value:
         """A subscript's value, leaving out the term of the index `without`."""

@@ -80,7 +80,7 @@ class LoopEmitter:
     def produce(self, plan: Plan, scope: Scope) -> tuple[Plan, Scope]:
         """Computes the temporaries at the top of a plan, and returns their consumer."""
         while isinstance(plan, Where) and not plan.is_copied_out:
-            if plan.temporary.subscripts:
+            if plan.whole:
                 scope = self.rows[plan](scope)
             else:
                 self._accumulate(plan, scope)

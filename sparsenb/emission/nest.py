@@ -8,12 +8,13 @@ from sparsenb.emission.dense_results import emit_in_place
 from sparsenb.emission.levels import Levels
 from sparsenb.emission.loops import LoopEmitter
 from sparsenb.emission.parameters import Layout, Parameter, Parameters
+from sparsenb.emission.rows import keep_rows
 from sparsenb.emission.sparse_results import Assembler
 from sparsenb.emission.workspace import Workspace
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Origin
 from sparsenb.planning.lattice import LatticeTooLarge
-from sparsenb.planning.plan import Nest, temporary_rows
+from sparsenb.planning.plan import Nest
 from sparsenb.support.decisions import Decision
 
 
@@ -46,12 +47,12 @@ def _emit(nest: Nest, layouts: Mapping[str, Layout], name: str, why_guarded: str
         if arrays.checked:
             check_lengths(builder, parameters, nest.operands[operand])
     loops = LoopEmitter(Levels(builder, parameters, nest), guarded=why_guarded is not None)
-    workspaces = [Workspace(loops, where, path) for where, path in temporary_rows(nest.body)]
+    for where in nest.rows:
+        keep_rows(loops, where)
     if nest.assembly.mode in ("dense", "pattern"):
         function = builder.finish(*emit_in_place(loops, nest))
     else:
-        last = next((each for each in workspaces if each.where.is_copied_out), None)
-        function = builder.finish(*Assembler(loops, nest, last).emit())
+        function = builder.finish(*Assembler(loops, nest, Workspace.of(loops, nest)).emit())
     why = why_guarded or "a strided subscript passes over coordinates"
     merges = (op.label for op in function.walk() if op.label and op.name == "merge")
     reason = f"One guarded loop does the whole merge, because {why}."

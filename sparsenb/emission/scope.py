@@ -33,6 +33,7 @@ class Scope:
     coordinates: Mapping[Index, Value] = field(default_factory=dict)
     tiles: Mapping[Index, tuple[Value, Value]] = field(default_factory=dict)
     computed: dict[Expr, Value] = field(default_factory=dict)
+    shifts: Mapping[str, Value] = field(default_factory=dict)  # for each row that a worker keeps
     iteration: Value | None = None  # the innermost `for` loop's own variable
 
     @cached_property

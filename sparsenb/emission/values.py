@@ -29,7 +29,6 @@ from sparsenb.planning.absence import (
     may_be_present,
 )
 from sparsenb.planning.lattice import without_absent_term
-from sparsenb.planning.plan import value_of
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import accumulator, dtype_name
@@ -104,12 +103,14 @@ class Evaluator:
         b, parameters = self.builder, self.levels.parameters
         if not access.subscripts:
             return parameters.scalar(access)
-        values = parameters.arrays[access.name].values
+        values, shift = parameters.arrays[access.name].values, scope.shifts.get(access.name)
         with b.at(tensor=access.name):
             if not access.is_sparse:
-                return b.load(values, *(self.levels.subscript(s, scope) for _, s in access.levels))
+                place = [self.levels.subscript(s, scope) for _, s in access.levels]
+                return b.load(values, *([b.add(shift, place[-1])] if shift else place))
             cursor = scope.cursors[access]
-            stored = b.load(values, b.select(cursor.present, cursor.position, 0))
+            position = b.add(cursor.position, shift) if shift else cursor.position
+            stored = b.load(values, b.select(cursor.present, position, 0))
             return b.select(cursor.present, stored, self._fill(access))
 
     def _apply(self, node: Apply, scope: Scope) -> Value:
@@ -135,7 +136,7 @@ class Evaluator:
         """Whether dropping an absent 0.0 could change a zero's sign, and so a quotient."""
         if node.dtype.kind not in "fc" or not is_apply(node, "add", "sub"):
             return False
-        parts = value_of(self.levels.nest.body).walk()
+        parts = (part for value in self.levels.nest.values for part in value.walk())
         divides = any(is_apply(part, "div", "floordiv", "pow") for part in parts)
         return divides or kept not in node.arguments
 

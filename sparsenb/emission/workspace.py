@@ -9,18 +9,16 @@ from functools import partial
 
 from sparsenb.emission.entries import coordinate_type
 from sparsenb.emission.loops import LoopEmitter
-from sparsenb.emission.parameters import Arrays
-from sparsenb.emission.scope import Cursor, Scope
+from sparsenb.emission.scope import Scope
 from sparsenb.emission.values import combined, total_type
 from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import I32, I64, INDEX, U64, Scalar, scalar_type
-from sparsenb.planning.plan import Path, Plan, Where, assignment_of, value_of
-from sparsenb.storage.formats import IndexArray
+from sparsenb.planning.plan import Nest, Path, Plan, Where, assignment_of, spine, value_of
 from sparsenb.support.operators import OPERATORS
 
-_GAP = 128  # elements between two workers' parts, so that they share no cache line
+GAP = 128  # elements between two workers' parts, so that they share no cache line
 
 
 # Gets an entry's rank in its row, its coordinate and its value.
@@ -43,15 +41,21 @@ class Workspace:
         stamps = coordinate_type(nest) if len(path) < 2 else I64  # each pass takes one for each row
         with b.at(housekeeping="workspace", tensor=nest.name):
             extent = loops.levels.parameters.extent(self.index)
-            self.stride = b.add(extent, _GAP)
+            self.stride = b.add(extent, GAP)
             self.workers = b.threads() if path else b.constant(1)
             totals = total_type(self.combine, self.temporary.dtype)
             self.values = self._allocate(totals, "values", zeroed=True)
             self.seen = self._allocate(stamps, "seen", zeroed=True)
             self.added = self._allocate(coordinate_type(nest), "added", zeroed=False)
             self.sorter = _RowSorter(b, self.added, extent, self.workers, self.own)
-            if not where.is_copied_out:
-                self._become_operand()
+
+    @staticmethod
+    def of(loops: LoopEmitter, nest: Nest) -> Workspace | None:
+        """The workspace in which a nest sums each row of its target, if it does."""
+        if nest.assembly.mode != "workspace":
+            return None
+        where = next(n for n in spine(nest.body) if isinstance(n, Where) and n.is_copied_out)
+        return Workspace(loops, where, nest.assembly.indices[:-1])
 
     def row(self, scope: Scope, write: Write | None) -> Value:
         """Sums one row, and counts its entries. If there is a `write`, it gets them in order."""
@@ -73,34 +77,6 @@ class Workspace:
                 self.sorter.each(worker, base, found, partial(self._take, base, write))
         return found
 
-    def _become_operand(self) -> None:
-        """Makes a compressed vector for each worker, which the consumer reads like any other."""
-        name = self.temporary.name
-        indices = {
-            IndexArray("positions", 0): self._allocate(I64, "pos0", zeroed=True),
-            IndexArray("coordinates", 0): self._allocate(coordinate_type(self.nest), "crd0", True),
-        }
-        values = self._allocate(scalar_type(self.temporary.dtype), "sorted", zeroed=True)
-        self.loops.levels.parameters.arrays[name] = Arrays(indices, values, checked=False)
-        self.loops.rows[self.where] = self._compress
-
-    def _compress(self, scope: Scope) -> Scope:
-        """Sums one row into this worker's vector, and returns a scope with a cursor on it."""
-        b, arrays = self.builder, self.loops.levels.parameters.arrays[self.temporary.name]
-        base = b.mul(self._worker(), self.stride)
-
-        def put(value: Value, array: Value, offset: Value | int) -> None:
-            b.store(b.cast(value, array.type.element), array, b.add(base, offset), indices=self.own)
-
-        def write(rank: Value, coordinate: Value, value: Value) -> None:
-            put(coordinate, arrays.coordinates(0), rank)
-            put(value, arrays.values, rank)
-
-        found = self.row(scope, write)
-        put(base, arrays.positions(0), 0)
-        put(b.add(base, found), arrays.positions(0), 1)
-        return scope.moved({self.temporary: Cursor(0, base, b.truth(True))})
-
     def _worker(self) -> Value:
         return named(self.builder.worker(), "worker") if self.own else self.builder.constant(0)
 
@@ -108,7 +84,7 @@ class Workspace:
         """A stamp that no element holds yet. The last one is kept just past the row's end."""
         b = self.builder
         with b.at(housekeeping=b.origin.housekeeping or "start the row"):
-            place = b.add(base, b.sub(self.stride, _GAP))
+            place = b.add(base, b.sub(self.stride, GAP))
             stamp = named(b.add(b.load(self.seen, place), 1), "stamp")
             b.store(stamp, self.seen, place, indices=self.own)
         return stamp

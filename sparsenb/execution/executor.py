@@ -122,8 +122,11 @@ class Execution:
             try:
                 made = self._run_step(step)
             except ProductOutOfRange:
-                position, self.tensors = start, dict(before)
+                self.tensors = dict(before)
                 self._plan_again(step.statement)
+                if self.program.temporaries:  # others of them may now be formed
+                    start, before = 0, self.inputs.stored
+                position, self.tensors = start, dict(before)
                 continue
             if watch:
                 watch(step, made)
@@ -162,7 +165,8 @@ class Execution:
         That may have been only a NaN in the data, or an infinity times a sum with no terms. If it
         happens again, nothing is regrouped.
         """
-        sizes, names = self.plans[number].sizes, self.executor.compiler.planner.reads[number]
+        sizes = self.plans[number].sizes
+        names = {name for step in self.steps if step.statement == number for name in step.reads}
         values = (self.tensors[name].values for name in names if name in self.tensors)
         arrays = [array for array in values if array.dtype.kind in "fc"]
         if sizes.not_finite:

@@ -40,7 +40,7 @@ def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
         for note in sparsifier_notes(plan, own, compiler.options)
     ]
     first_stages = {
-        "linalg": lambda: print_linalg(program, plans),
+        "linalg": lambda: print_linalg(program, [plan.alone or plan for plan in plans]),
         "scf": lambda: print_mlir([part.sequential for part in parts]),
     }
     return Compilation(

@@ -128,10 +128,11 @@ def _guard_sizes(code: PythonWriter, execution: Execution, bind: Bind) -> list[d
     shapes = {name: tensor.shape for name, tensor in code.tensors.items()}
     inputs = code.tensors.values()
     data = [f"{array}.size" if t.shape else "1" for t in inputs for array in t.arrays]
-    ordinary, facts, all_extents = set[str](), list[str](), []
+    ordinary, facts, all_extents = set[str](), list[str](), list[dict[Index, str]]()
     for number, sized in enumerate(execution.plans):
         extents = _guard_shapes(code, execution, number, shapes)
-        all_extents.append(extents)
+        borrowed = {i: all_extents[other][old] for i, (other, old) in sized.plan.origins.items()}
+        all_extents.append(extents | borrowed)
         limit = f"{SLACK} * ({' + '.join(data) or 0})"
         for index, extent in extents.items():
             if sized.extents[index] == 0:
@@ -227,7 +228,7 @@ def _guard_shapes(
             code.guard(f"{size} == {use.size(sized.shapes)}")
         elif extents.setdefault(index, size) != size:
             code.guard(f"{size} == {extents[index]}")
-    return {index: str(extent) for index, extent in sized.extents.items()} | extents
+    return {index: str(sized.extents[index]) for index in sizer.indices} | extents
 
 
 def _read_inputs(code: PythonWriter, execution: Execution, given: Mapping[str, Any]) -> None:

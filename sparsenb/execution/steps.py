@@ -187,10 +187,10 @@ class Compute(RunStep):
         return self._assemble(code, outputs)
 
     def _assemble(self, code: PythonWriter, outputs: str) -> TensorCode:
-        format, like = self.nest.target.format, self.nest.assembly.like
+        format, like = self.nest.target.format, self.nest.pattern
         shape = [code.extent(index) for index in self.target_indices()]
         sizes = f"({''.join(f'{size}, ' for size in shape)})"
-        pattern = code.tensors[like.name].stored if like else "None"
+        pattern = code.tensors[like].stored if like else "None"
         stored = code.call(assembler(self.nest), outputs, sizes, pattern, "threads")
         if format.is_sparse:
             return TensorCode.of_stored(code.assign(stored), format, shape)
@@ -232,8 +232,9 @@ def list_steps(plans: Sequence[StatementPlan], sparse_inputs: Collection[str]) -
             yield from [Validate(number, name, (name,)) for name in trusted if name in unchecked]
             unchecked.difference_update(trusted)
             yield step
-        yield Finish(number, plan.result.name, (step.name,), plan.result)
-        unchecked.discard(plan.result.name)
+        if plan.steps:
+            yield Finish(number, plan.result.name, (step.name,), plan.result)
+            unchecked.discard(plan.result.name)
 
 
 def _check_modest(values: Any) -> None:

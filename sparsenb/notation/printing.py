@@ -50,6 +50,8 @@ def _written(node: Expr) -> Expr:
     match node:
         case Apply("cast" | "fit" | "group" | "truth", (inner,), explicit=False):
             return _written(inner)
+        case Apply("dense" | "sparse", (inner,)):
+            return _written(inner)
         case Guard(_, value, only_drops=True):
             return _written(value)
     return node

@@ -83,14 +83,22 @@ class Subscript:
         return dict(self.terms).get(index, 0)
 
     def substitute(self, parts: Mapping[Index, Subscript]) -> Subscript:
-        terms = tuple(
-            (part, factor * scale)
-            for index, factor in self.terms
-            for part, scale in parts.get(index, Subscript.of(index)).terms
-        )
-        return replace(self, terms=terms)
+        """The subscript with another in place of each of these indices."""
+        scaled = [(parts.get(index, Subscript.of(index)), factor) for index, factor in self.terms]
+        terms = [(index, factor * n) for part, factor in scaled for index, n in part.terms]
+        inputs = [(name, factor * n) for part, factor in scaled for name, n in part.inputs]
+        offset = self.offset + sum(factor * part.offset for part, factor in scaled)
+        return Subscript(_collected(terms), _collected([*self.inputs, *inputs]), offset)
 
     def unsplit(self) -> Subscript:
         """The same subscript, with the two parts of each split index joined again."""
         blocks = ((index, n) for index, n in self.terms if not index.is_within)
         return replace(self, terms=tuple((i.whole, n // (i.block_size or 1)) for i, n in blocks))
+
+
+def _collected[T](terms: list[tuple[T, int]]) -> tuple[tuple[T, int], ...]:
+    """The terms with like ones added up, and without those that cancel."""
+    factors: dict[T, int] = {}
+    for name, factor in terms:
+        factors[name] = factors.get(name, 0) + factor
+    return tuple([term for term in factors.items() if term[1]])

@@ -181,6 +181,8 @@ class Apply(Expr):
     group   parentheses, until implicit sums have been placed
     cast    conversion to `dtype`
     fit     a cast between integers that must not change the value
+    dense   the value of a temporary, as if it had been stored dense, and so is never absent
+    sparse  the same for a sparse one, whose absent entries annihilate
 
     `explicit` marks what the user spelled out: a cast, or arithmetic in parentheses.
     `regrouped` marks a product that the planner made by moving a factor out of a sum.
@@ -286,6 +288,8 @@ def substitute(node: Expr, parts: Mapping[Index, Subscript]) -> Expr:
             return replace(node, subscripts=tuple(s.substitute(parts) for s in node.subscripts))
         case Coordinate():
             return replace(node, subscript=node.subscript.substitute(parts))
+        case Extent(index) if index in parts and (other := parts[index].plain):
+            return replace(node, index=other)
         case Reduce():
             over = Subscript(tuple((index, 1) for index in node.over)).substitute(parts).indices
             return replace(node, over=over, body=substitute(node.body, parts))

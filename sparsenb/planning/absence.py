@@ -11,7 +11,7 @@ Every lattice, result format and skipped iteration rests on this one analysis. W
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,10 @@ def _absence(node: Expr) -> Absence:
             body = absence(node.body)
             support = body.support if _holds_for_every_term(node) else node
             return Absence(support, body.fill, node.annihilates and body.annihilates)
+        case Apply("dense"):
+            return Absence()
+        case Apply("sparse", (value,)):
+            return replace(absence(value), annihilates=True)
         case Apply("select", arguments):
             return _of_choice(*map(absence, arguments))
         case Apply():

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from math import prod
 
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Apply, Expr, Reduce, reduced_indices
+from sparsenb.notation.tree import Access, Apply, Expr, Reduce, is_apply, reduced_indices
 from sparsenb.planning.absence import Support, absence, evaluate, structure
 from sparsenb.planning.graph import depth_of
 from sparsenb.planning.plan import Assembly, Assign, Conversion, Path, Sizes
@@ -20,6 +20,7 @@ RARELY = 1e-12  # how often a lazy choice is taken
 OFTEN = 2.0  # readings of each element that cost more than one quick scan
 
 LOOP_ENTRY, STRIDED, LANES, CONVERSION, SORTING = 3.0, 3.0, 4.0, 15.0, 60.0
+CALL, SLOW = 16.0, ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh")  # library functions
 # For each way to assemble a result, the cost of writing a term, and of adding one to what is there.
 WRITE = {"dense": 1.0, "pattern": 1.0, "append": 8.0, "workspace": 10.0, "unordered": 80.0}
 UPDATE = {"dense": 3.0, "pattern": 2.0, "append": 16.0, "workspace": 10.0, "unordered": 160.0}
@@ -247,7 +248,7 @@ class Costs:
                 share *= self._stride(node, path[:depth])
             elif isinstance(node, Access) and self._is_read_in_strips(node, path[:depth], runs):
                 share *= STRIDED
-            total += share * runs[depth]
+            total += share * runs[depth] * (CALL if is_apply(node, *SLOW) else 1)
             if isinstance(node, Apply) and node.is_lazy:
                 total += RARELY * self.work(node.arguments[1], path, runs, lane)
                 pending += node.arguments[::2]

@@ -31,6 +31,11 @@ class Options:
     def is_auto(self) -> bool:
         return self.strategy == "auto"
 
+    @property
+    def is_free(self) -> bool:
+        """Whether the loops are all the planner's to choose."""
+        return self.is_auto and not self.order and not any(size for _, size in self.tile)
+
 
 def read_options(
     strategy: str | int = "auto",

@@ -58,7 +58,8 @@ class Where(_Node):
 
     the temporary is    it lives                 the consumer reads it as
     a tensor            between two nests        an access
-    a sparse row        in a thread's workspace  an access
+    a row of a matrix   in a thread's buffer     an access to the `whole` matrix
+    a row of the result in a thread's workspace  an access, which it only copies out
     a number            in a register            the reduction that it `holds`
 
     Inside a nest, what it `holds` tells the loops around it where it can be present.
@@ -68,6 +69,7 @@ class Where(_Node):
     producer: Plan
     holds: Expr | None = None
     only_if: Expr | None = None  # the number is needed only where this is true
+    whole: Nest | None = field(default=None, kw_only=True)  # would form all the rows
 
     @cached_property
     def temporary(self) -> Access:
@@ -78,7 +80,8 @@ class Where(_Node):
         """Whether the temporary is a row that the consumer only appends to a sparse result."""
         last = assignment_of(self.consumer)
         is_copy = last.value == self.temporary and last.target.is_sparse and not last.combine
-        return is_copy and isinstance(self.consumer, Forall) and self.consumer.body is last
+        is_all = isinstance(self.consumer, Forall) and self.consumer.body is last
+        return is_copy and is_all and not self.whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,8 +165,28 @@ class Nest(_Node):
     @cached_property
     def operands(self) -> dict[str, Access]:
         """One access to each tensor or scalar that the nest reads."""
-        accesses = (*value_of(self.body).accesses, *([self.initial] if self.initial else []))
-        return {access.name: access for access in accesses}
+        kept = {row.temporary.name for row in self.rows}
+        values = (*self.values, *([self.initial] if self.initial else []))
+        return {a.name: a for value in values for a in value.accesses if a.name not in kept}
+
+    @cached_property
+    def rows(self) -> tuple[Where, ...]:
+        """The temporary matrices of which the nest keeps one row, each after those it reads."""
+        return tuple(node for node in walk(self.body) if isinstance(node, Where) and node.whole)
+
+    @cached_property
+    def values(self) -> tuple[Expr, ...]:
+        """What the nest computes: each of its `rows`, and then its target."""
+        return *(value_of(row.producer) for row in self.rows), value_of(self.body)
+
+    @cached_property
+    def pattern(self) -> str:
+        """The name of the tensor whose index arrays the target takes over, if there is one."""
+        name = self.assembly.like.name if self.assembly.like else ""
+        for row in reversed(self.rows):
+            if row.whole and row.whole.name == name:
+                name = row.whole.pattern or name
+        return name
 
     @cached_property
     def initial(self) -> Access | None:
@@ -174,7 +197,7 @@ class Nest(_Node):
     @cached_property
     def assignment(self) -> Assign:
         """The one that computes the target's terms, perhaps into a workspace."""
-        return assignment_of(list(_spine(self.body))[-1])
+        return assignment_of(list(spine(self.body))[-1])
 
     @cached_property
     def loops(self) -> Path:
@@ -183,7 +206,7 @@ class Nest(_Node):
 
     @property
     def tiles(self) -> tuple[tuple[Index, int], ...]:
-        loops = (node for node in _spine(self.body) if isinstance(node, Forall))
+        loops = (node for node in spine(self.body) if isinstance(node, Forall))
         return tuple((loop.index, loop.tile) for loop in loops if loop.tile)
 
     def loop_paths(self) -> Iterator[tuple[Path, Expr]]:
@@ -248,22 +271,7 @@ def value_of(plan: Plan) -> Expr:
     return assignment_of(plan).value
 
 
-def temporary_rows(plan: Plan) -> Iterator[tuple[Where, Path]]:
-    """Each `Where` in a nest whose temporary is a row, with the loops around it."""
-    pending: list[tuple[Plan, Path]] = [(plan, ())]
-    while pending:
-        match pending.pop():
-            case Forall(index, body), outer:
-                pending.append((body, (*outer, index)))
-            case Sequence(parts), outer:
-                pending += [(part, outer) for part in parts]
-            case Where() as where, outer:
-                pending += [(where.consumer, outer), (where.producer, outer)]
-                if where.temporary.subscripts:
-                    yield where, outer
-
-
-def _spine(plan: Plan) -> Iterator[Plan]:
+def spine(plan: Plan) -> Iterator[Plan]:
     """The nodes on the way down to the assignment that computes a plan's terms."""
     while True:
         yield plan
@@ -277,19 +285,21 @@ def _spine(plan: Plan) -> Iterator[Plan]:
 
 
 def _loops(plan: Plan) -> Path:
-    return tuple(node.index for node in _spine(plan) if isinstance(node, Forall) and not node.tile)
+    return tuple(node.index for node in spine(plan) if isinstance(node, Forall) and not node.tile)
 
 
 def _paths(plan: Plan, outer: Path) -> Iterator[tuple[Path, Expr]]:
     """The plan's own loops, then its temporaries' in the order in which its value mentions them."""
-    path, spine = outer, list(_spine(plan))
+    path, nodes = outer, list(spine(plan))
     producers: dict[Expr, tuple[Plan, Path]] = {}
-    for node in spine:
-        if isinstance(node, Where) and node.holds and not node.is_copied_out:
+    for node in nodes:
+        if isinstance(node, Where) and node.whole:
+            yield from _paths(node.producer, path)
+        elif isinstance(node, Where) and node.holds and not node.is_copied_out:
             producers[node.holds] = node.producer, path
         elif isinstance(node, Forall) and not node.tile:
             path += (node.index,)
-            yield path, value_of(spine[-1])
+            yield path, value_of(nodes[-1])
     places = {part: place for place, part in enumerate(value_of(plan).walk())}
     for holds in sorted(producers, key=lambda holds: places.get(holds, -1)):
         yield from _paths(*producers[holds])
@@ -312,6 +322,7 @@ def _lines(plan: Plan, numbers: dict[Expr, Expr]) -> list[str]:
         case Where(consumer, producer, holds, only_if):
             named = {holds: plan.temporary} if holds else {}
             where = "where, only if it is needed," if only_if else "where"
+            where = "where, one row at a time," if plan.whole else where
             return [*_lines(consumer, numbers | named), where, *indented(producer)]
         case Sequence(parts):
             return [line for part in parts for line in _lines(part, numbers)]

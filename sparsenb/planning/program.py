@@ -19,6 +19,7 @@ from sparsenb.planning.backgrounds import Fills, Scalars, find_fills
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Sizes
 from sparsenb.planning.statement import StatementPlan, plan_statement, typed_values
+from sparsenb.planning.temporaries import place_temporaries
 from sparsenb.storage.formats import Format
 
 NEVER_VAST = 2**16  # a dense array this long costs next to nothing
@@ -26,6 +27,8 @@ SLACK = 4  # and so does one that is a few times the size of the program's data
 WIDE = 2**30  # a shorter index leaves 32-bit lanes two bits to tell merged operands apart
 TINY = 64  # if every extent is less, any plan is quick, so the one for large data is used
 KEPT_VARIANTS = 64  # plans for each statement
+
+Types = tuple[tuple[str, TensorType], ...]  # of a statement's operands, by name
 
 
 class InputSizes(NamedTuple):
@@ -55,15 +58,19 @@ class Planner:
         self.options = options
         self.sizers = [Sizer(statement) for statement in program.statements]
         self.plan = lru_cache(KEPT_VARIANTS * len(self.sizers))(self._plan)
+        self.together = lru_cache(KEPT_VARIANTS)(self._together)
         # The names that each statement reads. An update reads its target, if that has a value.
         self.reads = [
             dict.fromkeys(a.name for a in (*s.expression.accesses, *[s.target] * bool(s.update)))
             for s in program.statements
         ]
 
-    def _plan(
-        self, number: int, types: tuple[tuple[str, TensorType], ...], sizes: Sizes
-    ) -> StatementPlan:
+    def _together(self, facts: tuple[tuple[Types, Sizes], ...]) -> list[StatementPlan]:
+        """The plans once work has moved between statements, each of which has these facts."""
+        plans = [self.plan(number, *own) for number, own in enumerate(facts)]
+        return place_temporaries(self.program, plans, [sizes for _, sizes in facts], self.options)
+
+    def _plan(self, number: int, types: Types, sizes: Sizes) -> StatementPlan:
         statement = self.program.statements[number]
         declared = self.program.declaration(statement.target.name)
         taken = self.program.mentions
@@ -96,6 +103,10 @@ def plan_program(
         name: rough_entries(count, shapes[name], types[name].format)
         for name, count in (inputs.entries.items() if inputs else ())
     }
+    # Statements that are planned together must all have real figures, or all have nominal ones.
+    are_joined = planner.options.is_free and bool(program.temporaries)
+    longest = [max(shape, default=0) for shape in shapes.values() if are_joined]
+    facts = []
     for number, sizer in enumerate(planner.sizers):
         target, extents = sizer.statement.target.name, {}
         if inputs:
@@ -103,7 +114,7 @@ def plan_program(
             shape = shapes[target] if continues else program.declaration(target).shape
             extents = sizer.extents(shapes, shape, inputs.integers)
         sizes = revised.get(number) or _size_facts(sizer, extents, data)
-        if planner.options.is_auto and max(extents.values(), default=0) >= TINY:
+        if planner.options.is_auto and max([*extents.values(), *longest], default=0) >= TINY:
             sizes = replace(
                 sizes,
                 extents=tuple([(index, rough(extent)) for index, extent in extents.items()]),
@@ -114,6 +125,7 @@ def plan_program(
             sizes = replace(sizes, fills=fills)
         plan = planner.plan(number, operands, sizes)
         plans.append(SizedPlan(plan, sizes, extents, shapes))
+        facts.append((operands, sizes))
 
         result = plan.result
         types[target] = TensorType(result.format, result.dtype)
@@ -123,7 +135,18 @@ def plan_program(
             shape = tuple([extents[index] for index in sizer.statement.target.indices])
             shapes = shapes | {target: shape}
             data += math.prod([shape[dimension] for dimension in dense_dimensions(result.format)])
-    return plans
+    return _with_plans(plans, planner.together(tuple(facts))) if are_joined else plans
+
+
+def _with_plans(sized: list[SizedPlan], plans: list[StatementPlan]) -> list[SizedPlan]:
+    """The same statements with other plans, and with extents for the indices that those add."""
+
+    def extents(own: Mapping[Index, int], plan: StatementPlan) -> Mapping[Index, int]:
+        sources = ((i, sized[number].extents.get(old)) for i, (number, old) in plan.origins.items())
+        return {**own, **{index: extent for index, extent in sources if extent is not None}}
+
+    pairs = zip(sized, plans)
+    return [each._replace(plan=plan, extents=extents(each.extents, plan)) for each, plan in pairs]
 
 
 def size_class(size: float) -> float:

@@ -24,7 +24,7 @@ from sparsenb.planning.absence import absence, annihilators
 from sparsenb.planning.candidates import Candidate
 from sparsenb.planning.concretization import concretize
 from sparsenb.planning.copies import Copies, Goal
-from sparsenb.planning.costs import RARELY, Costs
+from sparsenb.planning.costs import RARELY, SLOW, Costs
 from sparsenb.planning.graph import (
     candidate_orders,
     depth_of,
@@ -45,7 +45,6 @@ Steps = dict[Step, float]  # in running order, each with its cost
 _EFFORT = 30_000  # expressions placed before the search settles for its first choices
 _MOST_IN_PLACE = 100  # padding repeats a body, so nested maxima multiply their loops
 _REPEATS = 4  # a slow function that would run this often on each value gets a table
-_SLOW = ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh")
 _AGAINST_ORDER = 1e100  # under the user's order, a conversion is the last resort
 
 
@@ -70,7 +69,7 @@ class Search:
         self.costs = costs
         self.copies = copies
         self.tiles = {index: size for index, size in options.tile if size}
-        self.is_free = options.is_auto and not options.order and not self.tiles
+        self.is_free = options.is_free
         self.may_regroup = self.is_free and not copies.sizes.extreme
         self.effort = 0
         self.temporaries: dict[Goal, Steps] = {}
@@ -282,7 +281,7 @@ def _is_slow_and_dense(node: Expr) -> bool:
     if node.dtype.kind != "f" or not node.indices or not isinstance(node, Apply):
         return False
     parts = list(node.walk())
-    calls = (part for part in parts if is_apply(part, *_SLOW) and part.indices)
+    calls = (part for part in parts if is_apply(part, *SLOW) and part.indices)
     is_plain = all(
         isinstance(part, Literal)
         or (isinstance(part, Access) and not part.is_sparse)

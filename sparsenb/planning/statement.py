@@ -1,19 +1,23 @@
 """Plans one statement: its types, its result's format, and the steps that compute it."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Declaration, Statement
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr, is_apply, reduced_indices
 from sparsenb.notation.types import TensorType, apply, cast, with_types
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.backgrounds import FillOf, with_fills
 from sparsenb.planning.candidates import Shortlist, shortlist
+from sparsenb.planning.contraction import contracted, memory_costs, room_for
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.costs import Costs
+from sparsenb.planning.inlining import INLINE
 from sparsenb.planning.options import Options
-from sparsenb.planning.plan import Conversion, Nest, Plan, Sequence, Sizes, Step, Where, steps_of
+from sparsenb.planning.plan import Conversion, Nest, Plan, Sequence, Sizes, Step, Where
 from sparsenb.planning.refusals import check_empty_reductions, check_order, check_tiles
 from sparsenb.planning.results import (
     keeping_what_differs,
@@ -48,21 +52,39 @@ _DISTRIBUTES = (
     "An element that cancels is computed again as written."
 )
 
+IndexSource = tuple[int, Index]  # a statement's number, and one of its indices
+
 
 @dataclass(frozen=True)
 class StatementPlan:
-    """A statement's plan, with its typed left side, and its right side with explicit sums."""
+    """A statement's plan, with its typed left side, and its right side with explicit sums.
+
+    A temporary that is not formed has no steps, and its `fate` says why. `origins` has the indices
+    that other statements' definitions brought in, and `alone` the plan from before they did.
+    """
 
     statement: Statement
     result: Access
     expression: Expr
-    tree: Plan
+    value: Expr  # what the target holds afterwards
     shortlist: Shortlist
     supplied: Access | None = None  # the typed target, if an update continues from it
+    fate: str = ""
+    origins: Mapping[Index, IndexSource] = field(default_factory=dict)
+    alone: StatementPlan | None = None
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
-        return steps_of(self.tree)
+        return tuple(self.shortlist.winner.steps)
+
+    @cached_property
+    def tree(self) -> Plan:
+        *first, last = self.steps or [Sequence(())]
+        return Where(last, Sequence(tuple(first))) if first else last
+
+    def with_steps(self, steps: Steps) -> StatementPlan:
+        winner = self.shortlist.winner._replace(steps=steps)
+        return replace(self, shortlist=self.shortlist._replace(winner=winner))
 
     @property
     def assignment(self) -> str:
@@ -93,17 +115,33 @@ def plan_statement(
     format = result_format(value, declared, statement.target, types.get(statement.target.name))
     result = replace(statement.target, format=format, dtype=value.dtype)
     check_tiles(result, value, options)
-    found = _search(statement, result, value, sizes, options, taken, not options.tile)
-    if converts_blocks(value, tuple(found.winner.steps)):
-        found = _search(statement, result, value, sizes, options, taken, may_split=False)
+    found = plan_value(statement, result, value, sizes, options, taken)
     steps = tuple(found.winner.steps)
     check_order(result, value, steps, options)
     if format.plain and isinstance(steps[-1], Nest):  # in C or Fortran order, as suits the loops
         result = replace(result, format=steps[-1].target.format)
     old = types.get(result.name) if statement.update else None
     supplied = replace(result, format=old.format, dtype=old.dtype, weak=old.weak) if old else None
-    tree = Where(steps[-1], Sequence(steps[:-1])) if steps[1:] else steps[-1]
-    return StatementPlan(statement, result, share_sums(written), tree, found, supplied)
+    plan = StatementPlan(statement, result, share_sums(written), value, found, supplied)
+    if not steps[1:] or not options.is_free:
+        return plan
+    huge = memory_costs(steps, room_for(value, result, sizes))
+    return plan.with_steps(contracted(found.winner.steps, huge))
+
+
+def plan_value(
+    statement: Statement,
+    result: Access,
+    value: Expr,
+    sizes: Sizes,
+    options: Options,
+    taken: Collection[str],
+    written: Expr | None = None,
+) -> Shortlist:
+    """The best plans for a typed value, which was `written` before temporaries were inlined."""
+    search = partial(_search, statement, result, value, sizes, options, taken, written or value)
+    found = search(may_split=not options.tile)
+    return search(may_split=False) if converts_blocks(value, tuple(found.winner.steps)) else found
 
 
 def typed_values(
@@ -141,9 +179,11 @@ def _search(
     sizes: Sizes,
     options: Options,
     taken: Collection[str],
+    written: Expr,
     may_split: bool,
 ) -> Shortlist:
     """The best plans that compute `value`. Indices are split for blocks if allowed."""
+    is_inlined = written != value
     copies = Copies(taken, sizes, [*result.indices, *reduced_indices(value)], options.is_auto)
     value = without_empty_reductions(value, sizes.empty)
     # The nest writes an ordinary array, or a list of entries. Blocks are made from that afterwards.
@@ -165,6 +205,8 @@ def _search(
     for conversion in conversions:
         costs.share_entries(conversion)
     goal = Goal(split_target, value, sizes)
+    if is_inlined and not splits and not conversions:
+        goal = replace(goal, value=written).rewritten(value, *INLINE)
     search = Search(options, costs, copies)
     return shortlist(_cheapest(search, goal, statement), search.tried, conversions)
 

@@ -117,17 +117,18 @@ def _chosen(scene: Scene, nest: Nest) -> Iterator[Captioned]:
     paths = [path for path, _ in nest.loop_paths()]
     order = list(dict.fromkeys(path[-1] for path in paths))
     if all(list(path) == sorted(path, key=order.index) for path in paths):
-        yield _ordered(scene, nest, order, nest.assignment.value)
+        yield _ordered(scene, nest, order, *nest.values)
         return
     for path, body in nest.loop_paths():
         if not any(path == longer[:-1] for longer in paths):
             yield _ordered(scene, nest, path, body)
 
 
-def _ordered(scene: Scene, nest: Nest, order: Sequence[Index], body: Expr) -> Captioned:
-    graph = edges(body.accesses, order)
+def _ordered(scene: Scene, nest: Nest, order: Sequence[Index], *bodies: Expr) -> Captioned:
+    graph = edges(dict.fromkeys(access for body in bodies for access in body.accesses), order)
+    is_written = set(nest.target.indices) <= set(order)  # or else these loops make a temporary
     # A result that is sorted or transposed afterwards asks nothing of the loops.
-    if nest.assembly.mode != "unordered" and follows(nest.target, order):
+    if is_written and nest.assembly.mode != "unordered" and follows(nest.target, order):
         graph += edges([nest.target], order)
     caption = f"The loop order is {', '.join(f'`{index}`' for index in order)}."
     if graph:

@@ -79,7 +79,7 @@ def _check_statements(case, call):
         if isinstance(outcome, snb.SparseError):
             raise outcome
         result = outcome[name]
-        _compare(name, dense(result), values, error)
+        compare(name, dense(result), values, error)
         assert_canonical(result)
         known[name] = dense(result), stored_mask(result)
         if done == 1 and stored_mask(result) is not None:
@@ -115,7 +115,7 @@ def _takes(kernel, name):
     return name in kernel.program.inputs + kernel.program.updated
 
 
-def _compare(name, actual, values, error):
+def compare(name, actual, values, error):
     assert (actual.shape, actual.dtype) == (values.shape, values.dtype), (
         f"{name} is {actual.shape} {actual.dtype}, not {values.shape} {values.dtype}"
     )

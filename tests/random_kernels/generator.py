@@ -71,7 +71,7 @@ def draw_case(seed):
     random = Random(seed)
     may_be_refused = random.random() < 0.1
     while True:
-        case = _Generator(random).case(seed)
+        case = Generator(random).case(seed)
         if may_be_refused or not oracle.is_refused(case):
             return case
 
@@ -90,7 +90,7 @@ def draw_options(random, indices):
     return options
 
 
-class _Generator:
+class Generator:
     def __init__(self, random):
         self.random = random
         self.rng = np.random.default_rng(random.getrandbits(32))

@@ -68,6 +68,8 @@ def generics_of(plan: StatementPlan) -> list[Conversion | Generic]:
     cutter = _Cutter(is_subtraction=plan.statement.update == "sub")
     for step in plan.steps:
         if isinstance(step, Nest):
+            for whole in filter(None, (row.whole for row in step.rows)):
+                cutter.nest(whole, whole.target)
             cutter.nest(step, step.target if step.is_temporary else plan.result)
         else:
             cutter.steps.append(step)

@@ -27,7 +27,8 @@ _NEVER, _ALWAYS = (literal(truth, DTYPES["bool"]) for truth in (False, True))
 def without_unchosen(value: Expr, fill: Any) -> Expr:
     """The value, made absent wherever a selection gives `fill`."""
     chosen = None if isinstance(value, Access) else _chosen(value, fill)
-    if chosen is None:
+    is_mask = isinstance(chosen, Present) and absence(chosen).support == absence(value).support
+    if chosen is None or is_mask:  # as in where(stored(A(i,j)), x(j), 0), which drops nothing
         return value
     # Dropping the terms leaves one loop nest, but no product to take factors from.
     if isinstance(value, Reduce) and len(set(islice(factorings(value), 2))) == 1:
@@ -76,11 +77,13 @@ def _chosen(node: Expr, fill: Any) -> Expr | None:
             if chosen is None:
                 return None
             return Reduce("or", over, apply("and", Present(body), chosen), dtype=chosen.dtype)
+        case Apply("dense" | "sparse"):  # a temporary has made its own choice
+            return None
         case Guard(_, value, _):
             return _chosen(value, fill)
         case Apply("select", (condition, then, otherwise)):
-            sides = (_chosen(side, fill) or _is_entry(side, fill) for side in (then, otherwise))
-            return apply("select", condition, *sides)
+            tests = [_chosen(side, fill) or _is_entry(side, fill) for side in (then, otherwise)]
+            return condition if tests == [_ALWAYS, _NEVER] else apply("select", condition, *tests)
         case Apply("min" | "max") if not same(OPERATORS[node.operator].identity(node.dtype), fill):
             sides = (_chosen(side, fill) or _is_entry(side, fill) for side in node.arguments)
             return _or_differs(_all(list(sides)), node, fill)

@@ -186,7 +186,7 @@ def _why_parallel(loop: Op, sparse_result: bool) -> str:
             f"Each `{_index(loop)}` knows beforehand where its own entries of "
             f"`{_result(stores)}` go, so no two iterations collide."
         )
-    return f"Each `{_index(loop)}` writes its own `{_element(stores[0])}`, so none collide."
+    return f"Each `{_index(loop)}` writes its own `{_element(stores[-1])}`, so none collide."
 
 
 def _why_reduction(facts: Independence) -> str:

@@ -1,0 +1,47 @@
+"""Writes a temporary's definition in place of an access to it.
+
+    let t(i) = sum[j](A(i,j))
+    y(i) = B(i,j) * t(j)          =>      y(i) = sum[j](B(i,j) * sum[j2](A(j,j2)))
+
+An expression can be absent where the tensor that stores it is not, and the other way round. So
+where that could show, the definition goes inside `dense` or `sparse`, which mean "as if stored so".
+"""
+
+from dataclasses import replace
+
+from sparsenb.notation.tree import Access, Apply, Expr
+from sparsenb.planning.absence import absence
+from sparsenb.planning.results import keeping_what_differs
+from sparsenb.planning.rewrites.padding import pad_reductions
+from sparsenb.storage.levels import Compressed, Dense, Singleton
+
+INLINE = (
+    "Inline temporaries",
+    "Computing each element where it is read costs less than storing them all.",
+)
+
+
+def can_inline(target: Access, value: Expr) -> bool:
+    """Whether the value can stand for the tensor. It cannot if the format pads it with entries."""
+    levels = target.format.levels
+    is_plain = all(type(level) in (Dense, Compressed, Singleton) for level in levels)
+    is_exact = is_plain and not target.format.is_blocked and bool(levels) and levels[-1].is_sparse
+    has_indices = bool(levels) and set(value.indices) == set(target.indices)
+    return has_indices and (is_exact or not target.is_sparse)
+
+
+def as_stored(target: Access, value: Expr, for_sparse_result: bool) -> Expr:
+    """The value, absent just where the tensor `target` would have no entry."""
+    padded = pad_reductions(value)
+    if not target.is_sparse:
+        if for_sparse_result or absence(padded).fill is not None:
+            return _as_if("dense", value)
+    elif (kept := keeping_what_differs(padded, target.format)) is not padded:
+        return _as_if("sparse", kept)
+    elif not absence(padded).annihilates:
+        return _as_if("sparse", value)
+    return replace(value, explicit=True) if isinstance(value, Apply) else value  # as in brackets
+
+
+def _as_if(kind: str, value: Expr) -> Expr:
+    return Apply(kind, (value,), dtype=value.dtype, span=value.span)

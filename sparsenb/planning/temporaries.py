@@ -1,0 +1,230 @@
+"""Chooses, by cost, what becomes of each `let`.
+
+    inlined   its definition is written into the statements that read it
+    by rows   the one statement that reads it computes each row just before it needs it
+    formed    it is computed whole, like a result
+
+Every statement has first been planned alone, so types, formats and errors are those of the program
+as written. The choices go from the last `let` to the first. So in a softmax the row's total has
+joined the last statement by the time that the exponentials are weighed, which then have one reader.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, count
+
+from sparsenb.notation.program import Program
+from sparsenb.notation.subscript import Index, Subscript
+from sparsenb.notation.tree import Access, Expr, reduced_indices, replaced, substitute
+from sparsenb.planning.contraction import contracted, memory_costs, room_for
+from sparsenb.planning.inlining import as_stored, can_inline
+from sparsenb.planning.options import Options
+from sparsenb.planning.plan import Nest, Sizes, Step
+from sparsenb.planning.results import selects_by_coordinates
+from sparsenb.planning.statement import IndexSource, StatementPlan, plan_value
+
+_MOST_NODES = 400  # of an expression, however many definitions are written into it
+_MOST_ROWS = 8  # kept by one nest
+
+
+@dataclass(frozen=True)
+class Group:
+    """A statement, with the temporaries that have joined it.
+
+    `equations` are those of the temporaries that it keeps by rows, and last its own. `origins` says
+    from which statement's index each new index takes its extent.
+    """
+
+    plan: StatementPlan
+    equations: tuple[tuple[Access, Expr], ...]
+    sizes: Sizes
+    indices: frozenset[str]
+    origins: Mapping[Index, IndexSource] = field(default_factory=dict)
+
+    def accesses(self, name: str) -> list[Access]:
+        found = (a for _, value in self.equations for a in value.accesses if a.name == name)
+        return list(dict.fromkeys(found))
+
+
+def place_temporaries(
+    program: Program, plans: Sequence[StatementPlan], sizes: Sequence[Sizes], options: Options
+) -> list[StatementPlan]:
+    """The plans, once each temporary has been dropped, inlined, kept by rows, or left alone."""
+    chooser = _Chooser(program, plans, sizes, options)
+    for number in reversed(range(len(plans))):
+        if plans[number].result.name in program.temporaries:
+            chooser.choose(number)
+    return [replace(group.plan, alone=plan) for group, plan in zip(chooser.groups, plans)]
+
+
+class _Chooser:
+    def __init__(
+        self,
+        program: Program,
+        plans: Sequence[StatementPlan],
+        sizes: Sequence[Sizes],
+        options: Options,
+    ) -> None:
+        self.program, self.options = program, options
+        self.names = [plan.result.name for plan in plans]
+        self.groups = [
+            Group(plan, ((plan.result, plan.value),), own, _index_names(plan))
+            for plan, own in zip(plans, sizes)
+        ]
+        self.room = max(
+            room_for(plan.value, plan.result, own, program.temporaries)
+            for plan, own in zip(plans, sizes)
+        )
+
+    def choose(self, number: int) -> None:
+        """Decides on the temporary that this statement assigns. Later ones have been decided."""
+        let, readers = self.groups[number], self._readers(number)
+        if not readers:
+            return self._remove(number, "is never read, so it is not computed")
+        if self._is_stale(number, readers[-1]):
+            return None
+        options = [
+            ({n: self._inlined(number, n) for n in readers}, "is inlined where it is read"),
+            ({n: self._by_rows(number, n) for n in readers[:1] if not readers[1:]}, _BY_ROWS),
+        ]
+        least = _SLIGHTLY_MORE * self._cost([let, *(self.groups[n] for n in readers)])
+        chosen = None
+        for groups, fate in options:
+            valid = {n: group for n, group in groups.items() if group}
+            if len(valid) == len(readers) and (cost := self._cost(valid.values())) < least:
+                least, chosen = cost, (valid, fate)
+        if chosen:
+            for reader, group in chosen[0].items():
+                self.groups[reader] = group
+            self._remove(number, chosen[1])
+        return None
+
+    def _readers(self, number: int) -> list[int]:
+        """The statements that read the value which this one assigns."""
+        name, readers = self.names[number], []
+        for later in range(number + 1, len(self.groups)):
+            if self.groups[later].accesses(name):
+                readers.append(later)
+            if self.names[later] == name:
+                break
+        return readers
+
+    def _is_stale(self, number: int, reader: int) -> bool:
+        """Whether something that a definition reads is assigned before `reader` runs."""
+        read = {a.name for _, value in self.groups[number].equations for a in value.accesses}
+        return not read.isdisjoint(self.names[number:reader])
+
+    def _remove(self, number: int, fate: str) -> None:
+        group = self.groups[number]
+        plan = replace(group.plan.with_steps({}), fate=f"`{self.names[number]}` {fate}.")
+        self.groups[number] = replace(group, plan=plan, equations=())
+
+    def _cost(self, groups: Iterable[Group]) -> float:
+        """The work of these statements, and a price on each huge temporary that they form."""
+        total = 0.0
+        for group in groups:
+            steps = group.plan.shortlist.winner.steps
+            total += sum(steps.values()) + sum(memory_costs(steps, self.room).values())
+        return total
+
+    def _inlined(self, number: int, reader: int) -> Group | None:
+        """The reader, with the definition in place of each access."""
+        ((target, value),), group = self.groups[number].equations, self.groups[reader]
+        if not can_inline(target, value):
+            return None
+        for access in group.accesses(target.name):
+            group, by = self._joined(group, number, access)
+            equations = []
+            for left, right in group.equations:
+                definition = substitute(as_stored(target, value, left.is_sparse), by)
+                new = replaced(right, {access: definition})
+                if left.is_sparse and selects_by_coordinates(new) != selects_by_coordinates(right):
+                    return None  # the result would choose its entries in another way
+                equations.append((left, new))
+            if sum(1 for _, right in equations for _ in right.walk()) > _MOST_NODES:
+                return None
+            group = replace(group, equations=tuple(equations))
+        return self._planned(group)
+
+    def _by_rows(self, number: int, reader: int) -> Group | None:
+        """The reader, with the temporary as one of its own, if it can then keep just a row."""
+        ((target, value),), group = self.groups[number].equations, self.groups[reader]
+        accesses = group.accesses(target.name)
+        indices = [subscript.plain for access in accesses for subscript in access.subscripts]
+        if len(target.subscripts) != 2 or len(group.equations) > _MOST_ROWS:
+            return None
+        if None in indices or indices[0] == indices[1] or group.sizes.partial.intersection(indices):
+            return None
+        group, by = self._joined(group, number, accesses[0])
+        equation = accesses[0], substitute(value, by)
+        return self._planned(replace(group, equations=(equation, *group.equations)))
+
+    def _joined(
+        self, group: Group, number: int, access: Access
+    ) -> tuple[Group, dict[Index, Subscript]]:
+        """The group with new indices for a definition, and the subscript for each old one."""
+        let, names = self.groups[number], set(group.indices)
+        ((target, value),) = let.equations
+        new = {index: _fresh(index, names) for index in reduced_indices(value)}
+        by = dict(zip(target.indices, access.subscripts))
+        by |= {old: Subscript.of(index) for old, index in new.items()}
+        origins = {**group.origins, **{index: (number, old) for old, index in new.items()}}
+        sizes = _merged(group.sizes, let.sizes, by, new)
+        return replace(group, sizes=sizes, indices=frozenset(names), origins=origins), by
+
+    def _planned(self, group: Group) -> Group | None:
+        """The group with its plan. None if a temporary that it is to keep by rows is formed."""
+        *kept, (_, value) = group.equations
+        taken, steps = set(self.program.mentions), dict[Step, float]()
+        for target, definition in kept:
+            statement = replace(group.plan.statement, target=target, update=None)
+            found = plan_value(statement, target, definition, group.sizes, self.options, taken)
+            *first, (last, cost) = found.winner.steps.items()
+            assert isinstance(last, Nest)
+            steps |= {**dict(first), replace(last, is_temporary=True): cost}
+            taken.update(step.name for step in steps)
+        plan = group.plan
+        found = plan_value(
+            plan.statement, plan.result, value, group.sizes, self.options, taken, plan.value
+        )
+        steps |= found.winner.steps
+        steps = contracted(steps, memory_costs(steps, self.room))
+        if any(step.name == target.name for step in list(steps)[:-1] for target, _ in kept):
+            return None
+        plan = replace(plan, shortlist=found, origins=group.origins).with_steps(steps)
+        return replace(group, plan=plan)
+
+
+_BY_ROWS = "is kept one row at a time, by the statement that reads it"
+_SLIGHTLY_MORE = 1.05  # work that is worth doing to spare a temporary's memory and its call
+
+
+def _index_names(plan: StatementPlan) -> frozenset[str]:
+    return frozenset(index.name for index in (*plan.result.indices, *reduced_indices(plan.value)))
+
+
+def _fresh(index: Index, taken: set[str]) -> Index:
+    """An index whose name is like this one's, and was not yet `taken`."""
+    choices = chain([index.name], (f"{index.name}{number}" for number in count(2)))
+    taken.add(name := next(name for name in choices if name not in taken))
+    return Index(name)
+
+
+def _merged(
+    own: Sizes, other: Sizes, by: Mapping[Index, Subscript], new: Mapping[Index, Index]
+) -> Sizes:
+    """A statement's facts, with those of a definition whose indices are replaced `by` others."""
+
+    def renamed(indices: frozenset[Index]) -> set[Index]:
+        return {index for old in indices if old in by for index in by[old].indices}
+
+    extents = [(new[index], extent) for index, extent in other.extents if index in new]
+    return replace(
+        own,
+        empty=own.empty | renamed(other.empty),
+        vast=own.vast | renamed(other.vast),
+        wide=own.wide or other.wide,
+        partial=own.partial | renamed(other.partial),
+        extents=(*own.extents, *extents),
+        entries=tuple(dict((*own.entries, *other.entries)).items()),
+    )
