@@ -17,7 +17,6 @@ Machine code checks each array's type and layout itself. A call that is unusual 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -33,7 +32,14 @@ from sparsenb.notation.program import Declaration
 from sparsenb.notation.subscript import Index
 from sparsenb.planning.backgrounds import Fills
 from sparsenb.planning.plan import signature
-from sparsenb.planning.program import NEVER_VAST, SLACK, TINY, WIDE, dense_dimensions, size_class
+from sparsenb.planning.program import (
+    NEVER_VAST,
+    SLACK,
+    WIDE,
+    dense_dimensions,
+    plan_program,
+    size_class,
+)
 from sparsenb.storage.borrowing import borrow
 from sparsenb.storage.formats import coo_format, dense_format
 from sparsenb.storage.scipy_arrays import SHAPE_ATTRIBUTE
@@ -42,6 +48,8 @@ from sparsenb.support.errors import CorruptOperand, ProductOutOfRange, SparseErr
 
 FastEntry = Callable[[Mapping[str, Any]], Any]
 Bind = Callable[[Mapping[str, Any]], Variables]
+
+_MOST_SEEN = 1024  # sizes that one entry remembers
 
 _KEPT_SCALARS = 16
 
@@ -162,53 +170,43 @@ def _guard_classes(
     same_facts: str,
     bind: Bind,
 ) -> None:
-    """Guards that sizes are in the same classes as before, or in ones that get the same plans."""
-    lengths = {
-        spelling: sized.extents[index]
-        for sized, own in zip(execution.plans, extents)
-        for index, spelling in own.items()
-    }
-    sizes = lengths | _row_lengths(code, execution.inputs)
-    if max(lengths.values()) < TINY:
-        as_before = [f"0 < {n} < {TINY}" if size else f"{n} == 0" for n, size in lengths.items()]
-    else:
-        as_before = [_in_class(spelling, size) for spelling, size in sizes.items()]
-    if max(lengths.values()) >= NEVER_VAST:  # or else the classes imply the facts
-        code.guard(same_facts)
-    same_plans = code.call(_plan_checker(execution, bind), "inputs", *sizes)
-    code.guard(f"{' and '.join(as_before)} or {same_facts} and {same_plans}")
+    """Guards that sizes are in classes that get the same plans. Sizes seen before are quickest."""
+    lengths = dict.fromkeys(extent for own in extents for extent in own.values())
+    counts, per_row = [], []
+    for name in execution.inputs.sizes().entries:
+        tensor = code.tensors[name]
+        rows = " * ".join(tensor.shape[d] for d in dense_dimensions(tensor.format))
+        counts.append(f"len({tensor.arrays[-1]})")
+        per_row.append(counts[-1] + (f" / ({rows} or 1)" if rows else ""))
+    sizes = f"({', '.join([*lengths, *counts])},)"
+    known = _KnownSizes(execution, bind)
+    is_alike = code.call(known.admit, "inputs", sizes, *lengths, *per_row)
+    code.guard(f"{sizes} in {code.constant(known.seen)} or {same_facts} and {is_alike}")
 
 
-def _row_lengths(code: PythonWriter, inputs: Variables) -> dict[str, float]:
-    """An expression for each sparse input's entries per row, and the value that it has now."""
-    lengths = {}
-    for name, count in inputs.sizes().entries.items():
-        tensor, shape = code.tensors[name], inputs.stored[name].shape
-        dimensions = dense_dimensions(tensor.format)
-        rows = " * ".join(tensor.shape[d] for d in dimensions)
-        spelling = f"len({tensor.arrays[-1]})" + (f" / ({rows} or 1)" if rows else "")
-        lengths[spelling] = count / (prod(shape[d] for d in dimensions) or 1)
-    return lengths
+class _KnownSizes:
+    """Learns which sizes get the same plans as one call. It plans once for each set of classes."""
 
+    def __init__(self, execution: Execution, bind: Bind) -> None:
+        self.planner = execution.executor.compiler.planner
+        self.types = execution.inputs.types()  # a call with other types fails a later guard
+        self.bind = bind
+        self.signatures = [signature(each.plan.tree) for each in execution.plans]
+        self.answers: dict[tuple[float, ...], bool] = {}
+        self.seen: set[tuple[int, ...]] = set()
 
-def _in_class(spelling: str, size: float) -> str:
-    least = type(size)(size_class(size))  # Python is quicker to compare numbers of one type
-    return f"{least} <= {spelling} < {4 * least}" if size else f"{spelling} == 0"
-
-
-def _plan_checker(execution: Execution, bind: Bind) -> Callable[..., bool]:
-    """A test of whether other inputs get the same plans. It plans once for each set of classes."""
-    executor, trees = execution.executor, [each.plan.tree for each in execution.plans]
-    answers: dict[tuple[float, ...], bool] = {}
-
-    def gets_same_plans(inputs: Mapping[str, Any], *sizes: float) -> bool:
-        classes = tuple(map(size_class, sizes))
-        if classes not in answers:
-            others = [each.plan.tree for each in executor.plan(bind(inputs), {})[0]]
-            answers[classes] = [*map(signature, others)] == [*map(signature, trees)]
-        return answers[classes]
-
-    return gets_same_plans
+    def admit(self, inputs: Mapping[str, Any], sizes: tuple[int, ...], *classed: float) -> bool:
+        classes = tuple(map(size_class, classed))
+        if classes not in self.answers:
+            measured = self.bind(inputs).sizes()
+            plans = plan_program(self.planner.program, self.planner, self.types, measured, {})
+            self.answers[classes] = [signature(each.plan.tree) for each in plans] == self.signatures
+        if len(self.seen) >= _MOST_SEEN:
+            self.seen.clear()
+        # Whether a longer index is vast depends on all of the data, so it is asked every time.
+        if self.answers[classes] and max(sizes) <= NEVER_VAST:
+            self.seen.add(sizes)
+        return self.answers[classes]
 
 
 def _guard_shapes(

@@ -188,9 +188,10 @@ class Costs:
             below /= children
         return children
 
-    def nest(self, assign: Assign, loops: Path, assembly: Assembly, is_temporary: bool) -> float:
+    def nest(
+        self, assign: Assign, loops: Path, runs: list[float], assembly: Assembly, is_temporary: bool
+    ) -> float:
         """The cost of an assignment inside these loops."""
-        runs = self.runs(assign.value, loops)
         lane = self.lane(assign, loops)
         work = self.work(assign.value, loops, runs, lane)
         work += self._stepping(assign.value, loops, runs)
@@ -199,7 +200,7 @@ class Costs:
         if assembly.mode == "dense":
             writes *= self._stride(assign.target, loops) / (LANES if lane else 1)
             return work + writes + size
-        entries = min(size, self._distinct(assign.target, loops, runs))
+        entries = self.distinct(assign.target, loops, runs)
         if is_temporary:  # each loop order gives a bound, and the least is the best
             name = assign.target.name
             self.entries[name] = min(entries, self.entries.get(name, entries))
@@ -210,14 +211,15 @@ class Costs:
             writes += CONVERSION * runs[-1]
         return work + writes
 
-    def _distinct(self, target: Access, loops: Path, runs: list[float]) -> float:
+    def distinct(self, target: Access, loops: Path, runs: list[float]) -> float:
         """How many elements of the target the terms land on.
 
         When n rows are added up, they may share no column, as in a random graph, or nearly all, as
         in a band. The estimate is the geometric mean: the square root of n terms share an element.
         """
         inner = (d for d, index in enumerate(loops) if d and index not in target.indices)
-        return runs[-1] / prod(runs[d + 1] / runs[d] for d in inner if runs[d + 1] > runs[d]) ** 0.5
+        rows = prod(runs[d + 1] / runs[d] for d in inner if runs[d + 1] > runs[d])
+        return min(self.size(target.indices), runs[-1] / rows**0.5)
 
     def _stepping(self, body: Expr, path: Path, runs: list[float], start: int = 0) -> float:
         """The cost of entering the loops from the depth `start` on, and of their merges."""

@@ -153,6 +153,7 @@ class Nest(_Node):
     unordered: frozenset[str] = frozenset()
     is_temporary: bool = False
     modest: frozenset[str] = frozenset()
+    entries: float = field(default=0.0, compare=False)  # about how many it writes
 
     @cached_property
     def target(self) -> Access:

@@ -17,7 +17,7 @@ from sparsenb.notation.subscript import Index
 from sparsenb.notation.types import TensorType
 from sparsenb.planning.backgrounds import Fills, Scalars, find_fills
 from sparsenb.planning.options import Options
-from sparsenb.planning.plan import Sizes
+from sparsenb.planning.plan import Nest, Sizes
 from sparsenb.planning.statement import StatementPlan, plan_statement, typed_values
 from sparsenb.planning.temporaries import place_temporaries
 from sparsenb.storage.formats import Format
@@ -26,6 +26,7 @@ NEVER_VAST = 2**16  # a dense array this long costs next to nothing
 SLACK = 4  # and so does one that is a few times the size of the program's data
 WIDE = 2**30  # a shorter index leaves 32-bit lanes two bits to tell merged operands apart
 TINY = 64  # if every extent is less, any plan is quick, so the one for large data is used
+FEW = 32.0  # fewer entries than this count as so many, so a young frontier keeps one plan
 KEPT_VARIANTS = 64  # plans for each statement
 
 Types = tuple[tuple[str, TensorType], ...]  # of a statement's operands, by name
@@ -130,6 +131,8 @@ def plan_program(
         result = plan.result
         types[target] = TensorType(result.format, result.dtype)
         entries.pop(target, None)
+        if sizes.extents and result.is_sparse and isinstance(last := plan.steps[-1], Nest):
+            entries[target] = rough(last.entries)
         scalars.pop(target, None)  # what a statement computes is not known until it has run
         if inputs:
             shape = tuple([extents[index] for index in sizer.statement.target.indices])
@@ -163,7 +166,7 @@ def rough_entries(entries: int, shape: tuple[int, ...], format: Format) -> float
     """About how many entries a tensor has. It is the length of a row that is rounded."""
     rows = [shape[dimension] for dimension in dense_dimensions(format)]
     length = entries / (math.prod(rows) or 1)
-    return rough(length) * math.prod(map(rough, rows)) if entries else 1.0
+    return max(FEW, rough(length) * math.prod(map(rough, rows)) if entries else 0)
 
 
 @lru_cache(maxsize=256)

@@ -135,15 +135,17 @@ class Search:
         value = replace(top, over=inner_loops, body=body) if top and inner_loops else body
         assign = Assign(goal.target, value, top.operator if top and spread else goal.combine)
         assembly = choose_assembly(goal.target, loops, whole, goal.sizes)
-        if assembly.mode == "workspace" and self._has_few_terms(assign, loops):
+        runs = self.costs.runs(assign.value, loops)
+        if assembly.mode == "workspace" and self.costs.are_few(runs[-1], loops[-1]):
             assembly = Assembly("unordered", assembly.indices)
-        cost = self.costs.nest(assign, loops, assembly, goal.is_temporary)
+        cost = self.costs.nest(assign, loops, runs, assembly, goal.is_temporary)
         unordered = frozenset[str]()
         if not goal.target.is_sparse and not tiles:
             may_scatter = self.is_free and self.options.vectorize in ("auto", "none")
             unordered, assign = read_unordered(assign, goal.sizes, may_scatter)
         plan = concretize(assign, loops, assembly, tiles, goal.initial)
-        nest = Nest(plan, assembly, goal.sizes, unordered, goal.is_temporary, modest)
+        entries = self.costs.distinct(goal.target, loops, runs)
+        nest = Nest(plan, assembly, goal.sizes, unordered, goal.is_temporary, modest, entries)
         return place.steps | {nest: cost}
 
     def _with_cheap_checks(self, body: Expr, order: Path) -> tuple[Expr, frozenset[str]]:
@@ -152,10 +154,6 @@ class Search:
         if plain is None or not self.costs.rereads(body, order):
             return body, frozenset()
         return plain, frozenset(access.name for access in body.accesses)
-
-    def _has_few_terms(self, assign: Assign, loops: Path) -> bool:
-        """Whether a nest would leave nearly all of a workspace untouched."""
-        return self.costs.are_few(self.costs.runs(assign.value, loops)[-1], loops[-1])
 
     def _tiles(self, order: Path) -> tuple[tuple[Index, int], ...]:
         tiled = [index for index in order if index.name in self.tiles]

@@ -21,8 +21,8 @@ def matrix(rows, columns, each):
 
 
 def steps(kernel, inputs):
-    """The steps that a statement is planned in. Nothing is compiled."""
-    (sized,), _ = kernel._dispatcher.executor.plan(bind(kernel.program, inputs), {})
+    """The steps that the last statement is planned in. Nothing is compiled."""
+    (*_, sized), _ = kernel._dispatcher.executor.plan(bind(kernel.program, inputs), {})
     return sized.plan.steps
 
 
@@ -143,3 +143,10 @@ def test_a_long_product_still_notices_extreme_values(scales):
     for first, second, third in scales[::-1], (scales[0], scales[2], scales[1]):
         result = kernel(a=A * first, b=B * second, c=x * third)
         np.testing.assert_allclose(result, A @ B @ x * (first * second * third))
+
+
+def test_a_later_statement_knows_that_a_frontier_is_small(graph):
+    kernel = snb.kernel("g, h: compressed\ng(j) = f(i) * A(i,j)\nh(k) = g(j) * A(j,k)")
+    f = snb.Tensor.from_coordinates([[7]], [1.0], (VERTICES,))
+    nests = steps(kernel, {"f": f.stored, "A": graph.stored})
+    assert [nest.assembly.mode for nest in nests] == ["unordered"]
