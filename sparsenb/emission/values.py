@@ -29,6 +29,7 @@ from sparsenb.planning.absence import (
     may_be_present,
 )
 from sparsenb.planning.lattice import without_absent_term
+from sparsenb.planning.rewrites.regrouping import checked_operands
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import accumulator, dtype_name
@@ -127,10 +128,16 @@ class Evaluator:
         if node.dtype.kind in "fc" and annihilators(node):  # 0 * inf would be NaN
             present = self.holds(absence(node).support, scope)
             result = self.builder.select(present, result, self._fill(node))
-        if node.regrouped and self.builder.origin.housekeeping != "count":  # filling will check
+        if node.regrouped and not self._is_checked_elsewhere(node):
             has_nan = self.levels.nest.sizes.has_nan
             check_range(self.builder, node.operator, arguments, result, present, has_nan)
         return result
+
+    def _is_checked_elsewhere(self, product: Apply) -> bool:
+        """Whether a later pass checks a product's range, or a scan of its operands does."""
+        operands = checked_operands(product)
+        is_scanned = bool(operands) and operands <= self.levels.nest.modest
+        return is_scanned or self.builder.origin.housekeeping == "count"
 
     def _changes_a_zero(self, node: Apply, kept: Expr) -> bool:
         """Whether dropping an absent 0.0 could change a zero's sign, and so a quotient."""

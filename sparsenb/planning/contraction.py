@@ -83,6 +83,8 @@ def _pays(producer: Nest, consumer: Nest) -> bool:
 
     That still pays if it filters a sparse product, which would have been counted anyway.
     """
+    if producer.name in consumer.modest:  # a row is not scanned, so each product would be checked
+        return False
     modes = producer.assembly.mode, consumer.assembly.mode
     return modes[1] in ("dense", "pattern") or modes == ("workspace", "append")
 
@@ -109,7 +111,8 @@ def _fused(producer: Nest, consumer: Nest) -> Nest | None:
     body = _with_body(consumer.body, loops[0], inside)
     wide = consumer.sizes.wide or producer.sizes.wide
     sizes = replace(consumer.sizes, wide=wide)
-    return _assembled(replace(consumer, body=body, unordered=unordered, sizes=sizes))
+    modest = (consumer.modest | producer.modest) - {producer.name}
+    return _assembled(replace(consumer, body=body, unordered=unordered, sizes=sizes, modest=modest))
 
 
 def _row_index(producer: Nest) -> Index | None:

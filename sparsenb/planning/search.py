@@ -36,7 +36,7 @@ from sparsenb.planning.graph import (
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Assembly, Assign, Nest, Path, Step
 from sparsenb.planning.results import choose_assembly, has_split_blocks
-from sparsenb.planning.rewrites.regrouping import FACTOR, factorings, without_range_checks
+from sparsenb.planning.rewrites.regrouping import FACTOR, checked_operands, factorings
 from sparsenb.planning.unordered import read_unordered
 from sparsenb.support.stack import recursive
 
@@ -127,7 +127,6 @@ class Search:
         lane = self.costs.lane(Assign(goal.target, body), loops)
         place = Place(order, self.costs.runs(body, order), goal.target.is_sparse, lane=lane)
         body = self._placed(body, place, watched=goal.target.is_sparse)
-        body, modest = self._with_cheap_checks(body, order)
         tiles = () if goal.target.is_sparse else self._tiles(order)
         spread = [i for i in (*loops, *dict(tiles)) if i not in goal.target.indices]
         whole = replace(top, body=body) if top else body
@@ -144,16 +143,16 @@ class Search:
             may_scatter = self.is_free and self.options.vectorize in ("auto", "none")
             unordered, assign = read_unordered(assign, goal.sizes, may_scatter)
         plan = concretize(assign, loops, assembly, tiles, goal.initial)
+        modest = self._scanned(body, order)
         entries = self.costs.distinct(goal.target, loops, runs)
         nest = Nest(plan, assembly, goal.sizes, unordered, goal.is_temporary, modest, entries)
         return place.steps | {nest: cost}
 
-    def _with_cheap_checks(self, body: Expr, order: Path) -> tuple[Expr, frozenset[str]]:
-        """The body without its range checks, if it is cheaper to scan these operands for them."""
-        plain = None if self.copies.sizes.not_finite else without_range_checks(body)
-        if plain is None or not self.costs.rereads(body, order):
-            return body, frozenset()
-        return plain, frozenset(access.name for access in body.accesses)
+    def _scanned(self, body: Expr, order: Path) -> frozenset[str]:
+        """The operands to scan for huge values, if that costs less than checking each product."""
+        names = checked_operands(body)
+        pays = names and not self.copies.sizes.not_finite and self.costs.rereads(body, order)
+        return names if pays else frozenset()
 
     def _tiles(self, order: Path) -> tuple[tuple[Index, int], ...]:
         tiled = [index for index in order if index.name in self.tiles]

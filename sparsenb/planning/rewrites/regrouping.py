@@ -224,17 +224,15 @@ def _multiplied(total: Expr, factor: Factor, times: str) -> Expr:
     return replace(product, regrouped=times == "mul" and total.dtype.kind in "fc")
 
 
-def without_range_checks(node: Expr) -> Expr | None:
-    """A regrouped product of a few real operands, unmarked. None for any other expression."""
+def checked_operands(node: Expr) -> frozenset[str]:
+    """The operands of a regrouped product, if it stays in range as long as they are all modest."""
+    if not any(isinstance(part, Apply) and part.regrouped for part in (node, *node.children)):
+        return frozenset()
     parts = list(node.walk())
     is_plain = all(isinstance(p, Access) or is_apply(p, "mul", "cast") for p in parts)
-    if not is_plain or any(p.dtype.kind != "f" for p in parts) or len(parts) > _MOST_MODEST:
-        return None
-
-    def unmarked(part: Expr) -> Expr:
-        return replace(part.map(unmarked), regrouped=False) if isinstance(part, Apply) else part
-
-    return unmarked(node) if any(isinstance(p, Apply) and p.regrouped for p in parts) else None
+    is_real = all(part.dtype.kind == "f" for part in parts)
+    is_bounded = is_plain and is_real and len(parts) <= _MOST_MODEST
+    return frozenset(access.name for access in node.accesses if is_bounded)
 
 
 def _product(factors: list[Factor], times: str) -> Expr:
