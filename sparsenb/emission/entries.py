@@ -3,7 +3,7 @@
 Counting stops as soon as they cannot fit, because a full count may take hours.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from math import prod
 
@@ -13,6 +13,7 @@ from sparsenb.ir.core import Value
 from sparsenb.ir.types import F64, I32, I64, INDEX, Scalar, scalar_type
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr, Guard, reduced_indices
+from sparsenb.notation.types import astype
 from sparsenb.planning.absence import Support, absence, evaluate, same, structure
 from sparsenb.planning.plan import Nest, value_of
 from sparsenb.planning.rewrites.padding import as_absent
@@ -20,13 +21,15 @@ from sparsenb.planning.rewrites.selections import differs
 from sparsenb.storage.memory import too_large, too_many_entries
 from sparsenb.support.errors import SparseError
 
+_TOO_MANY = 2**56  # values, for any machine
+
 
 def coordinate_type(nest: Nest) -> Scalar:
     return I64 if nest.sizes.wide else I32
 
 
 def block_size(nest: Nest) -> int:
-    """How many values each entry has."""
+    """How many values each entry has, if that is known while compiling. Otherwise 1."""
     return prod(nest.target.format.block_shape) if nest.assembly.block else 1
 
 
@@ -43,15 +46,18 @@ def refusal(nest: Nest) -> Callable[[int], Exception]:
 
 
 class Entries:
-    """Allocates the arrays for `count` entries, and emits the stores into them."""
+    """Allocates the arrays for `count` entries, and emits the stores into them.
 
-    def __init__(self, builder: Builder, nest: Nest, count: Value) -> None:
+    Each entry has a `block` of values, whose shape is empty unless the result has dense levels.
+    """
+
+    def __init__(self, builder: Builder, nest: Nest, count: Value, block: Values) -> None:
         self.builder = builder
         self.nest = nest
         self.count = count
         listed = list(enumerate(nest.assembly.indices))[nest.assembly.dense_first :]
-        self.block_size = block_size(nest)
-        self.values = self._allocate(scalar_type(nest.target.dtype), "values", self.block_size)
+        self.block = block
+        self.values = self._allocate(scalar_type(nest.target.dtype), "values", block)
         self.coordinates = {i: self._allocate(coordinate_type(nest), f"crd{n}") for n, i in listed}
         self.depends_on_values = any(isinstance(node, Guard) for node in value_of(nest.body).walk())
 
@@ -75,18 +81,35 @@ class Entries:
     def write_value(self, position: Value, value: Value, block: tuple[Index, ...] = ()) -> None:
         self._store(value, self.values, position, block)
 
+    def clear_block(self, entry: Value) -> None:
+        """Sets all the values of one entry to the fill."""
+        b, target = self.builder, self.nest.target
+        size = b.combine("mul", self.block)
+        fill = b.constant(astype(target.format.fill, target.dtype), self.values.type.element)
+
+        def clear(offset: Value) -> None:
+            position = b.add(b.mul(entry, size), offset)
+            b.store(fill, self.values, position, indices=self.nest.loops[:1])
+
+        with b.at(housekeeping="fill", tensor=target.name):
+            b.for_(0, size, clear, name="offset", independent=True)
+
     def _store(self, value: Value, array: Value, position: Value, block: tuple[Index, ...]) -> None:
         with self.builder.at(tensor=self.nest.name, span=self.nest.target.span):
             self.builder.store(value, array, position, indices=self.nest.loops[:1] + block)
 
-    def _allocate(self, element: Scalar, suffix: str, each: int = 1) -> Value:
-        name, size = f"{self.nest.name}.{suffix}", self.builder.mul(self.count, each)
-        nest, width = self.nest, each * element.dtype.itemsize
+    def _allocate(self, element: Scalar, suffix: str, block: Sequence[Value] = ()) -> Value:
+        b, nest, name = self.builder, self.nest, f"{self.nest.name}.{suffix}"
+        size = b.combine("mul", [self.count, *block])
+        if any(extent.constant is None for extent in block):  # their product may pass 2⁶⁴
+            roughly = b.combine("mul", [b.cast(n, F64) for n in (self.count, *block)])
+            size = b.select(b.op("lt", roughly, float(_TOO_MANY)), size, _TOO_MANY)
+        width = (block_size(nest) if block else 1) * element.dtype.itemsize
 
         def error(needed: int) -> Exception:
             return too_many_entries(nest.name, entry_bytes(nest), needed // width)
 
-        return self.builder.alloc(element, [size], name, error=error)
+        return b.alloc(element, [size], name, error=error)
 
 
 _GAP = 16  # elements between two workers' tallies, so that they share no cache line

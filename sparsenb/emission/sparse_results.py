@@ -45,9 +45,16 @@ class Assembler:
                 total = self._prefix_sum(starts, slots)
             if self.budget:
                 self.budget.check(total)
-            entries = Entries(b, nest, named(total, "entries"))
+            entries = Entries(b, nest, named(total, "entries"), self._block_shape())
         self._pass(starts, entries)
         return [*([starts] if starts and nest.assembly.dense_first else []), *entries.arrays]
+
+    def _block_shape(self) -> Values:
+        """The extents of the dense levels below each entry."""
+        b, nest = self.builder, self.nest
+        if nest.assembly.block and nest.target.format.is_blocked:
+            return [b.constant(size) for size in nest.target.format.block_shape]
+        return [self.loops.levels.parameters.extent(index) for index in nest.assembly.block]
 
     def _slot_count(self) -> Value | None:
         """How many iterations the outermost loop has, or None if that is not known beforehand."""
@@ -123,23 +130,38 @@ class Assembler:
     def _append(self, plan: Plan, scope: Scope, count: Value, entries: Entries | None) -> Value:
         """Appends one entry if it is present. If `plan` still has loops, the entry is a block."""
         b, evaluator, expression = self.builder, self.loops.evaluator, value_of(plan)
-        present = evaluator.is_present(expression, scope)
+        present = self._is_present(plan, scope)
         if entries and self.nest.assembly.block:
-            entries.write_coordinates(count, scope.coordinates)
-            self._fill_block(plan, scope, b.mul(count, entries.block_size), entries)
+            b.if_(present, lambda: self._write_block(plan, scope, count, entries))
         elif entries:
             value = evaluator.value(expression, scope)
             b.if_(present, lambda: entries.write(count, scope.coordinates, value))
         return b.add(count, b.cast(present, INDEX))
 
-    def _fill_block(self, plan: Plan, scope: Scope, start: Value, entries: Entries) -> None:
-        b, nest = self.builder, self.nest
+    def _is_present(self, plan: Plan, scope: Scope) -> Value:
+        """Whether an entry is stored. Dense levels are, if any of their elements is present."""
+        b, evaluator = self.builder, self.loops.evaluator
+        if not self.nest.assembly.block or self.nest.target.format.is_blocked:
+            return evaluator.is_present(value_of(plan), scope)
+
+        def look(assign: Plan, scope: Scope, found: Values) -> Values:
+            return [b.op("or", found[0], evaluator.is_present(value_of(assign), scope))]
+
+        with b.at(housekeeping="count"):
+            return self.loops.nest(plan, scope, [b.truth(False)], look)[0]
+
+    def _write_block(self, plan: Plan, scope: Scope, entry: Value, entries: Entries) -> None:
+        b, nest, block = self.builder, self.nest, self.nest.assembly.block
+        entries.write_coordinates(entry, scope.coordinates)
+        if not nest.target.format.is_blocked:  # the loops may skip some of its elements
+            entries.clear_block(entry)
 
         def write(assign: Plan, scope: Scope, _: Values) -> Values:
-            row, column = (scope.coordinates[index] for index in nest.assembly.block)
-            position = b.add(start, b.add(b.mul(row, nest.target.format.block_shape[1]), column))
+            position = entry
+            for index, extent in zip(block, entries.block):
+                position = b.add(b.mul(position, extent), scope.coordinates[index])
             value = self.loops.evaluator.value(value_of(assign), scope)
-            entries.write_value(position, value, nest.assembly.block)
+            entries.write_value(position, value, block)
             return []
 
         self.loops.nest(plan, scope, [], write)

@@ -10,7 +10,7 @@ from sparsenb.execution.operands.converting import convert
 from sparsenb.notation.tree import Access
 from sparsenb.planning.plan import Nest
 from sparsenb.storage.borrowing import listed
-from sparsenb.storage.formats import Format, coordinate_format
+from sparsenb.storage.formats import Format, coordinate_format, with_dense_levels
 from sparsenb.storage.levels import Shape, index_type
 from sparsenb.storage.packing import from_coordinates
 from sparsenb.storage.stored import Stored
@@ -28,7 +28,7 @@ def assembler(nest: Nest) -> Callable[[Any, Shape, Any, int], Stored]:
         return lambda values, shape, *_: Stored.dense(target.format, shape, np.asarray(values))
     if assembly.like:
         build = _with_pattern(target.format)
-    elif assembly.block:
+    elif assembly.block and target.format.is_blocked:
         build = _in_blocks(target.format)
     else:
         build = _unordered(nest) if assembly.mode == "unordered" else _in_order(nest)
@@ -99,15 +99,20 @@ def _unordered(nest: Nest) -> _Build:
 def _in_order(nest: Nest) -> _Build:
     """For sorted entries, which are already a tensor: COO, or with a dense first level."""
     wanted, dense_first = nest.target.format, nest.assembly.dense_first
-    order = [nest.target.indices.index(index) for index in nest.assembly.indices]
-    format = coordinate_format(order, dense_first, wanted.fill)
+    order, block = (
+        [nest.target.indices.index(index) for index in indices]
+        for indices in (nest.assembly.indices, nest.assembly.block)
+    )
+    format = with_dense_levels(coordinate_format(order, dense_first, wanted.fill), block)
     format = wanted if format == wanted else format
     above, below = (None,) * dense_first, (None,) * (len(order) - dense_first - 1)
+    dense = (None,) * len(block)
 
     def build(outputs: Sequence[np.ndarray], shape: Shape, _: None) -> Stored:
         *indices, values = outputs
-        count = len(values)
+        count = len(indices[-1])
         starts = np.asarray(indices.pop(0) if dense_first else (0, count), index_type(count))
-        return Stored(format, shape, (*above, starts, *below), (*above, *indices), values)
+        positions = *above, starts, *below, *dense
+        return Stored(format, shape, positions, (*above, *indices, *dense), values)
 
     return build

@@ -9,11 +9,12 @@ from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Expr, Guard, Present, Reduce
 from sparsenb.notation.types import literal, true_where
-from sparsenb.planning.absence import absence, covered
+from sparsenb.planning.absence import absence, covered, leaves, structure
 from sparsenb.planning.concretization import temporary_name
 from sparsenb.planning.graph import depth_of
 from sparsenb.planning.plan import Conversion, Sizes
-from sparsenb.storage.formats import Format, dense_format, sparse_format
+from sparsenb.planning.results import covered_first, in_dense_levels, sparse_depth
+from sparsenb.storage.formats import Format, dense_format, sparse_format, with_dense_levels
 from sparsenb.storage.spelling import format_name
 from sparsenb.support.promotion import DTYPES
 
@@ -109,11 +110,13 @@ class Copies:
         fill, annihilates = absence(node).fill, absence(node).annihilates
         if wants_sparse is None:
             wants_sparse = len({index.name for index in indices}) > 1
-        can_be_sparse = indices and covered(node) >= set(indices)
-        if can_be_sparse and (wants_sparse or self.sizes.vast.intersection(indices)):
-            dense_first = self._has_rows(list(map(Subscript.of, indices)))
-            format = sparse_format(range(len(indices)), dense_first, fill.item())
-            target = self._target(node, indices, format)
+        levels = covered_first(node, indices)
+        depth = _sparse_depth(node, levels, watched, self.sizes)
+        if depth and (wants_sparse or self.sizes.vast.intersection(indices)):
+            dense_first = self._has_rows(list(map(Subscript.of, levels[:depth])))
+            leading = sparse_format(range(depth), dense_first, fill.item())
+            format = with_dense_levels(leading, range(depth, len(levels)))
+            target = self._target(node, levels, format)
             return replace(target, annihilates=annihilates), [self.goal(target, node)]
         target = self._target(node, indices, dense_format(len(indices)))
         if not watched or fill is None:
@@ -155,3 +158,19 @@ class Copies:
             self.names[key] = next(name for name in choices if name not in self.taken)
             self.taken.add(self.names[key])
         return self.names[key]
+
+
+def _sparse_depth(node: Reduce, indices: Sequence[Index], watched: bool, sizes: Sizes) -> int:
+    """How many of a temporary's leading indices are stored sparsely.
+
+    Dense levels below them forget which of their elements were absent. If that is `watched`, it
+    must not depend on their indices.
+    """
+    bounded, dense = covered(node), in_dense_levels(node)
+    most = len(indices) if bounded >= set(indices) else 0
+    if most and (dense.isdisjoint(indices) or sizes.vast.intersection(indices)):
+        return most
+    depth = sparse_depth(node, indices, bounded)
+    deciding = {index for access in leaves(structure(node)) for index in access.indices} - dense
+    deciding.update(*(part.condition.indices for part in node.walk() if isinstance(part, Guard)))
+    return most if watched and deciding.intersection(indices[depth:]) else depth

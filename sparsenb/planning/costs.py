@@ -206,8 +206,11 @@ class Costs:
             self.entries[name] = min(entries, self.entries.get(name, entries))
         if assembly.mode == "workspace":
             writes += COPYING_OUT * entries
-        levels = tuple(assign.target.indices[d] for d in assign.target.format.dimension_order)
-        if assembly.mode != "pattern" and assembly.indices != levels:
+        format = assign.target.format
+        levels = tuple(assign.target.indices[d] for d in format.dimension_order)
+        if assembly.block and not format.is_blocked:
+            writes = WRITE["append"] * runs[len(assembly.indices)] + WRITE["dense"] * runs[-1]
+        elif assembly.mode != "pattern" and assembly.indices != levels[: format.sparse_depth]:
             writes += CONVERSION * runs[-1]
         return work + writes
 

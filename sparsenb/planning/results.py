@@ -1,6 +1,8 @@
 """A statement's result: its type, its format, which entries it stores, and how they reach it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from sparsenb.planning.absence import absence, covered, same
 from sparsenb.planning.plan import Assembly, Sizes
 from sparsenb.planning.rewrites.padding import pad_reductions
 from sparsenb.planning.rewrites.selections import differs, only_where, without_unchosen
-from sparsenb.storage.formats import Format, dense_format, sparse_format
+from sparsenb.storage.formats import Format, dense_format, sparse_format, with_dense_levels
 from sparsenb.support.errors import SparseError
 from sparsenb.support.promotion import dtype_name
 
@@ -37,18 +39,52 @@ def result_format(
     )
 
 
-def natural_format(value: Expr, indices: tuple[Index, ...]) -> Format:
+def natural_format(value: Expr, indices: Sequence[Index]) -> Format:
     """The format of an undeclared result: sparse if the operands' patterns bound its entries."""
     padded = pad_reductions(value)
     fill = absence(padded).fill
     tensors = [access for access in value.accesses if access.subscripts]
     keeps_fill = any(same(fill, access.format.fill) for access in tensors if access.is_sparse)
-    of_sparse_vectors = all(access.is_sparse and len(access.subscripts) == 1 for access in tensors)
-    rank = len(indices)
-    may_be_sparse = rank > 1 or (rank == 1 and of_sparse_vectors)
-    if may_be_sparse and keeps_fill and covered(padded) >= set(indices):
-        return sparse_format(range(rank), rank == 2, 0 if fill == 0 else fill.item())
-    return dense_format(rank)
+    depth = sparse_depth(value, indices, covered(padded))
+    if not depth or not keeps_fill:
+        return dense_format(len(indices))
+    leading = sparse_format(range(depth), depth == 2, 0 if fill == 0 else fill.item())
+    return with_dense_levels(leading, range(depth, len(indices)))
+
+
+def sparse_depth(value: Expr, indices: Sequence[Index], bounded: set[Index]) -> int:
+    """How many of a result's leading indices are worth storing sparsely, of those `bounded`.
+
+    One alone is not, if a matrix bounds it: nearly every row of `A(i,k) * X(k,j)` has entries.
+    """
+    # An operand's dense levels stay dense, unless they come before sparse ones in the result.
+    dense = in_dense_levels(value)
+    listed = [index for index in indices if index in bounded and index not in dense]
+    if len(listed) < 2 or listed == list(indices[: len(listed)]):
+        bounded = set(listed)
+    depth = len(list(takewhile(bounded.__contains__, indices)))
+    if depth != 1:
+        return depth
+    tensors = [a for a in value.accesses if (a.is_sparse if indices[1:] else a.subscripts)]
+    return int(all(access.is_sparse and len(access.subscripts) == 1 for access in tensors))
+
+
+def in_dense_levels(value: Expr) -> set[Index]:
+    """The indices that sparse operands use only in dense levels, below the entries of a matrix."""
+    above, below = set[Index](), set[Index]()
+    for access in value.accesses:
+        format = access.format
+        has_block = format.sparse_depth > 1 and not format.is_blocked
+        for depth, (_, subscript) in enumerate(access.levels if access.is_sparse else ()):
+            is_below = has_block and depth >= format.sparse_depth
+            (below if is_below else above).update(subscript.indices)
+    return below - above
+
+
+def covered_first(node: Expr, indices: Sequence[Index]) -> list[Index]:
+    """The order of an inner sum's indices in which it is sparsest."""
+    bounded = covered(node) - in_dense_levels(node)
+    return sorted(indices, key=lambda index: index not in bounded)
 
 
 def settle_annihilation(node: Expr) -> Expr:
@@ -60,7 +96,8 @@ def settle_annihilation(node: Expr) -> Expr:
     """
     node = node.map(settle_annihilation)
     if isinstance(node, Reduce):
-        return replace(node, annihilates=natural_format(node, node.indices).is_sparse)
+        indices = covered_first(pad_reductions(node), node.indices)
+        return replace(node, annihilates=natural_format(node, indices).is_sparse)
     return node
 
 
@@ -136,7 +173,9 @@ def choose_assembly(
     has_positions = not level.is_sparse and subscript.plain == loops[0]
     dense_first = bool(rows) and loops[0] == rows[0] and has_positions
     if loops == indices:
-        return Assembly("append", indices, dense_first)
+        is_in_level_order = loops == tuple(subscript.plain for _, subscript in target.levels)
+        depth = target.format.sparse_depth if is_in_level_order else len(loops)
+        return Assembly("append", loops[:depth], dense_first, block=loops[depth:])
     if loops[: len(rows)] == rows and indices[-1] not in sizes.vast:
         return Assembly("workspace", indices, dense_first)
     return Assembly("unordered", indices)

@@ -1,7 +1,7 @@
 """A format says how a tensor's dimensions are stored, as a list of levels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -77,6 +77,11 @@ class Format:
         return any(level.is_blocked for level in self.levels)
 
     @cached_property
+    def sparse_depth(self) -> int:
+        """How many levels there are down to the last sparse one. Those below it are dense."""
+        return max((n for n, level in enumerate(self.levels, 1) if level.is_sparse), default=0)
+
+    @cached_property
     def declares_widths(self) -> bool:
         return bool(self.position_bits or self.coordinate_bits)
 
@@ -136,6 +141,11 @@ def coordinate_format(order: Sequence[int], dense_first: bool, fill: Fill = 0) -
         kind = Singleton if depth else Compressed
         levels.append(kind(dimension, unique=depth == len(listed) - 1))
     return Format(tuple(levels), fill)
+
+
+def with_dense_levels(format: Format, dimensions: Sequence[int]) -> Format:
+    """The format with a dense block over these further dimensions in place of each entry."""
+    return replace(format, levels=(*format.levels, *map(Dense, dimensions)))
 
 
 @cache

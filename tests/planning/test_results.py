@@ -6,7 +6,11 @@ import pytest
 import sparsenb as snb
 
 FORMATS = dict.fromkeys("AB", "csr") | dict.fromkeys("abc", "compressed")
-FORMATS |= {"T": "csf", "W": "csr fill=inf"}
+FORMATS |= {
+    "T": "csf",
+    "S": "(i, j, k) -> (i: dense, j: compressed, k: dense)",
+    "W": "csr fill=inf",
+}
 
 
 def explained(source, **inputs):
@@ -31,6 +35,13 @@ def explained(source, **inputs):
         ("Z(i,j) = min[k](W(i,k) + W(k,j))", "csr fill=inf"),
         ("Z(i,j,k) = T(i,j,k) * x(k)", "csf"),
         ("z(i) = a(i) + 2 * b(i)", "compressed"),
+        ("Z(i,j,k) = T(i,j,l) * X(l,k)", "(i, j, k) -> (i: dense, j: compressed, k: dense)"),
+        ("Z(i,j) = a(i) * x(j)", "(i, j) -> (i: compressed, j: dense)"),
+        ("Z(k,i,j) = A(i,j) * x(k)", "dense"),
+        ("Z(i,r) = T(i,j,k) * X(j,r) * X(k,r)", "dense"),
+        ("Z(i,j,k) = tanh(S(i,j,k))", "(i, j, k) -> (i: dense, j: compressed, k: dense)"),
+        ("Z(i,k,j) = S(i,j,k)", "csf"),
+        ("Z(i,k) = S(i,j,k)", "dense"),
         ("Z(i,j) = A(i,k) * X(k,j)", "dense"),
         ("Z(i,j) = A(i,j) + 1", "dense"),
         ("Z(i,j) = exp(A(i,j))", "dense"),
