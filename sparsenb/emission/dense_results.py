@@ -14,7 +14,7 @@ from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.absence import absence, leaves, structure
-from sparsenb.planning.plan import Nest, Path, Plan, Sequence, value_of
+from sparsenb.planning.plan import Forall, Nest, Path, Plan, Sequence, value_of, walk
 from sparsenb.support.operators import OPERATORS
 
 
@@ -145,7 +145,8 @@ def starting_value(nest: Nest) -> Any:
         return OPERATORS[nest.assignment.combine].identity(nest.target.dtype)
     support = structure(value_of(nest.body))
     may_skip = support is False or any(_is_tested_by(a, nest.loops) for a in leaves(support))
-    if nest.assembly.like or not may_skip:
+    may_skip |= any(isinstance(loop, Forall) and any(loop.bounds) for loop in walk(nest.body))
+    if nest.assembly.like or not may_skip or absence(value_of(nest.body)).fill is None:
         return None
     return nest.target.dtype.type(absence(value_of(nest.body)).fill)
 

@@ -15,6 +15,7 @@ from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr, Guard, reduced_indices
 from sparsenb.notation.types import astype
 from sparsenb.planning.absence import Support, absence, evaluate, same, structure
+from sparsenb.planning.conditions import is_condition
 from sparsenb.planning.plan import Nest, value_of
 from sparsenb.planning.rewrites.padding import as_absent
 from sparsenb.planning.rewrites.selections import differs
@@ -59,7 +60,10 @@ class Entries:
         self.block = block
         self.values = self._allocate(scalar_type(nest.target.dtype), "values", block)
         self.coordinates = {i: self._allocate(coordinate_type(nest), f"crd{n}") for n, i in listed}
-        self.depends_on_values = any(isinstance(node, Guard) for node in value_of(nest.body).walk())
+        self.depends_on_values = any(
+            isinstance(node, Guard) or (is_condition(node) and node.accesses)
+            for node in value_of(nest.body).walk()
+        )
 
     @property
     def arrays(self) -> list[Value]:

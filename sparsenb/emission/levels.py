@@ -135,8 +135,8 @@ class Levels:
         return b.combine("add", [*(b.mul(v, n) for v, n in terms), b.constant(subscript.offset)])
 
     def bounds(self, index: Index, scope: Scope) -> tuple[Value, Value]:
-        """The range of an index: its current tile, or else its whole extent."""
-        return scope.tiles.get(index) or (self.builder.constant(0), self.parameters.extent(index))
+        """The range of an index: its current tile or bounds, or else its whole extent."""
+        return scope.ranges.get(index) or (self.builder.constant(0), self.parameters.extent(index))
 
     def iterator(self, access: Access, index: Index, scope: Scope) -> Iterator:
         """An iterator over the access's next level, for the loop over `index`."""
@@ -148,14 +148,14 @@ class Levels:
         offset = self.subscript(subscript, scope, without=index)
         has_runs = not level.unique and access.name not in self.nest.unordered
         whole = Iterator(segment, offset, subscript.coefficient(index), has_runs, access, depth)
-        if index not in self.nest.sizes.partial and index not in scope.tiles:
+        if index not in self.nest.sizes.partial and index not in scope.ranges:
             return whole
         # The loop covers only a window of the dimension.
         lower, upper = self.bounds(index, scope)
-        first = segment.first
-        if whole.stored(lower).constant != 0:
-            first = segment.seek(first, whole.stored(lower))
-        last = segment.seek(first, self.builder.add(whole.stored(self.builder.sub(upper, 1)), 1))
+        ends = whole.stored(lower), whole.stored(self.builder.sub(upper, 1))
+        least, greatest = ends if whole.stride > 0 else reversed(ends)
+        first = segment.first if least.constant == 0 else segment.seek(segment.first, least)
+        last = segment.seek(first, self.builder.add(greatest, 1))
         return replace(whole, segment=replace(segment, first=first, last=last))
 
     def read(self, iterator: Iterator, position: Value, index: Index) -> Value:

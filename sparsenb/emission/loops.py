@@ -19,7 +19,7 @@ from sparsenb.emission.values import Evaluator, combined, total_type
 from sparsenb.ir.builder import Values, named
 from sparsenb.ir.core import LoopLabel, Value
 from sparsenb.ir.numerics import arithmetic
-from sparsenb.ir.types import scalar_type
+from sparsenb.ir.types import INDEX, scalar_type
 from sparsenb.notation.tree import Expr, Present, Reduce
 from sparsenb.planning.absence import leaves, live_parts, may_be_present, structure
 from sparsenb.planning.lattice import LatticeTooLarge, iterators, points
@@ -95,18 +95,39 @@ class LoopEmitter:
             self.cases += 1
             if self.cases > MAX_CASES and not self.guarded:
                 raise LatticeTooLarge
+            scope.computed.update(dict.fromkeys(loop.bounds.implied, self.builder.truth(True)))
             return self.enter(loop.body, scope, carried, visit, assured)
 
         value = value_of(loop)
+        scope = self._within_bounds(loop, scope)
         drivers = iterators(value, loop.index, scope.coordinates, scope.absent)
+        if loop.bounds.is_point:  # one search finds the entry, where a window would take two
+            drivers = []
         opened = {access: self.levels.iterator(access, loop.index, scope) for access in drivers}
-        return self._merge(Merge(self.levels, loop.index, value, opened, scope, inside), carried)
+        return self._merge(Merge(self.levels, loop, value, opened, scope, inside), carried)
+
+    def _within_bounds(self, loop: Forall, scope: Scope) -> Scope:
+        """The scope in which the index's range is cut down to the loop's bounds."""
+        if not any(loop.bounds):
+            return scope
+        b, index = self.builder, loop.index
+        start, stop = self.levels.bounds(index, scope)
+        lower, upper = (
+            [b.cast(self.evaluator.value(end, scope), INDEX) for end in ends]
+            for ends in (loop.bounds.lower, loop.bounds.upper)
+        )
+        if lower:
+            start = named(b.op("min", b.combine("max", [start, *lower]), stop), f"{index}_first")
+        if upper:
+            last = b.combine("min", [b.sub(stop, 1), *upper])
+            stop = named(b.op("max", b.add(last, 1), start), f"{index}_end")
+        return replace(scope, ranges={**scope.ranges, index: (start, stop)})
 
     def _merge(self, merge: Merge, carried: Values) -> Values:
         drivers, absent = list(merge.iterators), merge.scope.absent
         if not drivers:
             return merge.count(self.levels.bounds(merge.index, merge.scope)[0], carried)
-        is_strided = any(iterator.stride > 1 for iterator in merge.iterators.values())
+        is_strided = any(iterator.stride != 1 for iterator in merge.iterators.values())
         is_single = len(drivers) == 1 and not merge.is_universal
         if is_strided or (self.guarded and not is_single):
             return guarded_loop(merge, carried)
@@ -119,7 +140,7 @@ class LoopEmitter:
 
         def tile(start: Value) -> None:
             stop = named(b.op("min", b.add(start, size), extent), f"{index}_stop")
-            inner = replace(scope, tiles={**scope.tiles, index: (start, stop)})
+            inner = replace(scope, ranges={**scope.ranges, index: (start, stop)})
             self.emit(loop.body, inner, [], assign)
 
         over = f"tiles of {size} values of {index}"

@@ -26,6 +26,7 @@ from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr
 from sparsenb.planning.absence import Support, evaluate, may_be_present, structure
 from sparsenb.planning.lattice import Point
+from sparsenb.planning.plan import Forall
 from sparsenb.support.decisions import in_words
 
 # Emits what is inside a loop, and returns the next carried values. With `assured`, the merge has
@@ -36,7 +37,7 @@ Inside = Callable[[Scope, Values, bool], Values]
 @dataclass(frozen=True)
 class Merge:
     levels: Levels
-    index: Index
+    loop: Forall
     expression: Expr
     iterators: dict[Access, Iterator]
     scope: Scope
@@ -45,6 +46,10 @@ class Merge:
     @property
     def builder(self) -> Builder:
         return self.levels.builder
+
+    @property
+    def index(self) -> Index:
+        return self.loop.index
 
     @property
     def name(self) -> str:
@@ -69,7 +74,7 @@ class Merge:
     def _over(self, drivers: list[Access], universal: bool) -> str:
         every = f"every remaining {self.name}" if self.iterators else f"every {self.name}"
         if not drivers:
-            return every
+            return f"{every} {self.loop.bounds}".rstrip()
         owners = in_words(dict.fromkeys(access.name for access in drivers))
         return f"every {self.name}, and " * universal + f"the stored coordinates of {owners}"
 

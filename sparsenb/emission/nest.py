@@ -53,7 +53,7 @@ def _emit(nest: Nest, layouts: Mapping[str, Layout], name: str, why_guarded: str
         function = builder.finish(*emit_in_place(loops, nest))
     else:
         function = builder.finish(*Assembler(loops, nest, Workspace.of(loops, nest)).emit())
-    why = why_guarded or "a strided subscript passes over coordinates"
+    why = why_guarded or "a subscript passes over coordinates, or runs backwards"
     merges = (op.label for op in function.walk() if op.label and op.name == "merge")
     reason = f"One guarded loop does the whole merge, because {why}."
     decisions = (Decision("merge", label, "guarded", reason) for label in merges)

@@ -31,7 +31,7 @@ class Scope:
 
     cursors: Mapping[Access, Cursor]
     coordinates: Mapping[Index, Value] = field(default_factory=dict)
-    tiles: Mapping[Index, tuple[Value, Value]] = field(default_factory=dict)
+    ranges: Mapping[Index, tuple[Value, Value]] = field(default_factory=dict)  # tiles and bounds
     computed: dict[Expr, Value] = field(default_factory=dict)
     shifts: Mapping[str, Value] = field(default_factory=dict)  # for each row that a worker keeps
     iteration: Value | None = None  # the innermost `for` loop's own variable

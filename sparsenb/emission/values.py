@@ -8,7 +8,7 @@ from sparsenb.emission.scope import Scope
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
-from sparsenb.ir.types import Scalar, scalar_type
+from sparsenb.ir.types import F64, Scalar, scalar_type
 from sparsenb.notation.tree import (
     Access,
     Apply,
@@ -28,6 +28,7 @@ from sparsenb.planning.absence import (
     is_structural,
     may_be_present,
 )
+from sparsenb.planning.conditions import Saturating
 from sparsenb.planning.lattice import without_absent_term
 from sparsenb.planning.rewrites.regrouping import checked_operands
 from sparsenb.support.errors import SparseError
@@ -58,8 +59,8 @@ class Evaluator:
         def leaf(part: Support) -> Value:
             if isinstance(part, Access):
                 return scope.cursors[part].present
-            if isinstance(part, Guard):
-                return self.value(part.condition, scope)
+            if isinstance(part, Apply | Guard):
+                return self.value(part.condition if isinstance(part, Guard) else part, scope)
             if isinstance(part, Reduce):
                 return scope.computed[Present(part)]
             return self.builder.truth(bool(part))
@@ -123,6 +124,8 @@ class Evaluator:
             self._require_fit(node, arguments[0])
         if node.operator not in OPERATORS:
             return arithmetic.convert(self.builder, arguments[0], scalar_type(node.dtype))
+        if isinstance(node, Saturating):
+            return _saturated(self.builder, node.operator, arguments)
         result = arithmetic.apply(self.builder, node.operator, arguments)
         present = self.builder.truth(True)
         if node.dtype.kind in "fc" and annihilators(node):  # 0 * inf would be NaN
@@ -153,6 +156,13 @@ class Evaluator:
         fits = b.op("and", not_below, b.op("le", value, min(source.max, wanted.max)))
         message = f"This integer does not fit in {dtype_name(node.dtype)}."
         b.require(fits, message, lambda: SparseError(message, node.span, "Use a wider type."))
+
+
+def _saturated(b: Builder, operator: str, arguments: list[Value]) -> Value:
+    """Arithmetic on i64 that stops at its ends. The same on floats tells where it would wrap."""
+    rough, ends = b.op(operator, *(b.cast(value, F64) for value in arguments)), np.iinfo(np.int64)
+    result = b.select(b.op("lt", rough, float(ends.max)), b.op(operator, *arguments), ends.max)
+    return b.select(b.op("gt", rough, float(ends.min)), result, ends.min)
 
 
 def total_type(operator: str | None, dtype: np.dtype) -> Scalar:

@@ -101,6 +101,25 @@ class Segment:
         return named(found, f"p{self.tensor}")
 
 
+class ReversedSegment(Segment):
+    """A segment that is read from its end. Its coordinates are negated, so that they still rise."""
+
+    def mirrored(self, boundary: Value) -> Value:
+        """The place between two entries that is as far from the other end."""
+        return self.builder.sub(self.builder.add(self.first, self.last), boundary)
+
+    def at(self, position: Value) -> Value:
+        return self._negated(self.mirrored(self.builder.add(position, 1)))
+
+    def peek(self, position: Value) -> tuple[Value, Value]:
+        b = self.builder
+        inside = b.op("lt", position, self.last)
+        return inside, self._negated(b.select(inside, self.mirrored(b.add(position, 1)), 0))
+
+    def _negated(self, position: Value) -> Value:
+        return self.builder.sub(0, super().at(position))
+
+
 @dataclass(frozen=True)
 class SegmentIterator:
     """Walks a segment for a loop. It stores the coordinate `stride * index + offset`.

@@ -188,7 +188,7 @@ declare(
     """Co-iterates the sorted segments coordinates[first:last], which have no entry outside the
     bounds. Its block(i, (position, hit, end)..., carried...) ends in yield(carried...), and runs
     for each i at which `presence` holds. An iterator's entries at i store stride * i + offset, and
-    lie from `position` to `end`; `hit` says that there are some.""",
+    lie from `position` to `end`; `hit` says that there are some. A stride may be negative.""",
     **_LOOP,
     iterators=required(tuple[tuple, ...], "Each one's (tensor, stride, has_runs)."),
     presence=required(int | tuple, "A formula over the hits and conditions: see `merge.Presence`."),

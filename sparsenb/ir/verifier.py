@@ -142,7 +142,7 @@ class _Verifier:
 
     def check_merge(self, op: Op) -> None:
         strides = [stride for _, stride, _ in op.attrs["iterators"]]
-        expect(strides and min(strides) > 0, "it needs iterators, whose strides are positive")
+        expect(strides and all(strides), "it needs iterators, whose strides are not 0")
         carried, count = types_of(op.results), len(strides)
         segments: list[Type] = []
         for array in types_of(op.operands[2 : 2 + 4 * count : 4]):

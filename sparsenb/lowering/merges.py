@@ -14,7 +14,14 @@ from functools import partial
 
 from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import Function, Op, Value
-from sparsenb.ir.merge import MergeIterator, MergeOp, Segment, SegmentIterator, fold_presence
+from sparsenb.ir.merge import (
+    MergeIterator,
+    MergeOp,
+    ReversedSegment,
+    Segment,
+    SegmentIterator,
+    fold_presence,
+)
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.transforms.cleanup.dead_code import remove_dead_code
 from sparsenb.transforms.cleanup.simplify import simplify
@@ -52,12 +59,14 @@ class _ScalarLoop:
         self.conditions = rewriter.all_new(merge.conditions)
         self.iterators = list(map(self.iterator, merge.iterators))
         # The loop stops at every entry of such an iterator, so it never has to skip ahead.
-        self.leads = [it.stride == 1 and merge.is_enough(it) for it in merge.iterators]
+        self.leads = [abs(it.stride) == 1 and merge.is_enough(it) for it in merge.iterators]
 
     def iterator(self, old: MergeIterator) -> SegmentIterator:
         *segment, offset = self.rewriter.all_new([old.coordinates, old.first, old.last, old.offset])
+        kind = Segment if old.stride > 0 else ReversedSegment
+        offset = offset if old.stride > 0 else self.builder.sub(0, offset)
         return SegmentIterator(
-            Segment(self.builder, old.tensor, *segment), offset, old.stride, old.has_runs
+            kind(self.builder, old.tensor, *segment), offset, abs(old.stride), old.has_runs
         )
 
     def build(self) -> Values:
@@ -98,21 +107,24 @@ class _ScalarLoop:
         coordinate, heads = values[-count - 1], values[-count:]
         for value, old in zip(carried, self.merge.carried):
             named(value, old.name)
-        places = []
+        places, following = [], []
         for iterator, leads, position, head in zip(self.iterators, self.leads, positions, heads):
             hit = b.op("eq", head, coordinate)
             if not leads:
                 position = _skip_ahead(iterator, position, head, coordinate)
                 hit = iterator.segment.holds(position, iterator.stored(coordinate))
             named(hit, f"has_{iterator.segment.tensor}")
-            places += [position, hit, iterator.after(position, coordinate, hit)]
+            following.append(end := iterator.after(position, coordinate, hit))
+            if isinstance(segment := iterator.segment, ReversedSegment):
+                position, end = segment.mirrored(end), segment.mirrored(position)
+            places += [position, hit, end]
         leaves = [*places[1::3], *self.conditions]
         holds = b.truth(True)
         if not all(self.leads):
             holds = fold_presence(self.merge.presence, leaves, b.combine)
         body = partial(self.rewriter.inline, self.merge.body, [coordinate, *places, *carried])
         results = b.if_(holds, body, lambda: carried)
-        return [b.add(coordinate, 1), *places[2::3], *results]
+        return [b.add(coordinate, 1), *following, *results]
 
 
 def _skip_ahead(iterator: SegmentIterator, position: Value, head: Value, index: Value) -> Value:

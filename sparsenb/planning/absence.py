@@ -8,6 +8,7 @@ Every lattice, result format and skipped iteration rests on this one analysis. W
     exp(A)        A           1
     A * x         A           0       x is dense
     A + x         everywhere  none
+    i == j        i == j      False   a condition on coordinates is absent where it is false
 """
 
 from collections.abc import Callable, Iterable
@@ -19,6 +20,7 @@ import numpy as np
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Expr, Guard, Literal, Present, Reduce, remembered
 from sparsenb.notation.types import astype
+from sparsenb.planning.conditions import is_condition, negated
 from sparsenb.support.operators import OPERATORS
 
 
@@ -28,9 +30,9 @@ class Junction:
     parts: tuple[Support, ...]
 
 
-# A formula. An access holds where it has an entry. Only running a `Reduce` or a `Guard` tells
-# where they hold.
-Support = bool | Access | Reduce | Guard | Junction
+# A formula. An access holds where it has an entry. An `Apply` is a condition on coordinates. Only
+# running a `Reduce` or a `Guard` tells where they hold.
+Support = bool | Access | Apply | Reduce | Guard | Junction
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,25 @@ def _absence(node: Expr) -> Absence:
             return Absence()
         case Apply("sparse", (value,)):
             return replace(absence(value), annihilates=True)
-        case Apply("select", arguments):
-            return _of_choice(*map(absence, arguments))
+        case Apply("select", (condition, then, otherwise)):
+            if absence(otherwise).fill is None and (opposite := negated(condition)):
+                condition, then, otherwise = opposite, otherwise, then
+            return _of_choice(*map(absence, (condition, then, otherwise)))
+        case Apply("not", (inner,)) if opposite := negated(inner):
+            return absence(opposite)
         case Apply():
-            return _of_operator(node)
+            found = _of_operator(node)
+            return _of_condition(node) if found.fill is None else found
+    return Absence()
+
+
+def _of_condition(node: Apply) -> Absence:
+    """`i == j` is an absent False off the diagonal, and `i != j` an absent True."""
+    if is_condition(node):
+        return Absence(node, np.False_, True)
+    opposite = negated(node)
+    if isinstance(opposite, Apply) and is_condition(opposite):
+        return Absence(opposite, np.True_, True)
     return Absence()
 
 
@@ -189,12 +206,20 @@ def is_structural(support: Support) -> bool:
 @remembered
 def structure(node: Expr) -> Support:
     """The patterns outside which the expression is surely absent: a formula of accesses only."""
+    support = conditional_structure(node)
+    return evaluate(support, lambda leaf: isinstance(leaf, Apply) or leaf, join)
+
+
+@remembered
+def conditional_structure(node: Expr) -> Support:
+    """The same as a formula of accesses and of conditions on coordinates."""
 
     def expand(leaf: Support) -> Support:
         if isinstance(leaf, Reduce):
-            return structure(leaf.body)
+            return conditional_structure(leaf.body)
         if isinstance(leaf, Guard):
-            return structure(leaf.condition) if same(absence(leaf.condition).fill, False) else True
+            has_pattern = same(absence(leaf.condition).fill, False)
+            return conditional_structure(leaf.condition) if has_pattern else True
         return leaf
 
     return evaluate(absence(node).support, expand, join)

@@ -9,7 +9,8 @@ from dataclasses import replace
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Apply, Expr, Reduce, remembered
 from sparsenb.notation.types import apply
-from sparsenb.planning.plan import Assembly, Assign, Forall, Path, Plan, Sequence, Where
+from sparsenb.planning.bounds import loop_bounds
+from sparsenb.planning.plan import Assembly, Assign, Bounds, Forall, Path, Plan, Sequence, Where
 from sparsenb.storage.formats import sparse_format
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.stack import recursive
@@ -21,10 +22,14 @@ def concretize(
     assembly: Assembly,
     tiles: tuple[tuple[Index, int], ...] = (),
     initial: Access | None = None,
+    bounded: bool = False,
 ) -> Plan:
-    """`assign` inside `loops`, inside the `tiles`, after the target has been set to `initial`."""
+    """`assign` inside `loops`, inside the `tiles`, after the target has been set to `initial`.
+
+    If `bounded`, conditions on coordinates give the loops their bounds.
+    """
     rows = len(assembly.indices) - 1 if assembly.mode == "workspace" else None
-    plan = _Concretizer().nest(assign, (), loops, frozenset(), rows)
+    plan = _Concretizer(bounded).nest(assign, (), loops, frozenset(), rows)
     for index, size in reversed(tiles):
         plan = Forall(index, plan, size)
     return Sequence((Assign(assign.target, initial), plan)) if initial else plan
@@ -45,7 +50,8 @@ def row_temporary(name: str, index: Index, holds: Reduce) -> Access:
 
 
 class _Concretizer:
-    def __init__(self) -> None:
+    def __init__(self, bounded: bool) -> None:
+        self.bounded = bounded
         self.names = Counter[str]()
 
     @recursive
@@ -64,7 +70,9 @@ class _Concretizer:
         if len(path) == rows:
             plan = self.workspace(assign, path, loops, known)
         elif loops:
-            plan = Forall(loops[0], self.nest(assign, path + loops[:1], loops[1:], known, rows))
+            body = self.nest(assign, path + loops[:1], loops[1:], known, rows)
+            bounds = loop_bounds(assign.value, loops[0], path) if self.bounded else Bounds()
+            plan = Forall(loops[0], body, bounds=bounds)
         for reduction, producer in reversed(list(zip(ready, producers))):
             condition = _conditions(assign.value).get(reduction)
             is_known = condition and set(path).issuperset(condition.indices)

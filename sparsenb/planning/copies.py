@@ -9,7 +9,8 @@ from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Expr, Guard, Present, Reduce
 from sparsenb.notation.types import literal, true_where
-from sparsenb.planning.absence import absence, covered, leaves, structure
+from sparsenb.planning.absence import absence, leaves, structure
+from sparsenb.planning.bounds import conditions_of, confined
 from sparsenb.planning.concretization import temporary_name
 from sparsenb.planning.graph import depth_of
 from sparsenb.planning.plan import Conversion, Sizes
@@ -38,6 +39,7 @@ class Goal:
     combine: str | None = None
     initial: Access | None = None
     is_temporary: bool = False
+    needs: tuple[Goal, ...] = ()  # the temporaries that the value reads
     derivation: tuple[Rewriting, ...] = field(default=(), compare=False)
 
     def rewritten(self, value: Expr, rule: str, reason: str, **changes: Any) -> Goal:
@@ -141,11 +143,12 @@ class Copies:
     def renamed(self, access: Access, suffix: str) -> Access:
         return replace(access, name=self._name(access, f"{access.name}_{suffix}"))
 
-    def listing(self, word: str, index: Index) -> Access:
-        """A sparse vector that lists some values of an index."""
-        name = self._name((word, index), f"{word}_{index.name}")
-        format = sparse_format((0,), dense_first=False)
-        return Access(name, (Subscript.of(index),), format, dtype=DTYPES["bool"])
+    def listing(self, word: str, *indices: Index, of: Expr | None = None) -> Access:
+        """A sparse tensor that lists some values of the indices, such as those `of` a condition."""
+        name = self._name((word, indices, of), "_".join([word, *(i.name for i in indices)]))
+        subscripts = tuple(map(Subscript.of, indices))
+        format = sparse_format(range(len(indices)), self._has_rows(subscripts))
+        return Access(name, subscripts, format, dtype=DTYPES["bool"])
 
     def _target(self, node: Reduce, indices: list[Index], format: Format) -> Access:
         name = self._name((node, tuple(indices), format), temporary_name(node))
@@ -166,11 +169,12 @@ def _sparse_depth(node: Reduce, indices: Sequence[Index], watched: bool, sizes: 
     Dense levels below them forget which of their elements were absent. If that is `watched`, it
     must not depend on their indices.
     """
-    bounded, dense = covered(node), in_dense_levels(node)
+    bounded, dense = confined(node), in_dense_levels(node)
     most = len(indices) if bounded >= set(indices) else 0
     if most and (dense.isdisjoint(indices) or sizes.vast.intersection(indices)):
         return most
     depth = sparse_depth(node, indices, bounded)
     deciding = {index for access in leaves(structure(node)) for index in access.indices} - dense
+    deciding.update(*(condition.indices for condition in conditions_of(node)))
     deciding.update(*(part.condition.indices for part in node.walk() if isinstance(part, Guard)))
     return most if watched and deciding.intersection(indices[depth:]) else depth

@@ -11,6 +11,7 @@ from math import prod
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Apply, Expr, Reduce, is_apply, reduced_indices
 from sparsenb.planning.absence import Support, absence, evaluate, structure
+from sparsenb.planning.bounds import bands, loop_bounds, trips
 from sparsenb.planning.graph import depth_of
 from sparsenb.planning.plan import Assembly, Assign, Conversion, Path, Sizes
 
@@ -40,7 +41,7 @@ class Costs:
         self.links = {frozenset(access.indices) for access in sparse}
         reduced = set(reduced_indices(whole))
         sums = [s.indices for access in whole.accesses for s in access.subscripts]
-        self.extents = {index: LONG for access in sparse for index in access.indices}
+        self.extents = {index: LONG for part in (*sparse, *bands(whole)) for index in part.indices}
         self.extents |= {i: WINDOW for both in sums if len(both) > 1 for i in both if i in reduced}
         self.extents |= dict.fromkeys(sizes.vast, VAST)
         self.extents |= sizes.extents
@@ -133,6 +134,8 @@ class Costs:
         """How many iterations the loop over `index` has, each time that it runs."""
 
         def of(leaf: Support) -> float:
+            if isinstance(leaf, Access) and len(leaf.indices) == 1 and leaf.indices[0] in bound:
+                return self.extent(index) * self._share(leaf, body, bound)
             if isinstance(leaf, Access):
                 return self._fiber(leaf, index, bound)
             return VAST if leaf else 0.0
@@ -140,7 +143,15 @@ class Costs:
         def combine(operator: str, parts: list[float]) -> float:
             return min(parts) if operator == "and" else sum(parts)
 
-        return min(evaluate(structure(body), of, combine), self.extent(index))
+        within = trips(loop_bounds(body, index, bound), self.extent(index))
+        return min(evaluate(structure(body), of, combine), within)
+
+    def _share(self, access: Access, body: Expr, bound: Path) -> float:
+        """In how many of its own loop's iterations an access with one index has an entry."""
+        (index,) = access.indices
+        outer = bound[: bound.index(index)]
+        visited = self._trips(body, index, outer)
+        return min(1.0, self._fiber(access, index, outer) / visited) if visited else 1.0
 
     def _fiber(self, access: Access, index: Index, bound: Path) -> float:
         """How many values of `index` the access has entries for, stored in this loop order."""

@@ -33,7 +33,7 @@ def iterators(
 def _drives(access: Access, index: Index, bound: Collection[Index]) -> bool:
     for level, subscript in access.levels:
         if unbound := [other for other in subscript.indices if other not in bound]:
-            return level.is_sparse and unbound == [index] and subscript.coefficient(index) > 0
+            return level.is_sparse and unbound == [index]
     return False
 
 

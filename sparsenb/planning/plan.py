@@ -8,13 +8,13 @@ It is TACO's concrete index notation. `y(i) = b(i) + A(i,j) * x(j)` becomes
         for all j
           sum_j += A(i,j) * x(j)
 
-A `Forall` runs over every value of its index. Which of them can be skipped is for emission to
-work out, from the lattice of the value that the loop computes.
+A `Forall` runs over every value of its index that lies within its bounds. Which of them can be
+skipped is for emission to work out, from the lattice of the value that the loop computes.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
-from typing import Literal, cast
+from typing import Literal, NamedTuple, cast
 
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
@@ -43,13 +43,39 @@ class Assign(_Node):
     combine: str | None = None
 
 
+class Bounds(NamedTuple):
+    """The values from the greatest of `lower` to the least of `upper`, with both ends included.
+
+    The conditions in `implied` hold at all of them.
+    """
+
+    lower: tuple[Expr, ...] = ()
+    upper: tuple[Expr, ...] = ()
+    implied: tuple[Expr, ...] = ()
+
+    @property
+    def is_point(self) -> bool:
+        """Whether there is one value at most."""
+        return not set(self.lower).isdisjoint(self.upper)
+
+    def __str__(self) -> str:
+        lower, upper = (
+            f"{name}({', '.join(map(show, ends))})" if ends[1:] else "".join(map(show, ends))
+            for name, ends in (("max", self.lower), ("min", self.upper))
+        )
+        if lower and upper:
+            return f"equal to {lower}" if lower == upper else f"from {lower} to {upper}"
+        return f"from {lower} on" if lower else f"up to {upper}" if upper else ""
+
+
 @dataclass(frozen=True, eq=False)
 class Forall(_Node):
-    """Runs `body` for each value of `index`, or for each `tile` of so many values."""
+    """Runs `body` for each value of `index` within `bounds`, or for each `tile` of so many."""
 
     index: Index
     body: Plan
     tile: int = 0
+    bounds: Bounds = Bounds()
 
 
 @dataclass(frozen=True, eq=False)
@@ -317,9 +343,9 @@ def _lines(plan: Plan, numbers: dict[Expr, Expr]) -> list[str]:
         case Assign(target, value, combine):
             spelling = OPERATORS[combine].spelling if combine else ""
             return [f"{show(target)} {spelling}= {show(replaced(value, numbers))}"]
-        case Forall(index, body, tile):
+        case Forall(index, body, tile, bounds):
             loop = f"for all tiles of {tile} along {index}" if tile else f"for all {index}"
-            return [loop, *indented(body)]
+            return [f"{loop} {bounds}".rstrip(), *indented(body)]
         case Where(consumer, producer, holds, only_if):
             named = {holds: plan.temporary} if holds else {}
             where = "where, only if it is needed," if only_if else "where"

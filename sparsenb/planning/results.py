@@ -11,6 +11,7 @@ from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Coordinate, Expr, Reduce
 from sparsenb.notation.types import TensorType, apply, astype, cast, literal
 from sparsenb.planning.absence import absence, covered, same
+from sparsenb.planning.bounds import conditions_of, confined
 from sparsenb.planning.plan import Assembly, Sizes
 from sparsenb.planning.rewrites.padding import pad_reductions
 from sparsenb.planning.rewrites.selections import differs, only_where, without_unchosen
@@ -45,7 +46,8 @@ def natural_format(value: Expr, indices: Sequence[Index]) -> Format:
     fill = absence(padded).fill
     tensors = [access for access in value.accesses if access.subscripts]
     keeps_fill = any(same(fill, access.format.fill) for access in tensors if access.is_sparse)
-    depth = sparse_depth(value, indices, covered(padded))
+    keeps_fill |= same(fill, 0) and bool(conditions_of(padded))
+    depth = sparse_depth(value, indices, confined(padded))
     if not depth or not keeps_fill:
         return dense_format(len(indices))
     leading = sparse_format(range(depth), depth == 2, 0 if fill == 0 else fill.item())
@@ -83,7 +85,7 @@ def in_dense_levels(value: Expr) -> set[Index]:
 
 def covered_first(node: Expr, indices: Sequence[Index]) -> list[Index]:
     """The order of an inner sum's indices in which it is sparsest."""
-    bounded = covered(node) - in_dense_levels(node)
+    bounded = confined(node) - in_dense_levels(node)
     return sorted(indices, key=lambda index: index not in bounded)
 
 
@@ -133,10 +135,9 @@ def keeping_what_differs(value: Expr, format: Format, within: Expr | None = None
     are known to be equal.
     """
     fill = literal(format.fill, value.dtype)
-    has_pattern = same(absence(value).fill, fill.value) and not selects_by_coordinates(value)
     if not format.is_sparse:
         return value
-    if has_pattern:
+    if same(absence(value).fill, fill.value) and not within and not selects_by_coordinates(value):
         return without_unchosen(value, fill.value)
     is_kept = differs(value, fill.value)
     return only_where(apply("and", within, is_kept) if within else is_kept, value, fill.value)
@@ -147,7 +148,8 @@ def selects_by_coordinates(value: Expr) -> bool:
 
     In `where(i == j, v(i), 0)` a sparse `v` has no say along j: it would keep rows of zeros.
     """
-    uncovered = set(value.indices) - covered(value)
+    is_sum = isinstance(value, Reduce) and covered(value)
+    uncovered = set(value.indices) - (confined(value) if is_sum else covered(value))
     tests = (node for node in value.walk() if isinstance(node, Apply) and node.dtype.kind == "b")
     return any(
         isinstance(part, Coordinate) and not uncovered.isdisjoint(part.indices)

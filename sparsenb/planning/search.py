@@ -21,6 +21,7 @@ from sparsenb.notation.tree import (
     remembered,
 )
 from sparsenb.planning.absence import absence, annihilators
+from sparsenb.planning.bounds import conditions_of, searched_operands, solving
 from sparsenb.planning.candidates import Candidate
 from sparsenb.planning.concretization import concretize
 from sparsenb.planning.copies import Copies, Goal
@@ -36,6 +37,7 @@ from sparsenb.planning.graph import (
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Assembly, Assign, Nest, Path, Step
 from sparsenb.planning.results import choose_assembly, has_split_blocks
+from sparsenb.planning.rewrites.bands import band_forms
 from sparsenb.planning.rewrites.regrouping import FACTOR, checked_operands, factorings
 from sparsenb.planning.unordered import read_unordered
 from sparsenb.support.stack import recursive
@@ -76,13 +78,14 @@ class Search:
         self.tried: list[Candidate] = []
 
     @recursive
-    def best(self, goals: Iterable[Goal], innermost: Index | None = None) -> Steps:
+    def best(self, goals: Iterable[Goal]) -> Steps:
         """The cheapest steps that reach any one of the goals."""
         plans = (
             self._tried(goal.rewritten(form, *FACTOR), order)
-            for goal in goals
+            for written in goals
+            for goal in self._with_bands(written)
             for form in self._within_effort(self._forms(goal.value))
-            for order in self._within_effort(_ending_in(innermost, self._orders(goal, form)))
+            for order in self._within_effort(self._orders(goal, form))
         )
         return min(plans, key=lambda steps: sum(steps.values()))
 
@@ -98,8 +101,15 @@ class Search:
             if self.effort > _EFFORT:
                 return
 
+    def _with_bands(self, goal: Goal) -> list[Goal]:
+        is_open = self.options.is_auto and not self.tiles and not goal.is_temporary
+        return band_forms(goal, self.copies) if is_open else [goal]
+
     def _forms(self, node: Expr) -> Iterable[Expr]:
-        return dict.fromkeys(factorings(node, self.costs)) if self.may_regroup else [node]
+        if not self.may_regroup:
+            return [node]
+        # Bounds can leave nothing to factor, so that form is weighed before the effort runs out.
+        return dict.fromkeys([*[node] * bool(conditions_of(node)), *factorings(node, self.costs)])
 
     def _orders(self, goal: Goal, form: Expr) -> list[Path]:
         """The loop orders to try: MLIR's for its strategies, and several for `auto`."""
@@ -111,6 +121,8 @@ class Search:
         if mlir and not self.options.is_auto and obeys(mlir, self.options.order):
             return [mlir]
         orders = candidate_orders(free, reduced, [goal.target, *form.accesses])
+        if self.options.is_auto:
+            orders += [solving(order, form) for order in orders]
         if mlir and self.tiles:
             orders = [mlir]
         return self._as_asked(orders)
@@ -123,9 +135,10 @@ class Search:
         """The steps that reach a goal in one loop order, with their costs."""
         top = _top_reduction(goal.value, goal)
         body = top.body if top else goal.value
+        first = self._planned(*goal.needs)
         loops = order[: depth_of(goal.target.indices, order)]
         lane = self.costs.lane(Assign(goal.target, body), loops)
-        place = Place(order, self.costs.runs(body, order), goal.target.is_sparse, lane=lane)
+        place = Place(order, self.costs.runs(body, order), goal.target.is_sparse, first, lane=lane)
         body = self._placed(body, place, watched=goal.target.is_sparse)
         tiles = () if goal.target.is_sparse else self._tiles(order)
         spread = [i for i in (*loops, *dict(tiles)) if i not in goal.target.indices]
@@ -142,7 +155,8 @@ class Search:
         if not goal.target.is_sparse and not tiles:
             may_scatter = self.is_free and self.options.vectorize in ("auto", "none")
             unordered, assign = read_unordered(assign, goal.sizes, may_scatter)
-        plan = concretize(assign, loops, assembly, tiles, goal.initial)
+        plan = concretize(assign, loops, assembly, tiles, goal.initial, self.options.is_auto)
+        unordered -= searched_operands(plan)
         modest = self._scanned(body, order)
         entries = self.costs.distinct(goal.target, loops, runs)
         nest = Nest(plan, assembly, goal.sizes, unordered, goal.is_temporary, modest, entries)
@@ -247,17 +261,16 @@ class Search:
     def _in_temporary(self, node: Reduce, here: Place, watched: bool) -> tuple[Expr, Steps]:
         sparse = (watched and here.for_sparse_result) or self.costs.suits_sparse(node, here.path)
         read, goals = self.copies.temporary(node, here.path, watched, sparse)
-        return read, {step: cost for goal in goals for step, cost in self._planned(goal).items()}
+        return read, self._planned(*goals)
 
-    def _planned(self, temporary: Goal) -> Steps:
-        """The steps that make a temporary. Many candidates may ask for the same one."""
-        if temporary not in self.temporaries:
-            self.temporaries[temporary] = self.best([temporary])
-        return self.temporaries[temporary]
-
-
-def _ending_in(index: Index | None, orders: list[Path]) -> list[Path]:
-    return [order for order in orders if order[-1:] == (index,)] or orders
+    def _planned(self, *temporaries: Goal) -> Steps:
+        """The steps that make some temporaries. Many candidates may ask for the same one."""
+        steps: Steps = {}
+        for goal in temporaries:
+            if goal not in self.temporaries:
+                self.temporaries[goal] = self.best([goal])
+            steps |= self.temporaries[goal]
+        return steps
 
 
 def _top_reduction(expression: Expr, goal: Goal) -> Reduce | None:

@@ -25,6 +25,7 @@ from sparsenb.planning.results import (
     settle_annihilation,
     with_declared_type,
 )
+from sparsenb.planning.rewrites.bands import bands_in_unions
 from sparsenb.planning.rewrites.blocks import converts_blocks, find_splits, split_indices
 from sparsenb.planning.rewrites.dense_layouts import transposed
 from sparsenb.planning.rewrites.frontiers import following_sums
@@ -192,6 +193,7 @@ def _search(
         target = replace(result, format=dense_format(len(result.subscripts)))
 
     conversions: dict[Conversion, None] = {}
+    may_split = may_split and not (options.is_auto and bands_in_unions(value))
     splits = find_splits(target, value, sizes) if may_split else None
     if splits is None:
         value, splits = _without_blocks(value, copies, conversions), {}
@@ -216,8 +218,9 @@ def _cheapest(search: Search, template: Goal, statement: Statement) -> Steps:
     copies = search.copies
     if search.options.is_auto and (screen := screening(template, copies)):
         before = {step: 0.0 for goal in screen.before for step in search.best([goal])}
-        goal = _goal(screen.goal, statement, lambda node: node, screen.within)
-        return before | search.best([goal], screen.innermost)
+        search.costs.entries |= {step.name: 1.0 for step in before}  # few rows should be full
+        goal = _goal(template, statement, lambda node: node, screen.within)
+        return before | search.best([goal])
     steps = _best_grouping(search, template, statement)
     if not search.is_free:
         return steps

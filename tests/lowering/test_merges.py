@@ -146,7 +146,7 @@ def test_it_prints_as_a_while_that_mlir_accepts(mlir_opt):
         ("names leaf 3, of 3", lambda op: op.attrs.update(presence=("or", (0, 3)))),
         ("may only join", lambda op: op.attrs.update(presence=("xor", (0, 1)))),
         ("lacks the attribute `presence`", lambda op: op.attrs.pop("presence")),
-        ("strides are positive", lambda op: op.attrs.update(iterators=(("A", 0, False),) * 2)),
+        ("strides are not 0", lambda op: op.attrs.update(iterators=(("A", 0, False),) * 2)),
         ("not a list of integers", lambda op: op.operands.pop(2)),
         ("block's arguments", lambda op: setattr(op.blocks[0].arguments[2], "type", INDEX)),
     ],

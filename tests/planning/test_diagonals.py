@@ -11,13 +11,17 @@ CASES = {
     "where(i != j, 0, x(i))": lambda i, j, a, x: np.where(i == j, x, 0),
     "where(2*i + 1 == j, v(i), 0)": lambda i, j, a, x: np.where(2 * i + 1 == j, x, 0),
     "2*(i == j) - (i == j + 1)": lambda i, j, a, x: 2 * (i == j) - (i == j + 1),
-    "(i == j) * x(i) - A(i,j)": lambda i, j, a, x: (i == j) * x - a,
+    "(i == j) * x(i) - A(i,j)": lambda i, j, a, x: np.where(i == j, x, 0) - a,
     "where(j == i + 1, v(i), 0) + A(i,j)": lambda i, j, a, x: np.where(j == i + 1, x, 0) + a,
     "where(i == j, sum[k](A(i,k)), 0) - A(i,j)": lambda i, j, a, x: (
         np.where(i == j, a.sum(axis=1, keepdims=True), 0) - a
     ),
 }
-SCALED = {"(A(i,j) + (i == j)) * x(i)": lambda i, j, a, x: (a + (i == j)) * x}
+SCALED = {
+    "(A(i,j) + (i == j)) * x(i)": lambda i, j, a, x: np.where(
+        (a != 0) | (i == j), (a + (i == j)) * x, 0
+    )
+}
 
 
 def run(expression, format, a, x, strategy="auto"):

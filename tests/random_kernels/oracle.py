@@ -147,7 +147,10 @@ class _Oracle:
         if node.over:
             body = apply("truth", *arguments) if node.kind in ("any", "all") else arguments[0]
             return self.reduce(COMBINERS[node.kind], node.over, body)
-        return _operation(node.kind, arguments)
+        result = _operation(node.kind, arguments)
+        if node.kind in COMPARISONS and any(part.kind == "index" for part in node.walk()):
+            return replace(result, perhaps=np.ones(np.shape(result.array), bool))  # a condition
+        return result
 
     def term(self, node, least):
         """The term of a sum. If it multiplies narrow integers, they do not wrap."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Expr, Reduce, substitute
 from sparsenb.planning.absence import absence, covered, same
+from sparsenb.planning.bounds import conditions_of
 from sparsenb.planning.plan import Conversion, Forall, Sizes, Step, walk
 from sparsenb.planning.rewrites.selections import without_unchosen
 from sparsenb.storage.formats import bsr_format
@@ -47,6 +48,7 @@ def _keeps_blocks(target: Access, value: Expr) -> bool:
         and covered(value) == set(target.indices)
         and all(access.levels == target.levels for access in sparse)
         and not any(isinstance(node, Reduce) for node in value.walk())
+        and not conditions_of(value)
         and without_unchosen(value, format.fill) is value
     )
 

@@ -16,6 +16,7 @@ from typing import Any
 from sparsenb.notation.tree import Access, Apply, Expr, Guard, Literal, Present, Reduce, is_apply
 from sparsenb.notation.types import apply, literal
 from sparsenb.planning.absence import absence, same
+from sparsenb.planning.conditions import is_condition
 from sparsenb.planning.rewrites.regrouping import factorings
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import DTYPES
@@ -70,7 +71,7 @@ def differs(value: Expr, fill: Any) -> Expr:
 def _chosen(node: Expr, fill: Any) -> Expr | None:
     """The condition under which the node is chosen, or None if it holds no selection."""
     if node.dtype.kind == "b" and not isinstance(node, Literal):
-        return node
+        return None if _is_absent_where_false(node) else node
     match node:
         case Reduce(_, over, body):
             chosen = _chosen(body, fill)
@@ -90,6 +91,13 @@ def _chosen(node: Expr, fill: Any) -> Expr | None:
         case Apply():
             return _chosen_by_operands(node, fill)
     return None
+
+
+def _is_absent_where_false(node: Expr) -> bool:
+    """Whether it is made of conditions on coordinates, which drop their entries by themselves."""
+    if is_apply(node, "and", "or", "mul"):
+        return all(map(_is_absent_where_false, node.children))
+    return is_condition(node) and absence(node).support == node
 
 
 def _chosen_by_operands(node: Apply, fill: Any) -> Expr | None:
