@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 import sparsenb as snb
+from sparsenb.api.calls import stored_inputs
 from sparsenb.execution.binding import bind
 from tests.kernels import dense
 
@@ -22,7 +23,9 @@ def matrix(rows, columns, each):
 
 def steps(kernel, inputs):
     """The steps that the last statement is planned in. Nothing is compiled."""
-    (*_, sized), _ = kernel._dispatcher.executor.plan(bind(kernel.program, inputs), {})
+    (*_, sized), _ = kernel._dispatcher.executor.plan(
+        bind(kernel.program, stored_inputs(inputs)), {}
+    )
     return sized.plan.steps
 
 
@@ -125,14 +128,15 @@ def graph():
 def test_a_small_frontier_makes_no_array_as_long_as_the_graph(graph, step, expected):
     at, w = np.unique(rng.integers(0, VERTICES, 50)), rng.random(VERTICES)
     f = snb.Tensor.from_coordinates([at], w[at], (VERTICES,))
-    kernel = snb.kernel(f"g: compressed\ng(j) = {step}")
-    kernel(A=graph, f=f, w=w)
+    kernel, inputs = snb.kernel(f"g: compressed\ng(j) = {step}"), {"A": graph, "f": f, "w": w}
+    kernel(**inputs)
     tracemalloc.start()
-    result = kernel(A=graph, f=f, w=w)
+    result = kernel(**inputs)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     np.testing.assert_allclose(dense(result), expected(w[at] @ graph.to_scipy()[at], w))
     assert peak < VERTICES
+    assert max(nest.entries for nest in steps(kernel, inputs)) < VERTICES / 100
 
 
 @pytest.mark.parametrize("scales", [(1e200, 1e200, 1e-250), (1e-200, 1e-200, 1e250)])
@@ -148,5 +152,5 @@ def test_a_long_product_still_notices_extreme_values(scales):
 def test_a_later_statement_knows_that_a_frontier_is_small(graph):
     kernel = snb.kernel("g, h: compressed\ng(j) = f(i) * A(i,j)\nh(k) = g(j) * A(j,k)")
     f = snb.Tensor.from_coordinates([[7]], [1.0], (VERTICES,))
-    nests = steps(kernel, {"f": f.stored, "A": graph.stored})
+    nests = steps(kernel, {"f": f, "A": graph})
     assert [nest.assembly.mode for nest in nests] == ["unordered"]
