@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sparsenb.emission.entries import refusal
 from sparsenb.emission.loops import LoopEmitter
+from sparsenb.emission.refusals import refusal
 from sparsenb.emission.scope import Scope
 from sparsenb.emission.values import combined, total_type
 from sparsenb.ir.builder import Builder, Values, sweep

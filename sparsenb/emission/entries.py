@@ -3,11 +3,12 @@
 Counting stops as soon as they cannot fit, because a full count may take hours.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from math import prod
 
 from sparsenb.emission.loops import LoopEmitter
+from sparsenb.emission.refusals import too_many_entries
 from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import Value
 from sparsenb.ir.types import F64, I32, I64, INDEX, Scalar, scalar_type
@@ -19,7 +20,6 @@ from sparsenb.planning.conditions import is_condition
 from sparsenb.planning.plan import Nest, value_of
 from sparsenb.planning.rewrites.padding import as_absent
 from sparsenb.planning.rewrites.selections import differs
-from sparsenb.storage.memory import too_large, too_many_entries
 from sparsenb.support.errors import SparseError
 
 _TOO_MANY = 2**56  # values, for any machine
@@ -39,11 +39,6 @@ def entry_bytes(nest: Nest) -> int:
     coordinates = len(nest.assembly.indices) - nest.assembly.dense_first
     values = block_size(nest)
     return coordinates * coordinate_type(nest).dtype.itemsize + values * nest.target.dtype.itemsize
-
-
-def refusal(nest: Nest) -> Callable[[int], Exception]:
-    """Makes the error for a result of so many bytes."""
-    return lambda size: too_large(nest.name, size, len(nest.target.subscripts))
 
 
 class Entries:
@@ -111,7 +106,7 @@ class Entries:
         width = (block_size(nest) if block else 1) * element.dtype.itemsize
 
         def error(needed: int) -> Exception:
-            return too_many_entries(nest.name, entry_bytes(nest), needed // width)
+            return too_many_entries(nest, entry_bytes(nest), needed // width)
 
         return b.alloc(element, [size], name, error=error)
 
@@ -147,7 +142,7 @@ class MemoryBudget:
         self.tallies = b.alloc(I64, [size], f"{nest.name}.tallies", zeroed=True)
 
     def check(self, count: Value) -> None:
-        error = partial(too_many_entries, self.nest.name, entry_bytes(self.nest))
+        error = partial(too_many_entries, self.nest, entry_bytes(self.nest))
         fits = self.builder.op("le", count, self.most)
         self.builder.require(fits, "the result fits in memory", error, count)
 

@@ -4,8 +4,9 @@ Both passes run the same loops. Each iteration of the outermost one has a slot, 
 it where its own entries start, so the iterations need nothing from one another.
 """
 
-from sparsenb.emission.entries import Entries, MemoryBudget, may_outgrow_operands, refusal
+from sparsenb.emission.entries import Entries, MemoryBudget, may_outgrow_operands
 from sparsenb.emission.loops import LoopEmitter
+from sparsenb.emission.refusals import refusal
 from sparsenb.emission.scope import Scope
 from sparsenb.emission.workspace import Workspace
 from sparsenb.ir.builder import Values, named

@@ -2,13 +2,16 @@
 
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from sparsenb.execution.operands.taking import take
+from sparsenb.notation.printing import show
 from sparsenb.notation.program import Program
+from sparsenb.notation.subscript import Subscript
+from sparsenb.notation.tree import Access
 from sparsenb.notation.types import TensorType
 from sparsenb.planning.program import InputSizes
 from sparsenb.storage.stored import Stored
@@ -55,7 +58,7 @@ def bind(program: Program, inputs: Mapping[str, Any], threads: int = 1) -> Varia
             value = _as_number(name, value)
         stored = take(name, value, declared, threads)
         variables.stored[name] = stored
-        _check_shape(program, name, stored.shape)
+        _check_shape(program, name, stored)
     return variables
 
 
@@ -74,6 +77,7 @@ def missing_inputs(program: Program, defined: Mapping[str, Any], hint: str = "")
 def _unexpected(program: Program, name: str) -> SparseError:
     if name in program.results:
         hint = "To receive a dense result in an array of your own, pass it as `out=`."
+        hint *= len(program.results) == 1
         return SparseError(f"`{name}` is a result of this kernel, not an input.", hint=hint)
     if name in program.temporaries:
         return SparseError(f"`{name}` is a temporary of this kernel, not an input.")
@@ -101,17 +105,26 @@ def _as_number(name: str, value: int | float | complex) -> np.ndarray:
         raise SparseError(f"`{name}` is too large for any type.") from None
 
 
-def _check_shape(program: Program, name: str, shape: tuple[int, ...]) -> None:
-    mention, declared = program.mentions[name], program.declaration(name)
+def _check_shape(program: Program, name: str, stored: Stored) -> None:
+    mention, declared, shape = program.mentions[name], program.declaration(name), stored.shape
     if len(shape) != len(mention.subscripts):
         actual = f"has shape {shape}" if shape else "is a scalar"
         is_column = len(mention.subscripts) == 1 and len(shape) == 2 and 1 in shape
         raise SparseError(
             f"`{name}` {actual}, but `{mention.span.text}` needs rank {len(mention.subscripts)}.",
             mention.span,
-            f"Pass `np.ravel({name})`." if is_column else "",
+            _as_vector(mention, stored) if is_column else "",
         )
     if declared.shape is not None and declared.shape != shape:
         wanted = "x".join(map(str, declared.shape))
         message = f"`{name}` has shape {shape}, but it is declared {wanted}."
         raise SparseError(message, declared.span)
+
+
+def _as_vector(mention: Access, stored: Stored) -> str:
+    """How to use a matrix of one row or one column as a vector. NumPy cannot ravel a sparse one."""
+    if not stored.format.is_sparse:
+        return f"Pass `np.ravel({mention.name})`."
+    subscripts = mention.subscripts[0], Subscript()
+    both = subscripts if stored.shape[1] == 1 else subscripts[::-1]
+    return f"Write `{show(replace(mention, subscripts=both))}`."

@@ -9,6 +9,7 @@ An implicit sum whose scope could be read in two ways is refused.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Statement
@@ -187,11 +188,13 @@ def _terms(node: Expr) -> Iterator[Expr]:
 
 def _refusal(ambiguity: _Ambiguity, expression: Expr, summed: Indices) -> SparseError:
     """Offers the whole right side twice: with its unclear sums widest, and with them narrowest."""
-    wide, narrow = (
-        show(_ungrouped(_spelled_out(expression, summed, widely))) for widely in (True, False)
-    )
+    narrow = _spelled_out(expression, summed, widely=False)
+    # A narrow sum over one index can leave another's unclear, as in `w(k) / sum[j](B(j,k))`.
+    readings = (_spelled_out(each, summed, widely=True) for each in (expression, narrow))
+    offers = dict.fromkeys(f"`{show(_ungrouped(r))}`" for r in readings if _can_be_written(r))
+    in_general = "each sum out, around terms of which one has its index in a subscript"
     message = f"The sum over `{ambiguity.index}` is ambiguous: {ambiguity.reason}."
-    return SparseError(message, ambiguity.place.span, f"Write `{wide}` or `{narrow}`.")
+    return SparseError(message, ambiguity.place.span, f"Write {' or '.join(offers) or in_general}.")
 
 
 def _spelled_out(node: Expr, summed: Indices, widely: bool) -> Expr:
@@ -201,7 +204,12 @@ def _spelled_out(node: Expr, summed: Indices, widely: bool) -> Expr:
         return node
     if is_apply(node, "add", "sub", "neg") or _is_parenthesised(node):
         return node.map(lambda term: _spelled_out(term, summed, widely))
-    return Reduce("add", summed, node) if widely else _around_products(node, unclear)
+    if not widely:
+        return _around_products(node, unclear)
+    factors = [factor for factor, _ in _factors(node) if _used(summed, factor)]
+    if is_apply(node, "mul") and len(factors) == 1 and _is_parenthesised(factors[0]):
+        return node.map(lambda factor: _spelled_out(factor, summed, widely))
+    return Reduce("add", summed, node)
 
 
 def _is_ambiguous(index: Index, node: Expr) -> bool:
@@ -214,7 +222,8 @@ def _is_ambiguous(index: Index, node: Expr) -> bool:
 
 def _around_products(node: Expr, summed: Indices) -> Expr:
     summed = _used(summed, node)
-    if summed and _is_plain_product(node, summed):
+    is_sized = partial(_gives_sizes, summed)
+    if summed and (_is_plain_product(node, summed) or not all(map(is_sized, node.children))):
         return Reduce("add", summed, node)
     if is_apply(node, "mul") and is_apply(left := node.children[0], "mul"):
         # In `(…) * u(j) * v(j)` the last two factors are one product, though the tree parts them.
@@ -222,6 +231,16 @@ def _around_products(node: Expr, summed: Indices) -> Expr:
         if summed and _is_plain_product(last, summed):
             return _around_products(node.with_children(left.children[0], last), summed)
     return node.map(lambda child: _around_products(child, summed))
+
+
+def _gives_sizes(summed: Indices, node: Expr) -> bool:
+    """Whether each of these indices that the node uses is in a subscript, which gives its size."""
+    return {i for access in node.accesses for i in access.indices} >= set(_used(summed, node))
+
+
+def _can_be_written(reading: Expr) -> bool:
+    sums = (node for node in reading.walk() if isinstance(node, Reduce))
+    return all(_gives_sizes(node.over, node.body) for node in sums)
 
 
 def _is_plain_product(node: Expr, summed: Indices) -> bool:

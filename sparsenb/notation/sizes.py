@@ -56,7 +56,9 @@ class Sizer:
             for use in self.uses:
                 _check_bounds(use, shapes, integers, extents)
         if len(extents) < len(self.indices):
-            raise self._unsized(next(index for index in self.indices if index not in extents))
+            raise self._unsized(
+                next(index for index in self.indices if index not in extents), extents
+            )
         return extents
 
     def _match(self, uses: list[Use], shapes: Shapes, extents: dict[Index, int]) -> None:
@@ -107,12 +109,12 @@ class Sizer:
     def _limits(self, index: Index, extents: dict[Index, int]) -> list[Use]:
         return [u for u in self.uses if set(u.subscript.indices) - extents.keys() == {index}]
 
-    def _unsized(self, index: Index) -> SparseError:
+    def _unsized(self, index: Index, extents: dict[Index, int]) -> SparseError:
         target = self.statement.target
         places = [*(use.access for use in self.affine), *self.coordinates, target]
         place = next((node for node in places if index in node.indices), target)
-        shape = "x".join("8" for _ in target.subscripts)
-        hint = f"Declare the result's shape, as in `{target.name}: dense {shape}`."
+        shape = "x".join(str(extents.get(own, 8)) for own in target.indices)
+        hint = f"Declare the result's shape, as in `{target.name}: {shape}`."
         message = f"Nothing gives the size of `{index.name}`."
         return SparseError(message, place.span, hint if index in target.indices else "")
 

@@ -216,7 +216,7 @@ def _converted(node: Literal, dtype: np.dtype, checked: bool) -> np.generic:
     try:
         return dtype.type(int(node.value)) if checked else astype(node.value, dtype)
     except OverflowError:
-        hint = "Write it as a float, or give the other operand a wider type."
+        hint = "Give the other operand or the result a wider type, or make both floats."
         message = f"This number does not fit in {dtype_name(dtype)}."
         raise SparseError(message, node.span, hint) from None
 

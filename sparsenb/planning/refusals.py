@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Statement
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr, Reduce, reduced_indices
-from sparsenb.planning.graph import edges, topological_order
+from sparsenb.planning.graph import Edge, edges, topological_order
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Conversion, Nest, Sizes, Step
 from sparsenb.storage.spelling import format_name
@@ -27,13 +28,6 @@ def check_empty_reductions(statement: Statement, sizes: Sizes) -> None:
 def check_tiles(result: Access, value: Expr, options: Options) -> None:
     """Refuses tiles on a sparse result, or on an index that an operand stores compressed."""
     tiled = {index for index, size in options.tile if size}
-    used = {index.name for access in (result, *value.accesses) for index in access.indices}
-    if result.is_sparse and tiled & used:
-        raise SparseError(
-            f"Tiles need a dense result, but `{result.name}` is {format_name(result.format)}.",
-            result.span,
-            f"Declare `{result.name}: dense`, or leave the tiles out.",
-        )
     for access in value.accesses:
         for level, subscript in access.levels:
             for index in tiled.intersection(index.name for index in subscript.indices):
@@ -43,6 +37,13 @@ def check_tiles(result: Access, value: Expr, options: Options) -> None:
                         access.span,
                         "Tile only the indices that every operand stores dense.",
                     )
+    used = {index.name for access in (result, *value.accesses) for index in access.indices}
+    if result.is_sparse and tiled & used:
+        raise SparseError(
+            f"Tiles need a dense result, but `{result.name}` is {format_name(result.format)}.",
+            result.span,
+            f"Declare `{result.name}: dense`, or leave the tiles out.",
+        )
 
 
 def check_order(result: Access, value: Expr, steps: Sequence[Step], options: Options) -> None:
@@ -58,11 +59,18 @@ def check_order(result: Access, value: Expr, steps: Sequence[Step], options: Opt
         outer, inner = edge.outer.name, edge.inner.name
         places = [options.order.index(i) for i in (outer, inner) if i in options.order]
         if edge.access.name in converted and places != sorted(places):
-            working = ", ".join(index.name for index in possible or ())
             raise SparseError(
                 f"`{edge.access.name}` cannot be read in the order {', '.join(options.order)}: "
                 f"{format_name(edge.access.format)} stores `{outer}` outside `{inner}` "
                 f"in `{show(edge.access)}`.",
                 edge.access.span,
-                f"Use the order {working}, or declare another format.",
+                _other_order(possible or (), graph),
             )
+
+
+def _other_order(possible: Sequence[Index], graph: Sequence[Edge]) -> str:
+    """Offers an order that follows the storage. Two sums over one name may need different ones."""
+    names = list(dict.fromkeys(index.name for index in possible))
+    if any(names.index(edge.outer.name) > names.index(edge.inner.name) for edge in graph):
+        return "Leave `order` out."
+    return f"Leave `order` out, or use the order {', '.join(names)}, which suits this statement."

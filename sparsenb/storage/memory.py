@@ -43,33 +43,25 @@ def container_caps(root: Path) -> Iterator[int]:
                 yield int((group / name).read_text())
 
 
-def too_large(name: str, size: int, rank: int) -> TooLargeError:
-    """The error for the tensor `name`, which may be empty, whose array would take `size` bytes."""
-    subject = f"`{name}`" if name else "The tensor"
-    format = {1: "compressed", 2: "dcsr"}.get(rank, "csf")
-    spelled = f"{name}: {format}" if name else format
-    also = " (or `csr`, if a number for each row fits)" if rank == 2 else ""
-    return TooLargeError(
-        f"{subject} would take {size_text(size)}, which does not fit in memory.",
-        hint=f"Try a sparse format, such as `{spelled}`{also}.",
-    )
+def sparsest_format(rank: int) -> str:
+    """The name of a format that takes no memory for what is absent."""
+    return {1: "compressed", 2: "dcsr"}.get(rank, "csf")
 
 
-def too_many_entries(name: str, each: int, count: int) -> TooLargeError:
-    """The error for a sparse result with `count` or more entries of `each` bytes."""
-    return TooLargeError(
-        f"`{name}` would store at least {count:,} entries in {size_text(count * each)},"
-        " which does not fit in memory.",
-        hint="Compute a part at a time, or multiply by a sparse mask. If most entries share a"
-        " value, declare it with `fill=`.",
-    )
+def too_large(subject: str, hint: str, size: int) -> TooLargeError:
+    """The error for an array that would take `size` bytes."""
+    message = f"{subject} would take {size_text(size)}, which does not fit in memory."
+    return TooLargeError(message, hint=hint)
+
+
+def _tensor_too_large(size: int, rank: int) -> TooLargeError:
+    hint = f"Keep it in a sparse format, such as `{sparsest_format(rank)}`."
+    return too_large("The tensor", hint, size)
 
 
 def scratch_too_large(name: str, size: int) -> TooLargeError:
-    return TooLargeError(
-        f"The scratch array `{name}` would take {size_text(size)}, which does not fit in memory.",
-        hint="Each thread has a part of it, so try fewer `threads`.",
-    )
+    hint = "Each thread has a part of it, so use fewer `threads`, or compute a part at a time."
+    return too_large(f"The scratch array `{name}`", hint, size)
 
 
 def explaining_memory_errors[**P, R](function: Callable[P, R]) -> Callable[P, R]:
@@ -94,7 +86,7 @@ def size_text(size: int) -> str:
 
 def check_fits(size: int, rank: int) -> None:
     if size > memory_limit():
-        raise too_large("", size, rank)
+        raise _tensor_too_large(size, rank)
 
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype, rank: int, fill: complex = 0) -> np.ndarray:
@@ -103,7 +95,7 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype, rank: int, fill: complex =
     try:
         return np.full(shape, fill_value(fill, dtype)) if fill else np.zeros(shape, dtype)
     except MemoryError, ValueError:  # NumPy also refuses a vast shape that holds nothing
-        raise too_large("", math.prod(filter(None, shape)) * dtype.itemsize, rank) from None
+        raise _tensor_too_large(math.prod(filter(None, shape)) * dtype.itemsize, rank) from None
 
 
 def fill_value(fill: complex, dtype: np.dtype) -> np.generic:

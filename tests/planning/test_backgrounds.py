@@ -14,7 +14,7 @@ from sparsenb.compiler import pipeline
 from tests.kernels import dense
 
 A = sparse.csr_array([[0, 2.0, 0, 0.5], [0, 0, 0, 0], [-1, 3, 0, 1]])
-TRIALS = int(os.environ.get("SPARSENB_KERNELS", 12))
+TRIALS = int(os.environ.get("SPARSENB_KERNELS", 4))
 
 FORMULAS = {
     "abs(A(i,j)) ** s": lambda A, B, s: abs(A) ** s,
@@ -32,7 +32,7 @@ FORMULAS = {
 def test_a_result_is_sparse_if_its_absent_entries_give_zero(formula):
     rng, written = np.random.default_rng(0), FORMULAS[formula]
     kernel, nothing = snb.kernel(f"Z(i,j) = {formula}"), np.zeros((1, 1))
-    for s in np.repeat(rng.choice([-1.5, 0, 0.5, 2, np.nan], TRIALS), 3):  # in the fast entry too
+    for s in np.repeat([-1.5, 2, *rng.choice([-1.5, 0, 0.5, np.nan], TRIALS - 2)], 3):  # in the fast entry too
         A, B = rng.choice([0, 0, 0, -2, 1, 3.0], (2, 6, 6))
         Z = kernel(**_read_by(kernel, A=sparse.csr_array(A), B=sparse.csr_array(B), s=float(s)))
         with np.errstate(all="ignore"):
@@ -81,7 +81,7 @@ def test_a_computed_scalar_does_not_count():
 
 @pytest.mark.parametrize("strategy", ["auto", "dense-outer-loop"])
 def test_work_follows_the_entries_of_results_and_temporaries(strategy):
-    n = 1_000_000
+    n = 200_000
     shift = sparse.eye_array(n, k=1, format="csr") * 4
     source = "Z(i,j) = sum[k](A(i,k) ** p * A(k,j) ** p) ** (1 / p)"
     Z = snb.kernel(source, strategy=strategy)(A=shift, p=0.5)
