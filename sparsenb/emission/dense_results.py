@@ -21,15 +21,20 @@ from sparsenb.support.operators import OPERATORS
 def emit_in_place(loops: LoopEmitter, nest: Nest) -> Values:
     """Emits a nest that stores each value at its place, and returns the result's arrays."""
     b, scope = loops.builder, loops.levels.roots()
+    for other in (other for other in nest.others if other.subscripts):
+        size, type = loops.levels.parameters.extent(*other.indices), scalar_type(other.dtype)
+        with b.at(tensor=other.name, housekeeping="fill"):
+            loops.others[other.name] = b.alloc(type, [size], other.name, error=refusal(nest))
     if not nest.target.subscripts and not nest.tiles:
-        return [_scalar(loops, nest, scope)]
+        return _scalars(loops, nest, scope)
     with b.at(tensor=nest.name, housekeeping="fill"):
         result = _allocate(loops, nest)
     pattern = _pattern(loops, nest)  # now, while validation has left it in the cache
     distinct = _distinct_indices(loops, nest)
     element = show(nest.target).replace("(", "[").replace(")", "]")
 
-    def assign(_: Plan, scope: Scope, __: Values) -> Values:
+    def assign(plan: Plan, scope: Scope, _: Values) -> Values:
+        loops.store_others(plan, scope)
         value = loops.evaluator.value(nest.assignment.value, scope)
         with b.at(tensor=nest.name, span=nest.target.span):
             place = _place(loops, nest, scope)
@@ -47,7 +52,8 @@ def emit_in_place(loops: LoopEmitter, nest: Nest) -> Values:
 
     loops.emit(_after_copy(nest), scope, [], assign)
     result = _rounded(b, result, nest)
-    return [*pattern, result if nest.target.subscripts else b.load(result, 0)]
+    last = result if nest.target.subscripts else b.load(result, 0)
+    return [*loops.others.values(), *pattern, last]
 
 
 def _after_copy(nest: Nest) -> Plan:
@@ -90,16 +96,18 @@ def _copied(b: Builder, array: Value, nest: Nest) -> Value:
     return copy
 
 
-def _scalar(loops: LoopEmitter, nest: Nest, scope: Scope) -> Value:
-    """Emits a result that is one number, and needs no array."""
+def _scalars(loops: LoopEmitter, nest: Nest, scope: Scope) -> Values:
+    """Emits a result that is one number, and needs no array. Any `others` come before it."""
     scope, _ = loops.levels.descend(value_of(nest.body), scope)
     _, scope = loops.produce(_after_copy(nest), scope)
-    value = loops.evaluator.value(nest.assignment.value, scope)
-    if nest.initial and nest.assignment.combine:
-        return arithmetic.apply(
-            loops.builder, nest.assignment.combine, [_initial(loops, nest, []), value]
-        )
-    return value
+    assign = nest.assignment
+    made = loops.others | {
+        a.target.name: loops.evaluator.value(a.value, scope) for a in assign.also
+    }
+    value = loops.evaluator.value(assign.value, scope)
+    if nest.initial and assign.combine:
+        value = arithmetic.apply(loops.builder, assign.combine, [_initial(loops, nest, []), value])
+    return [*(made[other.name] for other in nest.others), value]
 
 
 def _place(loops: LoopEmitter, nest: Nest, scope: Scope) -> Values:

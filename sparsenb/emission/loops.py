@@ -11,6 +11,7 @@ only where the operands' patterns allow its value to be present.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import batched
 
 from sparsenb.emission.levels import Levels
 from sparsenb.emission.merges import Merge, guarded_loop, lattice_loops
@@ -23,7 +24,7 @@ from sparsenb.ir.types import INDEX, scalar_type
 from sparsenb.notation.tree import Expr, Present, Reduce
 from sparsenb.planning.absence import leaves, live_parts, may_be_present, structure
 from sparsenb.planning.lattice import LatticeTooLarge, iterators, points
-from sparsenb.planning.plan import Forall, Plan, Where, value_of
+from sparsenb.planning.plan import Forall, Plan, Where, assignment_of, parts_of, value_of
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.stack import recursive
 
@@ -43,6 +44,7 @@ class LoopEmitter:
         self.guarded = guarded
         self.evaluator = Evaluator(levels)
         self.rows: dict[Where, Callable[[Scope], Scope]] = {}  # what fills each temporary row
+        self.others: dict[str, Value] = {}  # the array for each of the nest's other vectors
         self.cases = 0
 
     def emit(self, plan: Plan, scope: Scope, carried: Values, assign: Visit) -> Values:
@@ -149,31 +151,47 @@ class LoopEmitter:
         return b.for_(0, extent, tile, step=size, name=name, index=index, dense=True, label=label)
 
     def _accumulate(self, where: Where, scope: Scope) -> None:
-        """Reduces into a number that the loops carry, beside a flag for whether it has a term."""
-        b, node = self.builder, where.holds
-        assert isinstance(node, Reduce)
-        names = OPERATORS[node.operator].reduction, "has_term"
+        """Reduces into numbers that the loops carry, each with a flag for whether it has a term."""
+        assert where.holds
+        b, nodes = self.builder, [n for n in parts_of(where.holds) if isinstance(n, Reduce)]
 
-        def add_term(_: Plan, scope: Scope, carried: Values) -> Values:
-            total, has_term = map(named, carried, names)
+        def add_terms(assign: Plan, scope: Scope, carried: Values) -> Values:
+            self.store_others(assign, scope)
+            pairs = zip(nodes, batched(carried, 2, strict=True))
+            return [new for node, pair in pairs for new in self._add_term(node, scope, *pair)]
+
+        with b.at(span=nodes[-1].span):
+            identities = (b.identity(n.operator, total_type(n.operator, n.dtype)) for n in nodes)
+            state = start = [value for total in identities for value in (total, b.truth(False))]
+            live = live_parts(value_of(where.consumer), scope.absent)
+            if self.others or any(node in live for node in nodes):
+                test = where.only_if
+                needed = self.evaluator.value(test, scope) if test else b.truth(True)
+                run = partial(self.emit, where.producer, scope, start, add_terms)
+                state = list(b.if_(needed, run, lambda: start))
+            for node, pair in zip(nodes, batched(state, 2, strict=True)):
+                total, scope.computed[Present(node)] = _named_totals(node, *pair)
+                scope.computed[node] = arithmetic.convert(b, total, scalar_type(node.dtype))
+
+    def _add_term(self, node: Reduce, scope: Scope, total: Value, has_term: Value) -> Values:
+        b = self.builder
+        total, has_term = _named_totals(node, total, has_term)
+        with b.at(span=node.span):
             total = combined(b, node.operator, total, self.evaluator.value(node.body, scope))
             # Left unfolded even if it is `or True`, so that it still reads as a reduction.
             flags = [has_term, self.evaluator.is_present(node.body, scope)]
             return [total, b.emit("or", flags, [has_term.type], unfolded=True).result]
 
-        with b.at(span=node.span):
-            identity = b.identity(node.operator, total_type(node.operator, node.dtype))
-            state: Values = [identity, b.truth(False)]
-            if node in live_parts(value_of(where.consumer), scope.absent):
-                needed = (
-                    self.evaluator.value(where.only_if, scope) if where.only_if else b.truth(True)
-                )
-                start = state
-                state = b.if_(
-                    needed, lambda: self.emit(where.producer, scope, start, add_term), lambda: start
-                )
-            total, scope.computed[Present(node)] = map(named, state, names)
-            scope.computed[node] = arithmetic.convert(b, total, scalar_type(node.dtype))
+    def store_others(self, assign: Plan, scope: Scope) -> None:
+        """Emits the assignments to vectors that share their loop with this one."""
+        b = self.builder
+        for part in assignment_of(assign).also:
+            if (target := part.target).subscripts:
+                value, (index,) = self.evaluator.value(part.value, scope), target.indices
+                array, element = self.others[target.name], f"{target.name}[{index}]"
+                with b.at(tensor=target.name, span=target.span):
+                    place = scope.coordinates[index]
+                    b.store(value, array, place, indices=(index,), combine=None, element=element)
 
     def _knowing_present(self, value: Expr, scope: Scope) -> Scope:
         """The scope once `value` is present, and so is each operand that it cannot do without."""
@@ -184,3 +202,7 @@ class LoopEmitter:
             if is_unsure and not may_be_present(value, scope.absent | {access}):
                 known[access] = replace(cursor, present=yes)
         return scope.moved(known)
+
+
+def _named_totals(node: Reduce, total: Value, has_term: Value) -> tuple[Value, Value]:
+    return named(total, OPERATORS[node.operator].reduction), named(has_term, "has_term")

@@ -52,7 +52,8 @@ def _emit(nest: Nest, layouts: Mapping[str, Layout], name: str, why_guarded: str
     if nest.assembly.mode in ("dense", "pattern"):
         function = builder.finish(*emit_in_place(loops, nest))
     else:
-        function = builder.finish(*Assembler(loops, nest, Workspace.of(loops, nest)).emit())
+        workspace = Workspace.of(loops, nest.body, nest.assembly)
+        function = builder.finish(*Assembler(loops, nest, workspace).emit())
     why = why_guarded or "a subscript passes over coordinates, or runs backwards"
     merges = (op.label for op in function.walk() if op.label and op.name == "merge")
     reason = f"One guarded loop does the whole merge, because {why}."

@@ -132,7 +132,7 @@ class ListedRow(Row):
     """A row whose entries are appended as they come, or else summed in a workspace first."""
 
     def index_arrays(self) -> dict[IndexArray, Value]:
-        self.workspace = Workspace.of(self.loops, self.whole)
+        self.workspace = Workspace.of(self.loops, self.producer, self.whole.assembly)
         self.ends = self.allocate(I64, "pos1")
         # Loops read ahead of a row's end to prefetch, so all the coordinates must be valid.
         self.coordinates = self.allocate(coordinate_type(self.loops.levels.nest), "crd1", True)

@@ -15,7 +15,7 @@ from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import I32, I64, INDEX, U64, Scalar, scalar_type
-from sparsenb.planning.plan import Nest, Path, Plan, Where, assignment_of, spine, value_of
+from sparsenb.planning.plan import Assembly, Path, Plan, Where, assignment_of, spine, value_of
 from sparsenb.support.operators import OPERATORS
 
 GAP = 128  # elements between two workers' parts, so that they share no cache line
@@ -50,12 +50,12 @@ class Workspace:
             self.sorter = _RowSorter(b, self.added, extent, self.workers, self.own)
 
     @staticmethod
-    def of(loops: LoopEmitter, nest: Nest) -> Workspace | None:
-        """The workspace in which a nest sums each row of its target, if it does."""
-        if nest.assembly.mode != "workspace":
+    def of(loops: LoopEmitter, plan: Plan, assembly: Assembly) -> Workspace | None:
+        """The workspace in which a plan sums each row of its target, if it does."""
+        if assembly.mode != "workspace":
             return None
-        where = next(n for n in spine(nest.body) if isinstance(n, Where) and n.is_copied_out)
-        return Workspace(loops, where, nest.assembly.indices[:-1])
+        where = next(n for n in spine(plan) if isinstance(n, Where) and n.is_copied_out)
+        return Workspace(loops, where, assembly.indices[:-1])
 
     def row(self, scope: Scope, write: Write | None) -> Value:
         """Sums one row, and counts its entries. If there is a `write`, it gets them in order."""

@@ -88,7 +88,10 @@ class Executor:
             shape = [f"{held}.shape[{axis}]" for axis in range(len(stored.shape))]
             code.tensors[name] = TensorCode.of_stored(held, stored.format, shape, stored.canonical)
         code.extents = {index: f"extents[{code.constant(index)}]" for index in indices}
-        result = f"return {step.write(code).stored}"
+        code.tensors[step.name] = step.write(code)
+        made = (*(other.name for other in step.others), step.name)
+        pairs = (f"{code.constant(name)}: {code.tensors[name].stored}" for name in made)
+        result = f"return {{{', '.join(pairs)}}}"
         return code.function("tensors, extents, threads, nest", [*code.lines, result]), compiled
 
 
@@ -129,15 +132,16 @@ class Execution:
                 position, self.tensors = start, dict(before)
                 continue
             if watch:
-                watch(step, made)
-            self.tensors[step.name] = made
+                watch(step, made[step.name])
+            self.tensors |= made
             position += 1
             if isinstance(step, Finish):  # the statement's temporaries die here
                 before = {n: t for n, t in self.tensors.items() if n in self.program.mentions}
                 start, self.tensors = position, dict(before)
         return {name: self.tensors[name] for name in self.program.results}
 
-    def _run_step(self, step: RunStep) -> Stored:
+    def _run_step(self, step: RunStep) -> dict[str, Stored]:
+        """Runs a step, and returns the tensors that it made."""
         self.extents = self.plans[step.statement].extents
         function, compiled = self.executor.function(step, self.tensors, self.extents)
         nest = None

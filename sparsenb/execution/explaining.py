@@ -32,6 +32,8 @@ def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
         if isinstance(step, Compute):
             by_statement[step.statement].append(step.compile(compiler, tensors).part)
         tensors[step.name] = _stand_in_for(step, tensors, sized[step.statement].extents)
+        for other in step.others:
+            tensors[other.name] = _stand_in(other.format, other.dtype, (0,) * len(other.indices))
     parts = [part for own in by_statement for part in own]
     extents = [each.extents for each, own in zip(sized, by_statement) for _ in own]
     notes = [

@@ -28,7 +28,7 @@ from sparsenb.execution.operands.converting import convert
 from sparsenb.execution.operands.taking import canonical
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
-from sparsenb.planning.plan import Conversion, Nest
+from sparsenb.planning.plan import Assign, Conversion, Nest
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.storage.formats import Format, dense_format
 from sparsenb.storage.memory import memory_limit
@@ -127,6 +127,11 @@ class RunStep(ABC):
     name: str
     reads: tuple[str, ...]
 
+    @property
+    def others(self) -> tuple[Access, ...]:
+        """The other tensors that it gives values to. Its lines put them in `code.tensors`."""
+        return ()
+
     @abstractmethod
     def write(self, code: PythonWriter) -> TensorCode:
         """Adds the step's lines to `code`, and returns the expressions for what they make."""
@@ -165,6 +170,10 @@ class Compute(RunStep):
 
     nest: Nest
 
+    @property
+    def others(self) -> tuple[Access, ...]:
+        return self.nest.others
+
     def compile(self, compiler: Compiler, tensors: Mapping[str, Stored]) -> CompiledNest:
         """Compiles the nest for its operands' index types, which are known only once they exist."""
         layouts = tuple(
@@ -184,14 +193,19 @@ class Compute(RunStep):
         outputs = code.assign(f"{function}({', '.join(['threads', *arguments])})")
         code.guard(f"{outputs} is not NotImplemented")  # machine code checks its arguments' types
         code.lines += [code.call(_check_modest, arrays[n][-1]) for n in sorted(self.nest.modest)]
-        return self._assemble(code, outputs)
+        if self.others:
+            *values, outputs = code.unpack(outputs, len(self.others) + 1)
+            for other, value in zip(self.others, values):
+                code.tensors[other.name] = self._assemble(code, Nest(Assign(other, other)), value)
+        return self._assemble(code, self.nest, outputs)
 
-    def _assemble(self, code: PythonWriter, outputs: str) -> TensorCode:
-        format, like = self.nest.target.format, self.nest.pattern
-        shape = [code.extent(index) for index in self.target_indices()]
+    @staticmethod
+    def _assemble(code: PythonWriter, nest: Nest, outputs: str) -> TensorCode:
+        format, like = nest.target.format, nest.pattern
+        shape = [code.extent(subscript.spanned) for subscript in nest.target.subscripts]
         sizes = f"({''.join(f'{size}, ' for size in shape)})"
         pattern = code.tensors[like].stored if like else "None"
-        stored = code.call(assembler(self.nest), outputs, sizes, pattern, "threads")
+        stored = code.call(assembler(nest), outputs, sizes, pattern, "threads")
         if format.is_sparse:
             return TensorCode.of_stored(code.assign(stored), format, shape)
         # A dense output is used as it is, so its `Stored` is made only if a later line names it.
@@ -232,9 +246,9 @@ def list_steps(plans: Sequence[StatementPlan], sparse_inputs: Collection[str]) -
             yield from [Validate(number, name, (name,)) for name in trusted if name in unchecked]
             unchecked.difference_update(trusted)
             yield step
-        if plan.steps:
+        if not plan.fate:
             yield Finish(number, plan.result.name, (step.name,), plan.result)
-            unchecked.discard(plan.result.name)
+            unchecked -= {plan.result.name, *(other.name for other in step.others)}
 
 
 def _check_modest(values: Any) -> None:

@@ -78,6 +78,8 @@ def _spell(node: Expr) -> tuple[list[Piece], int]:
         case Reduce(operator, over, body):
             indices = ",".join(dict.fromkeys(str(index.whole) for index in over))
             return _call(f"{OPERATORS[operator].reduction}[{indices}]", body), ATOM
+        case Apply("together", values):
+            return _call("", *values), ATOM
         case Apply("cast" | "fit", (operand,)):
             return _call(dtype_name(node.dtype), operand), ATOM
     assert isinstance(node, Apply)

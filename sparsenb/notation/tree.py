@@ -183,6 +183,7 @@ class Apply(Expr):
     fit     a cast between integers that must not change the value
     dense   the value of a temporary, as if it had been stored dense, and so is never absent
     sparse  the same for a sparse one, whose absent entries annihilate
+    together  the values of several assignments that share their loops
 
     `explicit` marks what the user spelled out: a cast, or arithmetic in parentheses.
     `regrouped` marks a product that the planner made by moving a factor out of a sum.

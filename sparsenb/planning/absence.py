@@ -68,6 +68,8 @@ def _absence(node: Expr) -> Absence:
             body = absence(node.body)
             support = body.support if _holds_for_every_term(node) else node
             return Absence(support, body.fill, node.annihilates and body.annihilates)
+        case Apply("together", values):
+            return Absence(join("or", map(structure, values)), node.dtype.type(0))
         case Apply("dense"):
             return Absence()
         case Apply("sparse", (value,)):

@@ -35,13 +35,14 @@ def as_stored(target: Access, value: Expr, for_sparse_result: bool) -> Expr:
     padded = pad_reductions(value)
     if not target.is_sparse:
         if for_sparse_result or absence(padded).fill is not None:
-            return _as_if("dense", value)
+            return as_if("dense", value)
     elif (kept := keeping_what_differs(padded, target.format)) is not padded:
-        return _as_if("sparse", kept)
+        return as_if("sparse", kept)
     elif not absence(padded).annihilates:
-        return _as_if("sparse", value)
+        return as_if("sparse", value)
     return replace(value, explicit=True) if isinstance(value, Apply) else value  # as in brackets
 
 
-def _as_if(kind: str, value: Expr) -> Expr:
+def as_if(kind: str, value: Expr) -> Expr:
+    """The value as if it had been stored in a "dense" or a "sparse" tensor."""
     return Apply(kind, (value,), dtype=value.dtype, span=value.span)

@@ -18,7 +18,7 @@ from typing import Literal, NamedTuple, cast
 
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Expr, replaced
+from sparsenb.notation.tree import Access, Apply, Expr, is_apply, replaced
 from sparsenb.planning.backgrounds import Fills
 from sparsenb.storage.formats import Format
 from sparsenb.storage.spelling import format_name
@@ -36,11 +36,15 @@ class _Node:
 
 @dataclass(frozen=True, eq=False)
 class Assign(_Node):
-    """`target = value`, or `target combine= value`. Outside any loop, it copies a whole array."""
+    """`target = value`, or `target combine= value`. Outside any loop, it copies a whole array.
+
+    The assignments in `also` share its loops, and run just before it.
+    """
 
     target: Access
     value: Expr
     combine: str | None = None
+    also: tuple[Assign, ...] = ()
 
 
 class Bounds(NamedTuple):
@@ -100,6 +104,12 @@ class Where(_Node):
     @cached_property
     def temporary(self) -> Access:
         return assignment_of(self.producer).target
+
+    @cached_property
+    def totals(self) -> tuple[Access, ...]:
+        """The temporary for each part of what it `holds`. Siblings share one `Where`."""
+        last = assignment_of(self.producer)
+        return *(part.target for part in last.also if not part.target.subscripts), last.target
 
     @cached_property
     def is_copied_out(self) -> bool:
@@ -171,6 +181,7 @@ class Nest(_Node):
 
     `unordered` operands are read as they come, so their entries may be unsorted or repeated.
     `modest` operands are scanned for huge values, so their products need no range check.
+    `others` are the results of earlier statements that share its loops, and that it makes too.
     """
 
     body: Plan
@@ -180,6 +191,7 @@ class Nest(_Node):
     is_temporary: bool = False
     modest: frozenset[str] = frozenset()
     entries: float = field(default=0.0, compare=False)  # about how many it writes
+    others: tuple[Access, ...] = ()
 
     @cached_property
     def target(self) -> Access:
@@ -203,8 +215,10 @@ class Nest(_Node):
 
     @cached_property
     def values(self) -> tuple[Expr, ...]:
-        """What the nest computes: each of its `rows`, and then its target."""
-        return *(value_of(row.producer) for row in self.rows), value_of(self.body)
+        """What the nest computes: each of its `rows` and its `others`, and then its target."""
+        assignments = (node for node in walk(self.body) if isinstance(node, Assign))
+        others = (part.value for each in assignments for part in each.also if self.others)
+        return *(value_of(row.producer) for row in self.rows), *others, value_of(self.body)
 
     @cached_property
     def pattern(self) -> str:
@@ -271,7 +285,7 @@ def signature(plan: Plan) -> tuple[object, ...]:
         if isinstance(part, Sizes):
             return replace(part, extents=(), entries=())
         if isinstance(part, tuple):
-            return tuple(map(own, part))
+            return tuple(signature(p) if isinstance(p, Assign) else own(p) for p in part)
         return None if isinstance(part, _Node) else part  # the walk comes to it
 
     return tuple(
@@ -295,7 +309,17 @@ def value_of(plan: Plan) -> Expr:
             return replaced(value_of(consumer), {plan.temporary: holds})
         case Where(consumer=inner) | Forall(body=inner) | Sequence((*_, inner)):
             return value_of(inner)
-    return assignment_of(plan).value
+    last = assignment_of(plan)
+    return together(*(part.value for part in (*last.also, last)))
+
+
+def together(*values: Expr) -> Expr:
+    """Several values as one expression, which is present wherever any of them is."""
+    return Apply("together", values, dtype=values[0].dtype) if values[1:] else values[0]
+
+
+def parts_of(value: Expr) -> tuple[Expr, ...]:
+    return value.children if is_apply(value, "together") else (value,)
 
 
 def spine(plan: Plan) -> Iterator[Plan]:
@@ -340,14 +364,19 @@ def _lines(plan: Plan, numbers: dict[Expr, Expr]) -> list[str]:
         return [f"  {line}" for line in _lines(inner, numbers)]
 
     match plan:
-        case Assign(target, value, combine):
-            spelling = OPERATORS[combine].spelling if combine else ""
-            return [f"{show(target)} {spelling}= {show(replaced(value, numbers))}"]
+        case Assign(also=also):
+            lines = []
+            for part in (*also, plan):
+                spelling = OPERATORS[part.combine].spelling if part.combine else ""
+                value = replaced(part.value, numbers)
+                lines.append(f"{show(part.target)} {spelling}= {show(value)}")
+                numbers = numbers | {Apply("dense", (part.value,), dtype=value.dtype): part.target}
+            return lines
         case Forall(index, body, tile, bounds):
             loop = f"for all tiles of {tile} along {index}" if tile else f"for all {index}"
             return [f"{loop} {bounds}".rstrip(), *indented(body)]
         case Where(consumer, producer, holds, only_if):
-            named = {holds: plan.temporary} if holds else {}
+            named = dict(zip(parts_of(holds), plan.totals)) if holds else {}
             where = "where, only if it is needed," if only_if else "where"
             where = "where, one row at a time," if plan.whole else where
             return [*_lines(consumer, numbers | named), where, *indented(producer)]

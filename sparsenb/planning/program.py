@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from sparsenb.notation.program import Program
@@ -16,6 +16,7 @@ from sparsenb.notation.sizes import Shapes, Sizer
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.types import TensorType
 from sparsenb.planning.backgrounds import Fills, Scalars, find_fills
+from sparsenb.planning.fusion import fused_neighbours
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Nest, Sizes
 from sparsenb.planning.statement import StatementPlan, plan_statement, typed_values
@@ -68,8 +69,10 @@ class Planner:
 
     def _together(self, facts: tuple[tuple[Types, Sizes], ...]) -> list[StatementPlan]:
         """The plans once work has moved between statements, each of which has these facts."""
-        plans = [self.plan(number, *own) for number, own in enumerate(facts)]
-        return place_temporaries(self.program, plans, [sizes for _, sizes in facts], self.options)
+        plans = alone = [self.plan(number, *own) for number, own in enumerate(facts)]
+        if self.program.temporaries:
+            plans = place_temporaries(self.program, plans, [s for _, s in facts], self.options)
+        return [replace(plan, alone=own) for plan, own in zip(_with_shared_loops(plans), alone)]
 
     def _plan(self, number: int, types: Types, sizes: Sizes) -> StatementPlan:
         statement = self.program.statements[number]
@@ -105,8 +108,8 @@ def plan_program(
         for name, count in (inputs.entries.items() if inputs else ())
     }
     # Statements that are planned together must all have real figures, or all have nominal ones.
-    are_joined = planner.options.is_free and bool(program.temporaries)
-    longest = [max(shape, default=0) for shape in shapes.values() if are_joined]
+    are_joined = planner.options.is_free and len(program.statements) > 1
+    longest = [max(shape, default=0) for shape in shapes.values() if program.temporaries]
     facts = []
     for number, sizer in enumerate(planner.sizers):
         target, extents = sizer.statement.target.name, {}
@@ -139,6 +142,25 @@ def plan_program(
             shapes = shapes | {target: shape}
             data += math.prod([shape[dimension] for dimension in dense_dimensions(result.format)])
     return _with_plans(plans, planner.together(tuple(facts))) if are_joined else plans
+
+
+def _with_shared_loops(plans: list[StatementPlan]) -> list[StatementPlan]:
+    """The plans, with each statement's last nest moved into the next one's where they can fuse."""
+    plans = list(plans)
+    for earlier, later in pairwise([n for n, plan in enumerate(plans) if plan.steps]):
+        first, second = plans[earlier], plans[later]
+        *before, (mine, cost) = first.shortlist.winner.steps.items()
+        (theirs, more), *after = second.shortlist.winner.steps.items()
+        if after or not (isinstance(mine, Nest) and isinstance(theirs, Nest)):
+            continue
+        if mine.target == first.result and (fusion := fused_neighbours(mine, theirs)):
+            nest, new = fusion
+            origins = {index: first.origins.get(old, (earlier, old)) for index, old in new.items()}
+            fate = f"`{mine.name}` shares its loop with `{theirs.name}`, which has the same data."
+            plans[earlier] = replace(first.with_steps(dict(before)), fate=fate)
+            second = second.with_steps({nest: cost + more})
+            plans[later] = replace(second, origins={**second.origins, **origins})
+    return plans
 
 
 def _with_plans(sized: list[SizedPlan], plans: list[StatementPlan]) -> list[SizedPlan]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from math import inf
 
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Declaration, Statement
@@ -15,6 +16,7 @@ from sparsenb.planning.candidates import Shortlist, shortlist
 from sparsenb.planning.contraction import contracted, memory_costs, room_for
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.costs import Costs
+from sparsenb.planning.fusion import with_siblings_fused
 from sparsenb.planning.inlining import INLINE
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Conversion, Nest, Plan, Sequence, Sizes, Step, Where
@@ -60,8 +62,8 @@ IndexSource = tuple[int, Index]  # a statement's number, and one of its indices
 class StatementPlan:
     """A statement's plan, with its typed left side, and its right side with explicit sums.
 
-    A temporary that is not formed has no steps, and its `fate` says why. `origins` has the indices
-    that other statements' definitions brought in, and `alone` the plan from before they did.
+    If it has a `fate`, that says why its own steps do not make its target. `origins` has the
+    indices that other statements brought in, and `alone` the plan from before they did.
     """
 
     statement: Statement
@@ -124,10 +126,16 @@ def plan_statement(
     old = types.get(result.name) if statement.update else None
     supplied = replace(result, format=old.format, dtype=old.dtype, weak=old.weak) if old else None
     plan = StatementPlan(statement, result, share_sums(written), value, found, supplied)
-    if not steps[1:] or not options.is_free:
+    if not options.is_free:
         return plan
-    huge = memory_costs(steps, room_for(value, result, sizes))
-    return plan.with_steps(contracted(found.winner.steps, huge))
+    room = room_for(value, result, sizes) if steps[1:] else inf
+    return plan.with_steps(with_loops_fused(found.winner.steps, room))
+
+
+def with_loops_fused(steps: Mapping[Step, float], room: float) -> Steps:
+    """The steps, with temporaries kept by rows, and with sibling reductions in one loop."""
+    steps = contracted(steps, memory_costs(steps, room)) if len(steps) > 1 else steps
+    return {with_siblings_fused(s) if isinstance(s, Nest) else s: cost for s, cost in steps.items()}
 
 
 def plan_value(

@@ -16,12 +16,12 @@ from itertools import chain, count
 from sparsenb.notation.program import Program
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Expr, reduced_indices, replaced, substitute
-from sparsenb.planning.contraction import contracted, memory_costs, room_for
+from sparsenb.planning.contraction import memory_costs, room_for
 from sparsenb.planning.inlining import as_stored, can_inline
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Nest, Sizes, Step
 from sparsenb.planning.results import selects_by_coordinates
-from sparsenb.planning.statement import IndexSource, StatementPlan, plan_value
+from sparsenb.planning.statement import IndexSource, StatementPlan, plan_value, with_loops_fused
 
 _MOST_NODES = 400  # of an expression, however many definitions are written into it
 _MOST_ROWS = 8  # kept by one nest
@@ -54,7 +54,7 @@ def place_temporaries(
     for number in reversed(range(len(plans))):
         if plans[number].result.name in program.temporaries:
             chooser.choose(number)
-    return [replace(group.plan, alone=plan) for group, plan in zip(chooser.groups, plans)]
+    return [group.plan for group in chooser.groups]
 
 
 class _Chooser:
@@ -188,7 +188,7 @@ class _Chooser:
             plan.statement, plan.result, value, group.sizes, self.options, taken, plan.value
         )
         steps |= found.winner.steps
-        steps = contracted(steps, memory_costs(steps, self.room))
+        steps = with_loops_fused(steps, self.room)
         if any(step.name == target.name for step in list(steps)[:-1] for target, _ in kept):
             return None
         plan = replace(plan, shortlist=found, origins=group.origins).with_steps(steps)

@@ -18,7 +18,7 @@ def execution_of(kernel, **inputs):
 
 
 def test_a_later_size_error_comes_before_any_work():
-    kernel, called = snb.kernel("y(i) = A(i,j) * x(j)\nt = y(i) * z(i)"), []
+    kernel, called = snb.kernel("y(i) = A(i,j) * x(j)\nt = y(i) * z(i)", strategy="none"), []
 
     def execute(compiled, threads, arguments):
         called.append(compiled.nest.name)
@@ -43,7 +43,7 @@ def test_an_input_is_validated_once_and_explained_as_it_runs():
 
 
 def test_only_the_statement_that_left_the_range_runs_again():
-    kernel = snb.kernel("u(i) = u(i) * 2\nu(i) += u(i)\ny(i) = u(i) * v(j)\nt = sum[i](y(i))")
+    kernel = snb.kernel("u(i) = u(i) * 2\nu(i) += u(i)\ny(i) = u(i) * v(j)\nt = y(0)")
     execution, assigned = execution_of(kernel, u=np.array([1e-10]), v=np.full(4, 1e308)), []
     results = execution.run(lambda step, _: assigned.append((type(step).__name__, step.name)))
     assert_allclose(results["t"].values, 16e298)

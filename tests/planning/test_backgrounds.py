@@ -32,7 +32,9 @@ FORMULAS = {
 def test_a_result_is_sparse_if_its_absent_entries_give_zero(formula):
     rng, written = np.random.default_rng(0), FORMULAS[formula]
     kernel, nothing = snb.kernel(f"Z(i,j) = {formula}"), np.zeros((1, 1))
-    for s in np.repeat([-1.5, 2, *rng.choice([-1.5, 0, 0.5, np.nan], TRIALS - 2)], 3):  # in the fast entry too
+    for s in np.repeat(
+        [-1.5, 2, *rng.choice([-1.5, 0, 0.5, np.nan], TRIALS - 2)], 3
+    ):  # in the fast entry too
         A, B = rng.choice([0, 0, 0, -2, 1, 3.0], (2, 6, 6))
         Z = kernel(**_read_by(kernel, A=sparse.csr_array(A), B=sparse.csr_array(B), s=float(s)))
         with np.errstate(all="ignore"):

@@ -21,6 +21,7 @@ X = np.array([1.0, 2.0, 4.0])
         ("let t(i) = 2 * x(i)\ny(i) = t(i) + 1", 2 * X + 1),
         ("let t(i) = x(i)\nt(i) += x(i)\nt(i) = t(i) * t(i)\ny(i) = t(i)", 4 * X * X),
         ("let x(i) = x(i) + 1\ny(i) = x(i) * x(i)", (X + 1) ** 2),
+        ("let t(i) = 2 * x(i)\nlet x(i) = x(i) + 1\ny(i) = t(i) * x(i)", 2 * X * (X + 1)),
         ("let most max= x(i)\ny(i) = x(i) / most", X / 4),
         ("t: f32\nlet t(i) = x(i) / 3\ny(i) = f64(t(i))", np.float32(X / 3)),
         ("let u8(i) = x(i) / 8\ny(i) = u8(i)", X / 8),
@@ -124,7 +125,7 @@ def test_a_quadratic_temporary_is_not_formed():
 )
 def test_what_is_formed(source, formed):
     parts = snb.kernel(source, formats={"A": "csr"} if "A" in source else {}).explain().parts
-    assert [part.nest.name for part in parts] == formed
+    assert [made.name for part in parts for made in (*part.nest.others, part.nest)] == formed
 
 
 def test_a_dense_temporary_is_never_absent():

@@ -25,8 +25,9 @@ from tests.random_kernels.operands import Operand, draw_values
 class _ProgramGenerator(Generator):
     """All sizes are equal, so any result can be read again. Most programs go row by row."""
 
-    def __init__(self, random):
+    def __init__(self, random, of_vectors):
         super().__init__(random)
+        self.of_vectors = of_vectors
         self.sizes = dict.fromkeys(INDICES, random.choice([1, 3, 4, 6, 6, 11]))
         self.by_rows, self.assigned = self.chance(0.65), []
         self.is_affine = not self.by_rows and self.chance(0.5)
@@ -51,7 +52,8 @@ class _ProgramGenerator(Generator):
         for draws_left in reversed(range(20)):
             before = dict(self.shapes), dict(self.results)
             statement = super().statement()
-            if not self.assigned or self.assigned[-1].value in statement.expression.names():
+            is_free = not self.assigned or (self.of_vectors and self.chance(0.3))
+            if is_free or self.assigned[-1].value in statement.expression.names():
                 break
             if draws_left:
                 self.shapes, self.results = before
@@ -59,15 +61,20 @@ class _ProgramGenerator(Generator):
         return statement
 
     def some(self, indices, *counts):
+        if self.of_vectors and indices == INDICES[:3]:  # those of a target
+            return ("i",) * self.chance(0.65)
         if self.by_rows and "i" in indices and self.chance(0.85):
             return "i", *super().some([index for index in indices if index != "i"], 0, 1, 1, 1, 1)
         return super().some(indices, *counts)
 
     def read(self, items):
-        alike = [t.value for t in self.assigned if len(t.subscripts) == len(items)]
         subscripts = tuple(plain(item) if isinstance(item, str) else item for item in items)
         shape = tuple(map(self.room_for, subscripts))
-        if alike and shape == self.shapes[alike[-1]] and self.chance(0.6):
+        names = [target.value for target in self.assigned]
+        if self.of_vectors and self.chance(0.6):  # loops are shared only over the same data
+            names += self.operands
+        alike = [name for name in names if self.shapes.get(name) == shape]
+        if alike and self.chance(0.6):
             return Node("read", value=self.random.choice(alike), subscripts=subscripts)
         return super().read(items)
 
@@ -80,9 +87,10 @@ class _ProgramGenerator(Generator):
         return name
 
 
-def draw_program(seed):
+def draw_program(seed, of_vectors=False):
+    """With `of_vectors`, each result is a vector or a scalar."""
     random = Random(seed)
-    while oracle.is_refused(case := _ProgramGenerator(random).case(seed)):
+    while oracle.is_refused(case := _ProgramGenerator(random, of_vectors).case(seed)):
         pass
     return case
 
