@@ -17,6 +17,7 @@ from sparsenb.transforms.checks import check_overflow, check_subscripts
 from sparsenb.transforms.cleanup.dead_code import remove_dead_arithmetic
 from sparsenb.transforms.cleanup.simplify import simplify
 from sparsenb.transforms.loops.coalesce import coalesce_loops
+from sparsenb.transforms.loops.lookup import look_up_rows
 from sparsenb.transforms.loops.prefetch import prefetch
 from sparsenb.transforms.loops.unroll import unroll, unroll_and_jam
 from sparsenb.transforms.parallel.affine import LoopOptions, parallelize
@@ -81,6 +82,11 @@ def _auto(unit: Unit, settings: Settings) -> bool:
     return settings.vectorize == "auto"
 
 
+def _has_scalar_merges(unit: Unit, settings: Settings) -> bool:
+    is_auto = _notation(unit, settings) and settings.strategy == "auto"
+    return is_auto and not settings.target.has_packing
+
+
 def _transformed(unit: Unit, settings: Settings) -> bool:
     return bool(unit.decisions)
 
@@ -110,6 +116,7 @@ PIPELINE: list[Pass | Stage] = [
     Pass("fuse-bands", lambda f, s: fuse_bands(f), when=_python),
     Pass("widen-totals", lambda f, s: widen_totals(f), when=_regroups_python),
     Stage("parallel"),
+    Pass("look-up-rows", lambda f, s: look_up_rows(f, s.target.tuning), when=_has_scalar_merges),
     Pass("outline", lambda f, s: outline(f, s.target.tuning)),
     Pass("parallel-to-for", lambda f, s: parallel_to_for(f)),
     Pass("simplify-lowered", _simplify),

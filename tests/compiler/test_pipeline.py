@@ -38,7 +38,9 @@ SPMV, SCATTER = "y(i) = A(i,j) * x(j)", "y(j) = A(i,j) * u(i)"
 SPMM, SDDMM = "Y(i,k) = A(i,j) * X(j,k)", "S(i,j) = A(i,j) * U(i,k) * X(j,k)"
 SPGEMM, SCALE, GEMV = "Z(i,k) = A(i,j) * B(j,k)", "S(i,j) = A(i,j) * 2", "y(i) = D(i,j) * x(j)"
 SUM, PRODUCT = "S(i,j) = A(i,j) + C(i,j)", "S(i,j) = A(i,j) * C(i,j)"
+MASKED = "y(i) = sum[k](M(i,k) * abs(sum[j](A(i,j) * C(k,j))))"
 EXPECTED = {
+    MASKED: ((1 + A[:, :8]) * (A @ A[::-1].T)).sum(axis=1),
     SUM: A + A[::-1],
     PRODUCT: A * A[::-1],
     SPMV: A @ DENSE["x"],
@@ -69,6 +71,7 @@ EXAMPLES = {
     "simplify-checked": [(NEST, "fewer load")],
     "fuse-bands": [(NEST, "fewer parallel")],
     "widen-totals": [(TOTAL, "more cast")],
+    "look-up-rows": [(MASKED, "more worker")],
     "outline": [(SPMV, "more launch"), (NEST, "more launch")],
     "parallel-to-for": [(SPMV, "fewer parallel"), (NEST, "fewer parallel")],
     "simplify-lowered": [(SPMV, "fewer shr")],
@@ -113,7 +116,7 @@ def check(source, passes, target=WIDEST):
 
     units, kernel = [], snb.kernel(source)
     given = {"A": sparse.csr_array(A), "B": sparse.csr_array(B), **DENSE}
-    given["C"] = sparse.csr_array(A[::-1])
+    given |= {"C": sparse.csr_array(A[::-1]), "M": sparse.csr_array(1 + A[:, :8])}
     result = interpreted(kernel, functions, {name: given[name] for name in kernel.program.inputs})
     np.testing.assert_array_equal(dense(result), EXPECTED[source])
     return units
@@ -130,10 +133,11 @@ def up_to(stage):
 @pytest.mark.parametrize("step", PASSES, ids=lambda step: step.name)
 def test_each_pass_fires_and_keeps_the_values(step):
     earlier = PASSES[: PASSES.index(step)]
+    target = TARGETS["x86-64-v3"] if step.name == "look-up-rows" else WIDEST
     for source, change in EXAMPLES[step.name]:
         direction, opcode = change.split()
-        before = opcodes(check(source, earlier))[opcode]
-        after = opcodes(check(source, [*earlier, step]))[opcode]
+        before = opcodes(check(source, earlier, target))[opcode]
+        after = opcodes(check(source, [*earlier, step], target))[opcode]
         assert after > before if direction == "more" else after < before, source
 
 
