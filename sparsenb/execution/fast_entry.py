@@ -30,7 +30,8 @@ from sparsenb.execution.operands.validation import compiled_validator
 from sparsenb.execution.steps import Compute, Convert, PythonWriter, TensorCode
 from sparsenb.notation.program import Declaration
 from sparsenb.notation.subscript import Index
-from sparsenb.planning.backgrounds import Fills
+from sparsenb.notation.tree import Literal
+from sparsenb.planning.backgrounds import Background
 from sparsenb.planning.plan import signature
 from sparsenb.planning.program import (
     NEVER_VAST,
@@ -74,7 +75,8 @@ def specialize(
     code = PythonWriter()
     code.constants["threads"] = execution.threads
     _read_inputs(code, execution, given)
-    _guard_fills(code, tuple(pair for sized in execution.plans for pair in sized.sizes.fills))
+    for background, fill in {pair for sized in execution.plans for pair in sized.sizes.fills}:
+        _guard_fill(code, background, fill)
     extents = _guard_sizes(code, execution, bind)
     code.nests = {s: (nest, code.constant(nest.native)) for s, nest in execution.nests.items()}
     for step in execution.steps:
@@ -114,21 +116,22 @@ def _has_scratch_arrays(execution: Execution) -> bool:
     return len(execution.nests[first].part.stages.machine.program.sites.allocs) > 1
 
 
-def _guard_fills(code: PythonWriter, fills: Fills) -> None:
+def _guard_fill(code: PythonWriter, background: Background, fill: Literal | None) -> None:
     """Guards that the scalar inputs make the same of absent entries, whatever their values."""
-    names = list({scalar.name for background, _ in fills for scalar in background.value.accesses})
+    names = [scalar.name for scalar in background.value.accesses]
+    expected = fill and fill.value.tobytes()
 
     @lru_cache(maxsize=_KEPT_SCALARS)
-    def has_same_fills(bits: tuple[bytes, ...], *values: Any) -> bool:
-        scalars = dict(zip(names, values))
+    def has_same_fill(bits: tuple[bytes, ...], *values: Any) -> bool:
         with suppress(OverflowError):  # a Python integer past 64 bits
-            return all(background.fill(scalars) == fill for background, fill in fills)
+            number = background.number(dict(zip(names, values)))
+            return expected == (None if number is None else number.tobytes())
         return False
 
-    if values := [code.tensors[name].arrays[0] for name in names]:
-        # 0.0 equals -0.0, so the cache is keyed by the bits too.
-        bits = "".join(f"{code.call(np.asarray, value)}.tobytes(), " for value in values)
-        code.guard(code.call(has_same_fills, f"({bits})", *values))
+    values = [code.tensors[name].arrays[0] for name in names]
+    # 0.0 equals -0.0, so the cache is keyed by the bits too.
+    bits = "".join(f"{code.call(np.asarray, value)}.tobytes(), " for value in values)
+    code.guard(code.call(has_same_fill, f"({bits})", *values))
 
 
 def _guard_sizes(code: PythonWriter, execution: Execution, bind: Bind) -> list[dict[Index, str]]:

@@ -12,8 +12,10 @@ The plan depends on the answer, and not on the scalar, so `p = 2` and `p = 3` sh
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sparsenb.notation.tree import Access, Apply, Expr, Guard, Literal, remembered
-from sparsenb.notation.types import astype, literal
+from sparsenb.notation.types import literal
 from sparsenb.planning.absence import absence, fold, same
 from sparsenb.planning.rewrites.padding import any_present
 
@@ -27,17 +29,21 @@ class Background(NamedTuple):
     parts: tuple[Expr, ...] = ()
 
     def fill(self, scalars: Scalars) -> Literal | None:
+        """The `number` as an absent entry, which annihilates if those of the parts do."""
+        if (number := self.number(scalars)) is None:
+            return None
+        annihilates = any(absence(part).annihilates for part in self.parts)
+        return literal(number, self.value.dtype, annihilates)
+
+    def number(self, scalars: Scalars) -> Any:
         """The value in this call, if it is a truth value, 0, or the fill of an operand.
 
         Any other number would need a plan of its own, and would leave nothing out of a result.
         """
-        value, dtype = _evaluated(self.value, scalars), self.value.dtype
-        if value is None:
-            return None
+        value = _evaluated(self.value, scalars)
         fills = (a.format.fill for part in self.parts for a in part.accesses if a.is_sparse)
-        if dtype.kind != "b" and not any(same(value, fill) for fill in (0, *fills)):
-            return None
-        return literal(value, dtype, any(absence(part).annihilates for part in self.parts))
+        is_fill = self.value.dtype.kind == "b" or any(same(value, fill) for fill in (0, *fills))
+        return value if is_fill else None
 
 
 # What a call has found out: the fill that each background gave, if any.
@@ -95,7 +101,7 @@ def _evaluated(node: Expr, scalars: Scalars) -> Any:
     if isinstance(node, Literal):
         return node.value
     if isinstance(node, Access):
-        return astype(scalars[node.name], node.dtype)
+        return np.asarray(scalars[node.name], node.dtype)[()]
     assert isinstance(node, Apply)
     values = [_evaluated(argument, scalars) for argument in node.arguments]
     return None if any(value is None for value in values) else fold(node, values)
