@@ -66,6 +66,7 @@ def test_refusals_under_a_cap_on_the_address_space():
     I, x = sparse.eye_array(10**6, format="csr"), np.ones(10**6)
     spmv = snb.kernel("y(i) = A(i,j) * x(j)", threads=1)
     spmv(A=I, x=x)
+    scatter = snb.kernel("Y(j,k) = A(i,j) * X(i,k)", order="ijk", threads=999)
     wide, one = sparse.csr_array(np.ones((300, 300))), np.broadcast_to(1.0, (300, 10**4))
     zeros = np.zeros(12 * 10**6, np.int8)
     used = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
@@ -81,7 +82,7 @@ def test_refusals_under_a_cap_on_the_address_space():
         refusal(lambda: snb.kernel("Z(i,j) = x(i) * x(j)")(x=x[:5000])),
         refusal(lambda: snb.kernel("Z: csr\\nZ(i,j) = x(i) * x(j)", threads=1)(x=x)),
         refusal(lambda: snb.kernel("Z(i,j) = A(i,k) * A(k,j)", threads=999)(A=I)),
-        refusal(lambda: snb.kernel("Y(j,k) = A(i,j) * X(i,k)", threads=999)(A=wide, X=one)),
+        refusal(lambda: scatter(A=wide, X=one)),
         refusal(lambda: snb.kernel("v: compressed fill=1\\nt = v(i)")(v=zeros)),
         refusal(lambda: snb.Tensor(I[:5000, :5000]).to_numpy()),
         refusal(lambda: spmv(A=I, x=x)),
