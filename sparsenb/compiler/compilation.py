@@ -1,6 +1,6 @@
 """Everything that the compiler made and decided for one kernel or loop nest."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sparsenb.compiler.pipeline import Stages
@@ -10,6 +10,7 @@ from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.ir.pseudocode.printer import print_pseudocode
 from sparsenb.lowering.merges import as_scf
 from sparsenb.notation.subscript import Index
+from sparsenb.planning.iterations import Estimate
 from sparsenb.planning.lattice import LatticePoint, lattice_of
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Nest
@@ -79,6 +80,7 @@ class Compilation:
     options: Options = Options()
     extents: Sequence[Mapping[Index, int]] = ()
     mlir_notes: Callable[[], list[Decision]] = list
+    estimate: Callable[[], Iterable[Estimate]] = list
 
     def extents_of(self, part: Part) -> Mapping[Index, int]:
         """The size of each of the part's indices. It is empty if there were no inputs."""
@@ -90,6 +92,16 @@ class Compilation:
         for part in self.parts:
             made += [*part.decisions, *part.stages.decisions("lowered", "vectorized")]
         return [*made, *self.mlir_notes()]
+
+    @cached_property
+    def estimates(self) -> list[Estimate]:
+        """The iterations of each of the `plans`. There are none without inputs."""
+        return list(self.estimate())
+
+    @property
+    def cost(self) -> int | None:
+        """The estimated number of innermost iterations, for a kernel that was given its inputs."""
+        return round(sum(each.total for each in self.estimates)) if self.estimates else None
 
     def loop_tree(self, part: Part) -> tuple[Loop, ...]:
         reasons = {d.subject: d.reason for d in part.decisions if d.topic == "parallel"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from sparsenb.execution.steps import Compute, Convert, Finish, RunStep, Validate
 from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.notation.program import Program
 from sparsenb.notation.subscript import Index
+from sparsenb.planning.iterations import estimate_each
 from sparsenb.storage.formats import Format, dense_format
 from sparsenb.storage.levels import index_type
 from sparsenb.storage.stored import Stored, with_index_types
@@ -45,8 +47,10 @@ def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
         "linalg": lambda: print_linalg(program, [plan.alone or plan for plan in plans]),
         "scf": lambda: print_mlir([part.sequential for part in parts]),
     }
+    options, entries = compiler.options, variables.sizes().entries
+    estimate = partial(estimate_each, sized if inputs else (), entries, options.is_auto)
     return Compilation(
-        program.source, parts, first_stages, plans, compiler.options, extents, lambda: notes
+        program.source, parts, first_stages, plans, options, extents, lambda: notes, estimate
     )
 
 

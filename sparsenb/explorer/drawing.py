@@ -21,6 +21,7 @@ from sparsenb.views.header import header
 from sparsenb.views.lattice import lattice_view
 from sparsenb.views.loops import loops_view
 from sparsenb.views.markup import render
+from sparsenb.views.plan import plan_view
 from sparsenb.views.race import race_view
 from sparsenb.views.reduce import reduce_view
 from sparsenb.views.storage import storage_view
@@ -52,7 +53,8 @@ class EarlierResults:
 
 def draw_header(session: Session) -> Markup:
     return html_or_failure(
-        "The header", lambda: header(session.scene, session.operands(), session.remarks)
+        "The header",
+        lambda: header(session.scene, session.operands(), session.work, session.remarks),
     )
 
 
@@ -73,6 +75,10 @@ def draw_storage(session: Session) -> Markup:
     if not isinstance(session, KernelSession):
         return Markup()
     return storage_view(session.scene, session.stored, session.threads, session.data.given)
+
+
+def draw_plan(session: Session) -> Markup:
+    return plan_view(session.scene)
 
 
 def draw_lattice(session: Session) -> Markup:
@@ -121,6 +127,7 @@ def draw_timeline(name: str, session: Session) -> Markup:
 # The views that need no controls of their own.
 DRAW = {
     "Loops": draw_loops,
+    "Plan": draw_plan,
     "Lattice": draw_lattice,
     "Dependences": draw_dependences,
     "Reduce": draw_reduce,
@@ -158,6 +165,13 @@ def _storage_figures(session: Session) -> Iterator[tuple[str, Figure]]:
     return zip((f"storage {name}" for name in tensors if tensors[name].shape), drawn)
 
 
+def work_as_text(session: Session) -> list[str]:
+    try:
+        return [str(line) for line in session.work]
+    except Exception as error:
+        return [failure("The estimate", error)]
+
+
 def as_text(session: Session, outcome: Outcome | None) -> str:
     try:
         loops = gallery.as_text(session.scene)
@@ -165,5 +179,7 @@ def as_text(session: Session, outcome: Outcome | None) -> str:
         loops = failure("Loops", error)
     operands = " · ".join(f"{name} {words}" for name, words in session.operands().items())
     status = draw_status(outcome).striptags()
-    lines: Iterator[str] = filter(None, [operands, *session.remarks, status])
+    lines: Iterator[str] = filter(
+        None, [operands, *work_as_text(session), *session.remarks, status]
+    )
     return "\n".join([loops, "", *lines]).rstrip()

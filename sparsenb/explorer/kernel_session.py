@@ -4,6 +4,7 @@ import itertools
 import math
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -26,7 +27,7 @@ from sparsenb.storage.stored import Stored, walk, whole_coordinates
 from sparsenb.support.caching import cached_property
 from sparsenb.support.errors import SparseError
 from sparsenb.support.promotion import dtype_name
-from sparsenb.views.header import describe
+from sparsenb.views.header import WorkLine, describe, work_lines
 from sparsenb.views.running import run_until
 
 SAMPLE_REMARK = "This uses sample data, and assigns nothing."
@@ -58,7 +59,7 @@ class KernelSession(Session):
     remarks: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
 
-    views = ("Loops", "Lattice", "Reduce", "Compare", "Step", "Storage", "Code")
+    views = ("Loops", "Plan", "Lattice", "Reduce", "Compare", "Step", "Storage", "Code")
     baseline = "none"
     can_run = True
     cell_caption = "For this state, run"
@@ -88,6 +89,14 @@ class KernelSession(Session):
 
     def operands(self) -> dict[str, str]:
         return {name: describe(stored) for name, stored in self.stored.items()}
+
+    @cached_property
+    def work(self) -> list[WorkLine]:
+        compilations = []
+        for strategy in "auto", self.baseline:  # the named strategies all have one plan
+            with suppress(SparseError):  # choosing that strategy shows why it is refused
+                compilations.append(self.choose("strategy", strategy).explain())
+        return work_lines(*compilations)
 
     def choices(self) -> list[Choice]:
         def choice(name: str, label: str, values: Sequence[Any], value: Any) -> Choice:

@@ -62,7 +62,8 @@ class Page:
     def html(self) -> Markup:
         session = self.session
         facts = [" · ".join(f"`{name}` {words}" for name, words in session.operands().items())]
-        facts += [*session.remarks, drawing.draw_status(self.outcome).striptags()]
+        facts += [*drawing.work_as_text(session), *session.remarks]
+        facts += [drawing.draw_status(self.outcome).striptags()]
         if self.form == "plain":
             return gallery.plain(session.scene, facts, self.figures, drawing.draw_race(session))
         fallback = html_or_failure("Loops", lambda: gallery.plain(session.scene, facts))
@@ -132,6 +133,8 @@ def _is_bulky(session: Session) -> bool:
 
 def _cache_key(view: str, session: Session, baseline: Session | None) -> object:
     """A cache key for a drawing: sessions with equal keys draw the view alike."""
+    if view == "Plan" and baseline and session.strategy != "auto":
+        return baseline.cell()
     if view not in ("Storage", "Compare") or baseline is None:
         return session.cell()
     if view == "Compare":

@@ -13,6 +13,7 @@ from sparsenb.execution.operands.taking import take
 from sparsenb.storage.stored import Stored
 from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import Decision
+from sparsenb.views.header import WorkLine
 from sparsenb.views.scene import Scene
 
 _SMALL = 100_000  # values
@@ -78,6 +79,11 @@ class Session(ABC):
     @abstractmethod
     def operands(self) -> dict[str, str]:
         """A few words on each input."""
+
+    @cached_property
+    def work(self) -> list[WorkLine]:
+        """The estimated work under each strategy, if there is an estimate."""
+        return []
 
     @abstractmethod
     def choices(self) -> list[Choice]: ...

@@ -5,16 +5,15 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from sparsenb.planning.copies import Goal
-from sparsenb.planning.plan import Path, Step
+from sparsenb.planning.plan import Step
 
 _MOST_LOSERS, _MOST_OF_A_KIND = 8, 3
 
 
 class Candidate(NamedTuple):
-    """A goal in one loop order, and the steps that reach it, each with its cost."""
+    """A goal, and one list of steps that reach it, each with its cost."""
 
     goal: Goal
-    order: Path
     steps: Mapping[Step, float]
 
     @property
@@ -27,10 +26,24 @@ class Candidate(NamedTuple):
 
 
 class Shortlist(NamedTuple):
-    """The candidate that won, and the cheapest of the others."""
+    """The candidate that won, and the cheapest of the others.
+
+    Loops are fused only after the search, so `searched` is the winner as the search found it.
+    """
 
     winner: Candidate
+    searched: Candidate
     losers: tuple[Candidate, ...]
+
+    def with_steps(self, steps: Mapping[Step, float]) -> Shortlist:
+        return self._replace(winner=self.winner._replace(steps=steps))
+
+    def after(self, first: Mapping[Step, float]) -> Shortlist:
+        """The same candidates, each of which starts with the steps `first`."""
+        best, *others = (
+            c._replace(steps={**first, **c.steps}) for c in (self.winner, *self.losers)
+        )
+        return Shortlist(best, best, tuple(others))
 
 
 def shortlist(
@@ -51,9 +64,9 @@ def shortlist(
         if rival is not winner and kinds[rival.rules] <= _MOST_OF_A_KIND:
             losers.append(rival)
     steps = {step: winner.steps.get(step, cost) for step, cost in chosen.items()}
-    kept = winner._replace(steps=steps), *losers[:_MOST_LOSERS]
-    best, *others = (c._replace(steps={**dict.fromkeys(first, 0.0), **c.steps}) for c in kept)
-    return Shortlist(best, tuple(others))
+    winner = winner._replace(steps=steps)
+    found = Shortlist(winner, winner, tuple(losers[:_MOST_LOSERS]))
+    return found.after(dict.fromkeys(first, 0.0))
 
 
 def _completed(candidate: Candidate, makers: Mapping[str, Candidate]) -> Candidate:

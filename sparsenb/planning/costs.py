@@ -143,8 +143,11 @@ class Costs:
         def combine(operator: str, parts: list[float]) -> float:
             return min(parts) if operator == "and" else sum(parts)
 
-        within = trips(loop_bounds(body, index, bound), self.extent(index))
-        return min(evaluate(structure(body), of, combine), within)
+        return min(evaluate(structure(body), of, combine), self._range(body, index, bound))
+
+    def _range(self, body: Expr, index: Index, bound: Path) -> float:
+        """How many values of `index` lie within the bounds that its loop can be given."""
+        return trips(loop_bounds(body, index, bound), self.extent(index))
 
     def _share(self, access: Access, body: Expr, bound: Path) -> float:
         """In how many of its own loop's iterations an access with one index has an entry."""

@@ -12,7 +12,7 @@ A `Forall` runs over every value of its index that lies within its bounds. Which
 skipped is for emission to work out, from the lattice of the value that the loop computes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Literal, NamedTuple, cast
 
@@ -31,7 +31,7 @@ Path = tuple[Index, ...]  # the indices of nested loops, outermost first
 
 class _Node:
     def __str__(self) -> str:
-        return "\n".join(_lines(cast("Plan", self), {}))
+        return "\n".join("  " * line.depth + line.text for line in plan_lines(cast("Plan", self)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -278,6 +278,12 @@ def steps_of(plan: Plan) -> tuple[Step, ...]:
     return tuple(node for node in walk(plan) if isinstance(node, Conversion | Nest))
 
 
+def tree_of(steps: tuple[Step, ...]) -> Plan:
+    """The plan whose last step reads what the others make."""
+    *first, last = steps or [Sequence(())]
+    return Where(last, Sequence(tuple(first))) if first else last
+
+
 def signature(plan: Plan) -> tuple[object, ...]:
     """A key that two plans share if they give the same code, whatever sizes they were chosen at."""
 
@@ -356,12 +362,26 @@ def _paths(plan: Plan, outer: Path) -> Iterator[tuple[Path, Expr]]:
         yield from _paths(*producers[holds])
 
 
-@recursive
-def _lines(plan: Plan, numbers: dict[Expr, Expr]) -> list[str]:
-    """Prints a plan. `numbers` has the temporary that stands for each reduction."""
+class PlanLine(NamedTuple):
+    """One line of a printed plan, `depth` steps in, and the node that it spells."""
 
-    def indented(inner: Plan) -> list[str]:
-        return [f"  {line}" for line in _lines(inner, numbers)]
+    depth: int
+    text: str
+    node: Plan
+
+
+def plan_lines(plan: Plan, spell: Callable[[Expr], str] = show) -> list[PlanLine]:
+    """Prints a plan, with `spell` for the values that it assigns."""
+    return _lines(plan, {}, spell)
+
+
+@recursive
+def _lines(plan: Plan, numbers: dict[Expr, Expr], spell: Callable[[Expr], str]) -> list[PlanLine]:
+    """`numbers` has the temporary that stands for each reduction."""
+
+    def block(head: str, inner: Plan | None = None) -> list[PlanLine]:
+        lines = _lines(inner, numbers, spell) if inner else []
+        return [PlanLine(0, head, plan), *(line._replace(depth=line.depth + 1) for line in lines)]
 
     match plan:
         case Assign(also=also):
@@ -369,19 +389,19 @@ def _lines(plan: Plan, numbers: dict[Expr, Expr]) -> list[str]:
             for part in (*also, plan):
                 spelling = OPERATORS[part.combine].spelling if part.combine else ""
                 value = replaced(part.value, numbers)
-                lines.append(f"{show(part.target)} {spelling}= {show(value)}")
+                lines.append(PlanLine(0, f"{show(part.target)} {spelling}= {spell(value)}", part))
                 numbers = numbers | {Apply("dense", (part.value,), dtype=value.dtype): part.target}
             return lines
         case Forall(index, body, tile, bounds):
             loop = f"for all tiles of {tile} along {index}" if tile else f"for all {index}"
-            return [f"{loop} {bounds}".rstrip(), *indented(body)]
+            return block(f"{loop} {bounds}".rstrip(), body)
         case Where(consumer, producer, holds, only_if):
             named = dict(zip(parts_of(holds), plan.totals)) if holds else {}
             where = "where, only if it is needed," if only_if else "where"
             where = "where, one row at a time," if plan.whole else where
-            return [*_lines(consumer, numbers | named), where, *indented(producer)]
+            return [*_lines(consumer, numbers | named, spell), *block(where, producer)]
         case Sequence(parts):
-            return [line for part in parts for line in _lines(part, numbers)]
+            return [line for part in parts for line in _lines(part, numbers, spell)]
         case Nest(body):
-            return _lines(body, numbers)
-    return [f"{plan.name} = {plan.source} as {format_name(plan.format)}"]
+            return _lines(body, numbers, spell)
+    return block(f"{plan.name} = {plan.source} as {format_name(plan.format)}")

@@ -92,7 +92,7 @@ class Search:
     def _tried(self, goal: Goal, order: Path) -> Steps:
         """The steps of one candidate, which is remembered so that the choice can be explained."""
         steps = self._steps(goal, order)
-        self.tried.append(Candidate(goal, order, steps))
+        self.tried.append(Candidate(goal, steps))
         return steps
 
     def _within_effort[T](self, choices: Iterable[T]) -> Iterator[T]:

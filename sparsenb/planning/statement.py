@@ -19,7 +19,7 @@ from sparsenb.planning.costs import Costs
 from sparsenb.planning.fusion import with_siblings_fused
 from sparsenb.planning.inlining import INLINE
 from sparsenb.planning.options import Options
-from sparsenb.planning.plan import Conversion, Nest, Plan, Sequence, Sizes, Step, Where
+from sparsenb.planning.plan import Conversion, Nest, Plan, Sizes, Step, tree_of
 from sparsenb.planning.refusals import check_empty_reductions, check_order, check_tiles
 from sparsenb.planning.results import (
     keeping_what_differs,
@@ -82,12 +82,10 @@ class StatementPlan:
 
     @cached_property
     def tree(self) -> Plan:
-        *first, last = self.steps or [Sequence(())]
-        return Where(last, Sequence(tuple(first))) if first else last
+        return tree_of(self.steps)
 
     def with_steps(self, steps: Steps) -> StatementPlan:
-        winner = self.shortlist.winner._replace(steps=steps)
-        return replace(self, shortlist=self.shortlist._replace(winner=winner))
+        return replace(self, shortlist=self.shortlist.with_steps(steps))
 
     @property
     def assignment(self) -> str:

@@ -186,9 +186,8 @@ class _Chooser:
         plan = group.plan
         found = plan_value(
             plan.statement, plan.result, value, group.sizes, self.options, taken, plan.value
-        )
-        steps |= found.winner.steps
-        steps = with_loops_fused(steps, self.room)
+        ).after(steps)
+        steps = with_loops_fused(found.winner.steps, self.room)
         if any(step.name == target.name for step in list(steps)[:-1] for target, _ in kept):
             return None
         plan = replace(plan, shortlist=found, origins=group.origins).with_steps(steps)

@@ -12,7 +12,7 @@ from sparsenb.views.code import flow_figures
 from sparsenb.views.dependences import spaces
 from sparsenb.views.failures import figures_or_failure
 from sparsenb.views.figure import Figure, with_images
-from sparsenb.views.header import header, signature
+from sparsenb.views.header import header, signature, work_lines
 from sparsenb.views.lattice import lattice_figures
 from sparsenb.views.loops import Boxes, loops_figure, loops_view, other_decisions, sections, verdict
 from sparsenb.views.markup import page, render
@@ -20,7 +20,7 @@ from sparsenb.views.partial_results import tree_figure
 from sparsenb.views.reduce import reports
 from sparsenb.views.scene import Arguments, Scene
 
-SHEETS = ("drawing", "cells", "loops", "views", "lattice", "step", "code")
+SHEETS = ("drawing", "cells", "loops", "views", "plan", "lattice", "step", "code")
 FORMS = ("live", "static", "plain")
 _MOST_PLAIN_BYTES = 200_000
 _MOST_FALLBACK_BYTES = 40_000
@@ -69,7 +69,7 @@ def picture(scene: Scene) -> Markup:
         return plain(scene, (), figures(scene))
     accesses = (access for plan in scene.compilation.plans for access in plan.expression.accesses)
     formats = {access.name: format_name(access.format) for access in accesses if access.subscripts}
-    rich = page(header(scene, formats) + loops_view(scene), *SHEETS)
+    rich = page(header(scene, formats, work_lines(scene.compilation)) + loops_view(scene), *SHEETS)
     return with_fallback(rich, plain(scene, ()))
 
 

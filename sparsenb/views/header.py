@@ -3,9 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
+from sparsenb.compiler.compilation import Compilation
 from sparsenb.notation.printing import pieces
 from sparsenb.notation.tree import Expr
 from sparsenb.storage.spelling import format_name
@@ -13,12 +15,27 @@ from sparsenb.storage.stored import Stored
 from sparsenb.support.promotion import dtype_name
 from sparsenb.views import links
 from sparsenb.views.markup import render
+from sparsenb.views.numerals import roughly
 from sparsenb.views.scene import Scene
 
 _SIGNS = {"sum": "Σ", "prod": "Π"}
+_NAMED = "the named strategies"
 
 
-def header(scene: Scene, operands: dict[str, str], remarks: tuple[str, ...] = ()) -> Markup:
+class WorkLine(NamedTuple):
+    """A sentence on how much work there is, and a `warning` if that ignores the sparsity."""
+
+    sentence: str
+    warning: str
+    is_avoidable: bool  # by choosing `auto`
+
+    def __str__(self) -> str:
+        return f"{self.sentence} {self.warning}".strip()
+
+
+def header(
+    scene: Scene, operands: dict[str, str], work: list[WorkLine], remarks: tuple[str, ...] = ()
+) -> Markup:
     """Draws the statements and their tensors. `operands` describes each input in a few words."""
     points = _points_of_terms(scene)
     statements = [
@@ -44,9 +61,38 @@ def header(scene: Scene, operands: dict[str, str], remarks: tuple[str, ...] = ()
         signature=signature(scene),
         operands=operands,
         results=results,
+        work=work,
         remarks=remarks,
         palette=scene.palette,
     )
+
+
+def work_lines(*compilations: Compilation) -> list[WorkLine]:
+    """The estimated work of a kernel, as compiled under `auto`, under a named strategy, or both."""
+    figures = {
+        "`auto`" if each.options.is_auto else _NAMED: (roughly(cost), _warning(each))
+        for each in compilations
+        if (cost := each.cost) is not None
+    }
+    if len(set(figures.values())) < len(figures):
+        figures = {"every strategy": figures["`auto`"]}
+    lines: list[WorkLine] = []
+    for who, (count, warning) in figures.items():
+        unit = "" if lines else f" innermost iteration{'s' * (count != '1')}"
+        sentence = f"About {count}{unit} under {who}{':' if warning else '.'}"
+        lines.append(WorkLine(sentence, warning, is_avoidable=who == _NAMED))
+    return lines
+
+
+def _warning(compilation: Compilation) -> str:
+    """Names the first statement that visits all of a sparse tensor's coordinates, if any does."""
+    for plan, estimate in zip(compilation.plans, compilation.estimates):
+        read = *plan.expression.accesses, *plan.shortlist.winner.goal.value.accesses
+        if indices := estimate.scanned((*read, plan.result)):
+            who = f"`{plan.result.name}`" if compilation.plans[1:] else "it"
+            space = ",".join(map(str, indices))
+            return f"{who} must visit every coordinate `({space})`, stored or not."
+    return ""
 
 
 def describe(stored: Stored) -> str:

@@ -57,6 +57,17 @@ def operation(operator: str, *operands: str) -> str:
     return f" {operator} ".join(terms) if terms[1:] else operator + terms[0]
 
 
+def roughly(count: float) -> str:
+    """An estimate to two significant digits, such as "12,000" or "2.5 billion"."""
+    rounded = float(f"{count:.2g}")
+    if rounded >= 1e15:
+        return _tidied(f"{rounded:.1e}")
+    for word, unit in ("trillion", 1e12), ("billion", 1e9), ("million", 1e6):
+        if rounded >= unit:
+            return f"{rounded / unit:g} {word}"
+    return f"{rounded:,g}"
+
+
 def element_name(array: str, subscripts: Sequence[Any]) -> str:
     """An array's element, such as "A[2, 3]". A scalar has only its name."""
     return f"{array}[{', '.join(map(str, subscripts))}]" if subscripts else array

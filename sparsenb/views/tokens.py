@@ -37,6 +37,16 @@ def _classes(word: str, scene: Scene) -> str:
     return ""
 
 
+def plan_tokens(line: str, scene: Scene) -> list[Token]:
+    """A line of a printed plan, in which a copy such as `A_csc` has the colour of `A`."""
+    keyword = match[0] if (match := re.match(r"for all |where(?=,|$)", line)) else ""
+    words = re.split(r"([^\W\d]\w*)", line.removeprefix(keyword))
+    tensors = scene.palette.classes
+    owners = (word if word in tensors else word.rpartition("_")[0] for word in words)
+    classes = (_classes(owner, scene) if owner in tensors else "" for owner in owners)
+    return [(keyword, "snb-keyword"), *zip(words, classes)]
+
+
 def expression_tokens(expression: Expr, scene: Scene) -> list[Token]:
     return [
         (text, f"snb-hue {scene.palette.of(access.name)}" if access else "")

@@ -9,7 +9,7 @@ from dataclasses import replace
 from sparsenb.notation.tree import Access, replaced
 from sparsenb.planning.copies import Copies, Goal
 
-_TRANSPOSE = (
+TRANSPOSE = (
     "Transpose",
     "A sparse operand picks out columns of a dense matrix. Stored by columns, each pick touches "
     "neighbouring elements.",
@@ -34,7 +34,7 @@ def transposed(goal: Goal, copies: Copies, may_turn_result: bool) -> tuple[Goal,
     if may_turn_result and is_by_column(target):
         target = _turned(target)
     value = replaced(goal.value, dict(turned.items()))
-    return goal.rewritten(value, *_TRANSPOSE, target=target), goals
+    return goal.rewritten(value, *TRANSPOSE, target=target), goals
 
 
 def _turned(access: Access) -> Access:
