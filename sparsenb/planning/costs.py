@@ -26,6 +26,7 @@ CALL, SLOW = 16.0, ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh")  # lib
 WRITE = {"dense": 1.0, "pattern": 1.0, "append": 8.0, "workspace": 10.0, "unordered": 80.0}
 UPDATE = {"dense": 3.0, "pattern": 2.0, "append": 16.0, "workspace": 10.0, "unordered": 160.0}
 MERGING, COPYING_OUT = 12.0, 30.0  # a step of a merge, and an entry that leaves a workspace
+SCATTERED = 1.25  # a strided store, beside a strided load
 CACHED = 2.0**19  # elements
 CLEARING, LISTING = 4.0, 1e5  # an element of a workspace, and a sort of terms however few
 
@@ -212,7 +213,8 @@ class Costs:
         writes = runs[-1] * (UPDATE if assign.combine else WRITE)[assembly.mode]
         size = self.size(assign.target.indices)
         if assembly.mode == "dense":
-            writes *= self._stride(assign.target, loops) / (LANES if lane else 1)
+            stride = self._stride(assign.target, loops)
+            writes *= (stride if stride == 1 else SCATTERED * stride) / (LANES if lane else 1)
             return work + writes + size
         entries = self.distinct(assign.target, loops, runs)
         if is_temporary:  # each loop order gives a bound, and the least is the best
