@@ -5,6 +5,10 @@
     compressed   positions[p] to positions[p + 1]   by searching             its segment
     singleton    the parent's own run               by searching             its segment
 
+CSR is a dense level of rows over a compressed level, whose `positions` are SciPy's `indptr` and
+whose coordinates are its `indices`. A *segment* is then one row. In COO, a *run* is the entries
+that repeat one row's coordinate.
+
 `Levels` uses the emitters to move each access's cursor down its levels as loops bind indices.
 """
 

@@ -1,5 +1,9 @@
 """Where an expression is absent, and what it equals there.
 
+An entry that is not stored is *absent*, and reads as its tensor's *fill*, usually 0. It
+*annihilates* if it fixes a result by itself: an absent 0 times NaN is 0. An expression's *support*
+says which entries must be stored for it to be present.
+
 Every lattice, result format and skipped iteration rests on this one analysis. With fill 0:
 
     expression    support     fill

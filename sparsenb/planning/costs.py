@@ -8,12 +8,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import prod
 
+from sparsenb.ir.opcodes import LIBRARY_MATH
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Apply, Expr, Reduce, is_apply, reduced_indices
 from sparsenb.planning.absence import Support, absence, evaluate, structure
 from sparsenb.planning.bounds import bands, loop_bounds, trips
 from sparsenb.planning.graph import depth_of
 from sparsenb.planning.plan import Assembly, Assign, Conversion, Path, Sizes
+from sparsenb.support.operators import OPERATORS
 
 LONG, VAST, SHORT, WINDOW = 1e6, 1e13, 32.0, 3.0  # extents: sparse, hypersparse, dense, stencil
 ROW, VECTOR = 10.0, 1e4  # the entries in a matrix row, and in a sparse vector
@@ -21,7 +23,8 @@ RARELY = 1e-12  # how often a lazy choice is taken
 OFTEN = 2.0  # readings of each element that cost more than one quick scan
 
 LOOP_ENTRY, STRIDED, LANES, CONVERSION, SORTING = 3.0, 3.0, 4.0, 15.0, 60.0
-CALL, SLOW = 16.0, ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh")  # library functions
+CALL = 16.0  # a call to the math library
+SLOW = tuple(name for name in LIBRARY_MATH if name in OPERATORS and OPERATORS[name].arity == 1)
 # For each way to assemble a result, the cost of writing a term, and of adding one to what is there.
 WRITE = {"dense": 1.0, "pattern": 1.0, "append": 8.0, "workspace": 10.0, "unordered": 80.0}
 UPDATE = {"dense": 3.0, "pattern": 2.0, "append": 16.0, "workspace": 10.0, "unordered": 160.0}

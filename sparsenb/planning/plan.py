@@ -145,7 +145,7 @@ class Sizes:
     vast: frozenset[Index] = frozenset()  # far longer than the data, so never to be made dense
     wide: bool = False  # coordinates need 64 bits
     partial: frozenset[Index] = frozenset()  # may stop short of a dimension that they subscript
-    not_finite: bool = False  # a regrouped product was not, so an empty sum is told from a zero
+    not_finite: bool = False  # a regrouped product gave inf or NaN, perhaps from an empty sum
     has_nan: bool = False  # so a NaN in a regrouped product does not show that it overflowed
     extreme: bool = False  # a regrouped product left the range of floats, so none may be
     fills: Fills = ()  # what the scalar inputs make of absent entries

@@ -1,6 +1,7 @@
 """Finds the cheapest steps that compute an expression.
 
-For each loop order, every operand is read in place or converted, and every nested reduction runs
+A *goal* is an assignment to compute, and its *forms* are the ways to group its products. For each
+form and loop order, every operand is read in place or converted, and every nested reduction runs
 where it stands or is computed beforehand into a temporary.
 """
 
@@ -133,6 +134,7 @@ class Search:
 
     def _steps(self, goal: Goal, order: Path) -> Steps:
         """The steps that reach a goal in one loop order, with their costs."""
+        # Place each part of the value, which may call for conversions and temporaries.
         top = _top_reduction(goal.value, goal)
         body = top.body if top else goal.value
         first = self._planned(*goal.needs)
@@ -140,6 +142,8 @@ class Search:
         lane = self.costs.lane(Assign(goal.target, body), loops)
         place = Place(order, self.costs.runs(body, order), goal.target.is_sparse, first, lane=lane)
         body = self._placed(body, place, watched=goal.target.is_sparse)
+
+        # A summed loop outside one of the target's adds into it. The others sum into a number.
         tiles = () if goal.target.is_sparse else self._tiles(order)
         spread = [i for i in (*loops, *dict(tiles)) if i not in goal.target.indices]
         whole = replace(top, body=body) if top else body
@@ -151,6 +155,8 @@ class Search:
         if assembly.mode == "workspace" and self.costs.are_few(runs[-1], loops[-1]):
             assembly = Assembly("unordered", assembly.indices)
         cost = self.costs.nest(assign, loops, runs, assembly, goal.is_temporary)
+
+        # Build the tree, and note which operands it can read without sorting them.
         unordered = frozenset[str]()
         if not goal.target.is_sparse and not tiles:
             may_scatter = self.is_free and self.options.vectorize in ("auto", "none")

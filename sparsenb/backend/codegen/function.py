@@ -1,4 +1,8 @@
-"""Writes whole functions: their blocks, the edges between them, and the module around them."""
+"""Writes whole functions: their blocks, the edges between them, and the module around them.
+
+So that a kernel can be interrupted, its loops *pay* with fuel, and poll for signals whenever that
+runs out. `loops.py` decides which loops pay, and when.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

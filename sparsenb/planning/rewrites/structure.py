@@ -41,7 +41,7 @@ from sparsenb.notation.tree import (
 from sparsenb.notation.types import apply, cast, literal, unless
 from sparsenb.planning.absence import absence, covered, may_be_present
 from sparsenb.planning.rewrites.padding import any_present, as_absent, pad_reductions, padded
-from sparsenb.planning.rewrites.regrouping import Factor, factorings
+from sparsenb.planning.rewrites.regrouping import Factor, factorings, merge_nested_sums
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import DTYPES, accumulator
 from sparsenb.support.stack import recursive
@@ -157,7 +157,8 @@ def _sum(
     base = reduce(_plus, _sums(node, monomials or [whole], partial(cast, dtype=wide)))
     term, absent_term = cast(node.body, wide), _product(whole, partial(cast, dtype=wide))
     if linear := _linear_part(node.body, parts, wide):
-        total = _plus(base, replace(node, body=linear, dtype=wide, annihilates=False))
+        correction = replace(node, body=linear, dtype=wide, annihilates=False)
+        total = _plus(base, merge_nested_sums(correction) if distributor else correction)
     else:
         total = _plus(base, _over_stored(node, stored, apply("sub", term, absent_term)))
     if node.dtype.kind not in "fc":
@@ -357,7 +358,7 @@ class _Distributor:
                 yield from self._times(self.expand(above, over), [Monomial(divisors)])
             case Apply("cast", (inner,)) if is_implicit_cast(node) and inner.dtype.kind in "fc":
                 yield from self.expand(inner, over)
-            case Reduce("add", own, body) if not absence(node).annihilates:
+            case Reduce("add", own, body):
                 inner_terms = self.expand(body, over.union(own))
                 yield from (m._replace(over=own + m.over) for m in inner_terms)
 
