@@ -153,7 +153,9 @@ def starting_value(nest: Nest) -> Any:
         return OPERATORS[nest.assignment.combine].identity(nest.target.dtype)
     support = structure(value_of(nest.body))
     may_skip = support is False or any(_is_tested_by(a, nest.loops) for a in leaves(support))
-    may_skip |= any(isinstance(loop, Forall) and any(loop.bounds) for loop in walk(nest.body))
+    may_skip |= any(
+        any(loop.bounds) or loop.band for loop in walk(nest.body) if isinstance(loop, Forall)
+    )
     if nest.assembly.like or not may_skip or absence(value_of(nest.body)).fill is None:
         return None
     return nest.target.dtype.type(absence(value_of(nest.body)).fill)

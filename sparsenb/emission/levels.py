@@ -71,7 +71,7 @@ class SparseEmitter(LevelEmitter):
 
     def locate(self, parent: Cursor, coordinate: Value) -> Cursor:
         segment = self.segment(parent)
-        position = segment.seek(segment.first, coordinate)
+        position = segment.find(coordinate)
         found = named(segment.holds(position, coordinate), f"has_{self.access.name}")
         is_unique = self.access.format.levels[self.depth].unique
         end = None if is_unique else segment.run_end(position, coordinate)

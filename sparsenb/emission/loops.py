@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import batched
 
+from sparsenb.emission.bounds import at_point, split_at, within
 from sparsenb.emission.levels import Levels
 from sparsenb.emission.merges import Merge, guarded_loop, lattice_loops
 from sparsenb.emission.scope import Scope
@@ -20,7 +21,7 @@ from sparsenb.emission.values import Evaluator, combined, total_type
 from sparsenb.ir.builder import Values, named
 from sparsenb.ir.core import LoopLabel, Value
 from sparsenb.ir.numerics import arithmetic
-from sparsenb.ir.types import INDEX, scalar_type
+from sparsenb.ir.types import scalar_type
 from sparsenb.notation.tree import Expr, Present, Reduce
 from sparsenb.planning.absence import leaves, live_parts, may_be_present, structure
 from sparsenb.planning.lattice import LatticeTooLarge, iterators, points
@@ -101,29 +102,17 @@ class LoopEmitter:
             return self.enter(loop.body, scope, carried, visit, assured)
 
         value = value_of(loop)
-        scope = self._within_bounds(loop, scope)
+        scope = within(self.evaluator, loop.index, loop.bounds, scope)
         drivers = iterators(value, loop.index, scope.coordinates, scope.absent)
         if loop.bounds.is_point:  # one search finds the entry, where a window would take two
             drivers = []
         opened = {access: self.levels.iterator(access, loop.index, scope) for access in drivers}
-        return self._merge(Merge(self.levels, loop, value, opened, scope, inside), carried)
-
-    def _within_bounds(self, loop: Forall, scope: Scope) -> Scope:
-        """The scope in which the index's range is cut down to the loop's bounds."""
-        if not any(loop.bounds):
-            return scope
-        b, index = self.builder, loop.index
-        start, stop = self.levels.bounds(index, scope)
-        lower, upper = (
-            [b.cast(self.evaluator.value(end, scope), INDEX) for end in ends]
-            for ends in (loop.bounds.lower, loop.bounds.upper)
-        )
-        if lower:
-            start = named(b.op("min", b.combine("max", [start, *lower]), stop), f"{index}_first")
-        if upper:
-            last = b.combine("min", [b.sub(stop, 1), *upper])
-            stop = named(b.op("max", b.add(last, 1), start), f"{index}_end")
-        return replace(scope, ranges={**scope.ranges, index: (start, stop)})
+        merge = Merge(self.levels, loop, value, opened, scope, inside)
+        if loop.bounds.is_point and scope.coordinates:
+            return at_point(loop.bounds, merge, {}, carried)[1]
+        if loop.band:
+            return split_at(loop.band, merge, self.evaluator, self._merge, carried)
+        return self._merge(merge, carried)
 
     def _merge(self, merge: Merge, carried: Values) -> Values:
         drivers, absent = list(merge.iterators), merge.scope.absent

@@ -24,7 +24,7 @@ from sparsenb.ir.merge import Presence, emit_merge
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr
-from sparsenb.planning.absence import Support, evaluate, may_be_present, structure
+from sparsenb.planning.absence import Support, conditional_structure, evaluate, may_be_present
 from sparsenb.planning.lattice import Point
 from sparsenb.planning.plan import Forall
 from sparsenb.support.decisions import in_words
@@ -200,7 +200,8 @@ def guarded_loop(merge: Merge, carried: Values) -> Values:
             return drivers.index(part)
         # An operand that does not move with this index is present or absent throughout.
         cursor = merge.scope.cursors[part] if isinstance(part, Access) else None
-        conditions.append(cursor.present if cursor else b.truth(bool(part)))
+        may_hold = bool(part) and part not in merge.scope.unmet
+        conditions.append(cursor.present if cursor else b.truth(may_hold))
         return len(drivers) + len(conditions) - 1
 
     def join(operator: str, parts: list[Presence]) -> Presence:
@@ -211,7 +212,7 @@ def guarded_loop(merge: Merge, carried: Values) -> Values:
         cursors = {it.access: Cursor(it.depth + 1, *place) for it, place in pairs}
         return merge.inside(merge.case(coordinate, cursors), carried, True)
 
-    presence = evaluate(structure(merge.expression), leaf, join)
+    presence = evaluate(conditional_structure(merge.expression), leaf, join)
     iterators = list(merge.iterators.values())
     with b.at(point=merge.point(drivers)):
         attributes = merge.attributes(drivers, merge.is_universal)

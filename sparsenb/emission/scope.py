@@ -35,11 +35,12 @@ class Scope:
     computed: dict[Expr, Value] = field(default_factory=dict)
     shifts: Mapping[str, Value] = field(default_factory=dict)  # for each row that a worker keeps
     iteration: Value | None = None  # the innermost `for` loop's own variable
+    unmet: frozenset[Expr] = frozenset()  # the conditions that are false here
 
     @cached_property
-    def absent(self) -> frozenset[Access]:
-        """The accesses that are known, while compiling, to have no entry here."""
-        return frozenset(a for a, cursor in self.cursors.items() if cursor.present.constant == 0)
+    def absent(self) -> frozenset[Expr]:
+        """The accesses that are known, while compiling, to have no entry here, and the `unmet`."""
+        return self.unmet.union(a for a, at in self.cursors.items() if at.present.constant == 0)
 
     def moved(self, cursors: Mapping[Access, Cursor]) -> Scope:
         return replace(self, cursors={**self.cursors, **cursors}, computed=dict(self.computed))

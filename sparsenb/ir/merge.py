@@ -87,17 +87,28 @@ class Segment:
             inside, coordinate = self.peek(b.add(low, b.sub(stride, 1)))
             return b.op("and", inside, b.op("lt", coordinate, target))
 
-        def bisect(low: Value, high: Value) -> list[Value]:
-            middle = b.op("shr", b.add(low, high), 1)
-            before = b.op("lt", self.at(middle), target)
-            return [b.select(before, b.add(middle, 1), low), b.select(before, high, middle)]
-
         with b.at(housekeeping="search"):
             low, stride = b.while_(
                 [position, b.constant(1)], still_before, lambda p, n: [b.add(p, n), b.add(n, n)]
             )
             high = b.op("min", b.add(low, b.sub(stride, 1)), self.last)
-            found, _ = b.while_([low, high], lambda low, high: b.op("lt", low, high), bisect)
+        return self._bisected(low, high, target)
+
+    def find(self, target: Value) -> Value:
+        """The first position of all whose coordinate is at least `target`."""
+        return self._bisected(self.first, self.last, target)
+
+    def _bisected(self, low: Value, high: Value, target: Value) -> Value:
+        """A binary search. Its steps depend only on the length, so its branch is predictable."""
+        b = self.builder
+
+        def halve(low: Value, length: Value) -> list[Value]:
+            half = b.op("shr", length, 1)
+            before = b.op("lt", self.at(b.add(low, half)), target)
+            return [b.select(before, b.add(low, b.sub(length, half)), low), half]
+
+        with b.at(housekeeping="search"):
+            found, _ = b.while_([low, b.sub(high, low)], lambda _, n: b.op("gt", n, 0), halve)
         return named(found, f"p{self.tensor}")
 
 

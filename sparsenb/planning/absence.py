@@ -231,18 +231,19 @@ def conditional_structure(node: Expr) -> Support:
     return evaluate(absence(node).support, expand, join)
 
 
-def may_be_present(node: Expr, absent: frozenset[Access]) -> bool:
-    return _holds(structure(node), absent)
+def may_be_present(node: Expr, absent: frozenset[Expr]) -> bool:
+    """Whether it can be present where these accesses have no entry, or conditions are false."""
+    return _holds(conditional_structure(node), absent)
 
 
-def _holds(support: Support, absent: frozenset[Access]) -> bool:
+def _holds(support: Support, absent: frozenset[Expr]) -> bool:
     if isinstance(support, Junction):
         test = all if support.operator == "and" else any
         return test(_holds(part, absent) for part in support.parts)
     return support is not False and support not in absent
 
 
-def live_parts(node: Expr, absent: frozenset[Access]) -> dict[Expr, None]:
+def live_parts(node: Expr, absent: frozenset[Expr]) -> dict[Expr, None]:
     """The parts that can still affect the value, in order: in `A*B + C` with no A, not B."""
     found, pending = dict[Expr, None](), [node]
     while pending:
@@ -252,7 +253,7 @@ def live_parts(node: Expr, absent: frozenset[Access]) -> dict[Expr, None]:
     return found
 
 
-def live_accesses(node: Expr, absent: frozenset[Access]) -> list[Access]:
+def live_accesses(node: Expr, absent: frozenset[Expr]) -> list[Access]:
     parts = live_parts(node, absent) if absent else node.accesses
     return [part for part in parts if isinstance(part, Access)]
 

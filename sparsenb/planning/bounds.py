@@ -3,8 +3,9 @@
     y(i) = where(abs(i - j) <= 4, x(j), 0)        for all j from i - 4 to i + 4
 
 The bounds follow the value's support. Where it needs two conditions, their ranges intersect. Where
-either will do, the loop covers both ranges if they lie a constant distance apart. Other unions are
-left to `rewrites/bands.py`.
+either will do, the loop covers both ranges if they lie a constant distance apart. If a sparse
+operand will do too, as in `A(i,j) + (i == j)`, the loop is split at the band, which is index-set
+splitting. Other unions are left to `rewrites/bands.py`.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -23,14 +24,16 @@ from sparsenb.planning.absence import (
     covered,
     evaluate,
     leaves,
+    may_be_present,
 )
 from sparsenb.planning.conditions import Solution, distance, joint_solution, solutions
 from sparsenb.planning.lattice import iterators
-from sparsenb.planning.plan import Bounds, Forall, Path, Plan, value_of, walk
+from sparsenb.planning.plan import Band, Bounds, Forall, Path, Plan, value_of, walk
 from sparsenb.support.promotion import DTYPES
 
 UNKNOWN_WIDTH = 16.0  # the guess for a range whose width is known only at run time
 _MOST_TERMS = 256
+_MOST_SPLITS = 2  # of nested loops, since each one triples the code inside it
 _ZERO = literal(0, DTYPES["i64"])
 
 
@@ -43,10 +46,30 @@ def conditions_of(node: Expr) -> list[Apply]:
 
 def loop_bounds(value: Expr, index: Index, outer: Collection[Index]) -> Bounds:
     """The bounds of a loop over `index` that computes `value`, inside loops over `outer`."""
-    if not conditions_of(value) or index.block_size or _reads_entries_once(value, index, outer):
+    if not conditions_of(value) or index.block_size:
         return Bounds()
     known = {index, *outer}
-    return bounds_of(conditional_structure(value), index, lambda c: known.issuperset(c.indices))
+    bounds = bounds_of(conditional_structure(value), index, lambda c: known.issuperset(c.indices))
+    pays = is_narrow(bounds) or not _reads_entries_once(value, index, outer)
+    return bounds if pays else Bounds()
+
+
+def loop_band(value: Expr, index: Index, outer: Collection[Index]) -> Band | None:
+    """The band that a loop is split at, if that lets its other parts follow stored entries."""
+    if not conditions_of(value) or index.block_size or not outer:
+        return None
+    drivers = frozenset(iterators(value, index, outer))
+    steps = {s.coefficient(index) for a in drivers for s in a.subscripts if index in s.indices}
+    kinds = {frozenset(band.indices) for band in bands(value)}
+    if steps != {1} or len(kinds) > _MOST_SPLITS or not may_be_present(value, drivers):
+        return None
+    known = (c for c in conditions_of(value) if {index, *outer}.issuperset(c.indices))
+    conditions = tuple(c for c in known if index in narrowed(c))
+    if may_be_present(value, drivers.union(conditions)):
+        return None
+    bounds = bounds_of(Junction("or", conditions), index)
+    is_new = is_narrow(bounds) and not is_narrow(loop_bounds(value, index, outer))
+    return Band(bounds, conditions) if is_new else None
 
 
 def _reads_entries_once(value: Expr, index: Index, outer: Collection[Index]) -> bool:
@@ -210,7 +233,7 @@ def searched_operands(plan: Plan) -> set[str]:
     return {
         access.name
         for loop in walk(plan)
-        if isinstance(loop, Forall) and any(loop.bounds)
+        if isinstance(loop, Forall) and (any(loop.bounds) or loop.band)
         for access in value_of(loop).accesses
         if any(level.is_sparse and loop.index in s.indices for level, s in access.levels)
     }

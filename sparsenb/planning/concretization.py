@@ -9,8 +9,8 @@ from dataclasses import replace
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Apply, Expr, Reduce, remembered
 from sparsenb.notation.types import apply
-from sparsenb.planning.bounds import loop_bounds
-from sparsenb.planning.plan import Assembly, Assign, Bounds, Forall, Path, Plan, Sequence, Where
+from sparsenb.planning.bounds import conditions_of, loop_band, loop_bounds
+from sparsenb.planning.plan import Assembly, Assign, Forall, Path, Plan, Sequence, Where
 from sparsenb.storage.formats import sparse_format
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.stack import recursive
@@ -71,8 +71,10 @@ class _Concretizer:
             plan = self.workspace(assign, path, loops, known)
         elif loops:
             body = self.nest(assign, path + loops[:1], loops[1:], known, rows)
-            bounds = loop_bounds(assign.value, loops[0], path) if self.bounded else Bounds()
-            plan = Forall(loops[0], body, bounds=bounds)
+            plan = Forall(loops[0], body)
+            if self.bounded and conditions_of(assign.value):
+                loop = assign.value, loops[0], path
+                plan = replace(plan, bounds=loop_bounds(*loop), band=loop_band(*loop))
         for reduction, producer in reversed(list(zip(ready, producers))):
             condition = _conditions(assign.value).get(reduction)
             is_known = condition and set(path).issuperset(condition.indices)

@@ -11,8 +11,8 @@ from math import prod
 from sparsenb.ir.opcodes import LIBRARY_MATH
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Apply, Expr, Reduce, is_apply, reduced_indices
-from sparsenb.planning.absence import Support, absence, evaluate, structure
-from sparsenb.planning.bounds import bands, loop_bounds, trips
+from sparsenb.planning.absence import Support, absence, conditional_structure, evaluate
+from sparsenb.planning.bounds import bands, loop_band, loop_bounds, trips
 from sparsenb.planning.graph import depth_of
 from sparsenb.planning.plan import Assembly, Assign, Conversion, Path, Sizes
 from sparsenb.support.operators import OPERATORS
@@ -39,6 +39,7 @@ class Costs:
 
     def __init__(self, whole: Expr, sizes: Sizes, splits: Mapping[Index, int], lanes: bool) -> None:
         self.lanes = lanes
+        self.splits_loops = True  # at bands, as `auto` does
         self.is_nominal = not sizes.extents
         self.entries = dict(sizes.entries)  # temporaries and copies are added as they are planned
         sparse = [access for access in whole.accesses if access.is_sparse]
@@ -142,12 +143,15 @@ class Costs:
                 return self.extent(index) * self._share(leaf, body, bound)
             if isinstance(leaf, Access):
                 return self._fiber(leaf, index, bound)
-            return VAST if leaf else 0.0
+            return VAST if leaf and not (band and leaf in band.conditions) else 0.0
 
         def combine(operator: str, parts: list[float]) -> float:
             return min(parts) if operator == "and" else sum(parts)
 
-        return min(evaluate(structure(body), of, combine), self._range(body, index, bound))
+        band = loop_band(body, index, bound) if self.splits_loops else None
+        visited = evaluate(conditional_structure(body), of, combine)
+        visited += trips(band.bounds, self.extent(index)) if band else 0.0
+        return min(visited, self._range(body, index, bound))
 
     def _range(self, body: Expr, index: Index, bound: Path) -> float:
         """How many values of `index` lie within the bounds that its loop can be given."""

@@ -101,6 +101,7 @@ class _ExactCosts(Costs):
         sizes = Sizes(extents=tuple(workload.extents.items()))
         super().__init__(Literal(0), sizes, {}, lanes=False)
         self.exact, self.entries = workload.extents, dict(workload.entries)
+        self.splits_loops = workload.skip_ahead
 
     def extent(self, index: Index) -> float:
         return max(1, index.extent(self.exact))

@@ -23,7 +23,7 @@ def iterators(
     expression: Expr,
     index: Index,
     bound: Collection[Index],
-    absent: frozenset[Access] = frozenset(),
+    absent: frozenset[Expr] = frozenset(),
 ) -> list[Access]:
     """The accesses whose stored coordinates can drive the loop over `index`."""
     live = live_accesses(expression, absent)
@@ -38,7 +38,7 @@ def _drives(access: Access, index: Index, bound: Collection[Index]) -> bool:
 
 
 def points(
-    expression: Expr, drivers: Sequence[Access], absent: frozenset[Access], limit: int
+    expression: Expr, drivers: Sequence[Access], absent: frozenset[Expr], limit: int
 ) -> list[Point]:
     """The lattice from the top down, in MLIR's order. Each point comes before those below it."""
     everyone = frozenset(drivers)
@@ -76,7 +76,7 @@ def _largest_first(found: list[Point]) -> list[Point]:
     return sorted(found, key=len, reverse=True) if misplaced else found
 
 
-def restrict(node: Expr, absent: frozenset[Access]) -> Expr:
+def restrict(node: Expr, absent: frozenset[Expr]) -> Expr:
     """What is left to compute at a point: `a*b + c` with no `a` is `c`."""
     if not may_be_present(node, absent):
         return Literal(absence(node).fill, absence(node).annihilates, dtype=node.dtype)
@@ -85,7 +85,7 @@ def restrict(node: Expr, absent: frozenset[Access]) -> Expr:
     return node.map(lambda child: restrict(child, absent))
 
 
-def without_absent_term(node: Apply, absent: frozenset[Access]) -> Expr | None:
+def without_absent_term(node: Apply, absent: frozenset[Expr]) -> Expr | None:
     """The rest of `a + b` or the like, if one side is absent and leaves the other unchanged."""
     operator = OPERATORS.get("add" if node.operator == "sub" else node.operator)
     identity = operator.identity(node.dtype) if operator and node.accesses else None

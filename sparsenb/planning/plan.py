@@ -72,14 +72,25 @@ class Bounds(NamedTuple):
         return f"from {lower} on" if lower else f"up to {upper}" if upper else ""
 
 
+class Band(NamedTuple):
+    """A range outside which some `conditions` are false."""
+
+    bounds: Bounds
+    conditions: tuple[Expr, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Forall(_Node):
-    """Runs `body` for each value of `index` within `bounds`, or for each `tile` of so many."""
+    """Runs `body` for each value of `index` within `bounds`, or for each `tile` of so many.
+
+    With a `band`, it runs in three parts: before the band, on it, and after it.
+    """
 
     index: Index
     body: Plan
     tile: int = 0
     bounds: Bounds = Bounds()
+    band: Band | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -392,9 +403,10 @@ def _lines(plan: Plan, numbers: dict[Expr, Expr], spell: Callable[[Expr], str]) 
                 lines.append(PlanLine(0, f"{show(part.target)} {spelling}= {spell(value)}", part))
                 numbers = numbers | {Apply("dense", (part.value,), dtype=value.dtype): part.target}
             return lines
-        case Forall(index, body, tile, bounds):
+        case Forall(index, body, tile, bounds, band):
             loop = f"for all tiles of {tile} along {index}" if tile else f"for all {index}"
-            return block(f"{loop} {bounds}".rstrip(), body)
+            split = f", split at {index} {band.bounds}" if band else ""
+            return block(f"{loop} {bounds}".rstrip() + split, body)
         case Where(consumer, producer, holds, only_if):
             named = dict(zip(parts_of(holds), plan.totals)) if holds else {}
             where = "where, only if it is needed," if only_if else "where"

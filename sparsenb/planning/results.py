@@ -8,12 +8,12 @@ import numpy as np
 
 from sparsenb.notation.program import Declaration
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Apply, Coordinate, Expr, Reduce
+from sparsenb.notation.tree import Access, Apply, Coordinate, Expr, Present, Reduce
 from sparsenb.notation.types import TensorType, apply, astype, cast, literal
 from sparsenb.planning.absence import absence, covered, same
-from sparsenb.planning.bounds import conditions_of, confined
+from sparsenb.planning.bounds import bands, conditions_of, confined
 from sparsenb.planning.plan import Assembly, Sizes
-from sparsenb.planning.rewrites.padding import pad_reductions
+from sparsenb.planning.rewrites.padding import any_present, as_absent, pad_reductions
 from sparsenb.planning.rewrites.selections import differs, only_where, without_unchosen
 from sparsenb.storage.formats import Format, dense_format, sparse_format, with_dense_levels
 from sparsenb.support.errors import SparseError
@@ -140,7 +140,17 @@ def keeping_what_differs(value: Expr, format: Format, within: Expr | None = None
     if same(absence(value).fill, fill.value) and not within and not selects_by_coordinates(value):
         return without_unchosen(value, fill.value)
     is_kept = differs(value, fill.value)
+    if same(absence(value).fill, fill.value) and not within and _has_pattern_off_bands(value):
+        is_off = apply("not", any_present(bands(value)))
+        is_kept = apply("and", Present(value), apply("or", is_off, is_kept))
     return only_where(apply("and", within, is_kept) if within else is_kept, value, fill.value)
+
+
+def _has_pattern_off_bands(value: Expr) -> bool:
+    """Whether, off its bands, it stores just its operands' entries. They then need no test."""
+    rest = as_absent(value, bands(value))
+    has_entries = rest.accesses and not bands(rest) and covered(rest) >= set(value.indices)
+    return bool(has_entries) and without_unchosen(value, absence(value).fill) is value
 
 
 def selects_by_coordinates(value: Expr) -> bool:

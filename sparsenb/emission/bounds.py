@@ -1,0 +1,95 @@
+"""Emits what conditions make of a loop: a shorter range, or three parts around a band.
+
+L(i,j) = (i == j) * k(i) - A(i,j)       for the entries before i:  -A(i,j)
+                                        at i:                      k(i) - A(i,i)
+                                        for the entries after i:   -A(i,j)
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from sparsenb.emission.merges import Merge
+from sparsenb.emission.scope import Scope
+from sparsenb.emission.values import Evaluator
+from sparsenb.ir.builder import Values, named
+from sparsenb.ir.core import Value
+from sparsenb.ir.types import INDEX
+from sparsenb.notation.subscript import Index
+from sparsenb.notation.tree import Access
+from sparsenb.planning.absence import live_accesses, may_be_present
+from sparsenb.planning.plan import Band, Bounds
+
+Positions = Mapping[Access, Value]  # one in each iterator's segment
+
+
+def within(evaluator: Evaluator, index: Index, bounds: Bounds, scope: Scope) -> Scope:
+    """The scope in which an index's range is cut down to some bounds."""
+    if not any(bounds):
+        return scope
+    b = evaluator.builder
+    start, stop = evaluator.levels.bounds(index, scope)
+    lower, upper = (
+        [b.cast(evaluator.value(end, scope), INDEX) for end in ends]
+        for ends in (bounds.lower, bounds.upper)
+    )
+    if lower:
+        start = named(b.op("min", b.combine("max", [start, *lower]), stop), f"{index}_first")
+    if upper:
+        last = b.combine("min", [b.sub(stop, 1), *upper])
+        stop = named(b.op("max", b.add(last, 1), start), f"{index}_end")
+    return replace(scope, ranges={**scope.ranges, index: (start, stop)})
+
+
+def split_at(
+    band: Band,
+    merge: Merge,
+    evaluator: Evaluator,
+    emit: Callable[[Merge, Values], Values],
+    carried: Values,
+) -> Values:
+    """Emits a merge before a band, on it, and after it. Each part resumes where the last ended."""
+    index, iterators = merge.index, merge.iterators.items()
+    on = within(evaluator, index, band.bounds, merge.scope)
+    (start, stop), (low, high) = merge.levels.bounds(index, merge.scope), on.ranges[index]
+    unmet = merge.scope.unmet.union(band.conditions)
+
+    def off(lower: Value, upper: Value, firsts: Positions, lasts: Positions) -> Values:
+        scope = replace(on, ranges={**on.ranges, index: (lower, upper)}, unmet=unmet)
+        if not may_be_present(merge.expression, scope.absent):
+            return carried
+        return emit(_part(merge, scope, firsts, lasts), carried)
+
+    begins = {access: it.segment.find(it.stored(low)) for access, it in iterators}
+    carried = off(start, low, {access: it.segment.first for access, it in iterators}, begins)
+    if band.bounds.is_point:
+        ends, carried = at_point(band.bounds, replace(merge, scope=on), begins, carried)
+    else:
+        ends = {a: it.segment.seek(begins[a], it.stored(high)) for a, it in iterators}
+        carried = emit(_part(merge, on, begins, ends), carried)
+    return off(high, stop, ends, {access: it.segment.last for access, it in iterators})
+
+
+def _part(merge: Merge, scope: Scope, firsts: Positions, lasts: Positions) -> Merge:
+    """The merge of the entries between some positions, for the operands that still matter."""
+    live = live_accesses(merge.expression, scope.absent)
+    iterators = {
+        access: replace(it, segment=replace(it.segment, first=firsts[access], last=lasts[access]))
+        for access, it in merge.iterators.items()
+        if access in live
+    }
+    return replace(merge, iterators=iterators, scope=scope)
+
+
+def at_point(
+    bounds: Bounds, merge: Merge, begins: Positions, carried: Values
+) -> tuple[Positions, Values]:
+    """Emits the body for a range of one value at most. Also returns the positions after it."""
+    b, (point, stop) = merge.builder, merge.scope.ranges[merge.index]
+    is_inside, cursors, ends = b.op("lt", point, stop), {}, {}
+    for access, it in merge.iterators.items():
+        hit = b.op("and", is_inside, it.segment.holds(begins[access], it.stored(point)))
+        cursors[access], after = it.step(begins[access], point, named(hit, f"has_{access.name}"))
+        ends[access] = b.select(hit, after, begins[access]) if it.has_runs else after
+    scope = merge.case(point, cursors)
+    scope.computed.update(dict.fromkeys(bounds.implied, b.truth(True)))
+    return ends, b.if_(is_inside, lambda: merge.inside(scope, carried, False), lambda: carried)
