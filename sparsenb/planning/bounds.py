@@ -228,6 +228,13 @@ def solving(order: Path, value: Expr) -> Path:
     return order
 
 
+def single_valued(value: Expr, loops: Path) -> Path:
+    """The loops whose bounds leave one value at most."""
+    return tuple(
+        i for depth, i in enumerate(loops) if loop_bounds(value, i, loops[:depth]).is_point
+    )
+
+
 def searched_operands(plan: Plan) -> set[str]:
     """The operands in which a loop's bounds are looked up. They must be sorted."""
     return {

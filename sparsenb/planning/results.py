@@ -169,9 +169,16 @@ def selects_by_coordinates(value: Expr) -> bool:
 
 
 def choose_assembly(
-    target: Access, loops: tuple[Index, ...], whole: Expr, sizes: Sizes
+    target: Access,
+    loops: tuple[Index, ...],
+    whole: Expr,
+    sizes: Sizes,
+    points: Sequence[Index] = (),
 ) -> Assembly:
-    """Chooses how entries reach the target. `whole` is its value, with all its reductions."""
+    """Chooses how entries reach the target. `whole` is its value, with all its reductions.
+
+    The loops over `points` run once at most, so a sum over one has no two terms to add up.
+    """
     if not target.is_sparse:
         return Assembly()
     support = absence(whole).support
@@ -188,6 +195,8 @@ def choose_assembly(
         is_in_level_order = loops == tuple(subscript.plain for _, subscript in target.levels)
         depth = target.format.sparse_depth if is_in_level_order else len(loops)
         return Assembly("append", loops[:depth], dense_first, block=loops[depth:])
+    if set(loops) <= {*indices, *points} and target.format.sparse_depth == len(indices):
+        return Assembly("append", indices, dense_first)
     if loops[: len(rows)] == rows and indices[-1] not in sizes.vast:
         return Assembly("workspace", indices, dense_first)
     return Assembly("unordered", indices)

@@ -22,7 +22,7 @@ from sparsenb.notation.tree import (
     remembered,
 )
 from sparsenb.planning.absence import absence, annihilators
-from sparsenb.planning.bounds import conditions_of, searched_operands, solving
+from sparsenb.planning.bounds import conditions_of, searched_operands, single_valued, solving
 from sparsenb.planning.candidates import Candidate
 from sparsenb.planning.concretization import concretize
 from sparsenb.planning.copies import Copies, Goal
@@ -150,7 +150,8 @@ class Search:
         inner_loops = order[len(loops) :]
         value = replace(top, over=inner_loops, body=body) if top and inner_loops else body
         assign = Assign(goal.target, value, top.operator if top and spread else goal.combine)
-        assembly = choose_assembly(goal.target, loops, whole, goal.sizes)
+        points = single_valued(value, loops) if self.options.is_auto else ()
+        assembly = choose_assembly(goal.target, loops, whole, goal.sizes, points)
         runs = self.costs.runs(assign.value, loops)
         if assembly.mode == "workspace" and self.costs.are_few(runs[-1], loops[-1]):
             assembly = Assembly("unordered", assembly.indices)

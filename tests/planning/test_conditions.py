@@ -21,7 +21,14 @@ CONDITIONS = [
     *("abs(i - j) == w", "(j // 2 == i) & (j % 2 == p(i))", "(j // w == p(i)) & (i == j % w)"),
 ]
 TERMS = [
-    *("{c}", "{c} * X(i,j)", "where({c}, A(i,j), 0)", "where({c}, 0, X(i,j))", "{c} * u(j)"),
+    *(
+        "{c}",
+        "{c} * X(i,j)",
+        "where({c}, A(i,j), 0)",
+        "where({c}, 0, X(i,j))",
+        "{c} * u(j)",
+        "{c} * x(j)",
+    ),
     *("A(i,j) + {c}", "(A(i,j) - 2 * {c}) * x(j)", "{c} * x(j) - {d} * 3", "{c} * X(i,j) * {d}"),
     *("where({c}, X(i,j), A(i,j))", "where({c}, X(i,j), -1)", "(A(i,j) + {c} - 1) ** 2"),
     *("{c} * sum[k](K(i,k) * L(j,k))", "(A(i,j) > r) + 2 * {c}", "max(A(i,j), {c} * B(i,j))"),
@@ -132,6 +139,7 @@ LARGE = {
     "Z(p,j) = A(i,j) * (i == picks(p))": lambda: A[picks],
     "Z(i,j) = A(i,j) + (abs(i - j) == m)": lambda: A + diagonals(-N // 2, N // 2),
     "y(i) = (A(i,j) - w * (i == j)) * x(j)": lambda: A @ x - 2 * x,
+    "y(i) = x(i) * sum[j]((i != j) * x(j))": lambda: x * (x.sum() - x),
     f"Z(i,j) = A(i, {N - 1} - j)": lambda: A[:, ::-1],
     "Z: 250000x360000\n"
     "Z(p,q) = S(i,j) * S(k,l) * (p == 500*i + k) * (q // 600 == j) * (q % 600 == l)": (

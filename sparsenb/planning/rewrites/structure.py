@@ -40,6 +40,7 @@ from sparsenb.notation.tree import (
 )
 from sparsenb.notation.types import apply, cast, literal, unless
 from sparsenb.planning.absence import absence, covered, may_be_present
+from sparsenb.planning.conditions import negated
 from sparsenb.planning.rewrites.padding import any_present, as_absent, pad_reductions, padded
 from sparsenb.planning.rewrites.regrouping import Factor, factorings, merge_nested_sums
 from sparsenb.support.operators import OPERATORS
@@ -358,6 +359,9 @@ class _Distributor:
                 yield from self._times(self.expand(above, over), [Monomial(divisors)])
             case Apply("cast", (inner,)) if is_implicit_cast(node) and inner.dtype.kind in "fc":
                 yield from self.expand(inner, over)
+            case Apply("cast", (inner,)) if is_apply(inner, "ne") and (equal := negated(inner)):
+                yield Monomial((Factor(literal(1, node.dtype)),))
+                yield Monomial((_minus(node.dtype), Factor(cast(equal, node.dtype))))
             case Reduce("add", own, body):
                 inner_terms = self.expand(body, over.union(own))
                 yield from (m._replace(over=own + m.over) for m in inner_terms)
