@@ -22,7 +22,17 @@ from typing import Any
 import numpy as np
 
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Apply, Expr, Guard, Literal, Present, Reduce, remembered
+from sparsenb.notation.tree import (
+    Access,
+    Apply,
+    Expr,
+    Guard,
+    Literal,
+    Present,
+    Reduce,
+    is_apply,
+    remembered,
+)
 from sparsenb.notation.types import astype
 from sparsenb.planning.conditions import is_condition, negated
 from sparsenb.support.operators import OPERATORS
@@ -219,6 +229,8 @@ def structure(node: Expr) -> Support:
 @remembered
 def conditional_structure(node: Expr) -> Support:
     """The same as a formula of accesses and of conditions on coordinates."""
+    if is_apply(node, "together"):
+        return join("or", map(conditional_structure, node.children))
 
     def expand(leaf: Support) -> Support:
         if isinstance(leaf, Reduce):

@@ -44,6 +44,7 @@ STATEMENTS = {
     "let T(i,j) = 1.0 * ({})\nZ(i) = sum[j](T(i,j)) * max[j](T(i,j))": (
         lambda terms: terms.sum(1) * terms.max(1)
     ),
+    "Z(i) = sum[j]({0}) - 2 * sum[j](({0}) ** 2)": lambda terms: (terms - 2 * terms**2).sum(1),
     "Z(i,f) = sum[j](({}) * L(j,f))": None,
 }
 FORMATS = ["csr", "csr", "csc", "dcsr", "coo", "dense", "bsr(2,1)"]
