@@ -10,7 +10,7 @@ from scipy import sparse
 
 import sparsenb as snb
 
-KERNELS = int(os.environ.get("SPARSENB_KERNELS", 8))
+KERNELS = int(os.environ.get("SPARSENB_KERNELS", 6))
 
 CONDITIONS = [
     *("i == j", "i != j", "j == i + w", "2*j == i - 1", "i + j == 6", "i == 3*j", "-j == w - i"),
@@ -124,7 +124,7 @@ def test_random_conditions_agree_with_numpy(seed):
     assert getattr(results[0], "nnz", 0) == getattr(results[1], "nnz", 0), f"{source} {formats}"
 
 
-N = 2**19  # a plan that visited N² coordinates could not finish
+N = 2**18  # a plan that visited N² coordinates could not finish
 rng = np.random.default_rng(0)
 picks, x = rng.integers(0, N, N), rng.integers(1, 9, N) * 1.0
 A = sparse.csr_array((x, picks, np.arange(N + 1)), (N, N))

@@ -1,9 +1,10 @@
 """Diagonals and bands that no loop can take as its bounds.
 
-In `A(i,j) + (i == j)` a loop over j must also visit A's entries. There are two ways out:
+No one range holds both terms of `(i == j) + (j == i + m)`, and a loop is split at only one band.
+There are two other ways:
 
     store the band    band(i,j) = i == j, a sparse temporary that is merged like any operand
-    split the sum     the terms off the band, which follow A, and then the terms on it
+    split the sum     the terms off the band, which follow stored entries, and then the terms on it
 
 Each term keeps its written value, so nothing cancels. A stored band can also be transposed, which
 solves `label(i) == c` for i.
