@@ -20,7 +20,7 @@ from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Apply, Expr, Extent, Reduce, replaced, substitute
 from sparsenb.notation.types import alike, cast
 from sparsenb.planning.absence import structure
-from sparsenb.planning.inlining import as_if
+from sparsenb.planning.inlining import as_if, is_too_long
 from sparsenb.planning.plan import (
     Assign,
     Forall,
@@ -259,6 +259,8 @@ def _in_one_loop(one: Plan, other: Plan, loop: Forall, made: Container[str]) -> 
         return None
     place = _outer_loops(other).index(loop)
     other = _changed(other, lambda node: replaced(node, stored))
+    if reads and is_too_long([value_of(other)]):
+        return None
     loop = _outer_loops(other)[place]
     fused = _zipped(mine, loop)
     (before, own, after, end), (early, theirs, late, last) = (

@@ -7,13 +7,16 @@ An expression can be absent where the tensor that stores it is not, and the othe
 where that could show, the definition goes inside `dense` or `sparse`, which mean "as if stored so".
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
-from sparsenb.notation.tree import Access, Apply, Expr
+from sparsenb.notation.tree import Access, Apply, Expr, remembered
 from sparsenb.planning.absence import absence
 from sparsenb.planning.results import keeping_what_differs
 from sparsenb.planning.rewrites.padding import pad_reductions
 from sparsenb.storage.levels import Compressed, Dense, Singleton
+
+_MOST_NODES = 300
 
 INLINE = (
     "Inline temporaries",
@@ -46,3 +49,13 @@ def as_stored(target: Access, value: Expr, for_sparse_result: bool) -> Expr:
 def as_if(kind: str, value: Expr) -> Expr:
     """The value as if it had been stored in a "dense" or a "sparse" tensor."""
     return Apply(kind, (value,), dtype=value.dtype, span=value.span)
+
+
+def is_too_long(values: Iterable[Expr]) -> bool:
+    """Whether to stop inlining. A chain of squares would double in length at each step."""
+    return sum(map(_length, values)) > _MOST_NODES
+
+
+@remembered
+def _length(node: Expr) -> int:
+    return 1 + sum(map(_length, node.children))

@@ -17,13 +17,12 @@ from sparsenb.notation.program import Program
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Expr, reduced_indices, replaced, substitute
 from sparsenb.planning.contraction import memory_costs, room_for
-from sparsenb.planning.inlining import as_stored, can_inline
+from sparsenb.planning.inlining import as_stored, can_inline, is_too_long
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Nest, Sizes, Step
 from sparsenb.planning.results import selects_by_coordinates
 from sparsenb.planning.statement import IndexSource, StatementPlan, plan_value, with_loops_fused
 
-_MOST_NODES = 400  # of an expression, however many definitions are written into it
 _MOST_ROWS = 8  # kept by one nest
 
 
@@ -141,7 +140,7 @@ class _Chooser:
                 if left.is_sparse and selects_by_coordinates(new) != selects_by_coordinates(right):
                     return None  # the result would choose its entries in another way
                 equations.append((left, new))
-            if sum(1 for _, right in equations for _ in right.walk()) > _MOST_NODES:
+            if is_too_long(right for _, right in equations):
                 return None
             group = replace(group, equations=tuple(equations))
         return self._planned(group)

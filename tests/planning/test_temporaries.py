@@ -128,6 +128,12 @@ def test_what_is_formed(source, formed):
     assert [made.name for part in parts for made in (*part.nest.others, part.nest)] == formed
 
 
+def test_a_long_chain_of_squares_is_not_written_out():
+    squares = "".join(f"let t{k + 1}(i) = t{k}(i) * t{k}(i) - t{k}(i)\n" for k in range(25))
+    compilation = snb.kernel(f"{squares}y(i) = t25(i)").explain()
+    assert 1 < len(compilation.parts) < 25
+
+
 def test_a_dense_temporary_is_never_absent():
     source = "let t(j) = 2 * A(0,j)\nZ(i,j) = A(i,j) * t(j)\ny(j) = t(j) * x(j)"
     A = sparse.csr_array([[0, 1.0], [3, 0]])
