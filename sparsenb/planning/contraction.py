@@ -11,6 +11,7 @@ That is possible if one nest alone reads the matrix, and each `i` of it reads on
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import takewhile
 
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr
@@ -59,18 +60,19 @@ def contracted(steps: Mapping[Step, float], huge: Collection[Step] = ()) -> dict
 def room_for(value: Expr, result: Access, sizes: Sizes, temporaries: Collection[str] = ()) -> float:
     """How many elements a dense temporary may have before it is huge, beside these tensors."""
     costs = Costs(value, sizes, {}, lanes=False)
-    lasting = (access for access in (result, *value.accesses) if access.name not in temporaries)
+    tensors = value.accesses if result.is_sparse else (result, *value.accesses)
+    lasting = (access for access in tensors if access.name not in temporaries)
     held = (costs.stored(a) if a.is_sparse else costs.size(a.indices) for a in lasting)
     return max(_NEVER_HUGE, _SLACK * max(held, default=0))
 
 
 def memory_costs(steps: Iterable[Step], room: float) -> dict[Step, float]:
-    """A price on each dense tensor that the steps make with more elements than there is `room`."""
-    sizes = {
-        step: Costs(step.assignment.value, step.sizes, {}, lanes=False).size(step.target.indices)
-        for step in steps
-        if isinstance(step, Nest) and not step.target.is_sparse
-    }
+    """A price on each tensor that the steps make, if its dense levels take more than `room`."""
+    sizes: dict[Step, float] = {}
+    for nest in (step for step in steps if isinstance(step, Nest)):
+        dense = takewhile(lambda pair: not pair[0].is_sparse, nest.target.levels)
+        indices = tuple(index for _, subscript in dense for index in subscript.indices)
+        sizes[nest] = Costs(nest.target, nest.sizes, {}, lanes=False).size(indices)
     return {step: _PER_HUGE_ELEMENT * size for step, size in sizes.items() if size > room}
 
 

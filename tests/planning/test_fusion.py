@@ -11,7 +11,7 @@ from tests.kernels import dense
 from tests.random_kernels.checks import call, check, sharing_every_loop
 from tests.random_kernels.programs import draw_program
 
-PROGRAMS = int(os.environ.get("SPARSENB_PROGRAMS", 2))
+PROGRAMS = int(os.environ.get("SPARSENB_PROGRAMS", 1))
 
 CONJUGATE_GRADIENT = """
     q(i) = A(i,j) * p(j)

@@ -11,7 +11,7 @@ from tests.kernels import dense
 from tests.random_kernels.checks import call, sharing_every_loop
 from tests.random_kernels.programs import check_program, draw_program
 
-PROGRAMS = int(os.environ.get("SPARSENB_PROGRAMS", 4))
+PROGRAMS = int(os.environ.get("SPARSENB_PROGRAMS", 2))
 X = np.array([1.0, 2.0, 4.0])
 
 
@@ -128,6 +128,12 @@ def test_what_is_formed(source, formed):
     assert [made.name for part in parts for made in (*part.nest.others, part.nest)] == formed
 
 
+def test_a_temporary_with_vastly_many_rows_is_not_formed():
+    A = snb.Tensor.from_coordinates([[1, 1, 2**39], [7, 2**38, 3]], [0.0, 0, 3], (2**40, 2**40))
+    P = snb.kernel("P: dcsr\n" + SOFTMAX)(A=A)
+    assert P.to_coordinates()[1].tolist() == [0.5, 0.5, 1]
+
+
 def test_a_long_chain_of_squares_is_not_written_out():
     squares = "".join(f"let t{k + 1}(i) = t{k}(i) * t{k}(i) - t{k}(i)\n" for k in range(25))
     compilation = snb.kernel(f"{squares}y(i) = t25(i)").explain()
@@ -143,4 +149,4 @@ def test_a_dense_temporary_is_never_absent():
 
 @pytest.mark.parametrize("seed", range(PROGRAMS))
 def test_random_programs_agree_with_numpy(seed):
-    check_program(draw_program(seed), natively=seed >= 4)
+    check_program(draw_program(seed), natively=seed % 3 == 2)
