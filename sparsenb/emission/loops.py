@@ -157,7 +157,8 @@ class LoopEmitter:
                 test = where.only_if
                 needed = self.evaluator.value(test, scope) if test else b.truth(True)
                 run = partial(self.emit, where.producer, scope, start, add_terms)
-                state = list(b.if_(needed, run, lambda: start))
+                with b.at(is_rare=b.origin.is_rare or bool(test)):
+                    state = list(b.if_(needed, run, lambda: start))
             for node, pair in zip(nodes, batched(state, 2, strict=True)):
                 total, scope.computed[Present(node)] = _named_totals(node, *pair)
                 scope.computed[node] = arithmetic.convert(b, total, scalar_type(node.dtype))

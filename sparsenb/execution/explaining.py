@@ -1,6 +1,6 @@
 """Compiles a program without running it. Empty tensors stand in for what it would compute."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,17 +17,21 @@ from sparsenb.execution.steps import Compute, Convert, Finish, RunStep, Validate
 from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.notation.program import Program
 from sparsenb.notation.subscript import Index
-from sparsenb.planning.iterations import estimate_each
+from sparsenb.planning.iterations import Estimate, estimate_each
+from sparsenb.planning.options import Options
+from sparsenb.planning.program import SizedPlan
 from sparsenb.storage.formats import Format, dense_format
 from sparsenb.storage.levels import index_type
 from sparsenb.storage.stored import Stored, with_index_types
+from sparsenb.support.errors import SparseError
 
 
 def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
     """Compiles each nest among the steps that a call would run, on these or on declared inputs."""
     program = compiler.program
     variables = bind(program, inputs) if inputs else _declared(program)
-    sized, steps = Executor(compiler).plan(variables, {}, sized=bool(inputs))
+    is_sized = bool(inputs) or _sizes_itself(compiler)
+    sized, steps = Executor(compiler).plan(variables, {}, sized=is_sized)
     tensors, plans = dict(variables.stored), [each.plan for each in sized]
     by_statement: list[list[Part]] = [[] for _ in plans]
     for step in steps:
@@ -47,11 +51,33 @@ def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
         "linalg": lambda: print_linalg(program, [plan.alone or plan for plan in plans]),
         "scf": lambda: print_mlir([part.sequential for part in parts]),
     }
-    options, entries = compiler.options, variables.sizes().entries
-    estimate = partial(estimate_each, sized if inputs else (), entries, options.is_auto)
+    options = compiler.options
+    estimate = _estimator(sized, variables, options) if is_sized else list
     return Compilation(
         program.source, parts, first_stages, plans, options, extents, lambda: notes, estimate
     )
+
+
+def planned(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
+    """A compilation with only its plans and their cost. With no IR, it is quick to make."""
+    variables, options = bind(compiler.program, inputs), compiler.options
+    sized, _ = Executor(compiler).plan(variables, {})
+    plans, estimate = [each.plan for each in sized], _estimator(sized, variables, options)
+    return Compilation(compiler.program.source, (), {}, plans, options, estimate=estimate)
+
+
+def _sizes_itself(compiler: Compiler) -> bool:
+    """Whether a program needs no inputs, not even a target to take its sizes from."""
+    try:
+        return not compiler.program.inputs and bool(Executor(compiler).plan(Variables(), {}))
+    except SparseError:
+        return False
+
+
+def _estimator(
+    sized: Sequence[SizedPlan], variables: Variables, options: Options
+) -> Callable[[], Iterable[Estimate]]:
+    return partial(estimate_each, sized, variables.sizes().entries, options.is_auto)
 
 
 def _declared(program: Program) -> Variables:

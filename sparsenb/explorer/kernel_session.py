@@ -14,6 +14,7 @@ import numpy as np
 from sparsenb.backend.processors import default_threads
 from sparsenb.compiler.compilation import Compilation, Part
 from sparsenb.execution.binding import bind
+from sparsenb.execution.explaining import planned
 from sparsenb.execution.operands.converting import export
 from sparsenb.execution.operands.taking import canonical, take
 from sparsenb.explorer.session import Choice, Session, snapshot
@@ -95,7 +96,8 @@ class KernelSession(Session):
         compilations = []
         for strategy in "auto", self.baseline:  # the named strategies all have one plan
             with suppress(SparseError):  # choosing that strategy shows why it is refused
-                compilations.append(self.choose("strategy", strategy).explain())
+                compiler = self.kernel.replace(strategy=strategy).compiler
+                compilations.append(planned(compiler, self.inputs))
         return work_lines(*compilations)
 
     def choices(self) -> list[Choice]:

@@ -15,12 +15,14 @@ class Origin:
     `point` is the innermost lattice point whose loop or case holds the operation: an index, and
     the accesses, such as "A(i,j)", that have an entry there. `tensor` is the one it touches.
     `housekeeping` names the chore that it is part of, such as "fill" or "count", if any.
+    It `is_rare` if it runs only to compute an element again.
     """
 
     span: Span | None = None
     point: tuple[str, tuple[str, ...]] | None = None
     tensor: str = ""
     housekeeping: str = ""
+    is_rare: bool = False
 
 
 @dataclass(frozen=True, eq=False)

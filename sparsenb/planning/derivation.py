@@ -24,7 +24,17 @@ from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.costs import Costs
 from sparsenb.planning.iterations import Workload, estimate
 from sparsenb.planning.options import Options
-from sparsenb.planning.plan import Assign, Conversion, Forall, Nest, Step, Where, value_of, walk
+from sparsenb.planning.plan import (
+    Assign,
+    Conversion,
+    Forall,
+    Nest,
+    Plan,
+    Step,
+    Where,
+    value_of,
+    walk,
+)
 from sparsenb.planning.rewrites.dense_layouts import TRANSPOSE
 from sparsenb.planning.rewrites.regrouping import FACTOR
 from sparsenb.planning.search import Search, Steps
@@ -120,6 +130,13 @@ def _outermost(node: Expr) -> frozenset[Reduce]:
 def usual(node: Expr) -> Expr:
     """An expression without the rare branches of its lazy choices, and the tests for them."""
     return usual(node.arguments[2]) if isinstance(node, Apply) and node.is_lazy else node.map(usual)
+
+
+def rare_nodes(plan: Plan) -> set[Plan]:
+    """The parts of a plan that run only for the rare branch of a lazy choice."""
+    rare = [node for node in walk(plan) if isinstance(node, Where) and node.only_if]
+    nodes = {node for where in rare for node in (where, *walk(where.producer))}
+    return nodes.union(*(node.also for node in nodes if isinstance(node, Assign)))
 
 
 class _LiteralSearch(Search):

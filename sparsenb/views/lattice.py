@@ -8,8 +8,10 @@ from itertools import groupby, pairwise
 from markupsafe import Markup
 
 from sparsenb.compiler.compilation import Part
+from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr
+from sparsenb.planning.derivation import usual
 from sparsenb.planning.graph import Edge, edges, follows, topological_order
 from sparsenb.planning.lattice import LatticePoint, iterators
 from sparsenb.planning.plan import Conversion, Nest
@@ -91,6 +93,7 @@ def _sections(scene: Scene) -> Iterator[LatticeSection]:
                 lattices = [
                     (lattice.index, _lattice(scene, part, lattice, boxes))
                     for lattice in scene.lattices[nest]
+                    if not lattice.is_rare
                 ]
                 yield LatticeSection(title, [*graphs, *_chosen(scene, nest)], lattices, boxes)
                 graphs = []
@@ -160,6 +163,8 @@ def _lattice(scene: Scene, part: Part, lattice: Lattice, boxes: Boxes) -> Captio
             caption += " The other strategies write a loop for each."
     else:
         caption = f"{len(lattice.points)} points: each is a loop, with a case for each one below."
+    if any(lattice.bounds):
+        caption += f" It keeps to `{index}` {lattice.bounds}."
     return Captioned(hasse_figure(scene, lattice), caption, point_loops(lattice, boxes))
 
 
@@ -256,11 +261,12 @@ def hasse_figure(scene: Scene, lattice: Lattice) -> Figure:
     def node(point: LatticePoint) -> DiagramNode:
         terms = links.follower(*(links.access(scene.term(a)) for a in point.present))
         classes = f"snb-point {links.source(lattice.key(point))} {terms}"
+        title = show(usual(point.restricted))
         if not is_small:
-            return DiagramNode(_column(scene, point, operands), _COLUMN, classes, point.expression)
+            return DiagramNode(_column(scene, point, operands), _COLUMN, classes, title)
         room = min(_ROW_CHARACTERS // len(rows[len(point.present)]), _LINE_CHARACTERS)
         lines = _written_out(scene, lattice.index, point, room)
-        return DiagramNode(lines, _WRITTEN_OUT, classes, point.expression)
+        return DiagramNode(lines, _WRITTEN_OUT, classes, title)
 
     covers = _covers(points)
     wire = "snb-wire" if is_small else "snb-faint"
@@ -287,7 +293,7 @@ def _point_name(index: str, point: LatticePoint) -> str:
 def _written_out(scene: Scene, index: str, point: LatticePoint, room: int) -> list[list[Token]]:
     """A point's label: the operands that are present, over what is left to compute."""
     heading: list[Token] = [(_point_name(index, point), "snb-keyword")]
-    expression = expression_tokens(point.restricted, scene)
+    expression = expression_tokens(usual(point.restricted), scene)
     return [heading, *_wrapped(expression, max(room, length(heading)))]
 
 

@@ -9,6 +9,7 @@ from sparsenb.compiler.compilation import Loop, Part
 from sparsenb.ir.core import LoopLabel, Op
 from sparsenb.ir.listing import Line
 from sparsenb.ir.pseudocode.printer import Fold, outline
+from sparsenb.planning.derivation import usual
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.support.decisions import Decision
 from sparsenb.support.operators import OPERATORS
@@ -29,6 +30,9 @@ class Remark:
     topic: str
     outcome: str
     reason: str
+
+
+_RARE = Remark("rare", "rarely", "It runs only for an element that the rewriting may have spoilt.")
 
 
 @dataclass(frozen=True)
@@ -136,6 +140,8 @@ class Boxes:
     def _note(self, loop: Loop) -> Note:
         decisions = (d for d in self.scene.decisions[loop.label] if d.topic != "parallel")
         remarks = dict.fromkeys(Remark(d.topic, d.outcome, d.reason) for d in decisions)
+        if loop.op.origin.is_rare:
+            remarks = {_RARE: None} | remarks
         indices = ", ".join(loop.indices)
         return Note(loop.kind, indices, loop.label.driver, loop.reason, tuple(remarks))
 
@@ -185,6 +191,7 @@ _STRATEGIES = {
     "dense-any-loop": "`dense-any-loop` considers every loop over a dense level",
     "any-storage-any-loop": "`any-storage-any-loop` considers every `for` loop",
 }
+_CHECKED = "checked, and in rare cases computed again as written"
 _ASSEMBLIES = {
     "pattern": "`{name}` has the entries of `{like}`, so only its values are written.",
     "append": "The entries of `{name}` come in order: one pass counts them, another fills them in.",
@@ -255,9 +262,12 @@ def nest_title(nest: Nest, scene: Scene) -> Markup:
     assignment = (
         f"{OPERATORS[nest.assignment.combine].spelling}=" if nest.assignment.combine else "="
     )
-    words = [formula(nest.target, scene), assignment, formula(nest.assignment.value, scene)]
-    temporary = Markup('<span class="snb-muted">a temporary</span>')
-    return Markup(" ").join(words + [temporary] * nest.is_temporary)
+    value = usual(nest.assignment.value)
+    words = [formula(nest.target, scene), assignment, formula(value, scene)]
+    remarks = ["a temporary"] * nest.is_temporary + [_CHECKED] * (value != nest.assignment.value)
+    return Markup(" ").join(
+        [*words, *map(Markup('<span class="snb-muted">{}</span>').format, remarks)]
+    )
 
 
 def _assembly(part: Part) -> str:

@@ -16,6 +16,7 @@ from sparsenb.planning.derivation import (
     Deduction,
     derive,
     everywhere,
+    rare_nodes,
     rivals,
     usual,
     with_inner_factoring,
@@ -32,6 +33,7 @@ from sparsenb.planning.plan import (
     Where,
     plan_lines,
     tree_of,
+    value_of,
     walk,
 )
 from sparsenb.planning.statement import StatementPlan
@@ -196,17 +198,11 @@ def _why_this_order(plan: StatementPlan, scene: Scene) -> str:
 
 def _tree(plan: Plan, work: Estimate, scene: Scene) -> list[TreeRow]:
     """A plan's lines, without the loops that run only in a rare case."""
-    rare = [node for node in walk(plan) if isinstance(node, Where) and node.only_if]
-    hidden = {node for where in rare for node in (where, *_nodes(where.producer))}
+    hidden = rare_nodes(plan)
     lines = plan_lines(plan, lambda value: show(usual(value)))
     lines = [line for line in lines if line.node not in hidden]
     checks = _only_for_checks(plan, lines) if _has_lazy_choice(plan) else set()
     return [_row(line, line.node in checks, work, scene) for line in lines]
-
-
-def _nodes(plan: Plan) -> Iterator[Plan]:
-    for node in walk(plan):
-        yield from (node, *node.also) if isinstance(node, Assign) else (node,)
 
 
 def _only_for_checks(plan: Plan, lines: list[PlanLine]) -> set[Plan]:
@@ -255,9 +251,8 @@ def _domain(loop: Forall, trips: Trips) -> str:
 
 
 def _has_lazy_choice(plan: Plan) -> bool:
-    return any(
-        isinstance(node, Assign) and usual(node.value) != node.value for node in _nodes(plan)
-    )
+    values = (value_of(node) for node in walk(plan) if isinstance(node, Assign))
+    return any(usual(value) != value for value in values)
 
 
 def _loop_order(candidate: Candidate) -> list[str]:

@@ -11,8 +11,9 @@ from sparsenb.ir.types import MemRef
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr
+from sparsenb.planning.derivation import rare_nodes
 from sparsenb.planning.lattice import LatticePoint, lattice_of
-from sparsenb.planning.plan import Conversion, Nest
+from sparsenb.planning.plan import Bounds, Conversion, Forall, Nest, spine, value_of, walk
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import Decision
@@ -36,6 +37,8 @@ class Lattice:
     body: Expr
     points: list[LatticePoint]
     is_too_large: bool = False
+    bounds: Bounds = Bounds()
+    is_rare: bool = False  # its loop runs only to compute an element again
 
     @property
     def index(self) -> str:
@@ -107,7 +110,18 @@ class Scene:
     @cached_property
     def lattices(self) -> dict[Nest, list[Lattice]]:
         nests = (part.nest for part in self.compilation.parts if part.nest)
-        return {nest: [_lattice(*each) for each in nest.loop_paths()] for nest in nests}
+        return {nest: list(_lattices(nest)) for nest in nests}
+
+
+def _lattices(nest: Nest) -> Iterator[Lattice]:
+    loops: dict[tuple[Index, Expr], Forall] = {}
+    for loop in (node for node in walk(nest) if isinstance(node, Forall)):
+        *_, last = spine(loop)
+        loops.setdefault((loop.index, value_of(last)), loop)
+    rare = rare_nodes(nest)
+    for path, body in nest.loop_paths():
+        loop = loops[path[-1], body]
+        yield replace(_lattice(path, body), bounds=loop.bounds, is_rare=loop in rare)
 
 
 def _lattice(path: tuple[Index, ...], body: Expr) -> Lattice:

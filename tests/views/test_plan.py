@@ -78,6 +78,18 @@ def test_a_rare_branch_is_one_remark():
     assert "only if it is needed" not in shown and "inf" not in shown.split()
 
 
+def test_the_other_views_play_a_rare_branch_down():
+    explored = session("Y(i,k) = (A(i,j) - x(j)) * V(k,j)")
+    loops, lattices = text(drawing.draw_loops(explored)), text(drawing.draw_lattice(explored))
+    assert "checked, and in rare cases" in loops and "rarely It runs only for" in loops
+    assert "where(" not in lattices and "{A}" in lattices and "2 points" not in lattices
+
+
+def test_a_lattice_names_its_bounds():
+    band = session("C(i,j) = where(abs(i - j) <= 2, x(i) * z(j), 0)")
+    assert "It keeps to j from i - 2 to i + 2." in text(drawing.draw_lattice(band))
+
+
 def test_a_let_is_told_where_it_is_read():
     source = """let e(i,j) = where(stored(A(i,j)), exp(sum[d](V(d,i) * V(d,j))), 0)
         let total(i) = e(i,j)
@@ -108,6 +120,13 @@ def test_a_saved_page_has_the_plan_of_each_strategy():
     auto, named = re.findall(r'data-strategy="(.*?)"', panel)
     assert (auto, len(named.split())) == ("auto", 5)
     assert "10,000 innermost iterations" in repr(page)
+
+
+def test_a_kernel_with_no_inputs_has_a_plan():
+    explored = session("y: dense 50\ny(i) = i * i")
+    assert explored.scene.compilation.cost == 50
+    assert snb.kernel("y(i) += 1").explain().cost is None
+    assert "for all i every i 50" in text(drawing.draw_plan(explored))
 
 
 def test_counts_are_rounded_to_two_digits():
