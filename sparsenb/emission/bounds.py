@@ -17,8 +17,9 @@ from sparsenb.ir.types import INDEX
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.absence import live_accesses, may_be_present
-from sparsenb.planning.plan import Band, Bounds
+from sparsenb.planning.plan import Band, Bounds, Forall, assignment_of
 
+Emit = Callable[[Merge, Values], Values]
 Positions = Mapping[Access, Value]  # one in each iterator's segment
 
 
@@ -44,10 +45,13 @@ def split_at(
     band: Band,
     merge: Merge,
     evaluator: Evaluator,
-    emit: Callable[[Merge, Values], Values],
+    emit: Emit,
     carried: Values,
 ) -> Values:
-    """Emits a merge before a band, on it, and after it. Each part resumes where the last ended."""
+    """Emits a merge before a band, on it, and after it. Each part resumes where the last ended.
+
+    A sum needs only two parts, since it can take the term on a diagonal last.
+    """
     index, iterators = merge.index, merge.iterators.items()
     on = within(evaluator, index, band.bounds, merge.scope)
     (start, stop), (low, high) = merge.levels.bounds(index, merge.scope), on.ranges[index]
@@ -59,6 +63,11 @@ def split_at(
             return carried
         return emit(_part(merge, scope, firsts, lasts), carried)
 
+    if band.bounds.is_point and len(iterators) == 1 and _is_sum(merge.loop):
+        whole = replace(merge, scope=replace(merge.scope, unmet=unmet))
+        if may_be_present(merge.expression, whole.scope.absent):
+            found, carried = _passing_over(low, high, whole, emit, carried)
+            return at_point(band.bounds, replace(merge, scope=on), found, carried)[1]
     begins = {access: it.segment.find(it.stored(low)) for access, it in iterators}
     carried = off(start, low, {access: it.segment.first for access, it in iterators}, begins)
     if band.bounds.is_point:
@@ -67,6 +76,31 @@ def split_at(
         ends = {a: it.segment.seek(begins[a], it.stored(high)) for a, it in iterators}
         carried = emit(_part(merge, on, begins, ends), carried)
     return off(high, stop, ends, {access: it.segment.last for access, it in iterators})
+
+
+def _is_sum(loop: Forall) -> bool:
+    """Whether the loop only adds to dense totals, which take their terms in any order."""
+    last = assignment_of(loop)
+    return all(part.combine == "add" and not part.target.is_sparse for part in (*last.also, last))
+
+
+def _passing_over(
+    low: Value, high: Value, merge: Merge, emit: Emit, carried: Values
+) -> tuple[Positions, Values]:
+    """Emits a loop over all entries but the one at `low`. It finds that one without a search."""
+    b, ((access, iterator),) = merge.builder, merge.iterators.items()
+    point = b.select(b.op("lt", low, high), low, -1)
+
+    def inside(scope: Scope, carried: Values, assured: bool) -> Values:
+        found, *others = carried
+        return b.if_(
+            b.op("eq", scope.coordinates[merge.index], point),
+            lambda: [b.op("min", found, scope.cursors[access].position), *others],
+            lambda: [named(found, "found"), *merge.inside(scope, others, assured)],
+        )
+
+    found, *others = emit(replace(merge, inside=inside), [iterator.segment.last, *carried])
+    return {access: found}, others
 
 
 def _part(merge: Merge, scope: Scope, firsts: Positions, lasts: Positions) -> Merge:

@@ -165,3 +165,11 @@ def test_the_widest_band_does_not_wrap(strategy):
     kernel = snb.kernel("y(i) = x(i) * sum[j]((abs(i - j) <= w) * x(j))", strategy=strategy)
     widths = 2**63 - 1, -(2**63)
     assert [kernel(x=np.ones(3), w=w).tolist() for w in widths] == [[3, 3, 3], [0, 0, 0]]
+
+
+def test_a_stored_diagonal_is_shifted_before_it_is_multiplied():
+    """Rows are long enough for vector lanes. Multiplied out, each would lose its small terms."""
+    a = rng.integers(1, 9, (80, 70)) * (rng.random((80, 70)) < 0.6) + 2.0**53 * np.eye(80, 70)
+    kernel = snb.kernel("y(i) = (A(i,j) - s * (i == j)) * x(j)")
+    result = kernel(A=sparse.csr_array(a), s=2.0**53, x=x[:70])
+    np.testing.assert_array_equal(result, (a - 2.0**53 * np.eye(80, 70)) @ x[:70])

@@ -16,9 +16,16 @@ from functools import reduce
 
 from sparsenb.notation.tree import Access, Expr, Guard, Present, Reduce, replaced
 from sparsenb.notation.types import alike, apply, cast, literal, true_where
-from sparsenb.planning.absence import Junction, absence, conditional_structure, evaluate, leaves
+from sparsenb.planning.absence import (
+    Junction,
+    absence,
+    conditional_structure,
+    covered,
+    evaluate,
+    leaves,
+)
 from sparsenb.planning.bounds import bands, narrowed
-from sparsenb.planning.conditions import as_diagonals
+from sparsenb.planning.conditions import as_diagonals, is_condition
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.rewrites.padding import as_absent, pad_reductions
 from sparsenb.support.operators import OPERATORS
@@ -110,8 +117,8 @@ def _split_sums(node: Expr) -> Expr:
     if not isinstance(node, Reduce):
         return node
     own = [band for band in _optional(node.body) if _lies_along(band, node)]
-    if not own:
-        return node
+    if not own or (len(own) == 1 and is_condition(own[0]) and covered(as_absent(node.body, own))):
+        return node  # a loop can be split at one band by itself
     dtype = accumulator(node.dtype) if node.operator == "add" else node.dtype
     parts = [replace(node, body=cast(terms, dtype), dtype=dtype) for terms in _pieces(node, own)]
     return cast(reduce(lambda a, b: alike(node.operator, a, b), list[Expr](parts)), node.dtype)
