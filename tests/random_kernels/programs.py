@@ -110,9 +110,10 @@ def check_program(case, natively=True):
     """Checks the last statement, from the earlier ones as they are when each runs alone."""
     known = {name: (operand.array, operand.stored) for name, operand in case.operands.items()}
     *earlier, last = case.statements
+    call = checks.call if natively else _interpreted  # their library functions round differently
     try:
         alone = _results(case.source, case, strategy="none")[last.target.value]
-        for name, value in _results(replace(case, statements=earlier).source, case).items():
+        for name, value in _results(replace(case, statements=earlier).source, case, call).items():
             known[name] = dense(value), stored_mask(value)
         values, error = oracle.expected(case, last, known)
     except snb.SparseError, oracle.Refused, oracle.MayBeRefused:
@@ -120,7 +121,6 @@ def check_program(case, natively=True):
     # On such small data, costs alone would seldom inline a long definition.
     eager = mock.patch.object(temporaries, "_SLIGHTLY_MORE", np.inf)
     with checks.sharing_every_loop(), eager if case.seed % 2 else nullcontext():
-        call = checks.call if natively else _interpreted
         result = _results(with_lets(case), case, call)[last.target.value]
     checks.compare(last.target.value, dense(result), values, error)
     assert_canonical(result)
