@@ -64,7 +64,7 @@ class Deduction(NamedTuple):
     reason: str
     equations: tuple[Assign | Conversion, ...]
     iterations: float
-    bounded: tuple[Forall, ...] = ()  # the loops of that plan that have bounds
+    bounded: tuple[Forall, ...] = ()  # the loops of that plan that have bounds, or a band
 
 
 def derive(shortlist: Shortlist, options: Options, load: Workload) -> list[Deduction]:
@@ -79,7 +79,7 @@ def derive(shortlist: Shortlist, options: Options, load: Workload) -> list[Deduc
         new = [_equation(step) for step in helpers if step not in told]
         equation = Assign(form.target, form.value, form.combine)
         work = estimate(own, load)
-        bounded = tuple(loop for loop in work.loops if any(loop.bounds))
+        bounded = tuple(loop for loop in work.loops if any(loop.bounds) or loop.band)
         deductions.append(Deduction(*rule, (*new, equation), work.total, bounded))
         told.update(helpers)
     deductions += _placements([step for step in steps if step not in told], total)

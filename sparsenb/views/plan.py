@@ -52,6 +52,10 @@ _SKIP = {  # each sentence is said if the equation has its sign
     "∪": "A sum needs an entry in any one operand (∪).",
 }
 _BOUNDS = "Where a condition on coordinates fails there is nothing to do, so it bounds a loop."
+_BAND = (
+    "A condition on coordinates holds only on a band. The loop counts through that, and keeps to "
+    "the stored entries before and after it."
+)
 
 
 @dataclass(frozen=True)
@@ -146,16 +150,17 @@ def _opening(first: Deduction, work: Estimate, scene: Scene) -> Iterator[Derivat
     assigns = [each for each in first.equations if isinstance(each, Assign)]
     row = DerivationRow(first.rule, first.reason, [equation(each, scene) for each in assigns])
     sparse = [line for each in assigns if (line := keeping_to_entries(each, scene))]
-    bounds = dict.fromkeys(f"for {loop.index} {loop.bounds}" for loop in first.bounded)
+    bounds = dict.fromkeys(plan_lines(loop)[0].text for loop in first.bounded)
     if not sparse and not bounds:
         yield replace(row, iterations=first.iterations)
         return
     reason = f"{row.reason} Taken literally, it visits every coordinate."
     yield replace(row, reason=reason, iterations=sum(everywhere(a, work.workload) for a in assigns))
     said = [sentence for sign, sentence in _SKIP.items() if any(sign in line for line in sparse)]
+    said += dict.fromkeys(_BAND if loop.band else _BOUNDS for loop in first.bounded)
     rule = "Skip absent entries" if sparse else "Bound the loops"
     lines = [*sparse, *(spans(plan_tokens(line, scene)) for line in bounds)]
-    yield DerivationRow(rule, " ".join(said + [_BOUNDS] * bool(bounds)), lines, first.iterations)
+    yield DerivationRow(rule, " ".join(said), lines, first.iterations)
 
 
 def _reading(statement: Statement) -> tuple[str, str]:
@@ -192,7 +197,7 @@ def _why_this_order(plan: StatementPlan, scene: Scene) -> str:
     elif options.is_auto:
         why = "was chosen by cost"
     else:
-        why = "follows the storage, as MLIR's does"
+        why = "follows the storage"
     return f"The loop order `{', '.join(order)}` {why}."
 
 
@@ -243,6 +248,8 @@ def _domain(loop: Forall, trips: Trips) -> str:
     owners = dict.fromkeys(f"`{access.name}`" for access in trips.drivers)
     if trips.is_full:
         which = f"every `{loop.index}`" + ", stored or not" * bool(owners)
+    elif loop.band:
+        which = in_words([*(f"the entries of {owner}" for owner in owners), "the band"])
     elif any(loop.bounds):
         which = "within its bounds"
     else:

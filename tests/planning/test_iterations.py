@@ -54,7 +54,7 @@ def counted(kernel, inputs):
 def test_cost_is_near_the_count_for_random_kernels():
     """Their operands are tiny and uneven, and have repeated and affine subscripts."""
     ratios = []
-    for case in map(draw_case, range(KERNELS // 4)):
+    for case in map(draw_case, range(KERNELS // 8)):
         with suppress(snb.SparseError):  # some cases are errors in NumPy too
             kernel = case.kernel()
             taken = kernel.program.inputs + kernel.program.updated

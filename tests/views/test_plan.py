@@ -56,6 +56,7 @@ def test_a_plain_product_goes_from_every_coordinate_to_the_entries():
         ("Y(i,k) = A(i,j) * V(k,j)", ["Transpose"]),
         ("C(i,j) = where(abs(i - j) <= 2, x(i) * z(j), 0)", ["Bound the loops"]),
         ("y(i) = sum[j](A(i,j) * x(j)) / sum[j](A(i,j))", ["Fuse loops"]),
+        ("C(i,j) = (i == j) * x(i) - A(i,j)", ["Bound the loops"]),
         ("C(i,j) = A(i,j) + B(j,i)", ["Skip absent entries", "Convert"]),
     ],
 )
