@@ -268,15 +268,19 @@ GAP = 14  # between columns, as in styles/step.css
 Column = list[tuple[Card, Detail]]
 
 
-def arrange(cards: Sequence[Card], contents: Contents, width: int) -> list[Column]:
-    """Lays the cards out in one, two or three columns: whichever fits and shows the most cells."""
+def arrange(cards: Sequence[Card], contents: Contents, width: int, spare: int = 0) -> list[Column]:
+    """Lays the cards out in one, two or three columns: whichever fits and shows the most cells.
 
-    def faults(columns: list[Column]) -> tuple[float, int]:
+    They take `spare` pixels more than `width` rather than run off the bottom of the screen.
+    """
+
+    def faults(columns: list[Column]) -> tuple[float, float, int]:
         drawn = draw_columns(columns, contents)
         across = sum(max(figure.width for figure in column) + GAP for column in drawn) - GAP
         down = max((sum(figure.height for figure in column) for column in drawn), default=0)
         cells = sum(figure.body.count("<rect") for column in drawn for figure in column)
-        return max(across - width, 0) + max(down - HEIGHT, 0), -cells
+        unseen = max(across - width - spare, 0) + max(down - HEIGHT, 0)
+        return unseen, max(across - width, 0), -cells
 
     return min((_fit(cards, contents, (width + GAP) // n - GAP, n) for n in (1, 2, 3)), key=faults)
 

@@ -149,7 +149,8 @@ class NestFrames:
     @cached_property
     def columns(self) -> list[Column]:
         state = State(self.script, self.inputs, self.steps[:1])
-        return arrange(self.cards, state, BESIDE_CODE)
+        spare = WIDTH - BESIDE_CODE - GAP - _LEAST_WIDTH  # what the code can give up
+        return arrange(self.cards, state, BESIDE_CODE, spare)
 
     @cached_property
     def mentioned(self) -> set[str]:
