@@ -43,7 +43,7 @@ def test_an_interrupt_stops_any_kernel():
         row = sparse.csr_array(np.ones((1, size)))
         yield ENDLESS, {}, dict(x=x)
         yield ENDLESS, dict(strategy="none"), dict(x=x)
-        yield "y(i) = max[j](A(i,j) + x(j))", dict(threads=1), dict(A=A, x=x)
+        yield "y(i) = max[j](A(i,j) + sin(x(i) * x(j)))", dict(threads=1), dict(A=A, x=x)
         yield "t = sum[i](cos(v(i) + i))", {}, dict(v=vast(length))
         yield "Z: csr\\nZ(i,j) = x(i) - x(j)", {}, dict(x=x)
         yield "y(i) = max[j](x(i) * R(0,j) + R(0,j) * R(0,j))", {}, dict(x=x, R=row)
@@ -58,7 +58,9 @@ def test_an_interrupt_stops_any_kernel():
         kernel = snb.kernel(source, **options)
         for _ in range(2):
             kernel(**small)
-        kernel.explain(**large).text("llvm")
+        explained = kernel.explain(**large)
+        assert explained.cost > 1e11, f"{source} is no longer slow"
+        explained.text("llvm")
         started = time.thread_time()
         signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
         try:

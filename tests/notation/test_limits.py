@@ -109,5 +109,7 @@ def test_thousands_of_statements():
 
 
 def test_a_result_that_cannot_fit():
-    with pytest.raises(snb.SparseError, match=r"(?s)`Z` would take 8 TB.*`Z: dcsr`"):
-        snb.kernel("Z(i,j) = A(i,j) + 1")(A=sparse.eye_array(10**6, format="csr"))
+    A = sparse.eye_array(10**6, format="csr")
+    with pytest.raises(snb.SparseError, match=r"(?s)`Z` would take 8 TB.*`Z: dcsr fill=1\.0`"):
+        snb.kernel("Z(i,j) = A(i,j) + 1")(A=A)
+    assert snb.kernel("Z: dcsr fill=1.0\nZ(i,j) = A(i,j) + 1")(A=A).nnz == 10**6
