@@ -34,6 +34,12 @@ CACHED = 2.0**19  # elements
 CLEARING, LISTING = 4.0, 1e5  # an element of a workspace, and a sort of terms however few
 
 
+def rare_runs(test: Expr, path: Path, runs: Sequence[float]) -> list[float]:
+    """How often each depth runs on a lazy choice's rare side. Those outside its test always do."""
+    depth = depth_of(test.indices, path)
+    return [*runs[:depth], *(count * RARELY for count in runs[depth:])]
+
+
 class Costs:
     """Estimates costs for one statement, in units of about one operation."""
 
@@ -278,7 +284,8 @@ class Costs:
                 share *= STRIDED
             total += share * runs[depth] * (CALL if is_apply(node, *SLOW) else 1)
             if isinstance(node, Apply) and node.is_lazy:
-                total += RARELY * self.work(node.arguments[1], path, runs, lane)
+                test, rarely, _ = node.arguments
+                total += self.work(rarely, path, rare_runs(test, path, runs), lane)
                 pending += node.arguments[::2]
             else:
                 pending += node.children

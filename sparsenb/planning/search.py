@@ -26,7 +26,7 @@ from sparsenb.planning.bounds import conditions_of, searched_operands, single_va
 from sparsenb.planning.candidates import Candidate
 from sparsenb.planning.concretization import concretize
 from sparsenb.planning.copies import Copies, Goal
-from sparsenb.planning.costs import RARELY, SLOW, Costs
+from sparsenb.planning.costs import SLOW, Costs, rare_runs
 from sparsenb.planning.graph import (
     candidate_orders,
     depth_of,
@@ -61,7 +61,7 @@ class Place:
     steps: Steps = field(default_factory=dict)  # what has to run beforehand
     reductions: dict[Reduce, Expr] | None = None  # those of a lazy choice, as they are computed
     lane: Index | None = None  # the index whose loop is likely to run on vector lanes
-    is_rare: bool = False  # on the rare side of a lazy choice
+    choice: tuple[Expr, Place] | None = None  # the test and the place of a lazy choice's rare side
 
 
 class Search:
@@ -217,7 +217,11 @@ class Search:
         test, rarely, usually = node.arguments
         place = replace(place, reductions={} if place.reductions is None else place.reductions)
         test, usually = (self._placed(part, place, False) for part in (test, usually))
-        seldom = replace(place, runs=[runs * RARELY for runs in place.runs], is_rare=True)
+        seldom = replace(
+            place,
+            runs=rare_runs(test, place.path, place.runs),
+            choice=place.choice or (test, place),
+        )
         return node.with_children(test, self._placed(rarely, seldom, False), usually)
 
     def _converted(self, access: Access, place: Place) -> Access:
@@ -231,14 +235,15 @@ class Search:
         """Computes a nested reduction where it stands or beforehand, whichever costs less."""
         if place.reductions and node in place.reductions:
             return place.reductions[node]
+        if place.choice and set(node.indices) < set(place.choice[0].indices):
+            place = place.choice[1]  # many elements share it, so it is worth having ready
         depth = depth_of(node.indices, place.path)
         here = replace(place, path=place.path[:depth], runs=place.runs[: depth + 1])
         choices = [*self._in_place(node, here, watched), self._in_temporary(node, here, watched)]
 
         def total(choice: tuple[Expr, Steps]) -> float:
-            return self.costs.work(choice[0], here.path, here.runs, here.lane) + sum(
-                choice[1].values()
-            )
+            work = self.costs.work(choice[0], here.path, here.runs, here.lane)
+            return work + sum(choice[1].values())
 
         placed, steps = min(choices, key=total)
         place.steps.update(steps)
@@ -252,7 +257,7 @@ class Search:
             return
         if _reductions_in(node) > _MOST_IN_PLACE:
             return
-        if here.is_rare and absence(node.body).fill is None and not _reductions_in(node.body):
+        if here.choice and absence(node.body).fill is None and not _reductions_in(node.body):
             yield node, {}  # it visits every coordinate anyway, so it can search for its entries
         forms = (form for form in self._forms(node) if isinstance(form, Reduce))
         for form in self._within_effort(forms):
@@ -261,7 +266,8 @@ class Search:
                 path = here.path + over
                 if obeys(path, self.options.order):
                     runs = self.costs.runs(form.body, path, here.runs)
-                    inner = replace(here, path=path, runs=runs, steps={}, reductions=None)
+                    known = here.reductions and dict(here.reductions)
+                    inner = replace(here, path=path, runs=runs, steps={}, reductions=known or None)
                     body = self._placed(form.body, inner, watched)
                     yield replace(form, over=over, body=body), inner.steps
 

@@ -114,3 +114,34 @@ def test_a_million_rows_take_linear_work(source, expected):
     kernel = snb.kernel(source)
     y = kernel(**{name: {"X": X, "v": RAMP}[name] for name in kernel.program.inputs})
     assert_allclose(y, expected, rtol=1e-9, atol=1e-6)
+
+
+def test_a_column_that_dwarfs_the_rest_costs_no_scan():
+    """Every distance cancels seven digits, and as written there would be 10¹¹ terms."""
+    rng, n = np.random.default_rng(0), 10**5
+    years = rng.normal(2000, 1, n)
+    points = sparse.csr_array((years, np.zeros(n, int), np.arange(n + 1)), (n, N))
+    centres = np.full((2, N), 1e-4)
+    centres[:, 0] = 2000, 2001
+    D = snb.kernel("D(i,c) = sum[j]((X(i,j) - C(c,j)) ** 2)")(X=points, C=centres)
+    assert_allclose(D, (years[:, None] - centres[:, 0]) ** 2 + (N - 1) * 1e-8, rtol=1e-11)
+
+
+@pytest.mark.parametrize(
+    "source, expected",
+    [
+        ("y = sum[i,j]((v(i) - v(j)) ** 2)", lambda v: 2 * N * N * v.var()),
+        ("y(i) = sum[j](((i == j) - 1e-6) * v(j)) + 0 * v(i)", lambda v: v - v.mean()),
+        ("y(i) = sum[j](1 / sqrt(v(i) * v(j)))", lambda v: (v**-0.5).sum() * v**-0.5),
+        ("y(i) = sum[j]((v(i) * v(j)) ** -2)", lambda v: (v**-2).sum() * v**-2),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_offset_costs_no_scan(source, expected):
+    assert_allclose(snb.kernel(source)(v=RAMP + 1e5), expected(RAMP + 1e5), rtol=1e-9, atol=1e-6)
+
+
+def test_a_root_of_two_negative_numbers_is_not_parted():
+    v = -1 - RAMP[:3000]
+    y = snb.kernel("y(i) = sum[j](sqrt(v(i) * v(j)))")(v=v)
+    assert_allclose(y, np.sqrt(np.outer(v, v)).sum(axis=1))

@@ -159,7 +159,9 @@ def _factors(
             yield from _factors(inner, times, is_whole)
         case Apply("div", (above, below)) if times == "mul" and _fills_with_zero_if_at_all(above):
             yield from _factors(above, times, is_whole)
-            yield Factor(below, divides=True)
+            yield from (Factor(part, divides=True) for part in separated(below))
+        case Apply("sqrt" | "pow") if times == "mul":
+            yield from map(Factor, separated(node))
         case Apply("cast", (inner,)) if times == "mul" and _is_product_of_truths(inner):
             for part in inner.children:
                 yield from _factors(cast(part, node.dtype), times, is_whole)
@@ -167,12 +169,28 @@ def _factors(
             yield Factor(node)
 
 
+def separated(node: Expr) -> list[Expr]:
+    """The factors of `d(i) * d(j)`, or of its root or power, if it is dense. Else just the node.
+
+    A root of negative factors is NaN, which fails the check on a regrouped product.
+    """
+    is_power = is_apply(node, "sqrt", "pow") and not any(n.indices for n in node.children[1:])
+    inner = node.children[0] if is_power else node
+    if node.dtype.kind != "f" or not is_apply(inner, "mul") or absence(inner).fill is not None:
+        return [node]
+    left, right = (set(side.indices) for side in inner.children)
+    if left <= right or right <= left:
+        return [node]
+    sides = (node.with_children(n, *node.children[1:]) if is_power else n for n in inner.children)
+    return list(sides)
+
+
 def _fills_with_infinity(node: Expr) -> bool:
     return absence(node).fill is not None and bool(np.isinf(absence(node).fill))
 
 
 def _fills_with_zero_if_at_all(node: Expr) -> bool:
-    return absence(node).fill is None or same(absence(node).fill, 0)
+    return absence(node).fill is None or same(absence(node).fill, 0) or not node.accesses
 
 
 def _is_product_of_truths(node: Expr) -> bool:
