@@ -85,6 +85,9 @@ class LoopEmitter:
         while isinstance(plan, Where) and not plan.is_copied_out:
             if plan.whole:
                 scope = self.rows[plan](scope)
+            elif plan.only_if and plan.holds:
+                later = {plan.holds: partial(self._accumulate, plan)}
+                scope = replace(scope, deferred={**scope.deferred, **later})
             else:
                 self._accumulate(plan, scope)
             plan = plan.consumer
@@ -151,14 +154,10 @@ class LoopEmitter:
 
         with b.at(span=nodes[-1].span):
             identities = (b.identity(n.operator, total_type(n.operator, n.dtype)) for n in nodes)
-            state = start = [value for total in identities for value in (total, b.truth(False))]
+            state = [value for total in identities for value in (total, b.truth(False))]
             live = live_parts(value_of(where.consumer), scope.absent)
             if self.others or any(node in live for node in nodes):
-                test = where.only_if
-                needed = self.evaluator.value(test, scope) if test else b.truth(True)
-                run = partial(self.emit, where.producer, scope, start, add_terms)
-                with b.at(is_rare=b.origin.is_rare or bool(test)):
-                    state = list(b.if_(needed, run, lambda: start))
+                state = list(self.emit(where.producer, scope, state, add_terms))
             for node, pair in zip(nodes, batched(state, 2, strict=True)):
                 total, scope.computed[Present(node)] = _named_totals(node, *pair)
                 scope.computed[node] = arithmetic.convert(b, total, scalar_type(node.dtype))

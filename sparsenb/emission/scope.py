@@ -1,6 +1,6 @@
 """What is known at one place in a nest. Entering a loop or a case makes a new scope."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from sparsenb.ir.core import Value
@@ -25,9 +25,7 @@ class Cursor:
 
 @dataclass(frozen=True)
 class Scope:
-    """What is known at one place: cursors, the values of indices, and the expressions computed so
-    far.
-    """
+    """What is known at one place: cursors, the values of indices, and what has been computed."""
 
     cursors: Mapping[Access, Cursor]
     coordinates: Mapping[Index, Value] = field(default_factory=dict)
@@ -35,6 +33,7 @@ class Scope:
     computed: dict[Expr, Value] = field(default_factory=dict)
     shifts: Mapping[str, Value] = field(default_factory=dict)  # for each row that a worker keeps
     iteration: Value | None = None  # the innermost `for` loop's own variable
+    deferred: Mapping[Expr, Callable[[Scope], None]] = field(default_factory=dict)  # lazy sums
     unmet: frozenset[Expr] = frozenset()  # the conditions that are false here
 
     @cached_property

@@ -62,6 +62,7 @@ class Evaluator:
             if isinstance(part, Apply | Guard):
                 return self.value(part.condition if isinstance(part, Guard) else part, scope)
             if isinstance(part, Reduce):
+                self.value(part, scope)
                 return scope.computed[Present(part)]
             return self.builder.truth(bool(part))
 
@@ -73,6 +74,8 @@ class Evaluator:
         return self.builder.truth(True) if is_structural(support) else self.holds(support, scope)
 
     def value(self, node: Expr, scope: Scope) -> Value:
+        if node in scope.deferred and node not in scope.computed:
+            scope.deferred[node](scope)
         if node not in scope.computed:
             with self.builder.at(span=node.span):
                 is_absent = not may_be_present(node, scope.absent)
@@ -97,8 +100,22 @@ class Evaluator:
             case Guard(condition, value, _):
                 holds = self.value(condition, scope)
                 return b.select(holds, self.value(value, scope), self._fill(node))
+            case Apply("select", (test, rarely, usually), is_lazy=True):
+                return self._lazily(
+                    self.value(test, scope), rarely, self.value(usually, scope), scope
+                )
         assert isinstance(node, Apply)
         return self._apply(node, scope)
+
+    def _lazily(self, is_needed: Value, rarely: Expr, usually: Value, scope: Scope) -> Value:
+        """Emits a branch that computes `rarely`, with its loops, only where it is needed."""
+        b = self.builder
+
+        def compute() -> list[Value]:
+            with b.at(is_rare=True):
+                return [self.value(rarely, scope.moved({}))]
+
+        return b.if_(is_needed, compute, lambda: [usually])[0]
 
     def _load(self, access: Access, scope: Scope) -> Value:
         """Emits the read of an element, which gives the fill if it is absent."""

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Apply, Expr, Reduce, remembered
-from sparsenb.notation.types import apply
 from sparsenb.planning.bounds import conditions_of, loop_band, loop_bounds
 from sparsenb.planning.plan import Assembly, Assign, Forall, Path, Plan, Sequence, Where
 from sparsenb.storage.formats import sparse_format
@@ -76,7 +75,7 @@ class _Concretizer:
                 loop = assign.value, loops[0], path
                 plan = replace(plan, bounds=loop_bounds(*loop), band=loop_band(*loop))
         for reduction, producer in reversed(list(zip(ready, producers))):
-            condition = _conditions(assign.value).get(reduction)
+            condition = _tests(assign.value).get(reduction)
             is_known = condition and set(path).issuperset(condition.indices)
             plan = Where(plan, producer, reduction, condition if is_known else None)
         return plan
@@ -106,16 +105,14 @@ def _reductions(node: Expr) -> tuple[Reduce, ...]:
 
 
 @remembered
-def _conditions(node: Expr) -> dict[Reduce, Expr | None]:
-    """For each outermost reduction, the condition of the lazy choices that alone need it."""
+def _tests(node: Expr) -> dict[Reduce, Expr | None]:
+    """For each outermost reduction, the test of the lazy choice that alone needs it, if any."""
     if isinstance(node, Reduce):
         return {node: None}
     found: dict[Reduce, Expr | None] = {}
     for position, child in enumerate(node.children):
         is_lazy = isinstance(node, Apply) and node.is_lazy and position == 1
-        for reduction, condition in _conditions(child).items():
-            if is_lazy:
-                first = node.children[0]
-                condition = apply("and", first, condition) if condition else first
-            found[reduction] = condition if found.get(reduction, condition) == condition else None
+        for reduction, inner in _tests(child).items():
+            test = node.children[0] if is_lazy else inner
+            found[reduction] = test and found.get(reduction, test)
     return found
