@@ -30,7 +30,7 @@ class Target(Hardware):
         return _host_triple() if self.is_native else f"{self.architecture}-linux-gnu"
 
 
-_AVX512_TUNING = Tuning(jam_factor=4)
+_AVX512_TUNING = Tuning(jam_factor=4, avoids_masks=False)
 
 TARGETS = {
     "x86-64": Target(_X86, "x86-64"),

@@ -19,6 +19,7 @@ from sparsenb.transforms.cleanup.simplify import simplify
 from sparsenb.transforms.loops.coalesce import coalesce_loops
 from sparsenb.transforms.loops.lookup import look_up_rows
 from sparsenb.transforms.loops.prefetch import prefetch
+from sparsenb.transforms.loops.stretches import find_stretches
 from sparsenb.transforms.loops.unroll import unroll, unroll_and_jam
 from sparsenb.transforms.parallel.affine import LoopOptions, parallelize
 from sparsenb.transforms.parallel.bands import fuse_bands
@@ -123,6 +124,7 @@ PIPELINE: list[Pass | Stage] = [
     Stage("lowered"),
     Pass("coalesce-loops", lambda f, s: coalesce_loops(f), when=_auto),
     Pass("prefetch", lambda f, s: prefetch(f, s.target.tuning), when=_auto),
+    Pass("find-stretches", lambda f, s: find_stretches(f, s.target.tuning), when=_auto),
     Pass("unroll-and-jam", lambda f, s: unroll_and_jam(f, s.target.tuning), when=_auto),
     Pass("simplify-transformed", _simplify, when=_transformed),
     Pass("vectorize", lambda f, s: vectorize(f, s.vectorize, s.target)),

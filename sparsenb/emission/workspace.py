@@ -103,8 +103,8 @@ class Workspace:
                     total = b.select(is_new, value, total)
                 b.store(total, self.values, place, indices=self.own)
                 listed = b.cast(coordinate, self.added.type.element)
-                b.store(listed, self.added, b.add(base, found), indices=self.own)
-            b.store(stamp, self.seen, place, indices=self.own)
+                b.store(listed, self.added, b.add(base, found), indices=self.own, marks=True)
+            b.store(stamp, self.seen, place, indices=self.own, marks=True)
             return b.add(found, b.cast(is_new, INDEX))
 
     def _take(self, base: Value, write: Write, rank: Value, coordinate: Value) -> None:

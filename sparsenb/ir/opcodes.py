@@ -16,6 +16,7 @@ MATH = frozenset(
     | {"sinh", "cosh", "tan", "pow", "atan2", "copysign", "fma"}
 )
 LIBRARY_MATH = MATH - {"abs", "sqrt", "floor", "ceil", "copysign", "fma"}  # calls into libm
+POLYNOMIAL_MATH = frozenset({"exp", "log", "log1p"})  # those that need no call on f32
 ELEMENTWISE = (
     COMPARISONS
     | MATH
@@ -112,6 +113,7 @@ declare(
     indices=Attribute(tuple[Hashable, ...], "Indices whose different values never collide here."),
     combine=Attribute(str | None, "The operator by which the value includes the old element."),
     element=Attribute(str, "The element as reasons name it, such as `y[i]`."),
+    marks=Attribute(bool, "It notes that a workspace's row has a coordinate. Once is enough."),
 )
 declare("copy", "source, target", "Copies between contiguous arrays of one shape and type.")
 declare("prefetch", "memref, subscripts...", "Asks for a cache line. Harmless out of bounds.")

@@ -38,8 +38,10 @@ class Tuning:
 
     # Vectorization
     accumulators: int = 4  # registers that are filled at a time, to hide an addition's latency
+    avoids_masks: bool = True  # before AVX-512, a masked store can cost as much as ten plain ones
     short_trips: int = 4  # LLVM writes out a loop with a constant count up to this
     gather_min_trips: int = 16  # a shorter row is quicker one entry at a time
+    stretch_min_trips: int = 16  # for a sparse row with no gaps to be added as a dense one
     gather_entries: int = 8  # in each iteration, whatever their type
     gather_bytes: int = 32  # in one register: filling the upper half of a wider one is slow
     merge_max_skew: int = 16  # past this ratio of lengths, skipping ahead beats reading everything

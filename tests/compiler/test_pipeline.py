@@ -77,6 +77,7 @@ EXAMPLES = {
     "simplify-lowered": [(SPMV, "fewer shr")],
     "coalesce-loops": [(SCALE, "fewer for")],
     "prefetch": [(SPMV, "more prefetch"), (SPMM, "more prefetch"), (SPGEMM, "more prefetch")],
+    "find-stretches": [(SPGEMM, "more for")],
     "unroll-and-jam": [(SDDMM, "more mul")],
     "simplify-transformed": [(SDDMM, "fewer load")],
     "vectorize": [(SPMV, "more assemble"), (NEST, "more masked_store"), (SUM, "more compress")],

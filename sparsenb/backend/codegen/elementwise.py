@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from sparsenb.backend.codegen.elementary import elementary
 from sparsenb.backend.codegen.parts import Parts, register_type
 from sparsenb.backend.writer import LlvmWriter, Register, lane_count, lane_type, like, literal
-from sparsenb.ir.opcodes import COMPARISONS
+from sparsenb.ir.opcodes import COMPARISONS, POLYNOMIAL_MATH
 from sparsenb.ir.types import Scalar
 
 # LLVM has no intrinsics for these, so they are called directly.
@@ -61,6 +62,8 @@ def _complex(writer: LlvmWriter, name: str, *parts: Register) -> Parts:
 
 def _float(writer: LlvmWriter, name: str, *operands: Register) -> Register:
     first = operands[0]
+    if name in POLYNOMIAL_MATH and lane_type(first.type) == "float":
+        return elementary(writer, name, first)
     match name:
         case "add" | "sub" | "mul" | "div" | "rem":
             return writer.binary(f"f{name}", *operands)

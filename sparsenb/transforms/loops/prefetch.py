@@ -82,6 +82,11 @@ class _Prefetcher(DecidingRewriter):
                 )
                 prefetches.append(partial(self.fetch_dense_row, load, start))
                 self.explain(loop, load.operands[0].name, self.tuning.dense_row_distance)
+            if rows:  # so few entries are in flight that one element's miss is waited for too
+                picks = (op for op in body.walk() if _picks_element(op, read))
+                for array in dict.fromkeys(op.operands[0] for op in picks):
+                    if array not in changing:
+                        prefetches.append(partial(self.fetch_element, array))
             for inner in body.ops:
                 if (first := _starts_segment(inner, read)) and streamed_arrays(inner):
                     prefetches.append(partial(self.fetch_sparse_row, first, streamed_arrays(inner)))
@@ -102,6 +107,12 @@ class _Prefetcher(DecidingRewriter):
         array, coordinates, position = self.all_new([row.operands[0], *read.operands])
         coordinate = self.ahead(coordinates, position, self.tuning.dense_row_distance)
         self.fetch_row(array, coordinate, start)
+
+    def fetch_element(self, vector: Value, read: Op) -> None:
+        """Prefetches the element of a vector that a later entry picks."""
+        coordinates, position = self.all_new(read.operands)
+        coordinate = self.ahead(coordinates, position, self.tuning.dense_row_distance)
+        self.builder.emit("prefetch", [self.new(vector), coordinate])
 
     def fetch_row(self, matrix: Value, row: Value, start: Value) -> None:
         b, length = self.builder, self.tuning.prefetched_row_bytes
@@ -139,6 +150,11 @@ def _is_row_load(op: Op) -> bool:
     """Is it `matrix[row, k]`, with a `k` that some loop counts through?"""
     type = op.operands[0].type if op.name == "load" else None
     return isinstance(type, MemRef) and type.rank == 2 and op.operands[2].op is None
+
+
+def _picks_element(op: Op, read: Op) -> bool:
+    """Is it `vector[j]`, for the coordinate `j` that was read?"""
+    return op.name == "load" and len(op.operands) == 2 and uncast(op.operands[1]) is read
 
 
 def _starts_segment(loop: Op, read: Op) -> Op | None:

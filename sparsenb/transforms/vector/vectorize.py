@@ -25,6 +25,7 @@ from sparsenb.support.hardware import Hardware, Tuning
 from sparsenb.transforms.loops.prefetch import prefetch_stream, streamed_arrays
 from sparsenb.transforms.vector.lane_merge import LaneMerge, suits_lanes
 from sparsenb.transforms.vector.widen import (
+    OverlappingWidener,
     ScalarGatherWidener,
     Widener,
     broadcast,
@@ -139,8 +140,19 @@ class _Vectorizer(DecidingRewriter):
         if not self.hardware.has_masks:
             return strips.whole_vectors(width).scalar_remainder()
         if any(op.name in LOOPS for op in lanes.ops):  # each pass would repeat them
+            if self.tuning.avoids_masks and not lanes.loop.results and _loads_in_loops(lanes):
+                return strips.overlapped_once(width, self.tuning.accumulators)
             return strips.masked_once(width, self.tuning.accumulators * width)
+        stores = any(op.name == "store" for op in lanes.ops)
+        if self.tuning.avoids_masks and stores and lanes.loop not in self.outermost:
+            strips.whole_vectors(width)
         return strips.masked(width)
+
+
+def _loads_in_loops(lanes: Uniformity) -> bool:
+    """Whether an inner loop loads a vector, and so would need a mask in each iteration."""
+    inner = (op for loop in lanes.ops if loop.name in LOOPS for op in loop.walk())
+    return any(op.name == "load" and lanes.varies(op.result) for op in inner)
 
 
 def _fibre_loops(function: Function) -> set[Op]:
@@ -202,6 +214,17 @@ class StripMiner:
         b = self.builder
         fits = b.op("le", b.sub(self.upper, self.lower), narrow)
         return b.if_(fits, partial(self.masked, narrow), partial(self.masked, wide))
+
+    def overlapped_once(self, width: int, registers: int) -> Values:
+        """Runs what is left in one step, with no mask unless one register is enough."""
+        b = self.builder
+        count = b.sub(self.upper, self.lower)
+
+        def overlapped() -> Values:
+            widener = OverlappingWidener(self.rewriter, self.lanes, width, registers, count)
+            return widener.body(self.lower, [])
+
+        return b.if_(b.op("le", count, width), partial(self.masked, width), overlapped)
 
     def scalar_remainder(self) -> Values:
         """Runs the iterations that are left one at a time."""

@@ -44,8 +44,12 @@ class Widener(Rewriter):
         spread = broadcast(b, new, self.width)
         if old not in self.lanes.strides:
             return spread
-        steps = b.cast(iota(b, self.width), old.type.element)
+        steps = b.cast(self.iterations(), old.type.element)
         return b.add(spread, b.mul(steps, self.lanes.strides[old]))
+
+    def iterations(self) -> Value:
+        """How many iterations each lane is ahead of the first."""
+        return iota(self.builder, self.width)
 
     def is_wide(self, old: Value) -> bool:
         return self.lanes.varies(old)
@@ -192,6 +196,63 @@ def iota(b: Builder, width: int, element: Scalar = INDEX) -> Value:
 
 def horizontal(b: Builder, kind: str, vector: Value) -> Value:
     return b.emit("horizontal", [vector], [vector.type.element], kind=kind).result
+
+
+class OverlappingWidener(Widener):
+    """Covers `count` iterations with several whole registers, which overlap, so none is masked.
+
+        10 iterations, 4 registers of 4 lanes:      0..3    4..7    6..9    6..9
+
+    Lanes that repeat an iteration load and store in step, so they write the same values. The loop
+    must have no totals, and touch only neighbouring elements.
+    """
+
+    def __init__(
+        self, outer: Rewriter, lanes: Uniformity, each: int, registers: int, count: Value
+    ) -> None:
+        super().__init__(outer, lanes, each * registers, None)
+        b, self.each = self.builder, each
+        later = (b.op("min", b.sub(count, each), each * n) for n in range(1, registers))
+        self.starts = [b.constant(0), *later]
+
+    def iterations(self) -> Value:
+        b = self.builder
+        return self.joined(
+            [b.add(broadcast(b, at, self.each), iota(b, self.each)) for at in self.starts]
+        )
+
+    def access(self, op: Op) -> Sequence[Value]:
+        b, array = self.builder, self.new(op.operands[op.name == "store"])
+        *row, first = self.all_new(subscripts_of(op))
+        places = [
+            [array, self.register(self.mask, number), *row, b.add(first, start)]
+            for number, start in enumerate(self.starts)
+        ]
+        if op.name == "load":
+            type = Vector(op.result.type.element, self.each)
+            return [self.joined([b.emit("masked_load", at, [type]).result for at in places])]
+        values = self.vector(op.operands[0])
+        for number, at in enumerate(places):
+            b.emit("masked_store", [self.register(values, number), *at])
+        return []
+
+    def register(self, vector: Value, number: int) -> Value:
+        """One register's lanes of a vector."""
+        if vector.constant is not None:
+            return self.builder.constant(vector.constant, Vector(vector.type.element, self.each))
+        return self.picked(vector, vector, range(number * self.each, (number + 1) * self.each))
+
+    def joined(self, registers: Values) -> Value:
+        """The registers, whose number is a power of two, as one vector."""
+        if len(registers) == 1:
+            return registers[0]
+        half = len(registers) // 2
+        halves = self.joined(registers[:half]), self.joined(registers[half:])
+        return self.picked(*halves, range(len(registers) * self.each))
+
+    def picked(self, first: Value, second: Value, lanes: range) -> Value:
+        type = Vector(first.type.element, len(lanes))
+        return self.builder.emit("shuffle", [first, second], [type], lanes=tuple(lanes)).result
 
 
 class ScalarGatherWidener(Widener):

@@ -12,7 +12,7 @@ rng = np.random.default_rng(0)
 SIZE = 41
 # Row i has i entries. Small integers add up exactly in any order.
 A = rng.permuted(np.tri(SIZE, k=-1), axis=1) * rng.integers(1, 5, (SIZE, SIZE))
-WIDTHS = [1, 7, 8, 9, 16, 17, 31, 32, 33, 40, 41, 65, 73]
+WIDTHS = [1, 4, 5, 7, 8, 9, 13, 16, 17, 31, 32, 33, 40, 41, 65, 73]
 
 
 def outcomes(kernel, inputs):
@@ -32,19 +32,23 @@ def test_rows_of_every_length(source, dtype):
     ("source", "expected"),
     [
         ("Y(i,k) = A(i,j) * X(j,k)", "A @ X"),
+        (
+            "Y(i,k) = where(U(i,k) > 0, sum[j](A(i,j) * X(j,k)), k)",
+            "np.where(U > 0, A @ X, np.arange(X.shape[1]))",
+        ),
         ("S(i,j) = A(i,j) * U(i,k) * X(j,k)", "A * (U @ X.T)"),
         ("y(i) = A(i,j) * abs(sum[k](U(i,k) * X(j,k)))", "(A * abs(U @ X.T)).sum(axis=1)"),
         ("S(i,j) = A(i,j) * max[k](U(i,k) - X(j,k))", "A * (U[:, None] - X).max(axis=2)"),
     ],
 )
 def test_dense_rows_of_every_width(source, expected, dtype):
-    kernel = snb.kernel(source)
+    kernel, names = snb.kernel(source), {"A": A, "np": np}
     for width in WIDTHS:
         U, X = rng.integers(-3, 4, (2, SIZE, width)).astype(dtype)
         given = {"A": sparse.csr_array(A.astype(dtype)), "U": U, "X": X}
         inputs = {name: given[name] for name in kernel.program.inputs}
-        np.testing.assert_array_equal(dense(kernel(**inputs)), eval(expected, given | {"A": A}))
-    if "U" in inputs and current_target().vector_bits == 512:
+        np.testing.assert_array_equal(dense(kernel(**inputs)), eval(expected, given | names))
+    if "Y" not in source and current_target().vector_bits == 512:
         assert "jammed" in outcomes(kernel, inputs)
 
 
