@@ -52,7 +52,9 @@ def _start_worker(number: int) -> None:
     mailbox = Mailbox.from_address(address)
     mailbox.number, mailbox.wake, mailbox.done = number, cpython.held_lock(), cpython.held_lock()
     serve = _pool_function("serve", 1)
-    threading.Thread(target=serve, args=[address], name=f"sparsenb-{number}", daemon=True).start()
+    thread = threading.Thread(target=serve, args=[address], name=f"sparsenb-{number}", daemon=True)
+    thread.start()
+    mailbox.thread = thread.native_id
     SHARED.mailboxes[number] = address
     SHARED.workers = number
 

@@ -17,6 +17,7 @@ from sparsenb.backend.cpython import immortal_memory, thread_key
 SLOT_BYTES = 16
 FUEL = 1 << 15  # loop iterations between two polls
 MIN_SHARED_WORK = 1 << 14  # a loop with less is over before another thread could help
+AFFINITY_BYTES = 128  # of C's `cpu_set_t`, which has a bit for each processor
 MAX_THREADS = 1024
 CACHE_LINE = 128  # or a pair of lines that are fetched together
 FAILURE = ("site", "detail0", "detail1", "detail2")  # which `assert` failed, and on what
@@ -109,7 +110,11 @@ class KernelTable(ctypes.Structure):
 class Mailbox(ctypes.Structure):
     """Passes jobs from a caller to one worker. Each of them sleeps on one of the locks."""
 
-    _fields_ = _words("state", "job", "number", "wake", "done")
+    _fields_ = [
+        *_words("state", "job", "number", "wake", "done", "thread", "is_steered"),
+        ("affinity", ctypes.c_char * AFFINITY_BYTES),  # the worker's own, while it `is_steered`
+        ("narrowed", ctypes.c_char * AFFINITY_BYTES),
+    ]
 
 
 class Limits(ctypes.Structure):

@@ -121,6 +121,24 @@ def test_a_failure_stops_the_workers_and_they_sleep_and_affinity_counts():
     assert run(script).split() == ["10000000", "1"]
 
 
+def test_a_worker_that_is_steered_as_it_wakes_gets_its_processors_back():
+    script = """
+    call, everywhere = build(count), os.sched_getaffinity(0)
+    assert works(call)
+    workers = [thread.native_id for thread in threading.enumerate()[1:]]
+    for allowed in everywhere, {min(everywhere)}, {max(everywhere)}:
+        for worker in workers:
+            os.sched_setaffinity(worker, allowed)
+        time.sleep(0.02)
+        assert works(call)
+        signal.alarm(20)
+        while any(os.sched_getaffinity(worker) != allowed for worker in workers):
+            time.sleep(0.01)
+    print(os.sched_getaffinity(0) == everywhere)
+    """
+    assert run(script).split() == ["True"]
+
+
 def test_compiles_give_their_memory_back():
     script = """
     def resident_after(compiles):

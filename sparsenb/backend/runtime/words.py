@@ -16,7 +16,10 @@ from typing import Any
 from sparsenb.backend.writer import LlvmWriter, Register, word
 
 # C functions that return `int`. The rest return a word, or nothing.
-_RETURN_INT = {"PyErr_CheckSignals", "PyThread_acquire_lock", "PyThread_acquire_lock_timed"}
+_RETURN_INT = {
+    *("PyErr_CheckSignals", "PyThread_acquire_lock", "PyThread_acquire_lock_timed"),
+    *("sched_getcpu", "sched_getaffinity", "sched_setaffinity"),
+}
 
 
 def _operator(opcode: str) -> Callable[[Word, Any], Word]:
@@ -37,7 +40,7 @@ class Word:
 
     __add__, __sub__, __mul__ = _operator("add"), _operator("sub"), _operator("mul")
     __floordiv__, __mod__ = _operator("udiv"), _operator("urem")
-    __and__, __or__ = _operator("and"), _operator("or")
+    __and__, __or__, __lshift__ = _operator("and"), _operator("or"), _operator("shl")
     __lt__, __le__ = _operator("icmp slt"), _operator("icmp sle")
     __gt__, __ge__ = _operator("icmp sgt"), _operator("icmp sge")
     __eq__: Any = _operator("icmp eq")

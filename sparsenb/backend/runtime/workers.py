@@ -29,6 +29,7 @@ from sparsenb.backend.records import (
     PoolJob,
     Shared,
 )
+from sparsenb.backend.runtime.placement import restore_affinity, steer_away
 from sparsenb.backend.runtime.services import clock, hold_gil, logged, release_gil
 from sparsenb.backend.runtime.words import Variable, View, Word, WordBuilder
 
@@ -93,6 +94,7 @@ def serve(code: WordBuilder, address: Word) -> None:
         spun_out = _spin_while(code, lambda: code.atomic_load(state) == _IDLE)
         with code.if_(spun_out), code.if_(code.replace(state, _IDLE, _ASLEEP)):
             code.call("PyThread_acquire_lock", mailbox.wake, 1)
+            restore_affinity(code, mailbox)
         with code.if_(code.replace(state, _OFFERED, _BUSY)):
             context.job = mailbox.job
             context.threads = code.view(PoolJob, mailbox.job).threads
@@ -109,6 +111,7 @@ def _mailbox(code: WordBuilder, shared: View, number: Word) -> View:
 def _offer(code: WordBuilder, mailbox: View, job: View) -> None:
     mailbox.job = job.address
     with code.if_(code.atomic("xchg", mailbox.address_of("state"), _OFFERED) == _ASLEEP):
+        steer_away(code, mailbox)
         code.call("PyThread_release_lock", mailbox.wake)
 
 
