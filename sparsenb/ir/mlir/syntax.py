@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ def has_complex_lanes(type: Type) -> bool:
     return isinstance(type, Vector) and type.element.kind == "c"
 
 
+@cache
 def type_text(type: Type) -> str:
     """The type in MLIR, whose integers have no sign."""
     if isinstance(type, Vector):
@@ -111,13 +113,16 @@ class MlirWriter(ListingWriter):
         self.constants: dict[str, tuple[str, Op | None]] = {}
 
     def name(self, value: Value) -> str:
+        if value not in self.value_names:
+            self.value_names[value] = self._first_name(value)
+        return self.value_names[value]
+
+    def _first_name(self, value: Value) -> str:
         if value.constant is not None:
             return self.constant(value.constant, value.type, value.op)
         if value.op and only_changes_sign(value.op):
             return self.name(value.op.operands[0])
-        if value not in self.value_names:
-            self.value_names[value] = self.supply.fresh(value.name)
-        return self.value_names[value]
+        return self.supply.fresh(value.name)
 
     def names(self, values: Iterable[Value]) -> str:
         return ", ".join(map(self.name, values))
