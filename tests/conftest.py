@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,12 @@ from traitlets.config import Config
 from sparsenb.compiler import pipeline
 from sparsenb.ir.verifier import VerificationError, verify
 from tests.helpers import require_program, run_mlir_opt
+
+
+@pytest.fixture(scope="session", autouse=True)
+def collect_garbage_rarely():
+    """Cached kernels are millions of objects. At Python's usual pace, searching them is slow."""
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,12 +4,14 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
 import sparsenb as snb
+from sparsenb.backend import jit
 from tests.random_kernels import hard_data
 from tests.random_kernels.checks import check, sharing_every_loop
 from tests.random_kernels.generator import kernel_cases
@@ -32,7 +34,9 @@ def run_python(*arguments):
 )
 @given(kernel_cases())
 def test_random_kernels_give_numpys_values(case):
-    check(case)
+    """LLVM hurries over these. The next test checks random kernels at its usual effort."""
+    with mock.patch.object(jit, "KERNEL_EFFORT", 0):
+        check(case)
 
 
 @needs_mprotect

@@ -143,7 +143,15 @@ def test_a_failed_allocation_is_reported():
         allocator()(1, 1, 1, True)
 
 
-def test_calls_keep_reference_counts_steady():
+@pytest.fixture
+def young_heap():
+    """The garbage collector passes over what earlier tests have left, which is slow to search."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+def test_calls_keep_reference_counts_steady(young_heap):
     allocate, same, array = allocator(), identity(MemRef(F64), INDEX), np.ones(3)
 
     def counts():
@@ -157,7 +165,7 @@ def test_calls_keep_reference_counts_steady():
     assert np.abs(counts() - before).max() < 500
 
 
-def test_code_lives_as_long_as_the_builtin():
+def test_code_lives_as_long_as_the_builtin(young_heap):
     call = identity(INDEX)
     library = weakref.ref(call.__self__[0].library)
     gc.collect()
