@@ -29,7 +29,7 @@ _THREADS, _PARENT = "threads", "parent's thread"
 _MAX_ITERATIONS = 2**62  # no run gets this far, so counts can stop here instead of overflowing
 
 
-class Bounds(NamedTuple):
+class Dimension(NamedTuple):
     """The bounds of one dimension of a loop, as values of the new function."""
 
     lower: Value
@@ -48,18 +48,20 @@ class Bounds(NamedTuple):
     def iv(self, builder: Builder, number: Value) -> Value:
         return builder.add(self.lower, builder.mul(number, self.step))
 
-    def part(self, builder: Builder, first: Value, last: Value) -> Bounds:
+    def part(self, builder: Builder, first: Value, last: Value) -> Dimension:
         """The iterations numbered [first, last)."""
         lower = self.iv(builder, first)
         if self.step.constant == 1:
-            return Bounds(lower, self.iv(builder, last), self.step)
+            return Dimension(lower, self.iv(builder, last), self.step)
         # A whole step past the last iteration might overflow.
         upper = builder.add(self.iv(builder, builder.sub(last, 1)), 1)
-        return Bounds(lower, builder.select(builder.op("lt", first, last), upper, lower), self.step)
+        return Dimension(
+            lower, builder.select(builder.op("lt", first, last), upper, lower), self.step
+        )
 
 
 # Builds a loop over an axis, given the axis's number and a function from its iv to contributions.
-MakeLoop = Callable[[int, Bounds, Callable[[Value], list[Value]]], list[Value]]
+MakeLoop = Callable[[int, Dimension, Callable[[Value], list[Value]]], list[Value]]
 
 
 def outline(
@@ -149,7 +151,9 @@ class _ChunkFunction(Rewriter):
         # One worker runs the whole chunk, so what depends on its number can leave the loop.
         return [self.worker] if op.name == "worker" else super().rewrite(op)
 
-    def make_loop(self, number: int, axis: Bounds, body: Callable[..., list[Value]]) -> list[Value]:
+    def make_loop(
+        self, number: int, axis: Dimension, body: Callable[..., list[Value]]
+    ) -> list[Value]:
         builder, reduce = self.builder, self.block.terminator
         types = [result.type for result in self.loop.results]
         neutral = list(map(builder.identity, reduce.attrs.get("kinds", ()), types))
@@ -173,8 +177,8 @@ def _combiner(name: str, loop: Op) -> Function:
     return builder.finish(*apply_reduce(Rewriter(builder), reduce, totals, partials))
 
 
-def _axes(rewriter: Rewriter, loop: Op) -> list[Bounds]:
-    return [Bounds(*rewriter.all_new((r.lower, r.upper, r.step))) for r in loop_ranges(loop)]
+def _axes(rewriter: Rewriter, loop: Op) -> list[Dimension]:
+    return [Dimension(*rewriter.all_new((r.lower, r.upper, r.step))) for r in loop_ranges(loop)]
 
 
 def _captured(loop: Op) -> list[Value]:
@@ -186,7 +190,7 @@ def _captured(loop: Op) -> list[Value]:
     return [v for v in dict.fromkeys(used) if v not in inside and v.constant is None]
 
 
-def _count_iterations(builder: Builder, axes: Sequence[Bounds]) -> Value:
+def _count_iterations(builder: Builder, axes: Sequence[Dimension]) -> Value:
     total, *others = (axis.trips(builder) for axis in axes)
     for trips in others:
         limit = builder.op("div", _MAX_ITERATIONS, builder.op("max", trips, 1))
@@ -196,7 +200,7 @@ def _count_iterations(builder: Builder, axes: Sequence[Bounds]) -> Value:
 
 def _run_chunk(
     builder: Builder,
-    axes: Sequence[Bounds],
+    axes: Sequence[Dimension],
     first: Value,
     last: Value,
     make_loop: MakeLoop,
@@ -223,7 +227,9 @@ def _run_chunk(
         return make_loop(len(outer), inner.part(builder, start, end), lambda iv: body([*ivs, iv]))
 
     first_row, last_row = (builder.op("div", at, width) for at in (first, builder.sub(last, 1)))
-    return make_loop(0, Bounds(first_row, builder.add(last_row, 1), builder.constant(1)), run_row)
+    return make_loop(
+        0, Dimension(first_row, builder.add(last_row, 1), builder.constant(1)), run_row
+    )
 
 
 def _unflatten(builder: Builder, number: Value, sizes: Sequence[Value]) -> list[Value]:

@@ -28,7 +28,7 @@ _UNEVEN = 0.8  # threads that are in chunks for less than this share of a region
 _LARGE_CHUNK = 2  # times the mean
 
 
-class Interval(NamedTuple):
+class Stint(NamedTuple):
     """Nanoseconds that one thread spent on one task. Only a chunk has the last two fields."""
 
     task: Task
@@ -50,7 +50,7 @@ class Region:
     launch: Op
     start: int
     end: int
-    chunks: list[Interval] = field(default_factory=list)
+    chunks: list[Stint] = field(default_factory=list)
 
 
 class Activity:
@@ -90,7 +90,7 @@ def _calls_and_regions(recording: Recording) -> tuple[list[tuple[int, int]], lis
         elif kind == REGION:
             regions.append(Region(launches[subject], start, end))
         elif kind == CHUNK and first < last:
-            chunk = Interval(
+            chunk = Stint(
                 _task(regions[-1].launch), thread, start, end, range(first, last), entries
             )
             regions[-1].chunks.append(chunk)
@@ -105,11 +105,11 @@ def _task(launch: Op) -> Task:
 
 def _gaps(
     task: Task, outer: Sequence[tuple[int, int]], inner: Sequence[tuple[int, int]]
-) -> Iterator[Interval]:
+) -> Iterator[Stint]:
     """The calling thread's time in the `outer` periods, but not in the `inner` ones they hold."""
     edges = sorted(edge for interval in (*outer, *inner) for edge in interval)
     pairs = zip(edges[::2], edges[1::2])
-    return (Interval(task, 0, start, end) for start, end in pairs if start < end)
+    return (Stint(task, 0, start, end) for start, end in pairs if start < end)
 
 
 def nanoseconds(count: float) -> str:
@@ -184,7 +184,7 @@ def _about_many_runs(runs: list[Region], share: float) -> str:
     )
 
 
-def _about_one_run(chunks: list[Interval], length: int, share: float) -> str:
+def _about_one_run(chunks: list[Stint], length: int, share: float) -> str:
     if len(chunks) == 1:
         return "ran as one chunk, so it kept only one thread busy."
     told = (
@@ -206,7 +206,7 @@ def _about_one_run(chunks: list[Interval], length: int, share: float) -> str:
     )
 
 
-def iterations(chunk: Interval) -> str:
+def iterations(chunk: Stint) -> str:
     """Names a chunk's iterations, such as "iterations 0 to 99"."""
     assert chunk.iterations
     first, last = chunk.iterations[0], chunk.iterations[-1]
@@ -323,7 +323,7 @@ def _draw_forks(canvas: Canvas, lanes: _Lanes, activity: Activity) -> None:
             free = x + 36
 
 
-def _draw_lanes(canvas: Canvas, lanes: _Lanes, intervals: Sequence[Interval]) -> float:
+def _draw_lanes(canvas: Canvas, lanes: _Lanes, intervals: Sequence[Stint]) -> float:
     """Draws a lane for each thread, and the axis. Returns the bottom edge."""
     by_thread = defaultdict(list)
     for interval in intervals:
@@ -339,7 +339,7 @@ def _draw_lanes(canvas: Canvas, lanes: _Lanes, intervals: Sequence[Interval]) ->
     return _draw_axis(canvas, lanes)
 
 
-def _draw_bars(canvas: Canvas, lanes: _Lanes, y: float, intervals: Sequence[Interval]) -> None:
+def _draw_bars(canvas: Canvas, lanes: _Lanes, y: float, intervals: Sequence[Stint]) -> None:
     """Draws a bar for each interval. A chunk shows its number of iterations, if they fit."""
     for interval in intervals:
         left, right = lanes.x(interval.start), lanes.x(interval.end)
@@ -356,14 +356,14 @@ def _draw_bars(canvas: Canvas, lanes: _Lanes, y: float, intervals: Sequence[Inte
                 )
 
 
-def _tooltip(interval: Interval, words: str) -> str:
+def _tooltip(interval: Stint, words: str) -> str:
     facts = [nanoseconds(interval.length)]
     facts += [iterations(interval)] if interval.iterations else []
     facts += [f"{interval.entries:,} entries"] if interval.entries >= 0 else []
     return f"{words}: {', '.join(facts)}"
 
 
-def _draw_columns(canvas: Canvas, lanes: _Lanes, y: float, intervals: Sequence[Interval]) -> None:
+def _draw_columns(canvas: Canvas, lanes: _Lanes, y: float, intervals: Sequence[Stint]) -> None:
     """Stacks each task's share of each short interval, for intervals too many to tell apart."""
     edges = np.linspace(lanes.start, lanes.end, _WIDTH // _COLUMN + 1)
     filled = np.zeros(len(edges) - 1)
