@@ -1,10 +1,12 @@
 import gc
+from functools import cache
 from pathlib import Path
 
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from sparsenb.backend import jit
 from sparsenb.compiler import pipeline
 from sparsenb.ir.verifier import VerificationError, verify
 from tests.helpers import require_program, run_mlir_opt
@@ -14,6 +16,16 @@ from tests.helpers import require_program, run_mlir_opt
 def collect_garbage_rarely():
     """Cached kernels are millions of objects. At Python's usual pace, searching them is slow."""
     gc.set_threshold(100_000)
+    yield
+    gc.freeze()  # or else pytest searches them again as it exits
+
+
+@pytest.fixture(scope="session", autouse=True)
+def assemble_each_module_once():
+    """Many tests and strategies arrive at the same LLVM IR, which gives the same object code."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jit, "compile_object", cache(jit.compile_object))
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
