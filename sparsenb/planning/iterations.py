@@ -154,7 +154,8 @@ class _Tally:
                 0 if _lists_exceptions(nest) else min(size, self.terms[nest.name])
             )
             return 0
-        self.spaces.append(frozenset(index.whole for index in nest.target.indices))
+        if len(nest.target.indices) > 1:  # to clear a vector is no scan of the operands
+            self.spaces.append(frozenset(index.whole for index in nest.target.indices))
         self.costs.entries.pop(nest.name, None)
         return size
 

@@ -115,6 +115,14 @@ def test_the_header_says_which_strategies_visit_every_coordinate():
         assert centred.endswith("under auto. About 1 million under the named strategies" + scan)
 
 
+def test_a_dense_vector_result_is_not_called_a_scan():
+    def header(value):
+        return text(drawing.draw_header(session(f"x, z: compressed\ny: dense\ny(i) = {value}")))
+
+    assert "must visit" not in header("x(i) + z(i)")
+    assert "must visit" in header("sin(x(i) + z(i) + i)")
+
+
 def test_a_saved_page_has_the_plan_of_each_strategy():
     page = Page(session("y(i) = A(i,j) * x(j)"), None)
     panel = page.html.partition('data-view="Plan"')[2].partition("data-view")[0]
