@@ -80,8 +80,8 @@ def split_at(
 
 def _is_sum(loop: Forall) -> bool:
     """Whether the loop only adds to dense totals, which take their terms in any order."""
-    last = assignment_of(loop)
-    return all(part.combine == "add" and not part.target.is_sparse for part in (*last.also, last))
+    parts = assignment_of(loop).parts
+    return all(part.combine == "add" and not part.target.is_sparse for part in parts)
 
 
 def _passing_over(

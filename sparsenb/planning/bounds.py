@@ -27,6 +27,7 @@ from sparsenb.planning.absence import (
     may_be_present,
 )
 from sparsenb.planning.conditions import Solution, distance, joint_solution, solutions
+from sparsenb.planning.graph import depth_of
 from sparsenb.planning.lattice import iterators
 from sparsenb.planning.plan import Band, Bounds, Forall, Path, Plan, value_of, walk
 from sparsenb.support.promotion import DTYPES
@@ -223,7 +224,7 @@ def solving(order: Path, value: Expr) -> Path:
     ]:
         givers = {other for c in conditions if index in c.indices for other in c.indices}
         others = [other for other in order if other != index]
-        depth = max((n + 1 for n, other in enumerate(others) if other in givers), default=0)
+        depth = depth_of(givers.intersection(others), others)
         order = (*others[:depth], index, *others[depth:])
     return order
 

@@ -16,6 +16,7 @@ from itertools import takewhile
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr
 from sparsenb.planning.costs import Costs
+from sparsenb.planning.editing import swapped
 from sparsenb.planning.lattice import iterators
 from sparsenb.planning.plan import (
     Assembly,
@@ -110,7 +111,7 @@ def _fused(producer: Nest, consumer: Nest) -> Nest | None:
         for name in consumer.unordered - {producer.name, *producer.operands}
         if not consumer.operands[name].format.levels[0].is_sparse
     )
-    body = _with_body(consumer.body, loops[0], inside)
+    body = swapped(consumer.body, loops[0], replace(loops[0], body=inside))
     wide = consumer.sizes.wide or producer.sizes.wide
     sizes = replace(consumer.sizes, wide=wide)
     modest = (consumer.modest | producer.modest) - {producer.name}
@@ -165,14 +166,3 @@ def _outermost_loops(plan: Plan) -> Iterator[Forall]:
 def _mentions(plan: Plan, name: str) -> bool:
     values = (node.value for node in walk(plan) if isinstance(node, Assign))
     return any(access.name == name for value in values for access in value.accesses)
-
-
-def _with_body(plan: Plan, loop: Forall, body: Plan) -> Plan:
-    """The plan, with a new body for one of its outermost loops."""
-    match plan:
-        case Where(consumer, producer):
-            consumer, producer = (_with_body(part, loop, body) for part in (consumer, producer))
-            return replace(plan, consumer=consumer, producer=producer)
-        case Sequence(parts):
-            return Sequence(tuple(_with_body(part, loop, body) for part in parts))
-    return replace(loop, body=body) if plan is loop else plan

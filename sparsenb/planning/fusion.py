@@ -12,14 +12,14 @@
 dense vectors or scalars. A later one that reads `s(i)` is given the value that is stored there.
 """
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from dataclasses import fields, replace
-from typing import Any
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Apply, Expr, Extent, Reduce, replaced, substitute
 from sparsenb.notation.types import alike, cast
 from sparsenb.planning.absence import structure
+from sparsenb.planning.editing import changed, mapped, swapped
 from sparsenb.planning.inlining import as_if, is_too_long
 from sparsenb.planning.plan import (
     Assign,
@@ -35,7 +35,6 @@ from sparsenb.planning.plan import (
     value_of,
     walk,
 )
-from sparsenb.support.stack import recursive
 
 _MOST_SIBLINGS = 32  # reductions in a nest. Each pair of them is compared.
 _MOST_TOGETHER = 8  # assignments in one loop, whose totals should all stay in registers
@@ -93,7 +92,7 @@ def _siblings(plan: Plan, first: Where, second: Where, partial: frozenset[Index]
     over = mine.over
     if len(theirs.over) != len(over) or len(others + more) + 2 > _MOST_TOGETHER:
         return None
-    by = {old: Subscript.of(new) for old, new in zip(theirs.over, over)}
+    by = _subscripts(dict(zip(theirs.over, over)))
     renamed: dict[Expr, Expr] = {old: substitute(old, by) for old in (theirs, *more)}
     if theirs.over != over and not _can_rename(plan, theirs, over, partial):
         return None
@@ -101,13 +100,13 @@ def _siblings(plan: Plan, first: Where, second: Where, partial: frozenset[Index]
         value_of(first.producer), substitute(value_of(second.producer), by), over
     ):
         return None
-    loop = _zipped(first.producer, _mapped(second.producer, by))
+    loop = _zipped(first.producer, mapped(second.producer, by))
     if loop is None:
         return None
     chain, rest = _chain(first.consumer)
     consumer = _chained((where for where in chain if where is not second), rest)
     fused = Where(consumer, loop, together(mine, *others, *renamed.values()))
-    return _changed(_swapped(plan, first, fused), lambda node: replaced(node, renamed))
+    return changed(swapped(plan, first, fused), lambda node: replaced(node, renamed))
 
 
 def _reductions(holds: Expr) -> list[Reduce]:
@@ -149,7 +148,7 @@ def _zipped(one: Plan, other: Plan) -> Plan | None:
         return None  # what one of them needs only sometimes, the other may need always
     chain = before + [w for w in after if w.holds and not known.issuperset(parts_of(w.holds))]
     if isinstance(one, Assign) and isinstance(other, Assign):
-        *also, last = _named_apart([*one.also, one, *other.also, other])
+        *also, last = _named_apart([*one.parts, *other.parts])
         return _chained(chain, replace(last, also=tuple(also)))
     if isinstance(one, Forall) and isinstance(other, Forall) and _range(one) == _range(other):
         body = _zipped(one.body, other.body)
@@ -186,7 +185,7 @@ def fused_neighbours(first: Nest, second: Nest) -> tuple[Nest, dict[Index, Index
         return None
     offset = 1 + max((index.copy for index in _indices(second)), default=0)
     new = {index: index._replace(copy=index.copy + offset) for index in _indices(first)}
-    one, other = _mapped(_plain(first), _subscripts(new)), _plain(second)
+    one, other = mapped(_plain(first), _subscripts(new)), _plain(second)
     sizes = replace(
         second.sizes,
         vast=second.sizes.vast | {new[i] for i in first.sizes.vast if i in new},
@@ -232,7 +231,7 @@ def _plain(nest: Nest) -> Plan:
     assign = nest.assignment
     assert nest.initial and assign.combine
     value = alike(assign.combine, cast(nest.initial, assign.value.dtype), assign.value)
-    return _swapped(nest.body.parts[-1], assign, Assign(assign.target, value))
+    return swapped(nest.body.parts[-1], assign, Assign(assign.target, value))
 
 
 def _joined(one: Plan, other: Plan, made: Container[str], partial: frozenset[Index]) -> Plan | None:
@@ -242,7 +241,7 @@ def _joined(one: Plan, other: Plan, made: Container[str], partial: frozenset[Ind
         return None if _reads(other, made) else _zipped(one, other)
     for loop in _outer_loops(other):
         if partial.isdisjoint([mine.index, loop.index]) and _is_whole(mine) and _is_whole(loop):
-            aligned = _mapped(one, {mine.index: Subscript.of(loop.index)})
+            aligned = mapped(one, {mine.index: Subscript.of(loop.index)})
             if joined := _in_one_loop(aligned, other, loop, made):
                 return joined
     return None
@@ -258,7 +257,7 @@ def _in_one_loop(one: Plan, other: Plan, loop: Forall, made: Container[str]) -> 
     if sum(isinstance(node, Forall) and node.index == loop.index for node in walk(other)) > 1:
         return None
     place = _outer_loops(other).index(loop)
-    other = _changed(other, lambda node: replaced(node, stored))
+    other = changed(other, lambda node: replaced(node, stored))
     if reads and is_too_long([value_of(other)]):
         return None
     loop = _outer_loops(other)[place]
@@ -293,8 +292,7 @@ def _around(plan: Plan, loop: Forall) -> tuple[list[Where], Where | None, list[W
 
 def _stores(loop: Forall) -> list[Assign]:
     """The loop's assignments to vectors."""
-    last = assignment_of(loop)
-    return [part for part in (*last.also, last) if part.target.subscripts]
+    return [part for part in assignment_of(loop).parts if part.target.subscripts]
 
 
 def _is_whole(loop: Forall) -> bool:
@@ -330,37 +328,3 @@ def _loop_count(plan: Plan) -> int:
 
 def _subscripts(new: Mapping[Index, Index]) -> dict[Index, Subscript]:
     return {old: Subscript.of(index) for old, index in new.items()}
-
-
-def _mapped[T](part: T, by: Mapping[Index, Subscript]) -> T:
-    """A plan or an expression with other indices."""
-
-    def change(node: object) -> object:
-        if isinstance(node, Index):
-            return by[node].indices[0] if node in by else node
-        return substitute(node, by) if isinstance(node, Expr) else None
-
-    return _rebuilt(part, change)
-
-
-def _changed(plan: Plan, change: Callable[[Expr], Expr]) -> Plan:
-    """The plan with each of its expressions changed, but for the targets."""
-    return _rebuilt(plan, lambda node: change(node) if isinstance(node, Expr) else None, "target")
-
-
-def _swapped(plan: Plan, old: Plan, new: Plan) -> Plan:
-    return _rebuilt(plan, lambda node: new if node is old else None)
-
-
-@recursive
-def _rebuilt(part: Any, change: Callable[[object], object], kept: str = "") -> Any:
-    """A copy of a tree, with each part replaced for which `change` gives another."""
-    if (new := change(part)) is not None:
-        return new
-    if isinstance(part, tuple):
-        items = [_rebuilt(item, change, kept) for item in part]
-        return tuple(items) if type(part) is tuple else type(part)(*items)
-    if not isinstance(part, Assign | Forall | Where | Sequence):
-        return part
-    names = (field.name for field in fields(part) if field.name != kept)
-    return replace(part, **{name: _rebuilt(getattr(part, name), change, kept) for name in names})

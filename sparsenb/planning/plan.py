@@ -46,6 +46,11 @@ class Assign(_Node):
     combine: str | None = None
     also: tuple[Assign, ...] = ()
 
+    @property
+    def parts(self) -> tuple[Assign, ...]:
+        """All the assignments that run here, in order."""
+        return *self.also, self
+
 
 class Bounds(NamedTuple):
     """The values from the greatest of `lower` to the least of `upper`, with both ends included.
@@ -326,8 +331,7 @@ def value_of(plan: Plan) -> Expr:
             return replaced(value_of(consumer), {plan.temporary: holds})
         case Where(consumer=inner) | Forall(body=inner) | Sequence((*_, inner)):
             return value_of(inner)
-    last = assignment_of(plan)
-    return together(*(part.value for part in (*last.also, last)))
+    return together(*(part.value for part in assignment_of(plan).parts))
 
 
 def together(*values: Expr) -> Expr:
@@ -395,9 +399,9 @@ def _lines(plan: Plan, numbers: dict[Expr, Expr], spell: Callable[[Expr], str]) 
         return [PlanLine(0, head, plan), *(line._replace(depth=line.depth + 1) for line in lines)]
 
     match plan:
-        case Assign(also=also):
+        case Assign():
             lines = []
-            for part in (*also, plan):
+            for part in plan.parts:
                 spelling = OPERATORS[part.combine].spelling if part.combine else ""
                 value = replaced(part.value, numbers)
                 lines.append(PlanLine(0, f"{show(part.target)} {spelling}= {spell(value)}", part))

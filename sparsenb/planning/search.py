@@ -7,7 +7,6 @@ where it stands or is computed beforehand into a temporary.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from math import prod
 
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import (
@@ -203,7 +202,7 @@ class Search:
         if not self.is_free or self.costs.is_nominal or not _is_slow_and_dense(node):
             return False
         runs = place.runs[depth_of(node.indices, place.path)]
-        return runs > _REPEATS * prod(map(self.costs.extent, node.indices))
+        return runs > _REPEATS * self.costs.size(node.indices)
 
     def _is_self_checking(self, node: Apply) -> bool:
         """Whether a product's range check would catch an infinity times a sum with no terms.
