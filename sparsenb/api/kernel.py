@@ -9,6 +9,7 @@ from sparsenb.api.results import check_out, fill_out
 from sparsenb.backend.processors import default_threads
 from sparsenb.compiler.kernels import compiler_for
 from sparsenb.execution.explaining import explain
+from sparsenb.notation.parser import SOFT_CALLS
 from sparsenb.notation.program import Program
 from sparsenb.planning.options import read_options
 from sparsenb.storage.spelling import FORMAT_NAMES, fill_option
@@ -92,7 +93,7 @@ class Kernel:
 
     def given(self, variables: Mapping[str, Any]) -> Kernel:
         """This kernel, with `u8(i)` read as an access and not a cast if there is an array `u8`."""
-        doubtful = self.program.doubtful_casts - self.formats.keys()
+        doubtful = (self.program.calls_on_indices & SOFT_CALLS) - self.formats.keys()
         names = [name for name in doubtful if name in variables and not callable(variables[name])]
         return self.replace(formats=dict.fromkeys(names, "") | self.formats) if names else self
 

@@ -13,9 +13,9 @@ from sparsenb.ir.core import Block, LoopLabel
 COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "below"})
 MATH = frozenset(
     {"abs", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "floor", "ceil"}
-    | {"sinh", "cosh", "tan", "pow", "atan2", "copysign", "fma"}
+    | {"log2", "log10", "round", "sinh", "cosh", "tan", "pow", "atan2", "copysign", "fma"}
 )
-LIBRARY_MATH = MATH - {"abs", "sqrt", "floor", "ceil", "copysign", "fma"}  # calls into libm
+LIBRARY_MATH = MATH - {"abs", "sqrt", "floor", "ceil", "round", "copysign", "fma"}  # libm's
 POLYNOMIAL_MATH = frozenset({"exp", "log", "log1p"})  # those that need no call on f32
 ELEMENTWISE = (
     COMPARISONS
@@ -83,7 +83,8 @@ declare("lt le gt ge", "a, b", "Gives bool. Not on bool.")
 declare("below", "a, b", "a < b as unsigned numbers, which tests 0 <= a < b in one comparison.")
 declare("select", "condition, a, b", "A scalar condition also picks vectors or memrefs.", **_MARKS)
 declare("cast", "a", "NumPy's `astype` between real types. To bool, it is `a != 0`.", **_MARKS)
-declare(MATH - {"pow", "atan2", "copysign", "fma"}, "a", "C's function, on floats.")
+declare(MATH - {"pow", "atan2", "copysign", "fma", "round"}, "a", "C's function, on floats.")
+declare("round", "a", "The nearest whole float. A half goes to the even one, as in C's `rint`.")
 declare("pow atan2 copysign", "a, b", "C's function, on floats.")
 declare("fma", "a, b, c", "a * b + c on floats, rounded once.")
 declare("trailing_zeros popcount", "a", "Counts an integer's bits.")

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from sparsenb.notation.program import Statement
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tokens import Token, tokenize
-from sparsenb.notation.tree import Access, Apply, Expr, Literal, Present, Reduce
-from sparsenb.support.errors import SparseError, SubscriptError, did_you_mean
+from sparsenb.notation.tree import Access, Apply, Expr, Literal, Present, Reduce, Top
+from sparsenb.support.errors import SparseError, did_you_mean
 from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS, POWER, UNARY
 from sparsenb.support.promotion import DTYPES
 from sparsenb.support.source import MAX_NESTING, MAX_RANK, Span
@@ -17,14 +18,17 @@ MAX_HEIGHT = 400  # `a + b + c + ...` is as tall as it is long
 
 _BINARY = {op.spelling: op for op in OPERATORS.values() if op.arity == 2 and op.precedence < ATOM}
 _PREFIX = {op.spelling: op for op in OPERATORS.values() if op.precedence == UNARY}
-FUNCTIONS = {op.spelling: op for op in OPERATORS.values() if op.precedence == ATOM}
-REDUCTIONS = {op.reduction: op for op in OPERATORS.values() if op.reduction}
+FUNCTIONS = {op.spelling: op for op in OPERATORS.values() if op.precedence == ATOM and op.arity}
+REDUCTIONS = {op.reduction: op for op in OPERATORS.values() if op.reduction not in ("", "run")}
 UPDATES = {
     f"{OPERATORS[name].spelling}=": name
     for name in ("add", "sub", "mul", "min", "max", "or", "and")
 }
 _CONSTANTS = {"inf": float("inf"), "True": True, "False": False}
-RESERVED = {*FUNCTIONS, *REDUCTIONS, *_CONSTANTS, "stored"}
+WORDS = {*FUNCTIONS, *REDUCTIONS, *_CONSTANTS, "stored", "top"}
+# These calls are accesses if a tensor has that name, and the brackets can be its subscripts.
+SOFT_CALLS = {*DTYPES, "log2", "log10", "round", "isnan", "isinf", "sigmoid", "relu"}
+RESERVED = WORDS - SOFT_CALLS - {"argmin", "argmax", "mean", "top"}
 _AFTER_AN_OPERAND = {
     "if": "Write `where(condition, a, b)`.",
     "and": "Write `&`, with each comparison in parentheses.",
@@ -149,29 +153,38 @@ class _Parser:
         """Parses what starts with a name: a constant, a reduction, a call, a cast or an access."""
         if name.text in _CONSTANTS:
             return Literal(_CONSTANTS[name.text])
-        if name.text in REDUCTIONS and self.next.text == "[":
-            return self.reduction(name)
+        if name.text in WORDS and self.next.text == "[" and self.is_over_indices(name):
+            return self.top(name) if name.text == "top" else self.reduction(name)
+        if name.text in SOFT_CALLS and self.next.text == "(":
+            return self.call_or_access(name)
         if name.text in FUNCTIONS and self.next.text == "(":
-            return self.call(name)
+            return self.call(name, self.bracketed())
         if name.text == "stored" and self.next.text == "(":
             operand = self.only("`stored`")
             if not isinstance(operand, Access) or not operand.subscripts:
                 message = "`stored` takes one access, as in `stored(A(i,j))`."
                 raise SparseError(message, operand.span)
             return Present(operand)
-        if name.text in DTYPES and self.next.text == "(":
-            return self.cast_or_access(name)
         return self.access(name)
 
-    def cast_or_access(self, name: Token) -> Expr:
-        """Parses `u8(…)`: as a cast, unless `u8` is a tensor that the argument can subscript."""
+    def is_over_indices(self, name: Token) -> bool:
+        """Whether the `[` that follows opens a word's indices. `mean[j]` alone is an access."""
+        if name.text in RESERVED:
+            return name.text in REDUCTIONS
+        after = (b.text for a, b in pairwise(self.tokens[self.place :]) if a.text == "]")
+        return name.text not in SOFT_CALLS and next(after, "") == "("
+
+    def call_or_access(self, name: Token) -> Expr:
+        """Parses `u8(…)`: as a call, unless `u8` is a tensor that the argument can subscript."""
         items = self.bracketed()
         if len(items) != 1 or (name.text in self.tensors and not _reads_a_tensor(items)):
             return self.subscripted(name, items)
+        if name.text in FUNCTIONS:
+            return self.call(name, items)
         return Apply("cast", tuple(items), dtype=DTYPES[name.text], explicit=True)
 
-    def call(self, name: Token) -> Expr:
-        function, arguments = FUNCTIONS[name.text], self.bracketed()
+    def call(self, name: Token, arguments: list[Expr]) -> Expr:
+        function = FUNCTIONS[name.text]
         if len(arguments) != function.arity:
             plural = "s" if function.arity > 1 else ""
             raise SparseError(
@@ -193,6 +206,14 @@ class _Parser:
         if operator in ("and", "or"):  # `all` and `any` test truth, where `&=` works on bits
             body = Apply("truth", (body,), span=body.span)
         return Reduce(operator, tuple(filter(None, over)), body)
+
+    def top(self, name: Token) -> Expr:
+        along = [to_subscript(item, self.integers).plain for item in self.bracketed()]
+        arguments = self.bracketed()
+        if len(along) != 1 or along[0] is None or len(arguments) != 2:
+            message = "`top` takes one index, an expression and a count."
+            raise SparseError(message, self.since(name.span), "Write `top[j](A(i,j), 10)`.")
+        return Top(along[0], *arguments)
 
     def access(self, name: Token) -> Access:
         # An access is a leaf, so its subscripts are not one more level of nesting.
@@ -268,14 +289,7 @@ def to_subscript(node: Expr, integers: Collection[str]) -> Subscript:
     named = [(name, factor) for name, factor in coefficients.items() if factor]
     terms = tuple((Index(name), factor) for name, factor in named if name not in integers)
     inputs = tuple(term for term in named if term[0] in integers)
-    # Indices start at 0, so this much is plain without knowing any size.
-    if not inputs and (offset < 0 or (offset == 0 and any(factor < 0 for _, factor in terms))):
-        raise SubscriptError(
-            f"The subscript `{node.span.text}` can be negative, because indices start at 0.",
-            node.span,
-            "Shift the indices up: write `x(i+1) - x(i)` for `x(i) - x(i-1)`.",
-        )
-    return Subscript(terms, inputs, offset)
+    return Subscript(terms, inputs, offset, span=node.span)
 
 
 def _coefficients(node: Expr) -> dict[str, int]:

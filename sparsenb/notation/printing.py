@@ -13,6 +13,9 @@ from sparsenb.notation.tree import (
     Literal,
     Present,
     Reduce,
+    Top,
+    is_apply,
+    reduced_indices,
 )
 from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS, POWER, SUM, UNARY
 from sparsenb.support.promotion import dtype_name
@@ -77,8 +80,12 @@ def _spell(node: Expr) -> tuple[list[Piece], int]:
             return _call("where", condition, value, otherwise), ATOM
         case Reduce(operator, over, body):
             indices = ",".join(dict.fromkeys(str(index.whole) for index in over))
-            return _call(f"{OPERATORS[operator].reduction}[{indices}]", body), ATOM
-        case Apply("together", values):
+            is_own_place = is_apply(body, "pair") and not reduced_indices(body.children[1])
+            term = body.children[0] if is_own_place else body
+            return _call(f"{OPERATORS[operator].reduction}[{indices}]", term), ATOM
+        case Top(index, body, count):
+            return _call(f"top[{index}]", body, count), ATOM
+        case Apply("together" | "pair", values):
             return _call("", *values), ATOM
         case Apply("cast" | "fit", (operand,)):
             return _call(dtype_name(node.dtype), operand), ATOM

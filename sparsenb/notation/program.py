@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparsenb.notation.tree import Access, Expr, is_apply
+from sparsenb.notation.subscript import Pad
+from sparsenb.notation.tree import Access, Apply, Expr
 from sparsenb.storage.formats import Format
 from sparsenb.support.caching import cached_property
 from sparsenb.support.promotion import dtype_name
@@ -26,6 +27,7 @@ class Declaration:
     is_integer: bool = False
     span: Span | None = None
     names_fill: bool = False
+    pad: Pad | None = None
 
     def overridden(self, by: Declaration) -> Declaration:
         """This declaration, with each part that the other one names taken from it."""
@@ -72,14 +74,13 @@ class Program:
         return tuple(name for name in assigned if name not in self.temporaries)
 
     @cached_property
-    def doubtful_casts(self) -> frozenset[str]:
-        """The types whose casts could also be read as accesses to a tensor, like `u8(i)`."""
+    def calls_on_indices(self) -> frozenset[str]:
+        """The functions and types that are applied to no tensor, as in `log2(i)` or `u8(i)`."""
         nodes = (node for statement in self.statements for node in statement.expression.walk())
-        casts = (node for node in nodes if is_apply(node, "cast"))
         return frozenset(
-            dtype_name(cast.dtype)
-            for cast in casts
-            if not any(access.subscripts for access in cast.accesses)
+            dtype_name(call.dtype) if call.operator == "cast" else call.operator
+            for call in nodes
+            if isinstance(call, Apply) and not any(access.subscripts for access in call.accesses)
         )
 
     def declaration(self, name: str) -> Declaration:

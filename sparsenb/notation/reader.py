@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsenb.notation.parser import RESERVED, parse_statement, starts_with_let
+from sparsenb.notation.boundaries import split_pad, with_pads
+from sparsenb.notation.parser import RESERVED, SOFT_CALLS, parse_statement, starts_with_let
 from sparsenb.notation.program import UNDECLARED, Declaration, Program, Statement
 from sparsenb.notation.scoping import bind_indices, write_out_sums
 from sparsenb.notation.tokens import IGNORED, identifier, logical_lines, tokenize
@@ -51,16 +52,18 @@ class Spelled:
                 hint = "For a tensor of integers, write a type such as `i64`."
                 raise SparseError("`int` declares one integer, but it has subscripts.", hint=hint)
             return Declaration(is_integer=True, span=self.span)
-        words, shape, dtype = _split(self.text)
+        text, pad = split_pad(self.text)
+        if pad is not None and not rank:
+            raise SparseError("a scalar has no boundary to pad.")
+        words, shape, dtype = _split(text)
         if shape is not None and len(shape) != rank:
             raise SparseError(f"the shape has {len(shape)} sizes, but it is used with rank {rank}.")
         if shape is not None and max(shape) >= 2**62:
             raise SparseError("the shape is too large for any array.")
-        has_format = words or (shape is None and dtype is None)
+        has_format = words or (shape is None and dtype is None and pad is None)
         format = parse_format(" ".join(words), rank) if has_format else None
-        return Declaration(
-            format, shape, dtype, span=self.span, names_fill=bool(fill_option(self.text))
-        )
+        names_fill = bool(fill_option(text))
+        return Declaration(format, shape, dtype, span=self.span, names_fill=names_fill, pad=pad)
 
 
 def read_program(source: str, formats: Mapping[str, str] | None = None) -> Program:
@@ -83,6 +86,7 @@ def read_program(source: str, formats: Mapping[str, str] | None = None) -> Progr
             raise SparseError(message, spelled.span, did_you_mean(name, mentions))
         declared = spelled.read(name, len(mentions[name].subscripts))
         declarations[name] = declarations.get(name, UNDECLARED).overridden(declared)
+    statements = tuple(with_pads(statement, declarations) for statement in statements)
     return Program(source, statements, declarations, mentions, inputs, updated)
 
 
@@ -110,7 +114,7 @@ def _statements(lines: list[Span], integers: set[str], declared: set[str]) -> tu
         return tuple(_statement(line, integers, tensors) for line in lines)
     except SparseError:
         with suppress(SparseError):
-            return tuple(_statement(line, integers, set(DTYPES)) for line in lines)
+            return tuple(_statement(line, integers, SOFT_CALLS) for line in lines)
         raise
 
 

@@ -14,7 +14,7 @@ from functools import partial
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Statement
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Apply, Coordinate, Expr, Present, Reduce, is_apply
+from sparsenb.notation.tree import Access, Apply, Coordinate, Expr, Present, Reduce, Top, is_apply
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS, POWER
 
@@ -55,6 +55,11 @@ def _bind(node: Expr, visible: dict[str, Index], taken: set[Index]) -> Expr:
             own = {index.name: _fresh(index, taken) for index in node.over}
             body = _bind(node.body, visible | own, taken)
             return replace(node, over=tuple(own.values()), body=body)
+        case Top(index, body):
+            if index not in body.indices:
+                message = f"No subscript in this `top` uses `{index}`, so it has nothing to rank."
+                raise SparseError(message, node.span)
+            node = replace(node, index=visible[index.name])
     return node.map(lambda child: _bind(child, visible, taken))
 
 
@@ -139,6 +144,8 @@ def _belongs_to_one_factor(index: Index, term: Expr) -> bool:
         factor = users[0][0]
         if construct := _opaque(factor):
             raise _Ambiguity(index, f"all its uses are inside one {construct}", factor)
+        if isinstance(factor, Top) and index != factor.index:
+            raise _Ambiguity(index, "all its uses are inside one `top`", factor)
         return _is_parenthesised(factor) or is_apply(factor, "add", "sub")
     for group in filter(_is_parenthesised, term.walk()):
         if _may_hold_its_own_sum(group, index, term):

@@ -1,10 +1,13 @@
 """Indices, and the affine sums of them that select from a tensor."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sparsenb.support.caching import cached_property
+from sparsenb.support.source import Span
+
+Pad = str | complex  # "wrap", "edge", or the constant that lies all round an array
 
 
 class Index(NamedTuple):
@@ -54,11 +57,16 @@ class Index(NamedTuple):
 
 @dataclass(frozen=True)
 class Subscript:
-    """Multiples of indices, plus multiples of integer inputs, plus a constant."""
+    """Multiples of indices, plus multiples of integer inputs, plus a constant.
+
+    One that has a `pad` may leave its dimension, and that says what is read there.
+    """
 
     terms: tuple[tuple[Index, int], ...] = ()
     inputs: tuple[tuple[str, int], ...] = ()
     offset: int = 0
+    pad: Pad | None = field(default=None, kw_only=True)
+    span: Span | None = field(default=None, kw_only=True, repr=False, compare=False)
 
     @staticmethod
     def of(index: Index) -> Subscript:
@@ -71,7 +79,7 @@ class Subscript:
     @cached_property
     def plain(self) -> Index | None:
         """The index, if that is all there is."""
-        alone = len(self.terms) == 1 and not self.inputs and not self.offset
+        alone = len(self.terms) == 1 and not self.inputs and not self.offset and self.pad is None
         return self.terms[0][0] if alone and self.terms[0][1] == 1 else None
 
     @property
@@ -88,7 +96,8 @@ class Subscript:
         terms = [(index, factor * n) for part, factor in scaled for index, n in part.terms]
         inputs = [(name, factor * n) for part, factor in scaled for name, n in part.inputs]
         offset = self.offset + sum(factor * part.offset for part, factor in scaled)
-        return Subscript(_collected(terms), _collected([*self.inputs, *inputs]), offset)
+        named = _collected([*self.inputs, *inputs])
+        return replace(self, terms=_collected(terms), inputs=named, offset=offset)
 
     def unsplit(self) -> Subscript:
         """The same subscript, with the two parts of each split index joined again."""

@@ -184,6 +184,7 @@ class Apply(Expr):
     dense   the value of a temporary, as if it had been stored dense, and so is never absent
     sparse  the same for a sparse one, whose absent entries annihilate
     together  the values of several assignments that share their loops
+    pair    a value and its place, as the term of an `argmax`. It has the place's type.
 
     `explicit` marks what the user spelled out: a cast, or arithmetic in parentheses.
     `regrouped` marks a product that the planner made by moving a factor out of a sum.
@@ -263,6 +264,22 @@ class Reduce(Expr):
         return tuple(index for index in self.body.indices if index not in self.over)
 
 
+@dataclass(frozen=True, eq=False)
+class Top(Expr):
+    """The `count` largest entries of `body` along `index`. The others are absent."""
+
+    index: Index
+    body: Expr
+    count: Expr
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.body, self.count
+
+    def with_children(self, *children: Expr) -> Expr:
+        return replace(self, body=children[0], count=children[1])
+
+
 def is_apply(node: Expr, *operators: str) -> bool:
     return isinstance(node, Apply) and node.operator in operators
 
@@ -291,6 +308,8 @@ def substitute(node: Expr, parts: Mapping[Index, Subscript]) -> Expr:
             return replace(node, subscript=node.subscript.substitute(parts))
         case Extent(index) if index in parts and (other := parts[index].plain):
             return replace(node, index=other)
+        case Top(index) if index in parts and (other := parts[index].plain):
+            node = replace(node, index=other)
         case Reduce():
             over = Subscript(tuple((index, 1) for index in node.over)).substitute(parts).indices
             return replace(node, over=over, body=substitute(node.body, parts))

@@ -3,6 +3,7 @@
 import operator as python
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +13,17 @@ from sparsenb.notation.tree import (
     Apply,
     Coordinate,
     Expr,
+    Extent,
     Guard,
     Literal,
     Reduce,
+    Top,
     is_apply,
     is_implicit_cast,
 )
 from sparsenb.storage.formats import Format
 from sparsenb.support.errors import SparseError
-from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS
+from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS, PLACES
 from sparsenb.support.promotion import DTYPES, ValueType, dtype_name, resolve, widened
 from sparsenb.support.stack import recursive
 
@@ -63,13 +66,44 @@ def _typed(node: Expr, types: Mapping[str, TensorType]) -> Expr:
         case Apply("cast", (operand,)):
             converted = cast(operand, node.dtype)
             return node if converted is operand else _standing_for(node, converted)
+        case Apply("relu", (operand,)):
+            return _standing_for(node, apply("max", operand, _python_number(0, node), at=node))
+        case Apply("sigmoid", (operand,)):
+            return _sigmoid(operand, node)
         case Apply():
             return _standing_for(node, apply(node.operator, *node.arguments, at=node))
+        case Reduce("mean"):
+            return _mean(node)
+        case Reduce(operator) if operator in PLACES:
+            raise SparseError(f"`{operator}` is not supported.", node.span)
+        case Top():
+            raise SparseError("`top` is not supported.", node.span)
         case Reduce(operator, _, body):
             apply(operator, body, body, at=node)  # raises where NumPy would
             body = _term(body) if operator in ("add", "mul") else cast(body, body.dtype)
             return replace(node, body=body, dtype=body.dtype)
     return node
+
+
+def _sigmoid(operand: Expr, at: Expr) -> Expr:
+    """1 / (1 + exp(-x)), in brackets, and in the type of `exp`."""
+    x, one = cast(operand, apply("exp", operand).dtype), _python_number(1, at)
+    below = apply("add", one, apply("exp", apply("neg", x, at=at)), at=at)
+    return replace(alike("div", cast(one, x.dtype), below), explicit=True)
+
+
+def _mean(node: Reduce) -> Expr:
+    """A sum, divided by its number of terms. As in NumPy, integers are summed as f64."""
+    dtype = node.body.dtype if node.body.dtype.kind in "fc" else DTYPES["f64"]
+    total = replace(node, operator="add", body=_term(cast(node.body, dtype)), dtype=dtype)
+    count = cast(term_count(node, DTYPES["f64"]), dtype)
+    return replace(alike("div", total, count), explicit=True)
+
+
+def term_count(node: Reduce, dtype: np.dtype) -> Expr:
+    """How many terms a reduction has. That can pass 2⁶⁴, hence the choice of type."""
+    extents = (cast(Extent(index, dtype=DTYPES["i64"]), dtype) for index in node.over)
+    return reduce(partial(apply, "mul"), extents)
 
 
 def _standing_for(written: Apply, typed: Expr) -> Expr:
@@ -81,7 +115,8 @@ def _arithmetic_operands(node: Expr) -> tuple[Expr, ...]:
     """The children whose width passes on to the node: not conditions, bits, or a cast's operand."""
     if not isinstance(node, Apply | Reduce) or node.operator not in OPERATORS:
         return ()
-    if node.operator in _BITWISE or OPERATORS[node.operator].precedence == COMPARISON:
+    is_test = node.operator in ("isnan", "isinf", *PLACES)
+    if is_test or node.operator in _BITWISE or OPERATORS[node.operator].precedence == COMPARISON:
         return ()
     return node.children[1:] if node.operator == "select" else node.children
 

@@ -7,7 +7,7 @@ from typing import Any
 from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
 from IPython.core.getipython import get_ipython
 
-from sparsenb.notation.parser import RESERVED
+from sparsenb.notation.parser import WORDS
 from sparsenb.notebook.options import LOOPS_OPTIONS, SPARSE_OPTIONS
 from sparsenb.planning.options import STRATEGIES, VECTORIZATIONS
 from sparsenb.storage.levels import KINDS
@@ -52,7 +52,7 @@ def candidates(
         return list(dict.fromkeys([*FORMAT_NAMES, *DTYPES, "int", *KINDS]))
     arrays = (name for name, value in namespace.items() if _is_operand(name, value))
     named = re.findall(r"([^\W\d]\w*)[(\[:]", cell.partition("\n")[2])
-    return [*arrays, *named, *sorted(RESERVED), "let", *DTYPES]
+    return [*arrays, *named, *sorted(WORDS), "let", *DTYPES]
 
 
 def _is_operand(name: str, value: Any) -> bool:

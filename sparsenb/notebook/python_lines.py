@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sparsenb.notation.parser import FUNCTIONS, REDUCTIONS, RESERVED
+from sparsenb.notation.parser import FUNCTIONS, REDUCTIONS, WORDS
 from sparsenb.notation.reader import parse_declaration
 from sparsenb.notation.tokens import logical_lines
 from sparsenb.storage.spelling import parse_format
@@ -96,7 +96,7 @@ def _is_python_call(node: ast.AST, ranks: Mapping[str, int], namespace: Mapping[
     if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
         return False
     name = node.func.id
-    if name in RESERVED or ranks.get(name):
+    if name in WORDS or ranks.get(name):
         return False
     is_function = callable(namespace.get(name, getattr(builtins, name, None)))
     return name in ("print", "display") or (is_function and any(map(ranks.get, _arguments(node))))
@@ -161,7 +161,7 @@ def _bare_names(statement: ast.Assign | ast.AugAssign | ast.Expr) -> set[str]:
 def _is_access(node: ast.AST) -> bool:
     match node:
         case ast.Call(ast.Name(name)):
-            return name not in RESERVED
+            return name not in WORDS
     return isinstance(node, ast.Subscript)
 
 

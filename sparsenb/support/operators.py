@@ -15,7 +15,8 @@ class Operator:
     """An operator with NumPy's meaning.
 
     `name` is also its opcode in the IR, where it is one. An operator of precedence `ATOM` is
-    spelled as a call. `reduction` spells its use over an index, as in `sum[j](...)`.
+    spelled as a call. `reduction` spells its use over an index, as in `sum[j](...)`. One of
+    arity 0 has only that use. Typing writes a `shorthand` out in terms of other operators.
     """
 
     name: str
@@ -24,12 +25,15 @@ class Operator:
     function: Callable[..., Any]
     precedence: int = ATOM
     reduction: str = ""
+    shorthand: bool = False
 
     def identity(self, dtype: np.dtype) -> np.generic | None:
         """The value `e` with `op(e, x) == x`, if the operator can reduce."""
         match self.name:
-            case "add" | "or" | "xor":
+            case "add" | "or" | "xor" | "run":
                 return dtype.type(0)
+            case "argmin" | "argmax":  # no place, which is after all others
+                return extremes(dtype)[1]
             case "mul":
                 return dtype.type(1)
             case "and":
@@ -73,7 +77,17 @@ def extremes(dtype: np.dtype) -> tuple[np.generic, np.generic]:
     return -highest, highest
 
 
-_FUNCTIONS = ("sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "floor", "ceil", "sign")
+_FUNCTIONS = (
+    *("sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tanh"),
+    *("floor", "ceil", "round", "sign", "isnan", "isinf"),
+)
+PLACES = {"argmin": "min", "argmax": "max"}  # each finds the place of that reduction's result
+
+
+def _lengthened(run: Any, number: Any) -> Any:
+    """The length of the run 1, 2, 3, ... after one more of some increasing numbers."""
+    return np.where(number == run + 1, number, run)
+
 
 OPERATORS = {
     operator.name: operator
@@ -104,5 +118,10 @@ OPERATORS = {
         Operator("real", "real", 1, np.real),
         Operator("imag", "imag", 1, np.imag),
         *(Operator(name, name, 1, getattr(np, name)) for name in _FUNCTIONS),
+        Operator("relu", "relu", 1, lambda x: np.maximum(x, 0), shorthand=True),
+        Operator("sigmoid", "sigmoid", 1, lambda x: 1 / (1 + 1 / np.exp(x)), shorthand=True),
+        Operator("mean", "mean", 0, np.mean, reduction="mean", shorthand=True),
+        *(Operator(name, name, 0, getattr(np, name), reduction=name) for name in PLACES),
+        Operator("run", "run", 0, _lengthened, reduction="run"),  # only the planner writes it
     )
 }

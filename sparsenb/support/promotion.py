@@ -30,10 +30,15 @@ def resolve(operator: Operator, types: list[ValueType]) -> tuple[list[np.dtype],
     if not any(isinstance(t, np.dtype) for t in types) or _compares_integers(operator, types):
         types = [np.dtype(t) for t in types]
     if not isinstance(operator.function, np.ufunc):
-        return [np.dtype(types[0])], operator.function(np.zeros(1, types[0])).dtype
+        result = _supported(operator.function(np.zeros(1, types[0])).dtype)
+        return [np.promote_types(types[0], result)], result
     resolved = operator.function.resolve_dtypes((*types, None))
-    *arguments, result = (DTYPES["f32"] if t == np.float16 else np.dtype(t.str) for t in resolved)
+    *arguments, result = map(_supported, resolved)
     return arguments, result
+
+
+def _supported(dtype: np.dtype) -> np.dtype:
+    return DTYPES["f32"] if dtype == np.float16 else np.dtype(dtype.str)
 
 
 def _compares_integers(operator: Operator, types: list[ValueType]) -> bool:

@@ -114,7 +114,7 @@ def quiet_numpy():
 
 
 def operators_on(dtype):
-    for operator in OPERATORS.values():
+    for operator in (op for op in OPERATORS.values() if op.arity and not op.shorthand):
         try:
             dtypes, _ = resolve(operator, [dtype] * operator.arity)
         except TypeError:

@@ -14,7 +14,7 @@ LIBM_DECLARATIONS = {
     for name in ("expm1", "log1p")
     for type, suffix in (("double", ""), ("float", "f"))
 }
-_INTRINSICS = {"abs": "fabs", "fma": "fmuladd"}
+_INTRINSICS = {"abs": "fabs", "fma": "fmuladd", "round": "roundeven"}
 
 
 def elementwise(writer: LlvmWriter, name: str, element: Scalar, operands: Sequence[Parts]) -> Parts:

@@ -24,6 +24,7 @@ _ARITH = {
 _RENAMED = {
     "abs": "math.absf",
     "pow": "math.powf",
+    "round": "math.roundeven",
     "trailing_zeros": "math.cttz",
     "popcount": "math.ctpop",
     "real": "complex.re",

@@ -137,7 +137,12 @@ def _same(x: Term) -> Term:
 
 
 _REAL: Rules = {"conj": _same, "real": _same, "imag": lambda x: x.like(0)}
-_WHOLE: Rules = _REAL | {"floor": _same, "ceil": _same, "not": lambda x: ~x}
+_WHOLE: Rules = _REAL | {
+    **dict.fromkeys(("floor", "ceil", "round"), _same),
+    **dict.fromkeys(("isnan", "isinf"), lambda x: Term(x.builder, x.builder.truth(False))),
+    "not": lambda x: ~x,
+    "run": lambda run, number: where(number.equals(run + 1), number, run),
+}
 _BOOL: Rules = _WHOLE | {
     "add": lambda a, b: a | b,
     "max": lambda a, b: a | b,
@@ -167,6 +172,8 @@ _FLOAT: Rules = _REAL | {
     "floordiv": _float_floordiv,
     "mod": _float_mod,
     "pow": _float_power,
+    "isnan": Term.is_nan,
+    "isinf": Term.is_infinite,
     # What is left for abs is a zero, which loses its sign, or NaN.
     "sign": lambda x: where(x > 0, 1, where(x < 0, -1, abs(x))),
 }

@@ -1,0 +1,62 @@
+"""Boundaries: what an access reads outside its array, as `np.pad` would extend it.
+
+    u          pad=0        pad=wrap     pad=edge
+    1 2 3      0 1 2 3 0    3 1 2 3 1    1 1 2 3 3
+
+The declaration's `pad` goes on each subscript that may leave its dimension.
+"""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+
+from sparsenb.notation.program import UNDECLARED, Declaration, Statement
+from sparsenb.notation.subscript import Pad, Subscript
+from sparsenb.notation.tree import Access
+from sparsenb.support.errors import SparseError, SubscriptError
+
+_OPTION = re.compile(r"\bpad\s*=\s*(\S*)")
+_NAMED: dict[str, Pad] = {"wrap": "wrap", "edge": "edge", "True": 1, "False": 0}
+
+
+def split_pad(text: str) -> tuple[str, Pad | None]:
+    """A declaration's text without its `pad=…`, and what that says."""
+    found = _OPTION.findall(text)
+    if found[1:]:
+        raise SparseError("`pad=` is given twice.")
+    return _OPTION.sub("", text), _read_pad(found[0].rstrip(",")) if found else None
+
+
+def _read_pad(word: str) -> Pad:
+    if word in _NAMED:
+        return _NAMED[word]
+    for number in (int, float, complex):
+        with suppress(ValueError):
+            return number(word)
+    hint = "Write `pad=wrap`, `pad=edge`, or a number, as in `pad=0`."
+    raise SparseError(f"`{word[:40]}` is not a boundary.", hint=hint)
+
+
+def with_pads(statement: Statement, declarations: Mapping[str, Declaration]) -> Statement:
+    """The statement with a pad on each subscript that needs one. No other may be negative."""
+    accesses = statement.expression.accesses
+    pads = {a.name: declarations.get(a.name, UNDECLARED).pad for a in accesses}
+    for access in (access for access in accesses if pads[access.name] is None):
+        for subscript in access.subscripts:
+            _check_start(subscript, access)
+    if all(pad is None for pad in pads.values()):
+        return statement
+    raise SparseError("`pad=` is not supported.", statement.span)
+
+
+def _check_start(subscript: Subscript, access: Access) -> None:
+    """Refuses a subscript that is negative for the first values of its indices, at any size."""
+    descends = any(factor < 0 for _, factor in subscript.terms)
+    if not subscript.inputs and (subscript.offset < 0 or (subscript.offset == 0 and descends)):
+        span = subscript.span or access.span
+        raise SubscriptError(
+            f"The subscript `{span.text}` can be negative, because indices start at 0.",
+            span,
+            "Shift the indices up: write `x(i+1) - x(i)` for `x(i) - x(i-1)`. "
+            f"Or declare a boundary, as in `{access.name}: pad=0`.",
+        )
