@@ -2,6 +2,9 @@
 
 Both passes run the same loops. Each iteration of the outermost one has a slot, whose count tells
 it where its own entries start, so the iterations need nothing from one another.
+
+Counting a band of sums exactly would compute each sum twice, only to leave out the rare one that
+is zero. So the count *reserves* the whole band, and any gaps are closed after the fill.
 """
 
 from sparsenb.emission.entries import Entries, MemoryBudget, may_outgrow_operands
@@ -12,9 +15,11 @@ from sparsenb.emission.workspace import Workspace
 from sparsenb.ir.builder import Values, named
 from sparsenb.ir.core import Value
 from sparsenb.ir.types import I64, INDEX
+from sparsenb.notation.tree import Guard, is_apply, reduced_indices
 from sparsenb.planning.absence import may_be_present
+from sparsenb.planning.bounds import is_narrow
 from sparsenb.planning.lattice import iterators
-from sparsenb.planning.plan import Forall, Nest, Plan, Where, value_of
+from sparsenb.planning.plan import Forall, Nest, Plan, Where, spine, value_of
 
 
 class Assembler:
@@ -30,6 +35,7 @@ class Assembler:
         if workspace:
             self.rows = nest.assembly.indices[:-1]
         self.budget: MemoryBudget | None = None
+        self.kept: Value | None = None  # if slots are reserved, how many entries each one got
 
     def emit(self) -> Values:
         """Returns the positions if the first level is dense, the coordinates, and the values."""
@@ -39,6 +45,8 @@ class Assembler:
             if slots:
                 name, size = f"{nest.name}.starts", b.add(slots, 1)
                 starts = b.alloc(I64, [size], name, zeroed=True, error=refusal(nest))
+                if _is_band_of_sums(nest):
+                    self.kept = b.alloc(I64, [size], f"{nest.name}.kept", zeroed=True)
             if may_outgrow_operands(nest):
                 self.budget = MemoryBudget(self.loops, nest)
             total = self._pass(starts, None)
@@ -48,7 +56,34 @@ class Assembler:
                 self.budget.check(total)
             entries = Entries(b, nest, named(total, "entries"), self._block_shape())
         self._pass(starts, entries)
-        return [*([starts] if starts and nest.assembly.dense_first else []), *entries.arrays]
+        arrays = entries.arrays
+        if starts and slots and self.kept:
+            with b.at(housekeeping="close gaps", tensor=nest.name):
+                arrays, starts = self._without_gaps(entries, starts, self.kept, slots), self.kept
+        return [*([starts] if starts and nest.assembly.dense_first else []), *arrays]
+
+    def _without_gaps(self, reserved: Entries, starts: Value, kept: Value, slots: Value) -> Values:
+        """The arrays, or exact copies if some slot is not full. `kept` becomes their positions."""
+        b, total = self.builder, self._prefix_sum(kept, slots)
+
+        def copies() -> Values:
+            exact = Entries(b, self.nest, total, [])
+
+            def move_slot(slot: Value) -> None:
+                places = (starts, slot), (kept, slot), (kept, b.add(slot, 1))
+                old, first, last = (b.cast(b.load(*place), INDEX) for place in places)
+
+                def move(position: Value) -> None:
+                    for source, target in zip(reserved.arrays, exact.arrays):
+                        value = b.load(source, b.add(old, b.sub(position, first)))
+                        b.store(value, target, position)
+
+                b.for_(first, last, move, name="n")
+
+            b.for_(0, slots, move_slot, name="slot")
+            return exact.arrays
+
+        return b.if_(b.op("lt", total, reserved.count), copies, lambda: reserved.arrays)
 
     def _block_shape(self) -> Values:
         """The extents of the dense levels below each entry."""
@@ -92,6 +127,10 @@ class Assembler:
                 b.store(b.cast(count, I64), starts, b.add(slot, 1), indices=nest.loops[:1])
                 if self.budget and (self.rows[1:] or self.workspace):
                     self.budget.tally(count)
+            elif self.kept:
+                with b.at(housekeeping="count"):
+                    kept = b.cast(b.sub(count, start), I64)
+                    b.store(kept, self.kept, b.add(slot, 1), indices=nest.loops[:1])
             return []
 
         if starts is None:
@@ -131,7 +170,7 @@ class Assembler:
     def _append(self, plan: Plan, scope: Scope, count: Value, entries: Entries | None) -> Value:
         """Appends one entry if it is present. If `plan` still has loops, the entry is a block."""
         b, evaluator, expression = self.builder, self.loops.evaluator, value_of(plan)
-        present = self._is_present(plan, scope)
+        present = b.truth(True) if self.kept and not entries else self._is_present(plan, scope)
         if entries and self.nest.assembly.block:
             b.if_(present, lambda: self._write_block(plan, scope, count, entries))
         elif entries:
@@ -178,3 +217,18 @@ class Assembler:
 
         (total,) = b.for_(1, b.add(slots, 1), running, [b.constant(0, I64)], name="slot")
         return b.cast(total, INDEX)
+
+
+def _is_band_of_sums(nest: Nest) -> bool:
+    """Whether the result is a band of sums over dense operands, less those that come to zero."""
+    guard, assembly = value_of(nest.body), nest.assembly
+    if assembly.mode != "append" or assembly.block or not isinstance(guard, Guard):
+        return False
+    loops = (node for node in spine(nest.body) if isinstance(node, Forall))
+    is_band = any(loop.index == nest.loops[-1] and is_narrow(loop.bounds) for loop in loops)
+    # Sparse operands, and selections by value, may leave out most of the band.
+    thins = any(access.is_sparse for access in guard.accesses) or any(
+        is_apply(node, "min", "max") or (node.dtype.kind == "b" and node.accesses)
+        for node in guard.value.walk()
+    )
+    return guard.only_drops and is_band and bool(reduced_indices(guard.value)) and not thins

@@ -173,3 +173,16 @@ def test_a_stored_diagonal_is_shifted_before_it_is_multiplied():
     kernel = snb.kernel("y(i) = (A(i,j) - s * (i == j)) * x(j)")
     result = kernel(A=sparse.csr_array(a), s=2.0**53, x=x[:70])
     np.testing.assert_array_equal(result, (a - 2.0**53 * np.eye(80, 70)) @ x[:70])
+
+
+@pytest.mark.parametrize("format", ["csr", "coo", "csc"])
+@pytest.mark.parametrize("zero_rows", [[], [0, 7, 8, 29], range(30)])
+def test_a_band_of_sums_is_computed_once_and_stores_no_zeros(format, zero_rows):
+    Q, K = rng.integers(1, 4, (30, 5)).astype(float), rng.integers(1, 4, (33, 5)).astype(float)
+    Q[zero_rows] = K[[row + 2 for row in zero_rows]] = 0
+    source = f"S: {format}\nS(i,j) = where(abs(i - j) <= 2, sum[d](Q(i,d) * K(j,d)), 0)"
+    kernel, expected = snb.kernel(source), np.triu(np.tril(Q @ K.T, 2), -2)
+    result = kernel(Q=Q, K=K)
+    np.testing.assert_array_equal(result.toarray(), expected)
+    assert result.nnz == len(result.data) == np.count_nonzero(expected)
+    assert kernel.explain(Q=Q, K=K).text("scf").count("arith.mulf") == 1
