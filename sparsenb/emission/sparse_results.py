@@ -56,7 +56,7 @@ class Assembler:
                 self.budget.check(total)
             entries = Entries(b, nest, named(total, "entries"), self._block_shape())
         self._pass(starts, entries)
-        arrays = entries.arrays
+        arrays: Values = entries.arrays
         if starts and slots and self.kept:
             with b.at(housekeeping="close gaps", tensor=nest.name):
                 arrays, starts = self._without_gaps(entries, starts, self.kept, slots), self.kept
