@@ -81,6 +81,7 @@ class Compilation:
     extents: Sequence[Mapping[Index, int]] = ()
     mlir_notes: Callable[[], list[Decision]] = list
     estimate: Callable[[], Iterable[Estimate]] = list
+    c_file: Callable[[], Listing] | None = None
 
     def extents_of(self, part: Part) -> Mapping[Index, int]:
         """The size of each of the part's indices. It is empty if there were no inputs."""
@@ -172,6 +173,7 @@ class Compilation:
             "cfg": lambda: print_mlir([f for s in stages for f in s.cfg]),
             "llvm": lambda: _plain([s.machine.llvm for s in stages]),
             "assembly": lambda: _plain([s.machine.assembly() for s in stages]),
+            **({"c": self.c_file} if self.c_file else {}),
         }
 
     def __str__(self) -> str:

@@ -6,9 +6,11 @@ from sparsenb.compiler.affine_differences import affine_notes
 from sparsenb.compiler.affine_printer import print_affine
 from sparsenb.compiler.compilation import Compilation, Part
 from sparsenb.compiler.pipeline import Settings, Stages
+from sparsenb.ir.listing import Listing
 from sparsenb.pyloops.definition import ArgumentType
 from sparsenb.pyloops.scope import Namespace
 from sparsenb.pyloops.translate import Returns, translate
+from sparsenb.support.process import IMPORTING
 from sparsenb.transforms.parallel.affine import LoopOptions
 
 
@@ -40,5 +42,13 @@ def compile_loops(
         [part],
         printers,
         mlir_notes=lambda: affine_notes(part, printers["affine"]()),
+        c_file=lambda: _c_file(scope.source.text, stages),
     )
     return compilation, returns
+
+
+def _c_file(source: str, stages: Stages) -> Listing:
+    with IMPORTING:
+        from sparsenb.compiler.c_file import print_loops  # few sessions want it
+
+    return print_loops(source, stages)

@@ -11,6 +11,7 @@ from sparsenb.notation.tree import Access
 from sparsenb.support.errors import CorruptOperand, ProductOutOfRange
 
 MODEST, _NEARLY_UNDERFLOWS = 2.0**64, 2.0**-960
+IN_RANGE = "the product is in range"
 
 
 def check_lengths(b: Builder, parameters: Parameters, access: Access) -> None:
@@ -63,9 +64,7 @@ def check_range(
             total, is_modest = first, b.negate(b.op("lt", second, 1 / MODEST))
         is_precise = b.op("or", is_modest, b.negate(b.op("lt", total, _NEARLY_UNDERFLOWS)))
         in_range = b.op("and", b.op("ne" if has_nan else "lt", size, inf), is_precise)
-        b.require(
-            b.op("or", b.negate(present), in_range), "the product is in range", ProductOutOfRange
-        )
+        b.require(b.op("or", b.negate(present), in_range), IN_RANGE, ProductOutOfRange)
 
 
 def _magnitude(b: Builder, value: Value) -> Value:

@@ -44,6 +44,19 @@ def assembler(nest: Nest) -> Callable[[Any, Shape, Any, int], Stored]:
     return assemble
 
 
+def assembled_format(nest: Nest) -> Format:
+    """The format in which a nest writes its target. Entries that come unordered are a list."""
+    wanted, assembly = nest.target.format, nest.assembly
+    if assembly.mode == "dense" or assembly.like or (assembly.block and wanted.is_blocked):
+        return wanted
+    order, block = (
+        [nest.target.indices.index(index) for index in indices]
+        for indices in (assembly.indices, assembly.block)
+    )
+    format = with_dense_levels(coordinate_format(order, assembly.dense_first, wanted.fill), block)
+    return wanted if format == wanted else format
+
+
 def store_result(target: Access, stored: Stored, threads: int) -> Stored:
     """Converts a computed tensor to the format of its target."""
     try:
@@ -98,15 +111,9 @@ def _unordered(nest: Nest) -> _Build:
 
 def _in_order(nest: Nest) -> _Build:
     """For sorted entries, which are already a tensor: COO, or with a dense first level."""
-    wanted, dense_first = nest.target.format, nest.assembly.dense_first
-    order, block = (
-        [nest.target.indices.index(index) for index in indices]
-        for indices in (nest.assembly.indices, nest.assembly.block)
-    )
-    format = with_dense_levels(coordinate_format(order, dense_first, wanted.fill), block)
-    format = wanted if format == wanted else format
-    above, below = (None,) * dense_first, (None,) * (len(order) - dense_first - 1)
-    dense = (None,) * len(block)
+    format, dense_first = assembled_format(nest), nest.assembly.dense_first
+    above, below = (None,) * dense_first, (None,) * (len(nest.assembly.indices) - dense_first - 1)
+    dense = (None,) * len(nest.assembly.block)
 
     def build(outputs: Sequence[np.ndarray], shape: Shape, _: None) -> Stored:
         *indices, values = outputs

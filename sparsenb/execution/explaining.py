@@ -12,18 +12,22 @@ from sparsenb.compiler.kernels import Compiler
 from sparsenb.compiler.linalg.differences import sparsifier_notes
 from sparsenb.compiler.linalg.printer import print_linalg
 from sparsenb.execution.binding import Variables, bind
+from sparsenb.execution.c_program.compiled import CompiledProgram, CompiledStep
 from sparsenb.execution.executor import Executor
 from sparsenb.execution.steps import Compute, Convert, Finish, RunStep, Validate
+from sparsenb.ir.listing import Listing
 from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.notation.program import Program
 from sparsenb.notation.subscript import Index
 from sparsenb.planning.iterations import Estimate, estimate_each
 from sparsenb.planning.options import Options
+from sparsenb.planning.plan import Sizes
 from sparsenb.planning.program import SizedPlan
 from sparsenb.storage.formats import Format, dense_format
 from sparsenb.storage.levels import index_type
 from sparsenb.storage.stored import Stored, with_index_types
 from sparsenb.support.errors import SparseError
+from sparsenb.support.process import IMPORTING
 
 
 def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
@@ -31,15 +35,11 @@ def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
     program = compiler.program
     variables = bind(program, inputs) if inputs else _declared(program)
     is_sized = bool(inputs) or _sizes_itself(compiler)
-    sized, steps = Executor(compiler).plan(variables, {}, sized=is_sized)
-    tensors, plans = dict(variables.stored), [each.plan for each in sized]
+    compiled = _compile(compiler, variables, {}, is_sized)
+    sized, plans = compiled.plans, [each.plan for each in compiled.plans]
     by_statement: list[list[Part]] = [[] for _ in plans]
-    for step in steps:
-        if isinstance(step, Compute):
-            by_statement[step.statement].append(step.compile(compiler, tensors).part)
-        tensors[step.name] = _stand_in_for(step, tensors, sized[step.statement].extents)
-        for other in step.others:
-            tensors[other.name] = _stand_in(other.format, other.dtype, (0,) * len(other.indices))
+    for step, nest, _ in compiled.steps:
+        by_statement[step.statement] += [nest.part] if nest else []
     parts = [part for own in by_statement for part in own]
     extents = [each.extents for each, own in zip(sized, by_statement) for _ in own]
     notes = [
@@ -53,9 +53,47 @@ def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
     }
     options = compiler.options
     estimate = _estimator(sized, variables, options) if is_sized else list
+    c = partial(_c_file, compiler, _emptied(variables), compiled)
     return Compilation(
-        program.source, parts, first_stages, plans, options, extents, lambda: notes, estimate
+        program.source, parts, first_stages, plans, options, extents, lambda: notes, estimate, c
     )
+
+
+def _compile(
+    compiler: Compiler, variables: Variables, revised: Mapping[int, Sizes], is_sized: bool
+) -> CompiledProgram:
+    sized, steps = Executor(compiler).plan(variables, revised, sized=is_sized)
+    tensors, compiled = dict(variables.stored), []
+    for step in steps:
+        nest = step.compile(compiler, tensors) if isinstance(step, Compute) else None
+        made = {o.name: _stand_in(o.format, o.dtype, (0,) * len(o.indices)) for o in step.others}
+        made[step.name] = _stand_in_for(step, tensors, sized[step.statement].extents)
+        tensors |= made
+        compiled.append(CompiledStep(step, nest, made))
+    return CompiledProgram(sized, compiled)
+
+
+def _emptied(variables: Variables) -> Variables:
+    """The same types, and the scalars. A compilation must not keep its inputs' arrays alive."""
+
+    def emptied(stored: Stored) -> Stored:
+        arrays = (np.empty(0, array.dtype) for array in stored.arrays)
+        empty = Stored.from_arrays(stored.format, stored.shape, arrays)
+        return replace(empty, canonical=stored.canonical) if stored.shape else stored
+
+    return replace(variables, stored={n: emptied(s) for n, s in variables.stored.items()})
+
+
+def _c_file(compiler: Compiler, variables: Variables, compiled: CompiledProgram) -> Listing:
+    with IMPORTING:
+        from sparsenb.execution.c_program.program import print_kernel  # few sessions want it
+
+    def as_written() -> CompiledProgram:
+        facts = (replace(each.sizes, not_finite=True, extreme=True) for each in compiled.plans)
+        is_sized = any(each.extents for each in compiled.plans)
+        return _compile(compiler, variables, dict(enumerate(facts)), is_sized)
+
+    return print_kernel(compiler, variables.stored, compiled, as_written)
 
 
 def planned(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:

@@ -21,7 +21,7 @@ from sparsenb.views.graphs import Diagram, DiagramEdge, DiagramNode, NodeStyle, 
 from sparsenb.views.markup import render
 
 _MOST_BLOCKS = 80
-_SUFFIXES = {"pseudocode": "txt", "llvm": "ll", "assembly": "s"}  # the other stages are MLIR
+_SUFFIXES = {"pseudocode": "txt", "llvm": "ll", "assembly": "s", "c": "c"}  # the rest are MLIR
 _NUMBERS = re.compile(r"(?<=%)\d+|_\d+\b")
 _ABOUT = {
     "pseudocode": "The loops, for reading. Checks are left out, and housekeeping is a comment.",
@@ -35,6 +35,7 @@ _ABOUT = {
     "cfg": "Loops are blocks that jump to each other.",
     "llvm": "What LLVM is given.",
     "assembly": "What runs on this processor.",
+    "c": "The same loops as one C file, to take away. Its first comment says how to call it.",
 }
 
 
@@ -99,7 +100,21 @@ class _MlirLexer(RegexLexer):
     }
 
 
-_LEXERS = {"pseudocode": PythonLexer, "llvm": LlvmLexer, "assembly": GasLexer}
+class _CLexer(RegexLexer):
+    """Reads each line alone, as listings are highlighted. A ` *` continues a comment."""
+
+    tokens = {
+        "root": [
+            (r"^ \*.*|/\*.*?(\*/|$)", token.Comment),
+            (r'"(\\.|[^"\\])*"|#.*', token.String),
+            (r"(u?int\d*(_t)?|size_t|float|double|complex|bool|char|void)\b", token.Keyword.Type),
+            (r"(for|while|if|else|break|continue|goto|return)\b", token.Keyword),
+            (r"\w+|\s+|.", token.Text),
+        ]
+    }
+
+
+_LEXERS = {"pseudocode": PythonLexer, "llvm": LlvmLexer, "assembly": GasLexer, "c": _CLexer}
 # The shortest tags there are, since a listing has thousands.
 _TAGS = {
     token.Keyword.Type: "i",

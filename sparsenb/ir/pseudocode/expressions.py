@@ -65,7 +65,7 @@ class ExpressionPrinter:
 
     def definition(self, target: str, op: Op) -> str:
         """`s = s + x` is written `s += x`."""
-        if op.name in (*_COMMUTATIVE, "sub") and not _is_negation(op):
+        if op.name in (*_COMMUTATIVE, "sub") and not is_negation(op):
             left, right = map(self.code, op.operands)
             if left == target or (right == target and op.name in _COMMUTATIVE):
                 return f"{target} {_INFIX[op.name][0]}= {right if left == target else left}"
@@ -79,7 +79,7 @@ class ExpressionPrinter:
         operands = list(map(self.text, op.operands))
         if is_hidden_cast(op):
             return operands[0]
-        if _is_negation(op):
+        if is_negation(op):
             return Text(f"not {operands[0].within(NOT)}", NOT)
         match op.name, operands:
             case "mul", [a, b] if any(map(_is_float_one, op.operands)):  # as from `stored(A) * x`
@@ -135,7 +135,7 @@ def _is_float_one(value: Value) -> bool:
     return value.type.element.kind == "f" and value.constant == 1
 
 
-def _is_negation(op: Op) -> bool:
+def is_negation(op: Op) -> bool:
     return op.name == "xor" and op.result.type == BOOL and bool(op.operands[1].constant)
 
 

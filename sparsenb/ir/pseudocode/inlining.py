@@ -20,6 +20,8 @@ class Inlining:
     loop, and those at a yield. They all read their sources before any target changes.
     """
 
+    rereads_bounds = False  # whether a loop evaluates its bounds again in every iteration
+
     def __init__(self, function: Function) -> None:
         self.aliases: dict[Value, Value] = {}
         self.moves: dict[Op, list[Move]] = {}
@@ -27,6 +29,7 @@ class Inlining:
         self._positions: dict[Op, int] = {}
         self._loops: dict[Op, Op | None] = {}  # the innermost one around each operation
         self._trivial: set[Value] = set()
+        self._ends: dict[Op, int] = {}  # the position after each operation's blocks
         self._users = users(function)
         self._survey(function.entry, None)
         self._writes = [op for op in self._positions if op.name in WRITES or op.name == "launch"]
@@ -38,6 +41,10 @@ class Inlining:
         for op in self._positions:
             if (op.name in PURE or op.name in READS) and not self.is_alias(op):
                 self._consider(op, uses.get(op.result, []))
+
+    def hides(self, op: Op) -> bool:
+        """Whether it is a cast that is left out."""
+        return is_hidden_cast(op)
 
     def source(self, value: Value) -> Value:
         while value in self.aliases:
@@ -68,7 +75,7 @@ class Inlining:
     def _survey(self, block: Block, loop: Op | None) -> None:
         for op in block.ops:
             self._positions[op], self._loops[op] = len(self._positions), loop
-            if is_hidden_cast(op) and op.result.name in ("", self.source(op.operands[0]).name):
+            if self.hides(op) and op.result.name in ("", self.source(op.operands[0]).name):
                 self.aliases[op.result] = op.operands[0]
             elif self._is_safe_subscript(op):
                 self.aliases[op.result] = op.operands[1]
@@ -76,6 +83,7 @@ class Inlining:
                 self._connect(op)
                 for inner in op.blocks:
                     self._survey(inner, op if op.name in LOOPS else loop)
+                self._ends[op] = len(self._positions)
 
     def _is_safe_subscript(self, op: Op) -> bool:
         """Whether it is a choice that only keeps a load in range, as in `a[p if c else 0]`."""
@@ -139,7 +147,9 @@ class Inlining:
         arrays = [self.operands(op)[0] for op in expression if op.name in READS]
         position = self._positions.__getitem__
         first = bisect(self._writes, position(expression[-1]), key=position)
-        last = bisect(self._writes, position(user) - 1, key=position)
+        is_reread = self.rereads_bounds and user.name in ("for", "parallel")
+        end = self._ends[user] if is_reread else position(user)
+        last = bisect(self._writes, end - 1, key=position)
         return any(
             write.name == "launch" or not self._apart(array, self.operands(write)[1])
             for array in arrays

@@ -19,9 +19,10 @@ from dataclasses import dataclass
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Block, Function, Op, Value, users
 from sparsenb.ir.listing import Line, Listing, ListingWriter, one_line
-from sparsenb.ir.opcodes import LOOPS, PURE, READS, WRITES
+from sparsenb.ir.opcodes import PURE, READS, WRITES
 from sparsenb.ir.pseudocode.expressions import EITHER, ExpressionPrinter
 from sparsenb.ir.pseudocode.inlining import Inlining, Move
+from sparsenb.ir.pseudocode.statements import StatementPrinter
 from sparsenb.ir.pseudocode.variables import name_variables
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import Range, loop_ranges, share_count
@@ -69,23 +70,14 @@ def _as_line(item: Line | Fold) -> Line:
     return Line(text, None, item.depth, item.lines[0].chore)
 
 
-class PseudocodePrinter(ListingWriter):
-    indent = "    "
-
+class PseudocodePrinter(StatementPrinter):
     def __init__(self, function: Function) -> None:
         if len(function.blocks) > 1:
             raise ValueError("Pseudocode is for structured IR, not for a control-flow graph.")
-        super().__init__()
-        self.chore = ""  # that of the enclosing operations
-        self.inlining = Inlining(function)
-        self.names = name_variables(function, self.inlining)
-        self.show = ExpressionPrinter(self.inlining, self.names)
+        inlining = Inlining(function)
+        super().__init__(ExpressionPrinter(inlining, name_variables(function, inlining)))
         self.line(f"def {one_line(function.name)}({self.show.listed(function.arguments)}):")
         self.body(function.entry)
-
-    def statement(self, code: str, op: Op | None, reads: Sequence[Value] = ()) -> None:
-        inlined = tuple(inner for inner in self.inlining.inlined_ops(reads) if inner is not op)
-        self.line(code, op, self.chore or (op.origin.housekeeping if op else ""), inlined)
 
     def body(self, block: Block, parent: Op | None = None) -> None:
         start = len(self.lines)
@@ -99,18 +91,6 @@ class PseudocodePrinter(ListingWriter):
             self.print_moves(end)
             if len(self.lines) == start:
                 self.statement("pass", None)
-
-    def print_statements(self, block: Block) -> None:
-        outer = self.chore
-        for op in self.inlining.statements(block):
-            self.chore = outer or op.origin.housekeeping
-            if op.name in LOOPS:
-                self.print_loop(op)
-            elif op.name == "if":
-                self.print_if(op, "if")
-            else:
-                self.statement(self.simple_code(op), op, op.operands)
-        self.chore = outer
 
     def simple_code(self, op: Op) -> str:
         show = self.show
@@ -126,41 +106,21 @@ class PseudocodePrinter(ListingWriter):
             return show.definition(show.listed(op.results), op)
         return show.computation(op).code
 
-    def real_moves(self, op: Op) -> list[Move]:
-        moves = self.inlining.moves.get(op, [])
-        return [(target, new) for target, new in moves if self.names[target] != self.show.code(new)]
+    def move_code(self, target: Value, source: Value) -> str:
+        return self.show.assignment(self.names[target], source)
 
-    def print_moves(self, op: Op) -> None:
-        """Prints one assignment a line, ordered so that none overwrites what a later one reads."""
-        pending = self.real_moves(op)
-        owner = None if op.blocks else op
-        while move := next(
-            (move for move in pending if not self.overwrites_source(move, pending)), None
-        ):
-            pending.remove(move)
-            target, source = move
-            computed = self.inlining.inlined_ops([source])
-            code = self.show.assignment(self.names[target], source)
-            self.statement(code, computed[-1] if computed else owner, [source])
-        if pending:
-            targets, sources = zip(*pending)
-            code = f"{self.show.listed(targets)} = {self.show.listed(sources)}"
-            self.statement(code, owner, sources)
+    def swap_code(self, moves: list[Move]) -> str:
+        targets, sources = zip(*moves)
+        return f"{self.show.listed(targets)} = {self.show.listed(sources)}"
 
-    def overwrites_source(self, move: Move, pending: list[Move]) -> bool:
-        read = self.inlining.variables(other[1] for other in pending if other is not move)
-        return self.names[move[0]] in map(self.names.get, read)
-
-    def print_if(self, op: Op, keyword: str) -> None:
-        then, otherwise = op.blocks
+    def print_if(self, op: Op, keyword: str = "if") -> None:
         self.statement(f"{keyword} {self.show.listed(op.operands)}:", op, op.operands)
-        self.body(then)
-        rest, moves = self.inlining.statements(otherwise), self.real_moves(otherwise.terminator)
-        if [inner.name for inner in rest] == ["if"] and not moves:
-            self.print_if(rest[0], "elif")
-        elif rest or moves:
+        self.body(op.blocks[0])
+        if following := self.else_if(op):
+            self.print_if(following, "elif")
+        elif self.has_else(op):
             self.statement("else:", op)
-            self.body(otherwise)
+            self.body(op.blocks[1])
 
     def print_loop(self, op: Op) -> None:
         self.print_moves(op)

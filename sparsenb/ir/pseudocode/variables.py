@@ -8,17 +8,23 @@ names for registers: find which values are alive together, then colour them.
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 from sparsenb.ir.core import Block, Function, Op, Value, defined_inside
 from sparsenb.ir.listing import one_line
-from sparsenb.ir.pseudocode.inlining import Inlining
+from sparsenb.ir.pseudocode.inlining import Inlining, is_hidden_cast
 from sparsenb.ir.structure import loop_ranges
 
 _LONGEST_SUBSCRIPTS = 8  # characters, for a name that spells them out
 
 
-def name_variables(function: Function, inlining: Inlining) -> dict[Value, str]:
+def name_variables(
+    function: Function,
+    inlining: Inlining,
+    spell: Callable[[str], str] = str,
+    kind: Callable[[Value], Hashable] = lambda value: None,
+) -> dict[Value, str]:
+    """Each variable's name, as `spell` writes it. Only variables of one `kind` share a name."""
     liveness = _Liveness(inlining)
     # Arguments count as needed to the end, so that nothing takes their names.
     arguments = set(function.arguments)
@@ -26,10 +32,12 @@ def name_variables(function: Function, inlining: Inlining) -> dict[Value, str]:
     variables = _in_program_order(function, liveness.clashes)
     hints = _hints(function, inlining, variables)
     names: dict[Value, str] = {}
+    kinds: dict[str, Hashable] = {}
     for value in variables:
-        taken = {names.get(other) for other in liveness.clashes[value]}
+        taken, own = {names.get(other) for other in liveness.clashes[value]}, kind(value)
         numbered = (f"{hints[value]}_{number}" for number in itertools.count(2))
-        names[value] = next(n for n in itertools.chain([hints[value]], numbered) if n not in taken)
+        free = (n for n in map(spell, itertools.chain([hints[value]], numbered)) if n not in taken)
+        names[value] = next(name for name in free if kinds.setdefault(name, own) == own)
     return names
 
 
@@ -83,6 +91,8 @@ def _spelled(name: str) -> str:
 
 def _name_of_element(value: Value, inlining: Inlining, hints: dict[Value, str]) -> str:
     """`x[j]` is kept in `x_j`, `A.values[pA]` in `A_value`, and `A.pos1[i + 1]` in `end_A`."""
+    if value.op and is_hidden_cast(value.op):
+        value = value.op.operands[0]
     if not value.op or value.op.name != "load":
         return ""
     array, *subscripts = inlining.operands(value.op)
@@ -148,9 +158,11 @@ class _Liveness:
             return self.before_moves(loop, throughout)
         ranges = loop_ranges(loop)
         counters = [axis.iv for axis in ranges]
+        bounds = inlining.variables(bound for axis in ranges for bound in axis[1:])
+        if inlining.rereads_bounds:
+            throughout |= bounds
         self.before_block(loop.blocks[0], throughout.union(counters))
         self.define(counters, throughout)
         if loop.name == "parallel":
             self.define(carried, throughout)
-        bounds = inlining.variables(bound for axis in ranges for bound in axis[1:])
         return self.before_moves(loop, throughout | bounds)
