@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Value
-from sparsenb.ir.types import INDEX, MemRef, Type, scalar_type
+from sparsenb.ir.types import BOOL, INDEX, MemRef, Type, scalar_type
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.plan import Nest
@@ -27,7 +27,7 @@ class Layout:
 class Parameter:
     """An operand's `number`th array, its size in dimension `number`, or a single number."""
 
-    kind: Literal["array", "size", "extent", "scalar", "integer", "memory"]
+    kind: Literal["array", "size", "extent", "scalar", "integer", "memory", "formed"]
     name: Any  # a tensor's or an input's name, or an index
     number: int = 0
 
@@ -68,6 +68,10 @@ class Parameters:
     def memory(self) -> Value:
         """The most bytes that the process may use."""
         return self._get(Parameter("memory", ""), INDEX, "memory")
+
+    def is_formed(self, name: str) -> Value:
+        """Whether a temporary that is formed on demand holds its values, and not a blank."""
+        return self._get(Parameter("formed", name), BOOL, f"has_{name}")
 
     def extent(self, index: Index) -> Value:
         if index.is_within:

@@ -1,5 +1,7 @@
 """Computes an expression's value, and whether it is present, once its indices are known."""
 
+from functools import partial
+
 import numpy as np
 
 from sparsenb.emission.checks import check_range
@@ -30,8 +32,9 @@ from sparsenb.planning.absence import (
 )
 from sparsenb.planning.conditions import Saturating
 from sparsenb.planning.lattice import without_absent_term
+from sparsenb.planning.laziness import always_read, rarely_read
 from sparsenb.planning.rewrites.regrouping import checked_operands
-from sparsenb.support.errors import SparseError
+from sparsenb.support.errors import NotFormed, SparseError
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import accumulator, dtype_name
 from sparsenb.support.stack import recursive
@@ -113,6 +116,9 @@ class Evaluator:
 
         def compute() -> list[Value]:
             with b.at(is_rare=True):
+                for name in sorted(always_read(rarely) & rarely_read(self.levels.nest)):
+                    is_formed = self.levels.parameters.is_formed(name)
+                    b.require(is_formed, f"{name} has been formed", partial(NotFormed, name))
                 return [self.value(rarely, scope.moved({}))]
 
         return b.if_(is_needed, compute, lambda: [usually])[0]

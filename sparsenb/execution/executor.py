@@ -20,7 +20,7 @@ from sparsenb.planning.plan import Sizes
 from sparsenb.planning.program import KEPT_VARIANTS, SizedPlan, plan_program
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.storage.stored import Stored
-from sparsenb.support.errors import CorruptOperand, ProductOutOfRange, SparseError
+from sparsenb.support.errors import CorruptOperand, NotFormed, ProductOutOfRange, SparseError
 
 _HUGE = 2.0**100  # ten smaller numbers can be multiplied without overflow
 
@@ -44,22 +44,29 @@ class Executor:
 
     def __init__(self, compiler: Compiler) -> None:
         self.compiler = compiler
-        self._steps: dict[tuple[int, ...], tuple[list[StatementPlan], list[RunStep]]] = {}
+        self._steps: dict[tuple[Any, ...], tuple[list[StatementPlan], list[RunStep]]] = {}
         self._functions: dict[tuple[Any, ...], _StepFunction] = {}
 
     def plan(
-        self, inputs: Variables, revised: Mapping[int, Sizes], sized: bool = True
+        self,
+        inputs: Variables,
+        revised: Mapping[int, Sizes],
+        sized: bool = True,
+        demanded: frozenset[str] | None = None,
     ) -> tuple[list[SizedPlan], list[RunStep]]:
-        """Each statement's plan, and the steps. Unless `sized`, only the inputs' types count."""
+        """Each statement's plan, and the steps. Unless `sized`, only the inputs' types count.
+
+        With `demanded`, other temporaries are left blank if only rare branches read them.
+        """
         compiler, sizes = self.compiler, inputs.sizes() if sized else None
         plans = plan_program(compiler.program, compiler.planner, inputs.types(), sizes, revised)
-        key = tuple([id(each.plan) for each in plans])  # the cache keeps those plans alive
+        key = demanded, *[id(each.plan) for each in plans]  # the cache keeps those plans alive
         if not (cached := self._steps.get(key)):
             if len(self._steps) >= KEPT_VARIANTS:
                 self._steps, self._functions = {}, {}
             kept = [each.plan for each in plans]
             sparse = [name for name, stored in inputs.stored.items() if stored.format.is_sparse]
-            cached = self._steps[key] = kept, list(list_steps(kept, sparse))
+            cached = self._steps[key] = kept, list(list_steps(kept, sparse, demanded))
         return plans, cached[1]
 
     def function(
@@ -114,7 +121,8 @@ class Execution:
         self.extents: Mapping[Index, int] = {}
         self.nests: dict[RunStep, CompiledNest] = {}
         self._revised: dict[int, Sizes] = {}
-        self.plans, self.steps = executor.plan(inputs, self._revised)
+        self._demanded = frozenset[str]()
+        self._list_steps()
 
     def run(self, watch: Watch | None = None) -> dict[str, Stored]:
         """Runs the steps, and returns each result's final value."""
@@ -124,6 +132,11 @@ class Execution:
             step = self.steps[position]
             try:
                 made = self._run_step(step)
+            except NotFormed as missing:
+                self._demanded = self._demanded.union(missing.args)
+                self._list_steps()
+                position, self.tensors = start, dict(before)
+                continue
             except ProductOutOfRange:
                 self.tensors = dict(before)
                 self._plan_again(step.statement)
@@ -179,7 +192,11 @@ class Execution:
             has_nan = any(np.isnan(array).any() for array in arrays)
             is_modest = has_nan and not any((abs(array) > _HUGE).any() for array in arrays)
             self._revised[number] = replace(sizes, not_finite=True, has_nan=is_modest)
-        self.plans, self.steps = self.executor.plan(self.inputs, self._revised)
+        self._list_steps()
+
+    def _list_steps(self) -> None:
+        planned = self.executor.plan(self.inputs, self._revised, demanded=self._demanded)
+        self.plans, self.steps = planned
 
 
 def run(

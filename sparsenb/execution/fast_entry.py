@@ -45,7 +45,7 @@ from sparsenb.storage.borrowing import borrow
 from sparsenb.storage.formats import coo_format, dense_format
 from sparsenb.storage.scipy_arrays import SHAPE_ATTRIBUTE
 from sparsenb.storage.stored import Stored
-from sparsenb.support.errors import CorruptOperand, ProductOutOfRange, SparseError
+from sparsenb.support.errors import CorruptOperand, NotFormed, ProductOutOfRange, SparseError
 
 FastEntry = Callable[[Mapping[str, Any]], Any]
 Bind = Callable[[Mapping[str, Any]], Variables]
@@ -104,7 +104,7 @@ def _is_miss(error: Exception) -> bool:
     """
     is_own_line = error.__traceback__ is not None and error.__traceback__.tb_next is None
     return is_own_line or isinstance(
-        error, SparseError | CorruptOperand | ProductOutOfRange | MemoryError
+        error, SparseError | CorruptOperand | NotFormed | ProductOutOfRange | MemoryError
     )
 
 

@@ -28,10 +28,12 @@ from sparsenb.execution.operands.converting import convert
 from sparsenb.execution.operands.taking import canonical
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
-from sparsenb.planning.plan import Assign, Conversion, Nest
+from sparsenb.planning.laziness import put_off
+from sparsenb.planning.plan import Assign, Conversion, Nest, Step
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.storage.formats import Format, dense_format
 from sparsenb.storage.memory import memory_limit
+from sparsenb.storage.packing import from_coordinates
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import ProductOutOfRange
 
@@ -166,9 +168,13 @@ class Convert(RunStep):
 
 @dataclass(frozen=True, eq=False)
 class Compute(RunStep):
-    """Calls a loop nest, and assembles a tensor from the arrays that it returns."""
+    """Calls a loop nest, and assembles a tensor from the arrays that it returns.
+
+    The operands in `blanks` have not been formed.
+    """
 
     nest: Nest
+    blanks: frozenset[str] = frozenset()
 
     @property
     def others(self) -> tuple[Access, ...]:
@@ -189,7 +195,12 @@ class Compute(RunStep):
     def write(self, code: PythonWriter) -> TensorCode:
         compiled, function = code.nests[self]
         arrays = {name: _padded_arrays(code, code.tensors[name]) for name in self.reads}
-        arguments = [_argument(code, parameter, arrays) for parameter in compiled.parameters]
+        arguments = [
+            str(each.name not in self.blanks)
+            if each.kind == "formed"
+            else _argument(code, each, arrays)
+            for each in compiled.parameters
+        ]
         outputs = code.assign(f"{function}({', '.join(['threads', *arguments])})")
         code.guard(f"{outputs} is not NotImplemented")  # machine code checks its arguments' types
         code.lines += [code.call(_check_modest, arrays[n][-1]) for n in sorted(self.nest.modest)]
@@ -214,6 +225,24 @@ class Compute(RunStep):
 
 
 @dataclass(frozen=True, eq=False)
+class Blank(RunStep):
+    """Stands in for a temporary that is formed on demand. It has the `access`'s type, and no data.
+
+    A conversion's blank has the shape of the tensor that it reads.
+    """
+
+    access: Access
+
+    def write(self, code: PythonWriter) -> TensorCode:
+        if self.reads:
+            shape = code.tensors[self.reads[0]].shape
+        else:
+            shape = [code.extent(subscript.spanned) for subscript in self.access.subscripts]
+        made = code.call(_blank, code.constant(self.access), *shape)
+        return TensorCode.of_stored(code.assign(made), self.access.format, shape)
+
+
+@dataclass(frozen=True, eq=False)
 class Finish(RunStep):
     """Ends a statement: its last tensor becomes the `result`, in that one's format."""
 
@@ -227,28 +256,56 @@ class Finish(RunStep):
         return TensorCode.of_stored(code.assign(copy), format, source.shape)
 
 
-def list_steps(plans: Sequence[StatementPlan], sparse_inputs: Collection[str]) -> Iterator[RunStep]:
+def list_steps(
+    plans: Sequence[StatementPlan],
+    sparse_inputs: Collection[str],
+    demanded: Collection[str] | None = None,
+) -> Iterator[RunStep]:
     """The program's steps in order. An input is validated just before that is first needed.
 
     A nest that reads an operand `unordered` checks it as it reads, and needs no such step.
+    If `demanded` is given, any other temporary that only a rare branch reads is left blank.
     """
     unchecked = set(sparse_inputs)
     for number, plan in enumerate(plans):
+        idle = set() if demanded is None or plan.fate else put_off(plan.steps, demanded)
+        blanks = frozenset(planned.name for planned in idle)
         for planned in plan.steps:
             step: RunStep
             trusted: tuple[str, ...]
+            if planned in idle:
+                yield from _blank_step(number, planned, plan.steps)
+                continue
             if isinstance(planned, Conversion):
                 trusted = reads = (planned.source,)
                 step = Convert(number, planned.name, reads, planned.format, planned.reason)
             else:
                 trusted = tuple(name for name in planned.operands if name not in planned.unordered)
-                step = Compute(number, planned.name, tuple(planned.operands), planned)
+                step = Compute(number, planned.name, tuple(planned.operands), planned, blanks)
             yield from [Validate(number, name, (name,)) for name in trusted if name in unchecked]
             unchecked.difference_update(trusted)
             yield step
         if not plan.fate:
             yield Finish(number, plan.result.name, (step.name,), plan.result)
             unchecked -= {plan.result.name, *(other.name for other in step.others)}
+
+
+def _blank_step(number: int, planned: Step, steps: Sequence[Step]) -> list[Blank]:
+    """The step that stands in for one that is put off, if any nest reads what it makes."""
+    if isinstance(planned, Nest):
+        return [Blank(number, planned.name, (), planned.target)]
+    reads = [s.operands.get(planned.name) for s in steps if isinstance(s, Nest)]
+    return [Blank(number, planned.name, (planned.source,), read) for read in reads if read][:1]
+
+
+@lru_cache(maxsize=16)
+def _blank(access: Access, *shape: int) -> Stored:
+    format = access.format
+    if format.is_sparse or format.is_blocked:
+        nowhere = [np.empty(0, np.intp)] * len(shape)
+        return from_coordinates(nowhere, np.empty(0, access.dtype), shape, format)
+    sizes = [shape[dimension] for dimension in format.dimension_order]
+    return Stored.dense(format, shape, np.zeros(sizes, access.dtype))
 
 
 def _check_modest(values: Any) -> None:

@@ -102,11 +102,17 @@ class Copies:
         return subscripts[0].plain not in self.sizes.vast | self.sizes.partial
 
     def temporary(
-        self, node: Reduce, path: Sequence[Index], watched: bool, wants_sparse: bool | None
+        self,
+        node: Reduce,
+        path: Sequence[Index],
+        watched: bool,
+        wants_sparse: bool | None,
+        lane: Index | None = None,
     ) -> tuple[Expr, list[Goal]]:
         """What to read in place of a reduction, and what must be computed for that.
 
         Unless `wants_sparse` says, a matrix is sparse if it can be, and a vector if it must be.
+        A dense one has its rows along the `lane` index.
         """
         indices = [index for index in path if index in node.indices]
         fill, annihilates = absence(node).fill, absence(node).annihilates
@@ -120,6 +126,7 @@ class Copies:
             format = with_dense_levels(leading, range(depth, len(levels)))
             target = self._target(node, levels, format)
             return replace(target, annihilates=annihilates), [self.goal(target, node)]
+        indices = _lane_last(indices, lane)
         target = self._target(node, indices, dense_format(len(indices)))
         if not watched or fill is None:
             return target, [self.goal(target, node)]
@@ -130,9 +137,9 @@ class Copies:
         read = Guard(mask, target, literal(fill, node.dtype, annihilates), dtype=node.dtype)
         return read, [self.goal(target, node), self.goal(mask, any_term)]
 
-    def table(self, node: Expr, path: Sequence[Index]) -> Goal:
+    def table(self, node: Expr, path: Sequence[Index], lane: Index | None = None) -> Goal:
         """The goal that computes a dense expression once for each value of its own indices."""
-        indices = tuple(index for index in path if index in node.indices)
+        indices = tuple(_lane_last([index for index in path if index in node.indices], lane))
         name = self._name((node, indices), "table")
         subscripts, format = tuple(map(Subscript.of, indices)), dense_format(len(indices))
         return self.goal(Access(name, subscripts, format, dtype=node.dtype, span=node.span), node)
@@ -161,6 +168,10 @@ class Copies:
             self.names[key] = next(name for name in choices if name not in self.taken)
             self.taken.add(self.names[key])
         return self.names[key]
+
+
+def _lane_last(indices: Sequence[Index], lane: Index | None) -> list[Index]:
+    return sorted(indices, key=lambda index: index == lane)
 
 
 def _sparse_depth(node: Reduce, indices: Sequence[Index], watched: bool, sizes: Sizes) -> int:

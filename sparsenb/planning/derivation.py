@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from sparsenb.notation.tree import (
     Access,
-    Apply,
     Expr,
     Guard,
     Reduce,
@@ -23,13 +22,13 @@ from sparsenb.planning.candidates import Candidate, Shortlist
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.costs import Costs
 from sparsenb.planning.iterations import Workload, estimate
+from sparsenb.planning.laziness import put_off, usual
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import (
     Assign,
     Conversion,
     Forall,
     Nest,
-    Plan,
     Step,
     Where,
     value_of,
@@ -82,6 +81,7 @@ def derive(shortlist: Shortlist, options: Options, load: Workload) -> list[Deduc
         bounded = tuple(loop for loop in work.loops if any(loop.bounds) or loop.band)
         deductions.append(Deduction(*rule, (*new, equation), work.total, bounded))
         told.update(helpers)
+    told.update(put_off(steps))
     deductions += _placements([step for step in steps if step not in told], total)
     return [*_transposing_last(deductions), *_fusions(shortlist.winner.steps, load)]
 
@@ -124,19 +124,6 @@ def _outermost(node: Expr) -> frozenset[Reduce]:
     """The reductions in an expression that lie inside no other."""
     inner = (found for child in node.children for found in _outermost(child))
     return frozenset([node] if isinstance(node, Reduce) else inner)
-
-
-@remembered
-def usual(node: Expr) -> Expr:
-    """An expression without the rare branches of its lazy choices, and the tests for them."""
-    return usual(node.arguments[2]) if isinstance(node, Apply) and node.is_lazy else node.map(usual)
-
-
-def rare_nodes(plan: Plan) -> set[Plan]:
-    """The parts of a plan that run only for the rare branch of a lazy choice."""
-    rare = [node for node in walk(plan) if isinstance(node, Where) and node.only_if]
-    nodes = {node for where in rare for node in (where, *walk(where.producer))}
-    return nodes.union(*(node.also for node in nodes if isinstance(node, Assign)))
 
 
 class _LiteralSearch(Search):

@@ -6,7 +6,7 @@ a tensor takes one for each entry, and a dense result takes at least one for eac
 The trip counts are those of `costs.py`, which rounds the sizes and weighs each operation too.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, prod
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from sparsenb.planning import plan as tree
 from sparsenb.planning.absence import absence, may_be_present, same, structure
 from sparsenb.planning.costs import Costs
 from sparsenb.planning.lattice import iterators
+from sparsenb.planning.laziness import put_off
 from sparsenb.planning.plan import Assign, Conversion, Forall, Nest, Path, Plan, Sizes, Step, Where
 from sparsenb.planning.program import SizedPlan
 from sparsenb.support.operators import OPERATORS
@@ -53,6 +54,7 @@ class Estimate:
 
     `spaces` has each set of indices whose every coordinate they visit.
     `entries` has those of the workload's tensors, and of the tensors that the steps make.
+    The `idle` steps run only on demand, and are not counted.
     """
 
     workload: Workload
@@ -60,6 +62,7 @@ class Estimate:
     loops: Mapping[Forall, Trips]
     spaces: Sequence[frozenset[Index]]
     entries: Mapping[str, float]
+    idle: Collection[Step]
 
     def scanned(self, accesses: Iterable[Access]) -> Path:
         """The indices of a sparse access whose every coordinate is visited, stored or not.
@@ -75,11 +78,14 @@ class Estimate:
         return ()
 
 
-def estimate(steps: Iterable[Step], workload: Workload) -> Estimate:
-    """Estimates the iterations of a statement's steps, taking entries to be spread evenly."""
-    tally = _Tally(workload)
-    total = sum(map(tally.step, steps))
-    return Estimate(workload, total, tally.loops, tally.spaces, tally.costs.entries)
+def estimate(steps: Collection[Step], workload: Workload, ends_in_result: bool = True) -> Estimate:
+    """Estimates the iterations of a statement's steps, taking entries to be spread evenly.
+
+    Those that only a rare branch of the last one needs do not count.
+    """
+    tally, idle = _Tally(workload), put_off(steps) if ends_in_result else ()
+    total = sum(tally.step(step) for step in steps if step not in idle)
+    return Estimate(workload, total, tally.loops, tally.spaces, tally.costs.entries, idle)
 
 
 def estimate_each(
@@ -87,10 +93,9 @@ def estimate_each(
 ) -> Iterator[Estimate]:
     """Estimates each statement of a program, from the `entries` of its inputs."""
     for statement in statements:
-        yield (
-            last := estimate(statement.plan.steps, Workload(statement.extents, entries, skip_ahead))
-        )
-        alone = statement.plan.alone if statement.plan.fate else None
+        plan, workload = statement.plan, Workload(statement.extents, entries, skip_ahead)
+        yield (last := estimate(plan.steps, workload, ends_in_result=not plan.fate))
+        alone = plan.alone if plan.fate else None
         entries = (estimate(alone.steps, last.workload) if alone else last).entries
 
 

@@ -190,7 +190,7 @@ class Search:
         if isinstance(node, Apply) and node.is_lazy:
             return self._lazy(node, place)
         if self._is_worth_a_table(node, place):
-            goal = self.copies.table(node, place.path)
+            goal = self.copies.table(node, place.path, place.lane)
             place.steps.update(self._planned(goal))
             return goal.target
         if isinstance(node, Apply) and self._is_self_checking(node) and not watched:
@@ -235,7 +235,10 @@ class Search:
         if place.reductions and node in place.reductions:
             return place.reductions[node]
         if place.choice and set(node.indices) < set(place.choice[0].indices):
-            place = place.choice[1]  # many elements share it, so it is worth having ready
+            # Many elements share it. As a temporary it is formed once, and only on demand.
+            read, steps = self._in_temporary(node, place.choice[1], watched)
+            place.steps.update(steps)
+            return read
         depth = depth_of(node.indices, place.path)
         here = replace(place, path=place.path[:depth], runs=place.runs[: depth + 1])
         choices = [*self._in_place(node, here, watched), self._in_temporary(node, here, watched)]
@@ -272,7 +275,7 @@ class Search:
 
     def _in_temporary(self, node: Reduce, here: Place, watched: bool) -> tuple[Expr, Steps]:
         sparse = (watched and here.for_sparse_result) or self.costs.suits_sparse(node, here.path)
-        read, goals = self.copies.temporary(node, here.path, watched, sparse)
+        read, goals = self.copies.temporary(node, here.path, watched, sparse, here.lane)
         return read, self._planned(*goals)
 
     def _planned(self, *temporaries: Goal) -> Steps:

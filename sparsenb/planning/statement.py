@@ -34,7 +34,7 @@ from sparsenb.planning.rewrites.frontiers import following_sums
 from sparsenb.planning.rewrites.padding import PAD, pad_reductions, without_empty_reductions
 from sparsenb.planning.rewrites.regrouping import SHARE, merge_nested_sums, share_sums
 from sparsenb.planning.rewrites.screening import SCREEN, screening
-from sparsenb.planning.rewrites.structure import corrected, distributed, multiplied_out
+from sparsenb.planning.rewrites.structure import corrected, distributed, in_stages, multiplied_out
 from sparsenb.planning.search import Search, Steps
 from sparsenb.storage.formats import dense_format
 from sparsenb.storage.spelling import format_name
@@ -253,21 +253,23 @@ def _best_grouping(search: Search, template: Goal, statement: Statement) -> Step
         return search.best(dict.fromkeys([*goals, *map(following_sums, goals)]))
 
     steps = best(template, share_sums, lambda node: node)
-    for goal in _regrouped(template) if search.may_regroup else ():
+    for goal in _regrouped(template, search.copies) if search.may_regroup else ():
         search.effort = 0
         other = best(goal, lambda node: node)
         steps = other if _WORTH_REGROUPING * _total(other) < _total(steps) else steps
     return steps
 
 
-def _regrouped(goal: Goal) -> list[Goal]:
+def _regrouped(goal: Goal, copies: Copies) -> list[Goal]:
     """The other forms of a goal that may save a loop, by undoing the user's own grouping."""
     forms = [goal.rewritten(merge_nested_sums(goal.value), "Merge sums", _MERGES)]
     if not goal.target.is_sparse:
         forms.append(goal.rewritten(corrected(goal.value), "Correct a background", _CORRECTS))
         if not goal.sizes.vast and not goal.sizes.partial:
             forms.append(goal.rewritten(distributed(goal.value), "Distribute", _DISTRIBUTES))
-            forms.append(goal.rewritten(multiplied_out(goal.value), "Multiply out", _DISTRIBUTES))
+            if (expanded := multiplied_out(goal.value)) != goal.value:
+                forms += in_stages(goal, copies)
+                forms.append(goal.rewritten(expanded, "Multiply out", _DISTRIBUTES))
     return [form for form in dict.fromkeys(forms) if form != goal]
 
 

@@ -40,6 +40,10 @@ class ProductOutOfRange(Exception):
     """A regrouped product overflowed or underflowed. The driver then computes it as written."""
 
 
+class NotFormed(Exception):
+    """A rare branch needs the temporary that this names. The driver forms it, and starts again."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A hint that offers close spellings, or nothing if there are none."""
     choices = list(choices)

@@ -13,7 +13,7 @@ from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Expr, Guard, Literal, Present, Reduce, is_apply
 from sparsenb.planning.absence import Junction, Support, evaluate, leaves, skips_absent, structure
 from sparsenb.planning.concretization import temporary_name
-from sparsenb.planning.derivation import usual
+from sparsenb.planning.laziness import usual
 from sparsenb.planning.plan import Assign, Conversion
 from sparsenb.support.operators import OPERATORS
 from sparsenb.views.header import formula

@@ -11,9 +11,9 @@ from sparsenb.compiler.compilation import Part
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr
-from sparsenb.planning.derivation import usual
 from sparsenb.planning.graph import Edge, edges, follows, topological_order
 from sparsenb.planning.lattice import LatticePoint, iterators
+from sparsenb.planning.laziness import usual
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.views import links

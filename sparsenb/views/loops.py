@@ -9,7 +9,7 @@ from sparsenb.compiler.compilation import Loop, Part
 from sparsenb.ir.core import LoopLabel, Op
 from sparsenb.ir.listing import Line
 from sparsenb.ir.pseudocode.printer import Fold, outline
-from sparsenb.planning.derivation import usual
+from sparsenb.planning.laziness import usual
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.support.decisions import Decision
 from sparsenb.support.operators import OPERATORS

@@ -16,13 +16,12 @@ from sparsenb.planning.derivation import (
     Deduction,
     derive,
     everywhere,
-    rare_nodes,
     rivals,
-    usual,
     with_inner_factoring,
 )
 from sparsenb.planning.inlining import INLINE
 from sparsenb.planning.iterations import Estimate, Trips, estimate
+from sparsenb.planning.laziness import nodes_of, only_for_checks, rare_nodes, usual
 from sparsenb.planning.plan import (
     Assign,
     Conversion,
@@ -32,6 +31,7 @@ from sparsenb.planning.plan import (
     PlanLine,
     Where,
     plan_lines,
+    steps_of,
     tree_of,
     value_of,
     walk,
@@ -203,21 +203,12 @@ def _why_this_order(plan: StatementPlan, scene: Scene) -> str:
 
 def _tree(plan: Plan, work: Estimate, scene: Scene) -> list[TreeRow]:
     """A plan's lines, without the loops that run only in a rare case."""
-    hidden = rare_nodes(plan)
+    steps = steps_of(plan)
+    hidden = rare_nodes(plan) | nodes_of(work.idle)
     lines = plan_lines(plan, lambda value: show(usual(value)))
     lines = [line for line in lines if line.node not in hidden]
-    checks = _only_for_checks(plan, lines) if _has_lazy_choice(plan) else set()
+    checks = only_for_checks(steps) if _has_lazy_choice(plan) else set()
     return [_row(line, line.node in checks, work, scene) for line in lines]
-
-
-def _only_for_checks(plan: Plan, lines: list[PlanLine]) -> set[Plan]:
-    """The assignments to temporaries that only the tests of lazy choices read."""
-    *_, last = (node for node in walk(plan) if isinstance(node, Nest))
-    read = {target.name for target in (last.target, *last.others)}
-    assigns = {line.node: line.text for line in lines if isinstance(line.node, Assign)}
-    while needed := [assign for assign in assigns if assign.target.name in read]:
-        read.update(word for each in needed for word in re.findall(r"[\w']+", assigns.pop(each)))
-    return set(assigns)
 
 
 def _row(line: PlanLine, is_check: bool, work: Estimate, scene: Scene) -> TreeRow:

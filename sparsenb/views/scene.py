@@ -11,8 +11,8 @@ from sparsenb.ir.types import MemRef
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr
-from sparsenb.planning.derivation import rare_nodes
 from sparsenb.planning.lattice import LatticePoint, lattice_of
+from sparsenb.planning.laziness import rare_nodes
 from sparsenb.planning.plan import Bounds, Conversion, Forall, Nest, spine, value_of, walk
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.support.caching import cached_property

@@ -14,7 +14,7 @@ Both add terms that the written form does not have, and floats can cancel. So ea
 compared with the magnitudes that went into it, and is computed again as written if it lost digits.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -31,10 +31,12 @@ from sparsenb.notation.tree import (
     Reduce,
     is_apply,
     reduced_indices,
+    replaced,
 )
 from sparsenb.notation.types import apply, cast, literal, unless
-from sparsenb.planning.absence import absence, covered, may_be_present
+from sparsenb.planning.absence import absence, covered, may_be_present, same
 from sparsenb.planning.conditions import is_condition
+from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.rewrites.monomials import (
     Distributor,
     Monomial,
@@ -44,13 +46,19 @@ from sparsenb.planning.rewrites.monomials import (
     sums_of,
 )
 from sparsenb.planning.rewrites.padding import any_present, as_absent, pad_reductions, padded
-from sparsenb.planning.rewrites.regrouping import merge_nested_sums
+from sparsenb.planning.rewrites.regrouping import Factor, factorings, merge_nested_sums
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import DTYPES, accumulator
 from sparsenb.support.stack import recursive
 
 _CANCELS = 2.0**-14  # a value this much smaller than what was added has lost four digits
 _COUNT = DTYPES["i64"]
+
+_STAGES = (
+    "Sum in stages",
+    "The inner sum is computed first, and kept. Each stage is its value where the sparse operands "
+    "are absent, corrected at their entries.",
+)
 
 
 def corrected(node: Expr) -> Expr:
@@ -71,6 +79,20 @@ def multiplied_out(node: Expr) -> Expr:
     """
     taken = {*node.indices, *reduced_indices(node)}
     return _each_reduction(node, lambda reduction: _by_monomials(reduction, Distributor(taken)))
+
+
+def in_stages(goal: Goal, copies: Copies) -> Iterator[Goal]:
+    """Sums one index at a time, and keeps each inner sum that needs correcting in a temporary.
+
+    sum[i,k]((X(i,j) - m(j)) * (X(i,k) - m(k)) * w(k)) is then two centred products with a vector.
+    """
+    outermost = next((node for node in goal.value.walk() if isinstance(node, Reduce)), None)
+    for form in factorings(outermost) if outermost else ():
+        sums = [n for n in form.walk() if isinstance(n, Reduce) and n is not form and n.indices]
+        if sums and (inner := distributed(sums[-1])) != sums[-1]:
+            first = copies.table(inner, inner.indices)
+            outer = replaced(goal.value, {outermost: replaced(form, {sums[-1]: first.target})})
+            yield goal.rewritten(distributed(outer), *_STAGES, needs=(*goal.needs, first))
 
 
 def _each_reduction(node: Expr, rewrite: Callable[[Reduce], Expr]) -> Expr:
@@ -162,18 +184,17 @@ def _sum(
     scale = reduce(_plus, sums_of(node, monomials or [whole], magnitude))
     added, removed = (_over_stored(node, stored, magnitude(t)) for t in (term, absent_term))
     absent = apply("sub", apply("abs", base) if monomials else scale, removed)
+    bounds = absent, _plus(added, absent)
     has_overflowed = apply("not", _is_finite(removed))
     if monomials:
-        return _checked(
-            node, total, scale, _plus(added, absent), apply("or", has_overflowed, _is_inf(scale))
-        )
+        return _checked(node, total, scale, bounds, apply("or", has_overflowed, _is_inf(scale)))
     is_shared = set(node.over) <= set(background.indices) < set(node.body.indices)
     again = (
         _by_splitting(node, stored, absent_term, scale, added)
         if is_shared and wide.kind == "f"
         else node
     )
-    return _checked(node, total, scale, _plus(added, absent), has_overflowed, again)
+    return _checked(node, total, scale, bounds, has_overflowed, again)
 
 
 def _by_splitting(node: Reduce, stored: Expr, absent: Expr, scale: Expr, added: Expr) -> Expr:
@@ -223,7 +244,7 @@ def _expanded(node: Reduce, monomials: Sequence[Monomial]) -> Expr:
     if tests := [*map(Present, _sparse_leaves(node.body)), *_equalities(node.body)]:
         few = reduce(partial(apply, "and"), dict.fromkeys(tests))
         least = apply("max", least, _over_stored(node, few, magnitude(node.body)))
-    return _checked(node, total, scale, least, _is_inf(scale))
+    return _checked(node, total, scale, [least], _is_inf(scale))
 
 
 @recursive
@@ -238,19 +259,22 @@ def _checked(
     node: Reduce,
     total: Expr,
     scale: Expr,
-    written: Expr,
+    bounds: Sequence[Expr],
     has_overflowed: Expr,
     again: Expr | None = None,
 ) -> Expr:
     """`total`, unless it has lost digits or overflowed. Then it is computed `again`, or as written.
 
     Its error is relative to `scale`. That is fine if the total is about as large, or else if the
-    written terms are, whose magnitudes add up to at least `written`. They are slower to find.
+    written terms are, whose magnitudes add up to at least each of the `bounds`. Those are slower to
+    find, so each is tried only if those before it leave a doubt.
     """
     value, enough = cast(total, node.dtype), apply("mul", scale, literal(_CANCELS, scale.dtype))
     is_sure = apply("and", apply("ge", apply("abs", total), enough), _is_finite(scale))
-    is_wrong = apply("or", apply("lt", written, enough), has_overflowed)
-    return unless(apply("not", is_sure), unless(is_wrong, again or node, value), value)
+    rarely = again or node
+    for bound in reversed(bounds):
+        rarely = unless(apply("or", apply("lt", bound, enough), has_overflowed), rarely, value)
+    return unless(apply("not", is_sure), rarely, value)
 
 
 def _plus(left: Expr, right: Expr) -> Expr:
@@ -263,8 +287,10 @@ def _linear_part(node: Expr, parts: Sequence[Expr], dtype: np.dtype) -> Expr | N
     if as_absent(node, parts) == literal(0, node.dtype, annihilates=True):
         return cast(node, dtype)
     users = [child for child in node.children if as_absent(child, parts) is not child]
-    if not isinstance(node, Apply) or node.dtype.kind == "b" or len(users) != 1:
+    if not isinstance(node, Apply) or node.dtype.kind == "b":
         return None
+    if len(users) != 1:
+        return _gathered(node, parts, dtype)
     is_first, inner = users[0] is node.children[0], _linear_part(users[0], parts, dtype)
     match node.operator:
         case _ if inner is None:
@@ -277,6 +303,20 @@ def _linear_part(node: Expr, parts: Sequence[Expr], dtype: np.dtype) -> Expr | N
         case "mul":
             return apply("mul", cast(node.children[0], dtype), inner)
     return None
+
+
+def _gathered(node: Apply, parts: Sequence[Expr], dtype: np.dtype) -> Expr | None:
+    """The linear part of a sum of two terms: `A * (a - b)` for `A * a + (1 - A) * b`."""
+    (part, *others), one = parts, literal(1, parts[0].dtype)
+    if others or not is_apply(node, "add", "sub") or not same(absence(part).fill, 0):
+        return None
+    sides = [_linear_part(side, parts, dtype) for side in node.children]
+    factors = [factors_of(side) for side in sides if side]
+    uses = [[f for f in own if part in f.value.walk()] for own in factors]
+    if uses != 2 * [[Factor(cast(part, dtype))]]:
+        return None
+    slopes = (replaced(side, {part: one}) for side in sides if side)
+    return apply("mul", cast(part, dtype), apply(node.operator, *slopes))
 
 
 def _is_finite(size: Expr) -> Expr:
