@@ -108,6 +108,9 @@ def explain_nest(nest: Nest) -> Iterator[Decision]:
             "sorted or free of duplicates."
         )
         yield Decision("reading", name, "unordered", reason)
+    for name in sorted(nest.checked_by_row):
+        reason = f"Few rows of `{name}` are read, so only those are checked, as they are opened."
+        yield Decision("reading", name, "by row", reason)
 
 
 def _hoisted(nest: Nest) -> Iterator[Decision]:

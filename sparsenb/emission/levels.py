@@ -14,6 +14,7 @@ that repeat one row's coordinate.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import partial
 
 from sparsenb.emission.checks import check_coordinate, check_segment
 from sparsenb.emission.parameters import Parameters
@@ -27,6 +28,7 @@ from sparsenb.notation.tree import Access, Expr
 from sparsenb.planning.absence import live_accesses
 from sparsenb.planning.plan import Nest
 from sparsenb.storage.levels import Compressed, Dense, Level, Singleton
+from sparsenb.support.errors import NotFormed
 
 
 class LevelEmitter(ABC):
@@ -88,7 +90,23 @@ class CompressedEmitter(SparseEmitter):
             )
         if self.arrays.checked:
             check_segment(b, name, first, last, self.arrays.coordinates(self.depth))
+            if name in self.parameters.nest.checked_by_row:
+                self._check_sorted(first, last)
         return first, last
+
+    def _check_sorted(self, first: Value, last: Value) -> None:
+        """Stops the nest unless a segment's coordinates rise and are in range."""
+        b, name = self.builder, self.access.name
+        size = self.parameters.level_size(self.access, self.depth)
+
+        def check(position: Value, before: Value) -> list[Value]:
+            coordinate = b.cast(b.load(self.arrays.coordinates(self.depth), position), INDEX)
+            is_next = b.op("and", b.op("lt", before, coordinate), b.op("lt", coordinate, size))
+            b.require(is_next, "the row is sorted and in range", partial(NotFormed, name))
+            return [coordinate]
+
+        with b.at(housekeeping="check", tensor=name):
+            b.for_(first, last, check, [b.constant(-1)], name="p")
 
 
 class SingletonEmitter(SparseEmitter):

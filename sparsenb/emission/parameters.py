@@ -52,6 +52,7 @@ class Parameters:
 
     def __init__(self, builder: Builder, nest: Nest, layouts: Mapping[str, Layout]) -> None:
         self.builder = builder
+        self.nest = nest
         self.values: dict[Parameter, Value] = {}
         self.arrays = {
             name: self._arrays(access, layouts[name])

@@ -264,6 +264,7 @@ def list_steps(
     """The program's steps in order. An input is validated just before that is first needed.
 
     A nest that reads an operand `unordered` checks it as it reads, and needs no such step.
+    Nor does one that checks it by row, until it meets an unsorted row and so demands that step.
     If `demanded` is given, any other temporary that only a rare branch reads is left blank.
     """
     unchecked = set(sparse_inputs)
@@ -280,7 +281,8 @@ def list_steps(
                 trusted = reads = (planned.source,)
                 step = Convert(number, planned.name, reads, planned.format, planned.reason)
             else:
-                trusted = tuple(name for name in planned.operands if name not in planned.unordered)
+                by_row = planned.checked_by_row.difference([planned.pattern], demanded or ())
+                trusted = tuple(n for n in planned.operands if n not in planned.unordered | by_row)
                 step = Compute(number, planned.name, tuple(planned.operands), planned, blanks)
             yield from [Validate(number, name, (name,)) for name in trusted if name in unchecked]
             unchecked.difference_update(trusted)

@@ -196,6 +196,7 @@ class Nest(_Node):
     """Marks a subtree that is compiled to one function, and makes one tensor.
 
     `unordered` operands are read as they come, so their entries may be unsorted or repeated.
+    Those that are `checked_by_row` have so few rows read that each is checked when it is opened.
     `modest` operands are scanned for huge values, so their products need no range check.
     `others` are the results of earlier statements that share its loops, and that it makes too.
     """
@@ -208,6 +209,7 @@ class Nest(_Node):
     modest: frozenset[str] = frozenset()
     entries: float = field(default=0.0, compare=False)  # about how many it writes
     others: tuple[Access, ...] = ()
+    checked_by_row: frozenset[str] = field(default=frozenset(), kw_only=True)
 
     @cached_property
     def target(self) -> Access:

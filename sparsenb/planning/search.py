@@ -39,7 +39,7 @@ from sparsenb.planning.plan import Assembly, Assign, Nest, Path, Step
 from sparsenb.planning.results import choose_assembly, has_split_blocks
 from sparsenb.planning.rewrites.bands import band_forms
 from sparsenb.planning.rewrites.regrouping import FACTOR, checked_operands, factorings
-from sparsenb.planning.unordered import read_unordered
+from sparsenb.planning.unordered import barely_read, read_unordered
 from sparsenb.support.stack import recursive
 
 Steps = dict[Step, float]  # in running order, each with its cost
@@ -47,6 +47,7 @@ Steps = dict[Step, float]  # in running order, each with its cost
 _EFFORT = 30_000  # expressions placed before the search settles for its first choices
 _MOST_IN_PLACE = 100  # padding repeats a body, so nested maxima multiply their loops
 _REPEATS = 4  # a slow function that would run this often on each value gets a table
+_DEMANDED = 0.25  # the share of calls in which some element takes a lazy choice's rare side
 _AGAINST_ORDER = 1e100  # under the user's order, a conversion is the last resort
 
 
@@ -166,6 +167,8 @@ class Search:
         modest = self._scanned(body, order)
         entries = self.costs.distinct(goal.target, loops, runs)
         nest = Nest(plan, assembly, goal.sizes, unordered, goal.is_temporary, modest, entries)
+        if not tiles and (few := barely_read(body, order, place.runs, self.costs) - unordered):
+            nest = replace(nest, checked_by_row=few)
         return place.steps | {nest: cost}
 
     def _scanned(self, body: Expr, order: Path) -> frozenset[str]:
@@ -219,9 +222,13 @@ class Search:
         seldom = replace(
             place,
             runs=rare_runs(test, place.path, place.runs),
+            steps={},
             choice=place.choice or (test, place),
         )
-        return node.with_children(test, self._placed(rarely, seldom, False), usually)
+        rarely = self._placed(rarely, seldom, False)
+        for step, cost in seldom.steps.items():
+            place.steps.setdefault(step, _DEMANDED * cost)
+        return node.with_children(test, rarely, usually)
 
     def _converted(self, access: Access, place: Place) -> Access:
         copy, conversion = self.copies.in_loop_order(access, place.path)

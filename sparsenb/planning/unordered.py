@@ -2,15 +2,21 @@
 
 Checking that SciPy's coordinates are sorted costs a pass over them, and sorting costs far more.
 Neither is needed if each entry only adds its own multiple to a sum, with no merge on the way.
+And a nest that opens only a few rows need check only those.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Expr, Reduce
 from sparsenb.planning.absence import absence, same
-from sparsenb.planning.plan import Assign, Sizes
+from sparsenb.planning.costs import Costs
+from sparsenb.planning.plan import Assign, Path, Sizes
+from sparsenb.storage.levels import Compressed, Dense
 from sparsenb.support.stack import recursive
+
+_FEW_ROWS, _LEAST_ROWS = 8, 256  # a row costs more to check alone, and a small matrix nothing
 
 
 def read_unordered(
@@ -38,6 +44,21 @@ def read_unordered(
             found.add(access.name)
             assign = replace(assign, combine="add")
     return frozenset(found), assign
+
+
+def barely_read(body: Expr, order: Path, runs: Sequence[float], costs: Costs) -> frozenset[str]:
+    """The csr and csc operands of which loops in this order open only a few rows."""
+    names, found = [access.name for access in body.accesses], set()
+    for access in body.accesses:
+        kinds = [type(level) for level in access.format.levels]
+        if kinds != [Dense, Compressed] or names.count(access.name) > 1:
+            continue
+        row, column = (subscript.plain for _, subscript in access.levels)
+        if row in order and column in order[order.index(row) + 1 :] and not costs.is_nominal:
+            opened = runs[order.index(column)]
+            if _FEW_ROWS * (opened + _LEAST_ROWS) < min(costs.extent(row), costs.stored(access)):
+                found.add(access.name)
+    return frozenset(found)
 
 
 def _is_simple(access: Access, sizes: Sizes) -> bool:

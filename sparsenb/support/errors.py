@@ -41,7 +41,10 @@ class ProductOutOfRange(Exception):
 
 
 class NotFormed(Exception):
-    """A rare branch needs the temporary that this names. The driver forms it, and starts again."""
+    """A nest needs the tensor that this names: a temporary, or an operand's sorted copy.
+
+    The driver forms it, and starts the statement again.
+    """
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

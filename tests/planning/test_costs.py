@@ -139,6 +139,24 @@ def test_a_small_frontier_makes_no_array_as_long_as_the_graph(graph, step, expec
     assert max(nest.entries for nest in steps(kernel, inputs)) < VERTICES / 100
 
 
+def test_a_small_frontier_checks_only_its_own_rows_of_a_scipy_graph(graph):
+    A, at = graph.to_scipy().copy(), np.array([3, 70_000])
+    f = snb.Tensor.from_coordinates([at], [1.0, 2.0], (VERTICES,))
+    kernel = snb.kernel("g: compressed\ng(j) = f(i) * A(i,j) ** 2")
+    own = slice(*A.indptr[3:5])
+    for change in [None, A.indices[own][::-1].copy(), [9, 9]]:  # sorted, unsorted, repeated
+        A.indices[own] = A.indices[own] if change is None else change
+        for _ in range(3):
+            expected = [1, 2] @ A[at].toarray() ** 2
+            np.testing.assert_allclose(dense(kernel(f=f, A=A)), expected)
+    for bad in -1, VERTICES:
+        A.indices[own] = 5, bad
+        with pytest.raises(snb.SparseError, match="malformed"):
+            kernel(f=f, A=A)
+    A.indices[own], A.indices[-1] = (5, 6), -1
+    assert snb.kernel("h: compressed\nh(j) = f(i) * A(i,j)")(f=f, A=A).nnz == 4
+
+
 @pytest.mark.parametrize("scales", [(1e200, 1e200, 1e-250), (1e-200, 1e-200, 1e250)])
 def test_a_long_product_still_notices_extreme_values(scales):
     A, B, x = rng.random((3, 70, 70))

@@ -10,6 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import sparsenb as snb
+from sparsenb.execution.binding import bind
+from sparsenb.execution.executor import Execution, Executor
+from sparsenb.execution.steps import Compute
 from tests.random_kernels.checks import rewriting
 
 SEEDS = int(os.environ.get("SPARSENB_KERNELS", 1))
@@ -21,6 +24,7 @@ TERMS = {
     "abs(X(i,j) - C(c,j))": lambda X, C, u, v: abs(X - C),
     "(u(i) - C(c,j)) ** 2 * v(j)": lambda X, C, u, v: (u - C) ** 2 * v,
     "where(stored(X(i,j)), u(i), C(c,j))": lambda X, C, u, v: np.where(X != 0, u, C),
+    "(X(i,j) - 2) * v(j) + (1 - X(i,j)) * C(c,j)": lambda X, C, u, v: (X - 2) * v + (1 - X) * C,
 }
 
 
@@ -77,6 +81,36 @@ def test_two_centred_factors_are_multiplied_out():
         M = kernel.replace()(T=sparse.csr_array(T), m=T.mean(axis=0))
     centred = T - T.mean(axis=0)
     assert (abs(M - centred.T @ centred) <= 1e-10 * abs(centred).T @ abs(centred)).all()
+
+
+def test_a_checks_temporaries_are_formed_only_if_an_element_needs_them():
+    rng = np.random.default_rng(0)
+    T = rng.uniform(1, 2, (3000, 200)) * (rng.random((3000, 200)) < 0.05)
+    T[:, 0] = 1e9 + rng.normal(size=3000)
+    kernel = snb.kernel("y(j) = sum[i]((X(i,j) - m(j)) * v(i))")
+    passes = []
+    for m in -np.ones(200), T.mean(axis=0), -np.ones(200):
+        inputs = {"X": sparse.csr_array(T), "m": m, "v": rng.random(3000)}
+        terms = (T - m) * inputs["v"][:, None]
+        y, *again = (kernel(**inputs) for _ in range(4))
+        assert (abs(y - terms.sum(axis=0)) <= 1e-11 * abs(terms).sum(axis=0)).all()
+        assert_array_equal(again, [y] * 3)
+        execution = Execution(Executor(kernel.compiler), bind(kernel.program, inputs), 1)
+        execution.run()
+        passes.append(sum("X" in s.reads for s in execution.steps if isinstance(s, Compute)))
+    assert passes[0] == passes[2] < passes[1]
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_a_double_sum_is_corrected_in_stages(seed):
+    rng = np.random.default_rng(seed)
+    T = rng.normal(size=(2000, 1500)) * (rng.random((2000, 1500)) < 0.004)
+    T[:, 0] += 1e6
+    inputs = {"X": sparse.csr_array(T), "m": T.mean(axis=0), "w": rng.normal(size=1500)}
+    kernel = snb.kernel("y(j) = sum[i,k]((X(i,j) - m(j)) * (X(i,k) - m(k)) * w(k))")
+    assert "Sum in stages" in kernel.explain(**inputs).plans[0].shortlist.winner.rules
+    Z, w = T - inputs["m"], inputs["w"]
+    assert (abs(kernel(**inputs) - Z @ w @ Z) <= 1e-10 * abs(Z) @ abs(w) @ abs(Z)).all()
 
 
 def test_a_slow_function_of_dense_operands_is_computed_once():

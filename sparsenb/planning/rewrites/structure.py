@@ -86,8 +86,8 @@ def in_stages(goal: Goal, copies: Copies) -> Iterator[Goal]:
 
     sum[i,k]((X(i,j) - m(j)) * (X(i,k) - m(k)) * w(k)) is then two centred products with a vector.
     """
-    outermost = next((node for node in goal.value.walk() if isinstance(node, Reduce)), None)
-    for form in factorings(outermost) if outermost else ():
+    outermost = next(node for node in goal.value.walk() if isinstance(node, Reduce))
+    for form in factorings(outermost):
         sums = [n for n in form.walk() if isinstance(n, Reduce) and n is not form and n.indices]
         if sums and (inner := distributed(sums[-1])) != sums[-1]:
             first = copies.table(inner, inner.indices)
