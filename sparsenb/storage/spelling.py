@@ -1,7 +1,8 @@
 """Parses and prints formats.
 
 A format is a short name such as `csr`, or a level map in MLIR's syntax such as
-`(i, j) -> (i: dense, j: compressed)`. Options such as `fill=inf` may follow.
+`(i, j) -> (i: dense, j: compressed)`, or MLIR's whole `#sparse_tensor.encoding<{…}>`. Options
+such as `fill=inf` may follow.
 """
 
 import re
@@ -17,6 +18,8 @@ from sparsenb.support.errors import SparseError, did_you_mean
 from sparsenb.support.source import MAX_RANK, MAX_SOURCE_BYTES
 
 FORMAT_NAMES = ("dense", "compressed", "csr", "csc", "dcsr", "dcsc", "coo", "csf", "bsr(2,2)")
+
+ENCODING = "#sparse_tensor.encoding"
 
 _FIXED_RANK = {
     "compressed": sparse_format((0,), dense_first=False),
@@ -35,6 +38,7 @@ _LEVEL_HINT = "A level reads like `j: compressed`, `i floordiv 2: dense` or `i m
 _COO_HINT = "A list of coordinates is `i: compressed(nonunique), j: singleton`."
 _LEVEL = re.compile(r"(\w+)(?: (\w+) (-?\w+))? ?: ?(\w+) ?(?:\(([\w, ]*)\))?")
 _PROPERTIES = ("nonunique", "soa")  # each level always has its own array, which is MLIR's soa
+_ENCODING_FIELDS = ("map", "posWidth", "crdWidth", "explicitVal", "implicitVal")
 _VARIABLES = "ijklmnopqrst"
 _OPTIONS = {"fill": "fill", "pos": "position_bits", "crd": "coordinate_bits"}
 _EXAMPLES = f"Write one of {', '.join(FORMAT_NAMES)}, or a level map."
@@ -57,6 +61,8 @@ def fill_option(text: str) -> str:
 
 @lru_cache(maxsize=256)
 def _parse(text: str, rank: int | None) -> Format:
+    if text.lstrip().startswith(ENCODING):
+        text = _from_encoding(text)
     body, *options = re.split(r"\b([A-Za-z]+) ?=", " ".join(text.split()))
     body = body.strip(" ,")
     if rank is not None and rank > MAX_RANK:
@@ -69,6 +75,36 @@ def _parse(text: str, rank: int | None) -> Format:
             hint=f"Try {'`csr`' if rank == 2 else fitting}.",
         )
     return _with_options(format, list(zip(options[::2], options[1::2])))
+
+
+def _from_encoding(text: str) -> str:
+    """MLIR's attribute as a level map and its options."""
+    text = " ".join(re.sub(r"//.*", "", text).split())
+    whole = re.fullmatch(rf"{ENCODING} ?< ?\{{(.*)\}} ?>(.*)", text)
+    # With symbols or named levels, a map has an `=` of its own.
+    start, *parts = re.split(r"\b(map|[a-z]+[A-Z]\w*) ?=", whole[1] if whole else "")
+    fields = {name: value.strip(" ,") for name, value in zip(parts[::2], parts[1::2])}
+    for name in fields:
+        _require_among(name, list(_ENCODING_FIELDS), "a field of an encoding")
+    if not whole or start.strip() or "map" not in fields:
+        hint = f"It reads like `{ENCODING}<{{ map = (i, j) -> (i: dense, j: compressed) }}>`."
+        raise SparseError("This encoding has no `map`, or is not closed.", hint=hint)
+    if not re.fullmatch(r"[-(0., )]*(e[-+]?0+)?( ?:.*)?", fields.get("implicitVal", "")):
+        raise SparseError("An encoding's `implicitVal` must be 0.", hint="Add `fill=` after it.")
+    widths = ((name[:3], fields.get(name, "0")) for name in ("posWidth", "crdWidth"))
+    options = (f"{option}={bits}" for option, bits in widths if bits != "0")
+    # A level that need not be sorted still may be.
+    levels = re.sub(r", ?nonordered\b|\bnonordered\b ?,?", "", _without_level_names(fields["map"]))
+    return " ".join([levels, *options, whole[2]])
+
+
+def _without_level_names(text: str) -> str:
+    """`{a, b} (i = a, j = b) -> (a = i: dense, b = j: dense)` without what restates the map."""
+    named = re.fullmatch(r"\{[\w, ]*\} ?\((.*?)\) ?-> ?(.*)", text)
+    if not named:
+        return text
+    dimensions = (item.partition("=")[0].strip() for item in named[1].split(","))
+    return f"({', '.join(dimensions)}) -> {re.sub(r'\b\w+ ?= ?', '', named[2])}"
 
 
 def _named(name: str, rank: int | None) -> Format:

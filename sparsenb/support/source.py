@@ -24,6 +24,14 @@ class Span:
     def line(self) -> int:
         return self.source.count("\n", 0, self.start) + 1
 
+    @property
+    def column(self) -> int:
+        return self.start - self.source.rfind("\n", 0, self.start)
+
+    @property
+    def place(self) -> str:
+        return f"line {self.line}"
+
     def through(self, last: Span) -> Span:
         return Span(self.source, self.start, last.end)
 
@@ -34,5 +42,5 @@ class Span:
         shown = self.source[first : first + _EXCERPT_WIDTH].split("\n")[0].replace("\t", " ")
         column = self.start - first
         carets = "^" * max(1, min(self.end - self.start, len(shown) - column))
-        label = f"line {self.line}: " + ("…" if first > line_start else "")
+        label = f"{self.place}: " + ("…" if first > line_start else "")
         return f"{label}{shown.rstrip()}\n{' ' * (len(label) + column)}{carets}"
