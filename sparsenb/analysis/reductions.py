@@ -9,7 +9,8 @@ the body. Every value that it reaches must be a *partial result*, again of the f
     a select or an if           when both sides are partial results
     a nested loop's value       when it starts from one and each iteration yields one
 
-Any other use would see a total that depends on the order of the iterations.
+Any other use would see a total that depends on the order of the iterations. The one
+exception is the `argmax` that is carried just after a `max`: it may look at that running value.
 """
 
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from dataclasses import dataclass
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.opcodes import COMPARISONS, REDUCTION_KINDS, WRITES
 from sparsenb.ir.structure import carried_arguments, first_initial
-from sparsenb.support.operators import OPERATORS
+from sparsenb.support.operators import OPERATORS, PLACES
 
 
 @dataclass(frozen=True)
@@ -171,7 +172,9 @@ class _ReductionProof:
         value = op.operands[index]
         if op is self.flow.body.terminator:
             return [] if index == self.position else None
-        if op.name in REDUCTION_KINDS or (op.name == "sub" and index == 0):
+        if op.name in PLACES and index > 1:
+            return [] if self._is_followed_by_place(op) else None
+        if op.name in (*REDUCTION_KINDS, *PLACES) or (op.name == "sub" and index == 0):
             self.steps[op] = "add" if op.name == "sub" else op.name
             return op.results
         if op.name in COMPARISONS:
@@ -184,6 +187,11 @@ class _ReductionProof:
             reduce, which = op.blocks[0].terminator, op.results.index(passed[0])
             self.steps[reduce.blocks[which].ops[-2]] = reduce.attrs["kinds"][which]
         return passed
+
+    def _is_followed_by_place(self, op: Op) -> bool:
+        """Whether an `argmax` looks at this value only to keep up with a step that it takes."""
+        uses = self.flow.uses[op.operands[2]]
+        return any((u.name, u.operands) == (PLACES[op.name], op.operands[2:]) for u, _ in uses)
 
     def _misuse(self, op: Op, index: int) -> str:
         if op is self.flow.body.terminator:
@@ -217,8 +225,10 @@ class _ReductionProof:
     def _check_independence(self) -> NotAReduction | None:
         """Checks that no other carried value affects this one."""
         last = self.flow.body.terminator.operands[self.position]
+        is_place = any(kind in PLACES for kind in self.steps.values())
+        own = self.flow.carried[self.position - is_place : self.position + 1]
         for other in self.flow.carried:
-            if other is not self.accumulator and last in self.flow.dependents(other):
+            if other not in own and last in self.flow.dependents(other):
                 op = last.op or self.flow.body.terminator
                 return self._refuse(op, f"depends on {_name(other)}, which the loop also carries")
         return None

@@ -8,6 +8,7 @@ from sparsenb.backend.jit import Machine
 from sparsenb.backend.native import Native, load
 from sparsenb.backend.target import Target, current_target, host_target
 from sparsenb.ir.core import Function
+from sparsenb.ir.places import lower_places
 from sparsenb.lowering.control_flow import parallel_to_for, to_blocks
 from sparsenb.lowering.merges import lower_merges
 from sparsenb.lowering.outline import outline
@@ -130,6 +131,7 @@ PIPELINE: list[Pass | Stage] = [
     Pass("vectorize", lambda f, s: vectorize(f, s.vectorize, s.target)),
     Pass("unroll", lambda f, s: unroll(f, s.target.tuning), when=_auto),
     Pass("lower-merges", lambda f, s: lower_merges(f)),  # those that did not go on lanes
+    Pass("lower-places", lambda f, s: lower_places(f), when=_notation),
     Stage("vectorized"),
     Pass("to-blocks", lambda f, s: to_blocks(f)),
     Stage("cfg"),

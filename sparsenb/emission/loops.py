@@ -11,7 +11,6 @@ only where the operands' patterns allow its value to be present.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import batched
 
 from sparsenb.emission.bounds import at_point, split_at, within
 from sparsenb.emission.levels import Levels
@@ -21,6 +20,7 @@ from sparsenb.emission.values import Evaluator, combined, total_type
 from sparsenb.ir.builder import Values, named
 from sparsenb.ir.core import LoopLabel, Value
 from sparsenb.ir.numerics import arithmetic
+from sparsenb.ir.places import step_operands
 from sparsenb.ir.types import scalar_type
 from sparsenb.notation.tree import Expr, Present, Reduce
 from sparsenb.planning.absence import leaves, live_parts, may_be_present, structure
@@ -86,7 +86,7 @@ class LoopEmitter:
             if plan.whole:
                 scope = self.rows[plan](scope)
             elif plan.only_if and plan.holds:
-                later = {plan.holds: partial(self._accumulate, plan)}
+                later = dict.fromkeys(parts_of(plan.holds), partial(self._accumulate, plan))
                 scope = replace(scope, deferred={**scope.deferred, **later})
             else:
                 self._accumulate(plan, scope)
@@ -149,27 +149,36 @@ class LoopEmitter:
 
         def add_terms(assign: Plan, scope: Scope, carried: Values) -> Values:
             self.store_others(assign, scope)
-            pairs = zip(nodes, batched(carried, 2, strict=True))
-            return [new for node, pair in pairs for new in self._add_term(node, scope, *pair)]
+            totals, flags = _named_totals(nodes, carried)
+            terms = [self.evaluator.value(node.body, scope) for node in nodes]
+            steps = step_operands([node.operator for node in nodes], totals, terms)
+            totals = [self._step(node, *operands) for node, operands in zip(nodes, steps)]
+            return [*totals, *(self._flag(node, flag, scope) for node, flag in zip(nodes, flags))]
 
         with b.at(span=nodes[-1].span):
             identities = (b.identity(n.operator, total_type(n.operator, n.dtype)) for n in nodes)
-            state = [value for total in identities for value in (total, b.truth(False))]
+            state = [*identities, *[b.truth(False)] * len(nodes)]
             live = live_parts(value_of(where.consumer), scope.absent)
             if self.others or any(node in live for node in nodes):
                 state = list(self.emit(where.producer, scope, state, add_terms))
-            for node, pair in zip(nodes, batched(state, 2, strict=True)):
-                total, scope.computed[Present(node)] = _named_totals(node, *pair)
+            for node, total, flag in zip(nodes, *_named_totals(nodes, state)):
+                scope.computed[Present(node)] = flag
                 scope.computed[node] = arithmetic.convert(b, total, scalar_type(node.dtype))
 
-    def _add_term(self, node: Reduce, scope: Scope, total: Value, has_term: Value) -> Values:
+    def _step(self, node: Reduce, total: Value, term: Value, *extremes: Value) -> Value:
+        """Emits a total with one more term. For a place, the `extremes` decide."""
         b = self.builder
-        total, has_term = _named_totals(node, total, has_term)
         with b.at(span=node.span):
-            total = combined(b, node.operator, total, self.evaluator.value(node.body, scope))
+            if extremes:
+                return b.op(node.operator, total, term, *extremes)
+            return combined(b, node.operator, total, term)
+
+    def _flag(self, node: Reduce, has_term: Value, scope: Scope) -> Value:
+        b = self.builder
+        with b.at(span=node.span):
             # Left unfolded even if it is `or True`, so that it still reads as a reduction.
             flags = [has_term, self.evaluator.is_present(node.body, scope)]
-            return [total, b.emit("or", flags, [has_term.type], unfolded=True).result]
+            return b.emit("or", flags, [has_term.type], unfolded=True).result
 
     def store_others(self, assign: Plan, scope: Scope) -> None:
         """Emits the assignments to vectors that share their loop with this one."""
@@ -193,5 +202,7 @@ class LoopEmitter:
         return scope.moved(known)
 
 
-def _named_totals(node: Reduce, total: Value, has_term: Value) -> tuple[Value, Value]:
-    return named(total, OPERATORS[node.operator].reduction), named(has_term, "has_term")
+def _named_totals(nodes: list[Reduce], carried: Values) -> tuple[Values, Values]:
+    """The totals of some reductions, and then their flags."""
+    totals = [named(total, OPERATORS[n.operator].reduction) for n, total in zip(nodes, carried)]
+    return totals, [named(flag, "has_term") for flag in carried[len(nodes) :]]

@@ -22,6 +22,7 @@ ELEMENTWISE = (
     | MATH
     | {"add", "sub", "mul", "neg", "div", "rem", "min", "max", "and", "or", "xor", "shl", "shr"}
     | {"select", "cast", "trailing_zeros", "popcount", "complex", "real", "imag"}
+    | {"argmin", "argmax"}
 )
 LANE_OPS = frozenset(
     {"broadcast", "iota", "extract", "shuffle", "horizontal", "assemble"}
@@ -76,6 +77,12 @@ declare("add sub mul", "a, b", "Integers wrap. Also on complex numbers; not on b
 declare("neg", "a", "Integers wrap. Also on complex numbers; not on bool.", **_MARKS)
 declare("div rem", "a, b", "Floats as in C. Integers truncate, and need a safe divisor.", **_MARKS)
 declare("min max", "a, b", "NaN wins, as in NumPy. Not on bool.", **_MARKS)
+declare(
+    "argmin argmax",
+    "i, j, a, b",
+    "The place `i` or `j` whose value `a` or `b` is the extreme, or NaN. On a tie, the lesser.",
+    **_MARKS,
+)
 declare("and or xor", "a, b", "On bool and integers.", **_MARKS)
 declare("shl shr", "a, b", "On integers. `shr` follows the sign.", **_MARKS)
 declare("eq ne", "a, b", "Gives bool. Of all comparisons, only `ne` is true on NaN.")
@@ -219,7 +226,8 @@ declare(
 declare(
     "reduce",
     "contributions...",
-    "It has a block(a, b) for each contribution, which ends in yield(combined).",
+    """It has a block(a, b) for each contribution, which ends in yield(combined).
+    That of an `argmin` or `argmax` also gets the previous block's arguments.""",
     kinds=Attribute(tuple[str, ...], "Each block's operator."),
 )
 declare("threads", "", "The most threads that this call may use.")

@@ -17,9 +17,11 @@ from sparsenb.ir.opcodes import (
     REDUCTION_KINDS,
     TERMINATORS,
 )
+from sparsenb.ir.places import step_operands
 from sparsenb.ir.structure import captured_values, loop_ranges, successors
 from sparsenb.ir.types import (
     BOOL,
+    I64,
     INDEX,
     U32,
     U64,
@@ -171,8 +173,9 @@ class _Verifier:
 
     def check_reduce(self, op: Op) -> None:
         expect(len(op.attrs.get("kinds", ())) == len(op.blocks), "each block needs a kind")
-        for block, type in zip(op.blocks, types_of(op.operands)):
-            self.check_region(block, [type, type], "yield", [type])
+        types = types_of(op.operands)
+        for block, taken in zip(op.blocks, step_operands(op.attrs.get("kinds", ()), types, types)):
+            self.check_region(block, taken, "yield", taken[:1])
 
     def check_launch(self, op: Op) -> None:
         expect_types("its first operands", op.operands[:3], [INDEX] * 3)
@@ -324,6 +327,9 @@ def _elementwise_signature(op: Op) -> Signature:
     first, type = op.operands[0].type, op.operands[-1].type
     if op.name == "select":
         return [BOOL if first == BOOL else with_element(type, BOOL), type, type], [type]
+    if op.name in ("argmin", "argmax"):
+        place = with_element(type, I64)
+        return [place, place, type, type], [place]
     accepted = not isinstance(first, MemRef) and first.element.kind in _KINDS[op.name]
     expect(accepted, f"it is not defined on {_describe(first)}")
     element = first.element

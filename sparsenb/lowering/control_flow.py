@@ -23,6 +23,7 @@ from typing import Any
 
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Block, Function, Op, Value, block_like
+from sparsenb.ir.places import step_operands
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import Range, initial_values, label_and_brief, loop_ranges
 
@@ -35,8 +36,8 @@ def apply_reduce(
     rewriter: Rewriter, reduce: Op, totals: Sequence[Value], contributions: Sequence[Value]
 ) -> list[Value]:
     """Inlines the blocks of `reduce`, to combine each total with its contribution."""
-    pairs = zip(totals, contributions)
-    return [rewriter.inline(block, pair)[0] for block, pair in zip(reduce.blocks, pairs)]
+    steps = step_operands(reduce.attrs.get("kinds", ()), totals, contributions)
+    return [rewriter.inline(block, operands)[0] for block, operands in zip(reduce.blocks, steps)]
 
 
 class _ParallelToFor(Rewriter):

@@ -80,12 +80,17 @@ def _spell(node: Expr) -> tuple[list[Piece], int]:
             return _call("where", condition, value, otherwise), ATOM
         case Reduce(operator, over, body):
             indices = ",".join(dict.fromkeys(str(index.whole) for index in over))
-            is_own_place = is_apply(body, "pair") and not reduced_indices(body.children[1])
-            term = body.children[0] if is_own_place else body
+            is_own_place = is_apply(body, "pair") and not reduced_indices(body.children[0])
+            term = body.children[1] if is_own_place else body
             return _call(f"{OPERATORS[operator].reduction}[{indices}]", term), ATOM
         case Top(index, body, count):
             return _call(f"top[{index}]", body, count), ATOM
-        case Apply("together" | "pair", values):
+        case Apply("pair", (place, value)):
+            return [*pieces(value), (" at ", None), *pieces(place)], COMPARISON
+        case Apply("argmin" | "argmax" as name, (first, second, one, other)):
+            pairs = Apply("pair", (first, one)), Apply("pair", (second, other))
+            return _call(name, *pairs), ATOM
+        case Apply("together", values):
             return _call("", *values), ATOM
         case Apply("cast" | "fit", (operand,)):
             return _call(dtype_name(node.dtype), operand), ATOM

@@ -184,7 +184,7 @@ class Apply(Expr):
     dense   the value of a temporary, as if it had been stored dense, and so is never absent
     sparse  the same for a sparse one, whose absent entries annihilate
     together  the values of several assignments that share their loops
-    pair    a value and its place, as the term of an `argmax`. It has the place's type.
+    pair    a place and its value, as the term of an `argmax`. It has the place's type.
 
     `explicit` marks what the user spelled out: a cast, or arithmetic in parentheses.
     `regrouped` marks a product that the planner made by moving a factor out of a sum.

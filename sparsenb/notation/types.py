@@ -1,13 +1,14 @@
 """Gives every expression NumPy's type for it, and makes the conversions explicit."""
 
 import operator as python
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsenb.notation.subscript import Subscript
 from sparsenb.notation.tree import (
     Access,
     Apply,
@@ -75,9 +76,9 @@ def _typed(node: Expr, types: Mapping[str, TensorType]) -> Expr:
         case Reduce("mean"):
             return _mean(node)
         case Reduce(operator) if operator in PLACES:
-            raise SparseError(f"`{operator}` is not supported.", node.span)
+            return _place_of_extreme(node)
         case Top():
-            raise SparseError("`top` is not supported.", node.span)
+            return _top(node)
         case Reduce(operator, _, body):
             apply(operator, body, body, at=node)  # raises where NumPy would
             body = _term(body) if operator in ("add", "mul") else cast(body, body.dtype)
@@ -98,6 +99,38 @@ def _mean(node: Reduce) -> Expr:
     total = replace(node, operator="add", body=_term(cast(node.body, dtype)), dtype=dtype)
     count = cast(term_count(node, DTYPES["f64"]), dtype)
     return replace(alike("div", total, count), explicit=True)
+
+
+def _place_of_extreme(node: Reduce) -> Reduce:
+    """An `argmax` or `argmin`, whose terms are pairs of a place and a value."""
+    place = flat_place([Coordinate(Subscript.of(i), dtype=DTYPES["i64"]) for i in node.over])
+    value = cast(node.body, DTYPES["u8"] if node.body.dtype.kind == "b" else node.body.dtype)
+    return replace(node, body=alike("pair", place, value), dtype=place.dtype)
+
+
+def _top(node: Top) -> Top:
+    """A `top`, whose count must be one integer."""
+    count = node.count
+    if count.indices or count.dtype.kind not in "iu" or any(a.subscripts for a in count.accesses):
+        message = "The count of a `top` must be one integer: a number, or a scalar input."
+        raise SparseError(message, count.span)
+    count = cast(count, DTYPES["i64"], checked=True)
+    return replace(node, count=count, dtype=node.body.dtype)
+
+
+def flat_place(coordinates: Sequence[Coordinate]) -> Expr:
+    """An element's number in row-major order, as by `np.ravel_multi_index`."""
+    place: Expr = coordinates[0]
+    for coordinate in coordinates[1:]:
+        size = Extent(coordinate.subscript.spanned, dtype=place.dtype)
+        place = alike("add", alike("mul", place, size), coordinate)
+    return place
+
+
+def extreme_of(node: Reduce) -> Reduce:
+    """The `max` whose place an `argmax` finds, or the `min` of an `argmin`."""
+    value = node.body.children[1]
+    return Reduce(PLACES[node.operator], node.over, value, dtype=value.dtype, span=node.span)
 
 
 def term_count(node: Reduce, dtype: np.dtype) -> Expr:

@@ -8,10 +8,11 @@ from dataclasses import replace
 
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Apply, Expr, Reduce, remembered
+from sparsenb.notation.types import extreme_of
 from sparsenb.planning.bounds import conditions_of, loop_band, loop_bounds
-from sparsenb.planning.plan import Assembly, Assign, Forall, Path, Plan, Sequence, Where
+from sparsenb.planning.plan import Assembly, Assign, Forall, Path, Plan, Sequence, Where, together
 from sparsenb.storage.formats import sparse_format
-from sparsenb.support.operators import OPERATORS
+from sparsenb.support.operators import OPERATORS, PLACES
 from sparsenb.support.stack import recursive
 
 
@@ -63,7 +64,8 @@ class _Concretizer:
             for reduction in _reductions(assign.value)
             if reduction not in known and set(path).issuperset(reduction.indices)
         ]
-        known = known.union(ready)
+        ready = _without_carried(ready)
+        known = known.union(*map(_carried, ready))
         producers = [self.producer(reduction, path, known) for reduction in ready]
         plan: Plan = assign
         if len(path) == rows:
@@ -75,17 +77,23 @@ class _Concretizer:
                 loop = assign.value, loops[0], path
                 plan = replace(plan, bounds=loop_bounds(*loop), band=loop_band(*loop))
         for reduction, producer in reversed(list(zip(ready, producers))):
-            condition = _tests(assign.value).get(reduction)
+            tests, held = _tests(assign.value), _carried(reduction)
+            condition = tests.get(reduction)
             is_known = condition and set(path).issuperset(condition.indices)
-            plan = Where(plan, producer, reduction, condition if is_known else None)
+            is_lazy = is_known and tests.get(held[0], condition) == condition
+            plan = Where(plan, producer, together(*held), condition if is_lazy else None)
         return plan
 
     def producer(self, node: Reduce, path: Path, known: frozenset[Reduce]) -> Plan:
-        """The loops that reduce into one number."""
+        """The loops that reduce into one number, or for an `argmax` into two."""
+        *also, last = map(self.accumulation, _carried(node))
+        return self.nest(replace(last, also=tuple(also)), path, node.over, known, None)
+
+    def accumulation(self, node: Reduce) -> Assign:
         name = temporary_name(node)
         self.names[name] += 1
         total = Access(name + "'" * (self.names[name] - 1), dtype=node.dtype, span=node.span)
-        return self.nest(Assign(total, node.body, node.operator), path, node.over, known, None)
+        return Assign(total, node.body, node.operator)
 
     def workspace(self, assign: Assign, path: Path, loops: Path, known: frozenset[Reduce]) -> Plan:
         """Sums a row of a sparse result into a workspace, and then copies it out in order."""
@@ -95,6 +103,17 @@ class _Concretizer:
         row = row_temporary("workspace", index, holds)
         producer = self.nest(replace(assign, target=row), path, loops, known, None)
         return Where(Forall(index, Assign(assign.target, row)), producer, holds)
+
+
+def _carried(node: Reduce) -> tuple[Reduce, ...]:
+    """What a reduction's loops carry: an `argmax` needs its `max` beside it."""
+    return (extreme_of(node), node) if node.operator in PLACES else (node,)
+
+
+def _without_carried(reductions: list[Reduce]) -> list[Reduce]:
+    """The reductions in order, but for each `max` that an earlier `argmax` has computed."""
+    done = {_carried(node)[0]: number for number, node in reversed(list(enumerate(reductions)))}
+    return [node for number, node in enumerate(reductions) if done.get(node, number) == number]
 
 
 @remembered

@@ -89,7 +89,7 @@ def without_absent_term(node: Apply, absent: frozenset[Expr]) -> Expr | None:
     """The rest of `a + b` or the like, if one side is absent and leaves the other unchanged."""
     operator = OPERATORS.get("add" if node.operator == "sub" else node.operator)
     identity = operator.identity(node.dtype) if operator and node.accesses else None
-    if identity is None:
+    if identity is None or len(node.arguments) != 2:
         return None
     left, right = node.arguments
     for gone, kept in ((right, left), (left, right)):

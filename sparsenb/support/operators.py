@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -82,6 +83,14 @@ _FUNCTIONS = (
     *("floor", "ceil", "round", "sign", "isnan", "isinf"),
 )
 PLACES = {"argmin": "min", "argmax": "max"}  # each finds the place of that reduction's result
+IN_REGISTERS = (*PLACES, "run")  # reductions whose partial results cannot be kept in an array
+
+
+def _best_place(is_as_good: np.ufunc, first: Any, second: Any, one: Any, other: Any) -> Any:
+    """Of two places, the one whose value is better or NaN, or else the lesser."""
+    first_holds = is_as_good(one, other) | (one != one)
+    second_holds = is_as_good(other, one) | (other != other)
+    return np.where(first_holds & (~second_holds | (first < second)), first, second)[()]
 
 
 def _lengthened(run: Any, number: Any) -> Any:
@@ -121,7 +130,8 @@ OPERATORS = {
         Operator("relu", "relu", 1, lambda x: np.maximum(x, 0), shorthand=True),
         Operator("sigmoid", "sigmoid", 1, lambda x: 1 / (1 + 1 / np.exp(x)), shorthand=True),
         Operator("mean", "mean", 0, np.mean, reduction="mean", shorthand=True),
-        *(Operator(name, name, 0, getattr(np, name), reduction=name) for name in PLACES),
+        Operator("argmin", "argmin", 0, partial(_best_place, np.less_equal), ATOM, "argmin"),
+        Operator("argmax", "argmax", 0, partial(_best_place, np.greater_equal), ATOM, "argmax"),
         Operator("run", "run", 0, _lengthened, reduction="run"),  # only the planner writes it
     )
 }

@@ -39,7 +39,9 @@ SPMM, SDDMM = "Y(i,k) = A(i,j) * X(j,k)", "S(i,j) = A(i,j) * U(i,k) * X(j,k)"
 SPGEMM, SCALE, GEMV = "Z(i,k) = A(i,j) * B(j,k)", "S(i,j) = A(i,j) * 2", "y(i) = D(i,j) * x(j)"
 SUM, PRODUCT = "S(i,j) = A(i,j) + C(i,j)", "S(i,j) = A(i,j) * C(i,j)"
 MASKED = "y(i) = sum[k](M(i,k) * abs(sum[j](A(i,j) * C(k,j))))"
+ARGMAX = "y(i) = argmax[j](D(i,j))"
 EXPECTED = {
+    ARGMAX: DENSE["D"].argmax(axis=1),
     MASKED: ((1 + A[:, :8]) * (A @ A[::-1].T)).sum(axis=1),
     SUM: A + A[::-1],
     PRODUCT: A * A[::-1],
@@ -83,6 +85,7 @@ EXAMPLES = {
     "vectorize": [(SPMV, "more assemble"), (NEST, "more masked_store"), (SUM, "more compress")],
     "unroll": [(SCATTER, "more store")],
     "lower-merges": [(PRODUCT, "fewer merge")],
+    "lower-places": [(ARGMAX, "fewer argmax")],
     "to-blocks": [(SPMV, "more branch"), (NEST, "more branch")],
 }
 

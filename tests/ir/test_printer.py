@@ -7,7 +7,20 @@ from sparsenb.ir import opcodes
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import LoopLabel
 from sparsenb.ir.mlir.printer import MlirPrinter, print_mlir
-from sparsenb.ir.types import BOOL, F32, F64, I32, INDEX, U32, U64, MemRef, Vector, scalar_type
+from sparsenb.ir.types import (
+    BOOL,
+    F32,
+    F64,
+    I32,
+    I64,
+    INDEX,
+    U32,
+    U64,
+    MemRef,
+    Vector,
+    scalar_type,
+    with_element,
+)
 from sparsenb.ir.verifier import Mistake, check_types, verify
 from sparsenb.lowering.control_flow import parallel_to_for, to_blocks
 from sparsenb.lowering.outline import outline
@@ -35,8 +48,10 @@ def test_every_elementwise_operation_that_the_verifier_allows(mlir_opt):
     for types in (SCALARS, VECTORS):
         for type in types:
             x = builder.argument(type, "x")
+            at = builder.argument(with_element(type, I64), "at")
+            choices = [[c, x, x] for c in conditions]
             for name in sorted(opcodes.ELEMENTWISE):
-                for operands in ([x], [x, x], [x, x, x], *([c, x, x] for c in conditions)):
+                for operands in ([x], [x, x], [x, x, x], [at, at, x, x], *choices):
                     for result in types:
                         emit_if_valid(builder, name, operands, [result])
     function = builder.finish()

@@ -15,7 +15,7 @@ from sparsenb.ir.interpreter.running import ELEMENTS_PER_FUEL, BadSubscript, Bou
 from sparsenb.ir.opcodes import ELEMENTWISE, TERMINATORS
 from sparsenb.ir.structure import initial_values, share_count
 from sparsenb.ir.types import MemRef
-from sparsenb.support.operators import OPERATORS
+from sparsenb.support.operators import OPERATORS, PLACES
 
 _MOST_LANES = 2**15
 _SIMPLE = {*ELEMENTWISE, *TERMINATORS, "constant", "dim", "load", "store", "assert"}
@@ -24,13 +24,17 @@ _FMA_FUEL = 10  # for each lane, since it is worked out in fractions
 
 
 def can_batch(loop: Op) -> bool:
-    """Whether each parallel loop in it has one index, and no thread has memory of its own."""
+    """Whether each parallel loop in it has one index, no memory for each thread, and no place."""
     return all(
-        len(op.blocks[0].arguments) == 1 and not share_count(op)
+        len(op.blocks[0].arguments) == 1 and not share_count(op) and not _finds_a_place(op)
         if op.name == "parallel"
         else op.name in _SIMPLE or op.name in ("if", "for", "while")
         for op in loop.walk()
     )
+
+
+def _finds_a_place(loop: Op) -> bool:
+    return any(kind in PLACES for kind in loop.blocks[0].terminator.attrs.get("kinds", ()))
 
 
 def contributions(

@@ -14,6 +14,7 @@ import numpy as np
 from sparsenb.ir.core import Op
 from sparsenb.ir.opcodes import MATH
 from sparsenb.ir.types import Vector
+from sparsenb.support.operators import OPERATORS, PLACES
 
 
 class InterpreterError(Exception):
@@ -147,6 +148,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "rem": _remainder,
     "min": np.minimum,
     "max": np.maximum,
+    **{name: OPERATORS[name].function for name in PLACES},
     "fma": _fused_multiply_add,
     "below": lambda a, b: _unsigned(a) < _unsigned(b),
     "select": _select,

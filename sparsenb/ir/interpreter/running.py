@@ -11,6 +11,7 @@ from sparsenb.ir.core import Block, Function, Op, Value
 from sparsenb.ir.interpreter.evaluation import InterpreterError, evaluator
 from sparsenb.ir.merge import MergeIterator, MergeOp, is_satisfied
 from sparsenb.ir.opcodes import TERMINATORS
+from sparsenb.ir.places import step_operands
 from sparsenb.ir.structure import (
     captured_values,
     initial_values,
@@ -194,11 +195,12 @@ class Interpreter:
         count, shares = math.prod(map(len, ranges)), share_count(op)
         runs = self.share_out(count, self.environment[shares]) if shares else [range(count)]
         totals, body, points = self.read(initial_values(op)), op.blocks[0], _points(ranges)
+        reduce = body.terminator
         for run in runs:
             for point in itertools.islice(points, len(run)):
                 contributions = self.run(body, point, op)
-                pairs = zip(body.terminator.blocks, totals, contributions)
-                totals = [self.run(block, pair)[0] for block, *pair in pairs]
+                steps = step_operands(reduce.attrs.get("kinds", ()), totals, contributions)
+                totals = [self.run(*step)[0] for step in zip(reduce.blocks, steps)]
         return totals
 
     def run_launch(self, op: Op) -> list[Any]:

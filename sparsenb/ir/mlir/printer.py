@@ -1,14 +1,18 @@
 """Prints the IR as MLIR: functions and control flow here, single operations beside it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Block, Function, Op
 from sparsenb.ir.listing import Line, Listing
 from sparsenb.ir.mlir.operations import elementwise_text, lanes_text, memory_text
+from sparsenb.ir.mlir.pairs import declared, grouped, listed, packed, unpack
 from sparsenb.ir.mlir.syntax import (
     MlirWriter,
     Names,
     has_complex_lanes,
+    loop_header,
     only_changes_sign,
     result_types_text,
     string_text,
@@ -17,6 +21,7 @@ from sparsenb.ir.mlir.syntax import (
     types_text,
 )
 from sparsenb.ir.opcodes import ELEMENTWISE, LANE_OPS
+from sparsenb.ir.places import best_place
 from sparsenb.ir.structure import (
     captured_values,
     initial_values,
@@ -171,22 +176,65 @@ class MlirPrinter(MlirWriter):
         self.line("}", op)
 
     def print_parallel(self, op: Op) -> None:
-        initial, shares = initial_values(op), share_count(op)
+        reduce, shares = op.blocks[0].terminator, share_count(op)
+        initial = [packed(self, group) for group in grouped(reduce, initial_values(op))]
+        results = [(declared(self, group), group) for group in grouped(reduce, op.results)]
         groups = map(self.names, zip(*loop_ranges(op)))
         header = "scf.parallel ({}) = ({}) to ({}) step ({})".format(*groups)
         if initial:
-            header += f" init ({self.names(initial)}) -> {result_types_text(initial)}"
-        self.open_loop(op, header, f"in {self.name(shares)} fixed shares" if shares else "")
+            (starts, types), (names, _) = listed(initial), listed([whole for whole, _ in results])
+            types = f"({types})" if initial[1:] else types
+            header = f"{names} = {header} init ({starts}) -> {types}"
+        note = f"in {self.name(shares)} fixed shares" if shares else ""
+        self.line(loop_header(op, header, note), op)
         self.print_body(op.blocks[0])
         self.line("}", op)
+        for whole, group in results:
+            unpack(self, whole, group)
 
     def print_reduce(self, op: Op) -> None:
-        for number, block in enumerate(op.blocks):
-            self.line("}, {" if number else f"scf.reduce({self.typed(op.operands)}) {{", op)
-            self.print_label("^bb0", block, op)
-            self.print_body(block, "scf.reduce.return")
+        names, types = listed([packed(self, group) for group in grouped(op, op.operands)])
+        for number, (first, *others) in enumerate(grouped(op, op.blocks)):
+            self.line("}, {" if number else f"scf.reduce({names} : {types}) {{", op)
+            if others:
+                self._print_pair_block(op, first, *others)
+            else:
+                self.print_label("^bb0", first, op)
+                self.print_body(first, "scf.reduce.return")
         if op.blocks:
             self.line("}", op)
+
+    def _print_pair_block(self, reduce: Op, extreme: Block, place: Block) -> None:
+        """Prints the blocks of an extreme and of its place as one."""
+        sides = {}
+        for side, own, at, seen in zip(
+            ("lhs", "rhs"), extreme.arguments, place.arguments, place.arguments[2:]
+        ):
+            sides[declared(self, [own, at], side)] = own, at
+            self.value_names[own] = self.value_names[seen] = self.supply.fresh(f"{side}_value")
+            self.value_names[at] = self.supply.fresh(f"{side}_place")
+        self.line(f"^bb0({', '.join(map(': '.join, sides))}):", reduce)
+        with self.indented():
+            for whole, group in sides.items():
+                unpack(self, whole, group)
+            for op in (*extreme.ops[:-1], *place.ops[:-1]):
+                self.print_op(op)
+            both = packed(self, [*extreme.terminator.operands, *place.terminator.operands])
+            self.line(f"scf.reduce.return {both.name} : {both.type}", place.terminator)
+
+    def print_argmax(self, op: Op) -> None:
+        """Prints the comparisons and choices that it stands for."""
+        builder, first = Builder("place"), len(self.lines)
+        with builder.inside(Block()) as block:
+            result = best_place(builder, op.name, op.operands)
+        for inner in block.ops:
+            if inner.result is result:
+                self.value_names[result] = self.name(op.result)
+            self.print_op(inner)
+        self.value_names[op.result] = self.name(result)
+        self.lines[first:] = [replace(line, op=op) for line in self.lines[first:]]
+
+    print_argmin = print_argmax
 
     def print_return(self, op: Op) -> None:
         self.line(f"return {self.typed(op.operands)}" if op.operands else "return", op)

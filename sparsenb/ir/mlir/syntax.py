@@ -154,8 +154,11 @@ class MlirWriter(ListingWriter):
         return name
 
     def open_loop(self, op: Op, header: str, note: str = "") -> None:
-        """A loop's first line, with a comment that says what the loop runs over."""
-        label = op.label
-        about = [", ".join(label.indices), label.driver] if label else []
-        comment = one_line(": ".join(filter(None, [*about, note])))
-        self.define(op, f"{header} {{  // {comment}" if comment else f"{header} {{")
+        self.define(op, loop_header(op, header, note))
+
+
+def loop_header(op: Op, header: str, note: str = "") -> str:
+    """A loop's first line, with a comment that says what the loop runs over."""
+    about = [", ".join(op.label.indices), op.label.driver] if op.label else []
+    comment = one_line(": ".join(filter(None, [*about, note])))
+    return f"{header} {{  // {comment}" if comment else f"{header} {{"

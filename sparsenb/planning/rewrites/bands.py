@@ -28,7 +28,7 @@ from sparsenb.planning.bounds import bands, narrowed
 from sparsenb.planning.conditions import as_diagonals, is_condition
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.rewrites.padding import as_absent, pad_reductions
-from sparsenb.support.operators import OPERATORS
+from sparsenb.support.operators import IN_REGISTERS, OPERATORS
 from sparsenb.support.promotion import accumulator
 
 DIAGONALS = "Take diagonals apart", "An absolute value is equal to a number at two places only."
@@ -114,7 +114,7 @@ def _split_sums(node: Expr) -> Expr:
     if not bands(node):
         return node
     node = node.map(_split_sums)
-    if not isinstance(node, Reduce):
+    if not isinstance(node, Reduce) or node.operator in IN_REGISTERS:
         return node
     own = [band for band in _optional(node.body) if _lies_along(band, node)]
     if not own or (len(own) == 1 and is_condition(own[0]) and covered(as_absent(node.body, own))):

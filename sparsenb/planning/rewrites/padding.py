@@ -19,7 +19,6 @@ from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import (
     Apply,
     Expr,
-    Extent,
     Guard,
     Literal,
     Present,
@@ -27,9 +26,10 @@ from sparsenb.notation.tree import (
     is_apply,
     remembered,
 )
-from sparsenb.notation.types import apply, cast, literal, unless
+from sparsenb.notation.types import apply, cast, literal, term_count, unless
 from sparsenb.planning.absence import absence, covered, has_other_fill, same
-from sparsenb.support.operators import OPERATORS
+from sparsenb.planning.rewrites.places import can_pad, nested_places, padded_place
+from sparsenb.support.operators import OPERATORS, PLACES
 from sparsenb.support.promotion import DTYPES
 
 _COUNT = DTYPES["i64"]
@@ -50,6 +50,8 @@ def pad_reductions(node: Expr) -> Expr:
 
 def _pad(node: Reduce) -> Expr:
     """Rewrites one reduction, if its absent terms matter and are all alike."""
+    if node.operator in PLACES:
+        return _pad_place(node) if can_pad(node) else node
     over = set(node.over)
     # In sum[i,j]((A(i,j) - mean(i))**2) the absent terms are equal, but only for one i at a time.
     outer = obstacles(node.body, over)
@@ -62,6 +64,15 @@ def _pad(node: Reduce) -> Expr:
     return padded(node, [node.body]) if has_other_fill(node) else node
 
 
+def _pad_place(node: Reduce) -> Expr:
+    """Does the same for an `argmax` or `argmin`, to which all absent terms matter."""
+    over, value = set(node.over), node.body.children[1]
+    if (outer := obstacles(value, over)) and outer != over:
+        return nested_places(node, outer, _pad)
+    parts = sparse_parts(value, over) or [value] * (absence(value).fill is not None)
+    return padded(node, parts) if parts else node
+
+
 def without_empty_reductions(node: Expr, empty: Collection[Index]) -> Expr:
     """A reduction over no terms is its identity. After this, every reduction has a term."""
     if isinstance(node, Reduce) and any(index in empty for index in node.over):
@@ -72,8 +83,9 @@ def without_empty_reductions(node: Expr, empty: Collection[Index]) -> Expr:
 
 def padded(node: Reduce, parts: Collection[Expr]) -> Expr:
     """Visits only the terms in which one of `parts` is present."""
-    operator = OPERATORS[node.operator]
-    stored = any_present(parts)
+    operator, stored = OPERATORS[node.operator], any_present(parts)
+    if node.operator in PLACES:
+        return padded_place(node, stored, as_absent(node.body.children[1], parts))
     identity = literal(operator.identity(node.dtype), node.dtype)
     partial = replace(node, body=Guard(stored, node.body, identity, dtype=node.dtype))
     one_each = Guard(stored, literal(1, _COUNT), literal(0, _COUNT), dtype=_COUNT)
@@ -139,9 +151,8 @@ def _repeated(term: Expr, node: Reduce, count: Expr) -> Expr:
 
 
 def _missing(node: Reduce, count: Expr, dtype: np.dtype) -> Expr:
-    """How many terms are absent. A product of extents can pass 2⁶⁴, hence the choice of type."""
-    extents = (cast(Extent(index, dtype=_COUNT), dtype) for index in node.over)
-    return apply("sub", reduce(lambda a, b: apply("mul", a, b), extents), cast(count, dtype))
+    """How many terms are absent."""
+    return apply("sub", term_count(node, dtype), cast(count, dtype))
 
 
 def sparse_parts(node: Expr, indices: set[Index]) -> list[Expr]:

@@ -13,7 +13,17 @@ from functools import reduce
 from itertools import islice
 from typing import Any
 
-from sparsenb.notation.tree import Access, Apply, Expr, Guard, Literal, Present, Reduce, is_apply
+from sparsenb.notation.tree import (
+    Access,
+    Apply,
+    Expr,
+    Guard,
+    Literal,
+    Present,
+    Reduce,
+    Top,
+    is_apply,
+)
 from sparsenb.notation.types import apply, literal
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.conditions import is_condition
@@ -78,7 +88,7 @@ def _chosen(node: Expr, fill: Any) -> Expr | None:
             if chosen is None:
                 return None
             return Reduce("or", over, apply("and", Present(body), chosen), dtype=chosen.dtype)
-        case Apply("dense" | "sparse"):  # a temporary has made its own choice
+        case Apply("dense" | "sparse" | "pair") | Top():  # it has made its own choice
             return None
         case Guard(_, value, _):
             return _chosen(value, fill)

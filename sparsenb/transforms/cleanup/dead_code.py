@@ -9,7 +9,7 @@ Everything is dead until it is found to be needed, so a value that only feeds it
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any
 
 from sparsenb.ir.builder import Builder
@@ -17,6 +17,7 @@ from sparsenb.ir.core import Block, Function, Op, Value
 from sparsenb.ir.opcodes import PURE, READS
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import first_initial
+from sparsenb.support.operators import PLACES
 
 _REMOVABLE = PURE | READS | {"alloc", "worker"}
 
@@ -98,6 +99,9 @@ def _record_structured(op: Op, needs: dict[Node, list[Node]], end: Op) -> None:
         for result, combining in zip(op.results, block.terminator.blocks):
             needs[result] += combining.terminator.operands
             _record_needs(combining, result, needs, end)
+        for kind, pair in zip(block.terminator.attrs.get("kinds", ())[1:], pairwise(op.results)):
+            if kind in PLACES:
+                needs[pair[1]].append(pair[0])
 
 
 def _sweep(block: Block, live: set[Node]) -> None:

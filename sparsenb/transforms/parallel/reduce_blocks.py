@@ -15,8 +15,8 @@ from collections.abc import Sequence
 from sparsenb.analysis.reductions import Reduction
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Block, Op, Value, block_like
+from sparsenb.ir.places import step_operands
 from sparsenb.ir.rewriter import Rewriter
-from sparsenb.ir.types import Type
 from sparsenb.support.operators import OPERATORS
 
 
@@ -80,8 +80,11 @@ def _body(rewriter: Rewriter, loop: Op, reductions: list[Reduction], carried: li
             else:
                 rewriter.visit(op)
         contributions = [rewriter.new(old.terminator.operands[r.position]) for r in reductions]
-        blocks = [_reduce_block(builder, r, x.type) for r, x in zip(reductions, contributions)]
-        builder.emit("reduce", contributions, (), blocks, kinds=tuple(r.kind for r in reductions))
+        kinds = tuple(reduction.kind for reduction in reductions)
+        sides = ([Value(x.type, side) for x in contributions] for side in ("lhs", "rhs"))
+        steps = zip(reductions, step_operands(kinds, *sides))
+        blocks = [_reduce_block(builder, reduction, arguments) for reduction, arguments in steps]
+        builder.emit("reduce", contributions, (), blocks, kinds=kinds)
     return body
 
 
@@ -92,12 +95,11 @@ def _contribution(rewriter: Rewriter, step: Op, accumulator: Value) -> Value:
         return rewriter.builder.op("neg", other) if step.name == "sub" else other
 
 
-def _reduce_block(builder: Builder, reduction: Reduction, type: Type) -> Block:
-    arguments = [Value(type, "lhs"), Value(type, "rhs")]
-    return builder.region(arguments, lambda lhs, rhs: [_combine(builder, reduction, lhs, rhs)])
+def _reduce_block(builder: Builder, reduction: Reduction, arguments: list[Value]) -> Block:
+    return builder.region(arguments, lambda *operands: [_combine(builder, reduction, *operands)])
 
 
-def _combine(builder: Builder, reduction: Reduction, left: Value, right: Value) -> Value:
+def _combine(builder: Builder, reduction: Reduction, *operands: Value) -> Value:
     with builder.at(**vars(reduction.steps[-1].origin)):
-        op = builder.emit(reduction.kind, [left, right], [left.type], combines=reduction.position)
+        op = builder.emit(reduction.kind, operands, [operands[0].type], combines=reduction.position)
     return op.result

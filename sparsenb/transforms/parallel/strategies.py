@@ -21,7 +21,7 @@ from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Tuning
-from sparsenb.support.operators import OPERATORS
+from sparsenb.support.operators import OPERATORS, PLACES
 from sparsenb.transforms.parallel.bands import build_band
 from sparsenb.transforms.parallel.privatize import can_privatize, privatize
 from sparsenb.transforms.parallel.reduce_blocks import to_parallel
@@ -190,6 +190,11 @@ def _why_parallel(loop: Op, sparse_result: bool) -> str:
 
 
 def _why_reduction(facts: Independence) -> str:
+    if kind := next((r.kind for r in facts.reductions if r.kind in PLACES), None):
+        return (
+            f"Its `{kind}` carries two values, the {PLACES[kind]}imum and its place. The first of "
+            "equals wins, so the pairs can be combined in any order."
+        )
     spelling = OPERATORS[facts.reductions[0].kind].spelling
     return f"It carries only a reduction by `{spelling}`, whose parts can be combined in any order."
 

@@ -18,6 +18,7 @@ from sparsenb.ir.builder import Values
 from sparsenb.ir.core import Op, Value, users
 from sparsenb.ir.merge import MergeIterator, MergeOp, fold_presence
 from sparsenb.ir.opcodes import LOOPS
+from sparsenb.ir.places import has_places
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import INDEX, Vector
 from sparsenb.support.hardware import Hardware, Tuning
@@ -219,7 +220,9 @@ def _as_wide_body(merge: MergeOp) -> WideBody | None:
         if counter := _as_counter(carried, merge.op, uses):
             reductions.append(None)
             counters |= counter
-        elif isinstance(verdict, Reduction) and not verdict.needs_order:
+        elif (
+            isinstance(verdict, Reduction) and not verdict.needs_order and not has_places(merge.op)
+        ):
             reductions.append(verdict.kind)
         else:
             return None

@@ -29,8 +29,8 @@ from sparsenb.transforms.vector.widen import (
     ScalarGatherWidener,
     Widener,
     broadcast,
-    horizontal,
     iota,
+    with_lanes_combined,
 )
 
 
@@ -255,9 +255,4 @@ class StripMiner:
 
         attrs = {"label": loop.label, "brief": self.is_brief}
         partials = b.for_(self.lower, end, body, partials, step, self.name, **attrs)
-        return list(map(self._combined, kinds, totals, partials))
-
-    def _combined(self, kind: str, total: Value, partials: Value) -> Value:
-        b = self.builder
-        found = horizontal(b, kind, partials)
-        return found if total is b.identity(kind, total.type) else b.op(kind, total, found)
+        return with_lanes_combined(b, kinds, totals, partials)

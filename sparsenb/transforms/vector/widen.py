@@ -11,9 +11,11 @@ from sparsenb.analysis.lanes import Uniformity, subscripts_of
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Block, Op, Value
 from sparsenb.ir.opcodes import ELEMENTWISE, LOOPS
+from sparsenb.ir.places import holds_its_own, step_operands
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import carried_arguments, first_initial, label_and_brief
 from sparsenb.ir.types import BOOL, INDEX, Scalar, Type, Vector
+from sparsenb.support.operators import PLACES
 
 
 class Widener(Rewriter):
@@ -196,6 +198,22 @@ def iota(b: Builder, width: int, element: Scalar = INDEX) -> Value:
 
 def horizontal(b: Builder, kind: str, vector: Value) -> Value:
     return b.emit("horizontal", [vector], [vector.type.element], kind=kind).result
+
+
+def with_lanes_combined(b: Builder, kinds: list[str], totals: Values, partials: Values) -> Values:
+    """Each total, combined with the partial results in a vector's lanes."""
+    found: list[Value] = []
+    for number, (kind, vector) in enumerate(zip(kinds, partials)):
+        if kind in PLACES:  # the least place among the lanes that hold the extreme
+            assert isinstance(vector.type, Vector)
+            extreme = broadcast(b, found[-1], vector.type.lanes)
+            holds = holds_its_own(b, kind, partials[number - 1], extreme)
+            kind, vector = "min", b.select(holds, vector, b.identity(kind, vector.type))
+        found.append(horizontal(b, kind, vector))
+    return [
+        operands[1] if operands[0] is b.identity(kind, operands[0].type) else b.op(kind, *operands)
+        for kind, operands in zip(kinds, step_operands(kinds, totals, found))
+    ]
 
 
 class OverlappingWidener(Widener):
