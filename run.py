@@ -2,6 +2,7 @@
 
 python run.py lab  [JupyterLab's options]   opens the first tutorial
 python run.py test [pytest's options]       runs the tests on all cores
+python run.py test-notebooks [options]      runs those that drive JupyterLab and the tutorials
 python run.py tutorials [numbers]           refreshes the tutorials and builds site/
 python run.py lint                          checks style, types and layering
 """
@@ -15,6 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
+NOTEBOOK_TESTS = "tests/browser", "tests/tutorials"
 
 
 def lab(arguments: list[str]) -> int:
@@ -30,7 +32,12 @@ def lab(arguments: list[str]) -> int:
 
 
 def test(arguments: list[str]) -> int:
-    return become("python", "-m", "pytest", "-n", "auto", *arguments)
+    others = (f"--ignore={folder}" for folder in NOTEBOOK_TESTS)
+    return become("python", "-m", "pytest", "-n", "auto", *others, *arguments)
+
+
+def test_notebooks(arguments: list[str]) -> int:
+    return become("python", "-m", "pytest", "-n", "auto", *NOTEBOOK_TESTS, *arguments)
 
 
 def tutorials(arguments: list[str]) -> int:
@@ -42,7 +49,13 @@ def lint(arguments: list[str]) -> int:
     return max(call(*check) for check in checks)
 
 
-COMMANDS = {"lab": lab, "test": test, "tutorials": tutorials, "lint": lint}
+COMMANDS = {
+    "lab": lab,
+    "test": test,
+    "test-notebooks": test_notebooks,
+    "tutorials": tutorials,
+    "lint": lint,
+}
 
 
 def install(extra: str) -> None:
@@ -82,7 +95,7 @@ def main() -> int:
         return 0 if name in ("-h", "--help") else 2
     os.chdir(ROOT)
     os.environ["PATH"] = os.pathsep.join([str(PROGRAMS), *os.get_exec_path()])
-    install(name)
+    install(name.partition("-")[0])
     return COMMANDS[name](arguments)
 
 
