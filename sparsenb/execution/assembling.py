@@ -13,6 +13,7 @@ from sparsenb.storage.borrowing import listed
 from sparsenb.storage.formats import Format, coordinate_format, with_dense_levels
 from sparsenb.storage.levels import Shape, index_type
 from sparsenb.storage.packing import from_coordinates
+from sparsenb.storage.sorting import sorted_entries
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import OPERATORS
@@ -30,6 +31,8 @@ def assembler(nest: Nest) -> Callable[[Any, Shape, Any, int], Stored]:
         build = _with_pattern(target.format)
     elif assembly.block and target.format.is_blocked:
         build = _in_blocks(target.format)
+    elif assembly.mode == "unordered" and target.format.rank == 1 and target.is_sparse:
+        build = _sorted_vector(nest)
     else:
         build = _unordered(nest) if assembly.mode == "unordered" else _in_order(nest)
 
@@ -94,17 +97,34 @@ def _in_blocks(format: Format) -> _Build:
     return build
 
 
+def _combiner(nest: Nest) -> np.ufunc:
+    """The function that combines the terms that land on one element."""
+    function = OPERATORS[nest.assignment.combine or "add"].function
+    assert isinstance(function, np.ufunc)
+    return function
+
+
 def _unordered(nest: Nest) -> _Build:
     """For entries in any order. Those that add up are an unsorted `coo`; others are sorted here."""
-    target, combine = nest.target, OPERATORS[nest.assignment.combine or "add"].function
+    target, combine = nest.target, _combiner(nest)
     places = [nest.assembly.indices.index(index) for index in target.indices]
-    assert isinstance(combine, np.ufunc)
 
     def build(outputs: Sequence[np.ndarray], shape: Shape, _: None) -> Stored:
         coordinates, values = [outputs[place] for place in places], outputs[-1]
         if combine is np.add and target.format.is_sparse:
             return listed(coordinates, values, shape)
         return from_coordinates(coordinates, values, shape, target.format, combine=combine)
+
+    return build
+
+
+def _sorted_vector(nest: Nest) -> _Build:
+    """For a vector's entries in any order. Once they are sorted, they need no packing."""
+    combine, in_order = _combiner(nest), _in_order(nest)
+
+    def build(outputs: Sequence[np.ndarray], shape: Shape, _: None) -> Stored:
+        keys, values = sorted_entries(outputs[:1], shape, outputs[-1], combine)
+        return in_order([*keys, values], shape, None)
 
     return build
 

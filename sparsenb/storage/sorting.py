@@ -9,6 +9,7 @@ from sparsenb.support.promotion import accumulator
 Keys = Sequence[np.ndarray]
 
 _GLANCE = 2000  # most unsorted data shows it within this many entries
+_FEW = 400  # entries, which take less time to sort than to pack into words
 
 
 def increases(keys: Keys, restarts: np.ndarray | None = None) -> bool:
@@ -67,6 +68,8 @@ def stable_order(keys: Keys, sizes: Sequence[int]) -> np.ndarray:
     long for one word take a pass for each word, from the least significant up.
     """
     count = len(keys[0])
+    if count < _FEW:
+        return np.lexsort(keys[::-1])
     place_bits = count.bit_length()
     order = None
     for digits in _passes(keys, sizes, room=63 - place_bits):
