@@ -11,6 +11,7 @@ from sparsenb.support.hardware import DEFAULT_TUNING, Hardware, Tuning
 from sparsenb.support.process import USING_LLVM
 
 _X86, _ARM = "x86_64", "aarch64"
+_SHUFFLES = {128: "sse4.2", 256: "avx2", 512: "avx512vl"}  # the feature that each width needs
 
 
 @dataclass(frozen=True)
@@ -34,17 +35,19 @@ _AVX512_TUNING = Tuning(jam_factor=4, avoids_masks=False)
 
 TARGETS = {
     "x86-64": Target(_X86, "x86-64"),
-    "x86-64-v3": Target(_X86, "x86-64-v3", vector_bits=256, has_masks=True),
+    "x86-64-v2": Target(_X86, "x86-64-v2", has_shuffles=True),
+    "x86-64-v3": Target(_X86, "x86-64-v3", vector_bits=256, has_masks=True, has_shuffles=True),
     "x86-64-v4": Target(
         _X86,
         "x86-64-v4",
         vector_bits=512,
         has_masks=True,
+        has_shuffles=True,
         has_packing=True,
         has_float_select=True,
         tuning=_AVX512_TUNING,
     ),
-    "aarch64": Target(_ARM, "generic", "+neon", has_float_select=True),
+    "aarch64": Target(_ARM, "generic", "+neon", has_shuffles=True, has_float_select=True),
 }
 
 
@@ -70,6 +73,7 @@ def host_target() -> Target:
         features.flatten(),
         vector_bits=bits,
         has_masks=avx2,
+        has_shuffles=_host_architecture() == _ARM or bool(features.get(_SHUFFLES[bits])),
         has_packing=bool(features.get("avx512vl")),
         has_matching=bool(features.get("avx512vp2intersect")),
         has_float_select=avx512 or _host_architecture() != _X86,

@@ -56,6 +56,7 @@ class Hardware:
 
     vector_bits: int = 128
     has_masks: bool = False  # masked loads and stores are single instructions
+    has_shuffles: bool = False  # a register's lanes can be picked by numbers in another
     has_packing: bool = False  # lanes are compressed and expanded in one instruction
     has_matching: bool = False  # one instruction finds the lanes that two registers have in common
     has_float_select: bool = False  # an integer condition can pick a float without a branch

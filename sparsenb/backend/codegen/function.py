@@ -19,6 +19,7 @@ from sparsenb.backend.codegen.elementwise import LIBM_DECLARATIONS
 from sparsenb.backend.codegen.loops import NaturalLoop, find_loops
 from sparsenb.backend.codegen.operations import Operations, Sites
 from sparsenb.backend.codegen.parts import Parts, part_types
+from sparsenb.backend.codegen.permutes import table_definitions
 from sparsenb.backend.records import FUEL
 from sparsenb.backend.target import Target
 from sparsenb.backend.writer import Register, identifier, word
@@ -55,6 +56,7 @@ def write_program(functions: Sequence[Function], target: Target) -> LlvmModule:
     code = "\n".join(_FunctionWriter(each, sites, target).text() for each in signatures)
     declarations = {**RUNTIME_DECLARATIONS, **LIBM_DECLARATIONS}
     used = [line for name, line in declarations.items() if f"{name}(" in code]
+    used += table_definitions(code)
     return LlvmModule(
         "\n".join([code, *used, _METADATA]), symbol(main.name), sites, _UNROLL in code
     )

@@ -18,12 +18,6 @@ def lane_operation(writer: LlvmWriter, op: Op, operands: Sequence[Parts]) -> Par
             return [iota(lane_count(type), lane_type(type))]
         case "bits_mask":
             return [bits_mask(writer, operands[0][0], lane_count(type))]
-        case "compress":  # only where the target `has_packing`: elsewhere LLVM may abort on it
-            function, (mask,) = "@llvm.experimental.vector.compress", operands[1]
-            zeros = Register(type, "zeroinitializer")
-            return [writer.call(type, function, part, mask, zeros) for part in operands[0]]
-        case "permute":
-            return [_permute(writer, part, operands[1][0]) for part in operands[0]]
         case "among":  # only where the target `has_matching`
             return [_among(writer, operands[0][0], operands[1][0], type)]
         case "assemble":
@@ -64,19 +58,6 @@ def shuffle(
     mask = f"<{len(picks)} x i32> <{', '.join(picks)}>"
     type = vector_type(len(picks), lane_type(first.type))
     return writer.value(type, f"shufflevector {first}, {second or first}, {mask}")
-
-
-def _permute(writer: LlvmWriter, table: Register, places: Register) -> Register:
-    """Picks lanes of `table` by number. It needs `has_packing`, as LLVM has no portable form."""
-    element, lanes = lane_type(table.type), lane_count(places.type)
-    suffix = {"i32": "si", "float": "sf", "i64": "q", "double": "pd"}[element]
-    if suffix in ("si", "sf"):
-        every = shuffle(writer, (lane % lanes for lane in range(16)), places)
-        found = writer.call(table.type, f"@llvm.x86.avx512.permvar.{suffix}.512", table, every)
-        return shuffle(writer, range(lanes), found)
-    low, high = (shuffle(writer, range(start, start + 8), table) for start in (0, 8))
-    wide = writer.convert("zext", places, vector_type(8, "i64"))
-    return writer.call(low.type, f"@llvm.x86.avx512.vpermi2var.{suffix}.512", low, wide, high)
 
 
 def _among(writer: LlvmWriter, keys: Register, table: Register, mask: str) -> Register:

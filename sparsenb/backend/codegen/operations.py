@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import permutations
 
 from sparsenb.backend.codegen.calls import RuntimeCalls
@@ -9,6 +10,7 @@ from sparsenb.backend.codegen.elementwise import cast, elementwise, select_bits
 from sparsenb.backend.codegen.lanes import lane_operation
 from sparsenb.backend.codegen.memory import Buffer, load_scalar, store_scalar
 from sparsenb.backend.codegen.parts import Parts, array_parts, constant_parts
+from sparsenb.backend.codegen.permutes import move_lanes
 from sparsenb.backend.target import Target
 from sparsenb.backend.writer import LlvmWriter, Register, identifier, word
 from sparsenb.ir.core import Function, Op, Value
@@ -72,6 +74,9 @@ class Operations:
                 return [select_bits(writer, self.register(condition), *pair) for pair in pairs]
             case name, [*_, last] if name in ELEMENTWISE:
                 return elementwise(writer, name, last.type.element, self.all_parts(op.operands))
+            case "permute" | "compress" | "expand", [vector, guide]:
+                move = partial(move_lanes, writer, self.target, op.name)
+                return [move(part, self.register(guide)) for part in self.parts[vector]]
             case name, operands if name in LANE_OPS:
                 return lane_operation(writer, op, self.all_parts(operands))
             case "alloc", sizes if isinstance(type, MemRef):
