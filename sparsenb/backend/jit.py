@@ -1,5 +1,6 @@
 """From LLVM IR to assembly, and to machine code in this process."""
 
+import ctypes
 import itertools
 import sys
 import weakref
@@ -13,6 +14,7 @@ from llvmlite.binding.newpassmanagers import NewPassManager
 from sparsenb.backend.codegen.function import LlvmModule, write_program
 from sparsenb.backend.target import Target, current_target
 from sparsenb.ir.core import Function
+from sparsenb.ir.opcodes import MATH
 from sparsenb.support.process import USING_LLVM
 
 # Loops arrive vectorized and tidy, so LLVM's full pipelines would mostly cost time.
@@ -48,7 +50,7 @@ class Library:
 
     def __init__(self, code: bytes, imports: Mapping[str, int], exports: Sequence[str]) -> None:
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-        for name, address in imports.items():
+        for name, address in {**_math_library(), **imports}.items():
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
@@ -59,6 +61,21 @@ class Library:
         self.addresses: dict[str, int] = {name: tracker[name] for name in exports}
         # Not at exit, when a daemon thread may still be running the code.
         weakref.finalize(self, _unload, tracker, [linker]).atexit = False
+
+
+@cache
+def _math_library() -> dict[str, int]:
+    """The addresses of C's mathematical functions, where the linker might find the wrong ones.
+
+    A Windows process may hold several C runtimes, and the old `msvcrt` gives wrong answers.
+    """
+    if not _WINDOWS:
+        return {}
+    runtime = ctypes.CDLL("ucrtbase")
+    stems = MATH | {"fmod", "exp2", "ldexp", "trunc"}  # LLVM itself brings in the last three
+    names = [stem + suffix for stem in stems for suffix in ("", "f")]
+    functions = {name: getattr(runtime, name) for name in names if hasattr(runtime, name)}
+    return {name: ctypes.cast(f, ctypes.c_void_p).value or 0 for name, f in functions.items()}
 
 
 def compile_object(text: str, target: Target, passes: Sequence[str], effort: int) -> bytes:

@@ -17,7 +17,6 @@ from tests.random_kernels.checks import check, sharing_every_loop
 from tests.random_kernels.generator import kernel_cases
 
 KERNELS = int(os.environ.get("SPARSENB_KERNELS", 40))
-needs_mprotect = pytest.mark.skipif(sys.platform == "win32", reason="guard pages need mprotect")
 
 
 def run_python(*arguments):
@@ -39,13 +38,11 @@ def test_random_kernels_give_numpys_values(case):
         check(case)
 
 
-@needs_mprotect
 def test_random_kernels_stay_inside_their_arrays():
     done = run_python("-m", "tests.random_kernels", "0", str(KERNELS // 4), "--guarded")
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
 
 
-@needs_mprotect
 def test_a_read_past_a_guarded_array_crashes():
     done = run_python(
         "-c",

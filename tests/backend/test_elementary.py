@@ -33,3 +33,11 @@ def test_results_are_rounded_well_and_are_the_same_on_lanes(name):
     result, exact, rounded = result[finite], exact[finite], rounded[finite]
     assert (abs(result - exact) <= 0.501 * np.spacing(abs(rounded)).astype("f8")).all()
     np.testing.assert_array_equal(np.signbit(result), np.signbit(rounded))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_library_functions_come_from_a_sound_c_runtime(dtype):
+    x = np.array([-1500, -1e30, 0.5, 1e22], dtype)
+    found = snb.kernel("a(i) = exp(x(i))\nb(i) = sin(x(i))\nc(i) = 2 ** x(i)")(x=x)
+    with np.errstate(over="ignore"):
+        np.testing.assert_allclose(found, [np.exp(x), np.sin(x), 2**x], rtol=1e-6)

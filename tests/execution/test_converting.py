@@ -1,6 +1,5 @@
 """Machine code puts a matrix's entries in order. NumPy and SciPy say what should come of it."""
 
-import sys
 from dataclasses import replace
 from functools import partial
 
@@ -126,7 +125,6 @@ def test_coordinates_are_checked_before_they_are_counted(axis, bad, words):
         snb.Tensor.from_coordinates(coordinates, values, (6, 6))
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 @pytest.mark.parametrize("count", [1, 70, 2 * MIN_SHARE + 1])
 @pytest.mark.parametrize("at_start", [False, True])
 def test_sorting_stays_inside_its_arrays(count, at_start):

@@ -1,9 +1,6 @@
 """Runs kernels with every array against a guard page, so that a stray access crashes."""
 
 import copy
-import ctypes
-import math
-import mmap
 from dataclasses import replace
 from random import Random
 
@@ -16,9 +13,8 @@ from sparsenb.api.results import public
 from sparsenb.backend.allocation import using_allocator
 from sparsenb.execution.binding import bind
 from sparsenb.execution.executor import natively, run
+from tests.backend.guarded import guarded_copy, guarded_empty
 from tests.random_kernels.checks import check, sharing_every_loop
-
-_POISON = 0xA5
 
 
 class Guards:
@@ -28,15 +24,7 @@ class Guards:
         self.at_start = at_start
 
     def allocate(self, shape, dtype, zeroed):
-        size, page = math.prod(shape) * dtype.itemsize, mmap.PAGESIZE
-        inside = -(-size // page) * page
-        memory = np.frombuffer(mmap.mmap(-1, inside + 2 * page), np.uint8)
-        for guard in (0, page + inside):
-            address = ctypes.c_void_p(memory.ctypes.data + guard)
-            assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
-        start = page if self.at_start else page + inside - size
-        memory[start : start + size] = 0 if zeroed else _POISON
-        return np.ndarray(shape, dtype, memory, start)
+        return guarded_empty(shape, dtype, zeroed, self.at_start)
 
     def moved(self, value):
         if sparse.issparse(value):
@@ -47,9 +35,7 @@ class Guards:
             return tuple(map(self.moved, value))
         if not isinstance(value, np.ndarray) or not value.flags.c_contiguous:
             return value
-        array = self.allocate(value.shape, value.dtype, zeroed=False)
-        array[...] = value
-        return array
+        return guarded_copy(value, self.at_start)
 
     def call(self, kernel, inputs):
         """Guards the inputs, and again each nest's arguments, which may be converted copies."""
