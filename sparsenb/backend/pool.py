@@ -7,7 +7,15 @@ import numpy as np
 
 from sparsenb.backend import cpython
 from sparsenb.backend.processors import processors
-from sparsenb.backend.records import CACHE_LINE, MAX_THREADS, SHARED, Mailbox, PoolJob
+from sparsenb.backend.records import (
+    CACHE_LINE,
+    MAX_THREADS,
+    SHARED,
+    SHARED_ADDRESS,
+    Mailbox,
+    PoolJob,
+    Shared,
+)
 from sparsenb.backend.runtime.build import pool_addresses
 from sparsenb.support.process import USING_LLVM
 
@@ -21,7 +29,7 @@ def prepare(threads: int) -> None:
                 _start_worker(SHARED.workers + 1)
         except RuntimeError:
             pass  # No more threads can start. Those that exist will run all the chunks.
-        SHARED.prepared = max(SHARED.prepared, threads)
+        _publish("prepared", max(SHARED.prepared, threads))
 
 
 def chunk_bounds(
@@ -56,7 +64,15 @@ def _start_worker(number: int) -> None:
     thread.start()
     mailbox.thread = thread.native_id
     SHARED.mailboxes[number] = address
-    SHARED.workers = number
+    _publish("workers", number)
+
+
+def _publish(field: str, value: int) -> None:
+    """Sets a field of `SHARED`, so that whoever sees it also sees what was stored before.
+
+    A running call reads these without the GIL, and on ARM a plain store may overtake earlier ones.
+    """
+    _pool_function("publish", 2)(SHARED_ADDRESS + getattr(Shared, field).offset, value)
 
 
 def _pool_function(name: str, arity: int) -> ctypes._CFunctionType:

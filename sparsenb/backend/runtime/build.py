@@ -22,7 +22,7 @@ POOL = (
         workers.run_chunks,
         workers.merge_outcomes,
     ),
-    *(workers.run_job, workers.serve),
+    *(workers.run_job, workers.serve, workers.publish),
 )
 
 

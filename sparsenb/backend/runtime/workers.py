@@ -11,6 +11,10 @@ A caller offers a job to a worker through its mailbox, which is in one of five s
        +--> OFFERED, with a wake-up
 
 Whoever waits spins for a while first, since waking a thread takes far longer than a small job.
+
+Every change of state is a sequentially consistent atomic, so plain loads and stores do for the
+rest, on any processor. A worker that takes an offer sees the job that was written before it, and a
+caller that finds a worker no longer BUSY sees all that the worker wrote.
 """
 
 from collections.abc import Callable
@@ -102,6 +106,11 @@ def serve(code: WordBuilder, address: Word) -> None:
             code.call("sparsenb.run_chunks", context.address, mailbox.number)
             with code.if_(code.atomic("xchg", state, _IDLE) == _AWAITED):
                 code.call("PyThread_release_lock", mailbox.done)
+
+
+def publish(code: WordBuilder, address: Word, value: Word) -> None:
+    """An atomic store, which Python cannot make itself."""
+    code.atomic("xchg", address, value)
 
 
 def _mailbox(code: WordBuilder, shared: View, number: Word) -> View:
