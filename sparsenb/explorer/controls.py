@@ -9,11 +9,16 @@ from ipywidgets import Widget
 
 
 def toggles(options: Mapping[str, Any] | Sequence[str], value: Any, label: str = "") -> Any:
-    return widgets.ToggleButtons(options=options, value=value, description=label)
+    return widgets.ToggleButtons(options=_listed(options), value=value, description=label)
 
 
 def menu(options: Mapping[str, Any] | Sequence[str], value: Any, label: str) -> Any:
-    return widgets.Dropdown(options=options, value=value, description=label)
+    return widgets.Dropdown(options=_listed(options), value=value, description=label)
+
+
+def _listed(options: Mapping[str, Any] | Sequence[str]) -> list[Any]:
+    """ipywidgets 7 warns of a mapping."""
+    return list(options.items() if isinstance(options, Mapping) else options)
 
 
 def button(label: str, action: Callable[[], None]) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+import IPython
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 from IPython.display import display
 
@@ -16,7 +17,6 @@ from sparsenb.api.loops import Loops
 from sparsenb.backend.processors import default_threads
 from sparsenb.execution.binding import missing_inputs
 from sparsenb.notation.program import Program
-from sparsenb.notebook.completion import matcher
 from sparsenb.notebook.options import LOOPS_OPTIONS, SPARSE_OPTIONS, read_line
 from sparsenb.notebook.progress import Progress
 from sparsenb.notebook.python_lines import naming_python, refuse_python
@@ -25,10 +25,17 @@ from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.process import IMPORTING
 
+_COMPLETES_CELLS = (8, 6)  # an older IPython shows a completer one line, and not its cell
+
 
 def load(shell: Any) -> None:
     """Registers the magics and their completion, in place of any that were loaded before."""
     shell.register_magics(SparseMagics)
+    if IPython.version_info < _COMPLETES_CELLS:
+        return
+    with IMPORTING:
+        from sparsenb.notebook.completion import matcher
+
     matchers = shell.Completer.custom_matchers
     matchers[:] = [each for each in matchers if each.__module__ != matcher.__module__] + [matcher]
 

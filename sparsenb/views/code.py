@@ -8,8 +8,7 @@ from itertools import groupby, islice
 from markupsafe import Markup, escape
 from pygments import token
 from pygments.lexer import Lexer, RegexLexer
-from pygments.lexers.asm import GasLexer, LlvmLexer
-from pygments.lexers.python import PythonLexer
+from pygments.lexers import GasLexer, LlvmLexer, PythonLexer
 
 from sparsenb.compiler.compilation import Compilation
 from sparsenb.ir.core import Block, Function

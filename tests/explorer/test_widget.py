@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from ipywidgets.widgets.widget import _instances
 from scipy import sparse
 
 import sparsenb as snb
@@ -11,6 +10,7 @@ from sparsenb.explorer.pages import Page
 from sparsenb.explorer.session import snapshot
 from sparsenb.explorer.widget import Explorer
 from tests.views.pictures import words
+from tests.widgets import OPEN_WIDGETS
 
 SPMV = "y(i) = A(i,j) * x(j)"
 ENDLESS = "w(i) = sum[j](sin(u(i) * u(j)))"  # on a million elements, it takes hours
@@ -170,12 +170,12 @@ def test_a_wrong_result_would_be_reported(inputs):
 
 
 def test_closing_it_closes_every_part(inputs):
-    before = set(_instances)
+    before = set(OPEN_WIDGETS)
     explorer = snb.kernel(SPMV).explore(**inputs)
     for view in explorer.views.options:
         explorer.views.value = view
     explorer.close()
-    assert set(_instances) == before
+    assert set(OPEN_WIDGETS) == before
 
 
 def test_loops_run_on_copies():

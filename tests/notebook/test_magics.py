@@ -1,19 +1,19 @@
 import subprocess
 import sys
 
+import IPython
 import numpy as np
 import pytest
 from IPython.core.completer import provisionalcompleter
 from IPython.utils.capture import capture_output
-from ipywidgets.widgets.widget import _instances
 
 from sparsenb import Kernel, SparseError, kernel
 from sparsenb.explorer import runner
 from sparsenb.explorer.widget import Explorer
 from sparsenb.storage.spelling import format_name
+from tests.widgets import OPEN_WIDGETS, WIDGET
 
 SPMV = "y(i) = A(i,j) * x(j)"
-WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 def run(shell, line, cell, magic="sparse"):
@@ -33,7 +33,7 @@ def test_it_assigns_and_shows_a_page_and_a_widget(shell):
     assert set(bundle) == {"text/html", "text/plain"} and WIDGET in widget
     assert "parallel+reduce j" in bundle["text/plain"]
     assert runner.wait(60)
-    assert "agrees with a sequential run" in repr(_instances[widget[WIDGET]["model_id"]])
+    assert "agrees with a sequential run" in repr(OPEN_WIDGETS[widget[WIDGET]["model_id"]])
     assert shell.ev("spmv(A=A, x=2 * x).tolist()") == [402, 60]
 
 
@@ -76,7 +76,7 @@ def test_the_cell_line_reproduces_the_state(shell):
 
 def test_the_cell_line_keeps_the_options_and_declares_each_name_once(shell):
     line, cell = "--sample --no-run --as k", "A, B: csr  # both\nC(i,j) = A(i,j) + B(i,j)"
-    explorer = _instances[run(shell, line, cell).outputs[1].data[WIDGET]["model_id"]]
+    explorer = OPEN_WIDGETS[run(shell, line, cell).outputs[1].data[WIDGET]["model_id"]]
     explorer.controls["format B"].value = "coo"
     first, body = explorer.session.cell().split("\n", 1)
     assert first == f"%%sparse {line}" and explorer.outcome is None
@@ -203,6 +203,7 @@ def test_a_terminal_gets_text(shell):
     assert "parallel for i in 0 .. size_i:" in shown(shell, "", SPMV)["text/plain"]
 
 
+@pytest.mark.skipif(IPython.version_info < (8, 6), reason="a completer sees only one line")
 @pytest.mark.parametrize(
     ("text", "completed"),
     [
