@@ -17,6 +17,8 @@ from sparsenb.support.errors import SparseError
 from sparsenb.support.process import IMPORTING
 
 if TYPE_CHECKING:
+    from scipy.sparse.linalg import LinearOperator
+
     from sparsenb.views.figure import Figure
 
 
@@ -90,6 +92,16 @@ class Kernel:
             from sparsenb.explorer.opening import kernel_timeline
 
         return kernel_timeline(self.given(inputs), stored_inputs(inputs))
+
+    def operator(self, name: str, /, **inputs: Any) -> LinearOperator:
+        """A SciPy `LinearOperator` in the input `name`. The others are copied and checked once.
+
+        If they do not fix the shape of `name`, pass an array of that shape for it too.
+        """
+        with IMPORTING:
+            from sparsenb.api.linear_operator import linear_operator  # SciPy's solvers load slowly
+
+        return linear_operator(self.given({**inputs, name: None}), name, inputs)
 
     def given(self, variables: Mapping[str, Any]) -> Kernel:
         """This kernel, with `u8(i)` read as an access and not a cast if there is an array `u8`."""

@@ -4,6 +4,7 @@ import math
 import operator
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -114,6 +115,39 @@ class Tensor:
         """The value of an absent entry."""
         return self._stored.format.fill
 
+    @property
+    def T(self) -> Tensor:
+        """The tensor with its dimensions reversed. It shares the arrays, so csr becomes csc."""
+        stored, last = self._stored, self.ndim - 1
+        levels = [replace(each, dimension=last - each.dimension) for each in stored.format.levels]
+        format = replace(stored.format, levels=tuple(levels))
+        return Tensor.wrap(replace(stored, format=format, shape=stored.shape[::-1]))
+
+    def __matmul__(self, other: Any) -> Any:
+        return _matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return _matmul(other, self)
+
+    # SciPy's solvers take any object that has a shape and these methods.
+
+    matvec = __matmul__
+
+    def rmatvec(self, other: np.ndarray) -> np.ndarray:
+        """The product of this matrix's conjugate transpose with a dense vector or matrix."""
+        return _matmul(np.conj(other).T, self).conj().T
+
+    rmatmat = rmatvec
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        """Keeps `array @ tensor` sparse. NumPy's other functions get `np.asarray(tensor)`."""
+        if ufunc is np.matmul and method == "__call__" and not keywords:
+            return _matmul(*inputs)
+        if any(isinstance(each, Tensor) for each in keywords.get("out", ())):
+            return NotImplemented
+        keywords = {name: _as_numpy(each) for name, each in keywords.items()}
+        return getattr(ufunc, method)(*map(_as_numpy, inputs), **keywords)
+
     @explaining_memory_errors
     def to_numpy(self) -> np.ndarray:
         """A new dense array, in which absent entries have the fill value."""
@@ -168,6 +202,17 @@ class Tensor:
         if not self._stored.format.is_sparse:
             return Tensor, (to_dense(self._stored), self.format)
         return _unpickled, (self.format, self.shape, self._stored.arrays)
+
+
+def _matmul(left: Any, right: Any) -> Any:
+    with IMPORTING:
+        from sparsenb.api.einsum import matmul  # which needs this module first
+
+    return matmul(left, right)
+
+
+def _as_numpy(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, Tensor) else value
 
 
 def _writable(array: np.ndarray) -> np.ndarray:

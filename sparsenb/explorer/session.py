@@ -10,6 +10,7 @@ import numpy as np
 
 from sparsenb.compiler.compilation import Compilation, Part
 from sparsenb.execution.operands.taking import take
+from sparsenb.storage.neighbours import translator
 from sparsenb.storage.stored import Stored
 from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import Decision
@@ -145,10 +146,16 @@ def snapshot(inputs: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]
         if room < 0:
             shared.append(f"`{name}`")
         else:
-            value = inputs[name]
-            kept[name] = copy.deepcopy(value) if hasattr(value, "nnz") else np.array(value)
+            kept[name] = _copy(name, inputs[name])
     remark = f"Too large to copy, so a later change in place shows here: {', '.join(shared)}."
     return kept, (remark,) if shared else ()
+
+
+def _copy(name: str, value: Any) -> Any:
+    """NumPy's and SciPy's arrays keep their class, so that timings include what it costs."""
+    if translator(value.__class__):
+        return copy.deepcopy(take(name, value))
+    return copy.deepcopy(value) if hasattr(value, "nnz") else np.array(value)
 
 
 def _can_change(value: Any) -> bool:

@@ -4,6 +4,7 @@ Only what takes constant time is checked here. Errors say "it", and the caller a
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from sparsenb.storage import formats
 from sparsenb.storage.formats import Format
 from sparsenb.storage.levels import INT32, INT64, index_type
 from sparsenb.storage.memory import check_fits
+from sparsenb.storage.neighbours import Translated, translator
 from sparsenb.storage.scipy_arrays import SciPyArray, shape_of
 from sparsenb.storage.stored import Stored
 from sparsenb.storage.values import VALUE_TYPES, laid_out, value_type
@@ -30,7 +32,21 @@ def borrow(value: Any) -> Stored:
         return value
     if isinstance(value, sparse.sparray | sparse.spmatrix):
         return _BORROWERS[value.format](value)
+    if translate := translator(value.__class__):
+        return _neighbour(translate, value)
     return _dense(as_array(value))
+
+
+def _neighbour(translate: Callable[[Any], Translated], value: Any) -> Stored:
+    """Borrows another library's tensor."""
+    try:
+        array, fill = translate(value)
+    except SparseError, MemoryError:
+        raise
+    except Exception as error:  # whatever that library raises
+        raise SparseError(f"Its entries cannot be read: {error}") from None
+    stored = borrow(array)
+    return stored.labelled(replace(stored.format, fill=fill)) if fill != 0 else stored
 
 
 def listed(axes: Any, values: Any, shape: tuple[int, ...]) -> Stored:

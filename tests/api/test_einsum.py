@@ -25,6 +25,10 @@ def operand(shape, dtype):
         ("AB,,B->A", [(4, 5), (), (5,)], "f4 f4 f4"),
         ("...ij,...j->...i", [(2, 3, 4, 5), (3, 5)], "f8 f8"),
         ("i...->...", [(4, 2, 3)], "u2"),
+        ("kj,ja", [(4, 5), (5, 3)], "f8 f8"),
+        ("aB", [(4, 5)], "f8"),
+        ("ii", [(4, 4)], "i4"),
+        ("i...j,j", [(2, 3, 4), (4,)], "f8 f8"),
     ],
 )
 def test_agrees_with_numpy(subscripts, shapes, types):
@@ -50,6 +54,27 @@ def test_a_sum_wraps_only_if_out_is_narrow_too(dtype):
     assert np.array_equal(found, np.einsum("ij,j->i", A, x, out=np.zeros(2, dtype)))
 
 
+def test_sublists():
+    A, B = operand((2, 4, 5), "f8"), operand((5, 3), "f8")
+    for result in ([], [[..., 27, 3]]):
+        arguments = [A, [..., 27, 1], B, (1, np.int64(3)), *result]
+        assert np.array_equal(snb.einsum(*arguments), np.einsum(*arguments))
+    for arguments in ([], [A], [B, [0, 52]], [B, "ij"], [B, 0], [B, [0, 1], [-1]]):
+        with pytest.raises(snb.SparseError, match="from 0 to 51"):
+            snb.einsum(*arguments)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "f4", complex])
+def test_dtype_is_the_type_of_the_arithmetic(dtype):
+    A, x = np.full((2, 9), 100, "i1"), np.full(9, 100, "i1")
+    expected = np.einsum("ij,j", A, x, dtype=dtype)
+    found = snb.einsum("ij,j", sparse.csr_array(A), x, dtype=dtype, optimize="greedy")
+    np.testing.assert_array_equal(found, expected, strict=True)
+    assert np.array_equal(snb.einsum("ij,j", A, x, dtype=dtype, out=np.zeros(2, "c16")), expected)
+    with pytest.raises(snb.SparseError, match="cannot hold operands of type float64"):
+        snb.einsum("i", np.ones(2), dtype="f4")
+
+
 def test_options_and_sparse_results():
     A = sparse.csr_array(operand((4, 4), "f8"))
     assert snb.einsum("ij,jk->ik", A, A).format == "csr"
@@ -59,7 +84,6 @@ def test_options_and_sparse_results():
 @pytest.mark.parametrize(
     "subscripts, operands, words",
     [
-        ("i,i", [[1], [1]], "after `->`"),
         ("i1->i", [[1]], "Cannot read"),
         ("i,i->", [[1]], "2 operands, but 1"),
         ("i->j", [[1]], "`j` is in no operand"),
