@@ -211,14 +211,19 @@ def test_a_guess_is_called_one():
     assert loop.reason.startswith("Depending on `at[i]`, iteration i = 1 may overwrite")
 
 
-def test_without_islpy_loops_that_write_stay_sequential(monkeypatch):
+@pytest.mark.parametrize(
+    "body, kind, words",
+    [
+        ("a[2 * i] = a[2 * i + 1] + 7", "parallel", "No iteration touches"),
+        ("a[i + 1] = a[i] + 7", "for", "reads `a[1]`, which iteration i = 0 wrote"),
+        ("a[at[i]] = 7", "for", "Depending on `at[i]`"),
+        ("a[i] = a[i + n] + 7", "for", "islpy"),
+    ],
+)
+def test_without_islpy_plain_subscripts_are_still_decided(monkeypatch, body, kind, words):
     monkeypatch.setitem(sys.modules, "islpy", None)
-    source = (
-        "def f(a, n, s):\n for i in range(n): a[i] = i\n for i in range(n): s += a[i]\n return s"
-    )
-    writing, summing = snb.loops(source, parallel_reductions=True).explain().loops
-    assert (writing.kind, summing.kind) == ("for", "parallel+reduce")
-    assert "islpy" in writing.reason
+    (loop,) = snb.loops(f"def f(a, at, n):\n for i in range(n): {body}").explain().loops
+    assert loop.kind == kind and words in loop.reason
 
 
 def test_a_hard_problem_is_given_up():

@@ -3,6 +3,8 @@
 For affine bounds, conditions and subscripts, isl solves the constraints exactly. Elsewhere its
 solutions may be impossible, so the function is run on samples, and only a conflict that is seen
 counts as a dependence. Different arguments are taken not to overlap.
+
+Where isl is not installed, as on Windows, the quick test and the samples are all there is.
 """
 
 import importlib
@@ -84,9 +86,7 @@ class Undecided:
 
 
 _TOO_HARD = Undecided("Its subscripts are too many or too intricate to prove independent.")
-_NO_SOLVER = Undecided(
-    "It writes an array, and islpy, which would prove the iterations independent, is not installed."
-)
+_NO_SOLVER = Undecided("Its subscripts take islpy to prove independent, and that is not installed.")
 
 
 class Dependences:
@@ -105,11 +105,15 @@ class Dependences:
             with IMPORTING:
                 isl = importlib.import_module("islpy")
         except ImportError:
-            return _NO_SOLVER
+            isl = None
         found = self._search(isl, loop, inside)
         if not isinstance(found, PossibleDependence):
             return found
-        return observe(self.nests.function, loop, found) or Undecided(
+        if witness := observe(self.nests.function, loop, found):
+            return witness
+        if not found.quotes:
+            return _NO_SOLVER
+        return Undecided(
             f"Depending on {in_words(found.quotes[:2])}, one iteration may touch an element of"
             f" `{found.array}` that another writes. That could not be ruled out."
         )
@@ -126,6 +130,8 @@ class Dependences:
             if self._is_trivially_independent(loop, varying, first, second):
                 continue
             conflict = Conflict(self.nests, loop, varying, first, second)
+            if isl is None:
+                return _unproved(conflict, first)
             if found and conflict.unknowns:
                 continue
             try:
@@ -208,10 +214,7 @@ def solve(
     if points.is_empty():
         return None
     if conflict.unknowns:
-        hidden = {name for op, _ in pair[0].path for name in op.attrs.get("extra_slots", ())}
-        quotes = dict.fromkeys(_quote(v) for v in conflict.unknowns if v.name not in hidden)
-        quoted = tuple(quotes) or ("a variable's type",)
-        return PossibleDependence(pair[0].array.name, tuple(conflict.unknowns), quoted)
+        return _unproved(conflict, pair[0])
     if conflict.strides:  # steps of one make the description exact
         unit_steps = (f"{step} = 1" for step in conflict.strides)
         points = isl.Set(conflict.text(*unit_steps), context=context)
@@ -232,6 +235,15 @@ def solve(
         parameters=parameters,
         guess=Guess(parameters),
     )
+
+
+def _unproved(conflict: Conflict, access: ArrayAccess) -> PossibleDependence:
+    """A conflict that may not be real, with quotes of the values that it depends on, if any."""
+    hidden = {name for op, _ in access.path for name in op.attrs.get("extra_slots", ())}
+    quotes = tuple(dict.fromkeys(_quote(v) for v in conflict.unknowns if v.name not in hidden))
+    if conflict.unknowns and not quotes:
+        quotes = ("a variable's type",)
+    return PossibleDependence(access.array.name, tuple(conflict.unknowns), quotes)
 
 
 def observe(function: Function, loop: Op, possible: PossibleDependence) -> Dependence | None:
