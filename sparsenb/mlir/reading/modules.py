@@ -8,7 +8,7 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sparsenb.mlir.reading import tensor_syntax  # noqa: F401  (it adds its rows to the table)
+from sparsenb.mlir.reading import loop_syntax, tensor_syntax  # noqa: F401  (they add their rows)
 from sparsenb.mlir.reading.reader import Reader, Syntax
 from sparsenb.mlir.reading.scanner import Lexeme
 from sparsenb.mlir.reading.syntax import SYNTAX
