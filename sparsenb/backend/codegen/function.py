@@ -94,7 +94,9 @@ class _FunctionWriter(Operations):
         self.frame.finish()
         for block, line in self.first_lines.items():
             writer.lines[line] = "\n".join([writer.lines[line], *self.phis(block)])
-        return writer.text(self.signature.header)
+        # A function with no loop only sets others going, so compiling it quickly matters more.
+        effort = "" if self.loop_after else " noinline optnone"
+        return writer.text(self.signature.header + effort)
 
     def start(self, block: Block) -> None:
         writer = self.writer
