@@ -7,7 +7,7 @@ sum[k](U(i,k))**2           U(i,k) * U(i,k'), summed over k and k' too
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
-from itertools import count, product
+from itertools import count, islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -86,8 +86,8 @@ def factors_of(node: Expr) -> list[Factor]:
             return [_minus(node.dtype), *factors_of(inner)]
         case Apply("pow", (Apply("neg", (base,)), two)) if _is_square(node):
             return factors_of(node.with_children(base, two))
-        case Apply("pow", (Apply("mul" | "div") as base, _)) if _is_square(node):
-            return 2 * factors_of(base)
+        case Apply("pow", (Apply("mul" | "div" | "neg") as base, _)) if _degree(node):
+            return _degree(node) * factors_of(base)
         case Apply("sqrt" | "pow"):
             return list(map(Factor, separated(node)))
     return [Factor(node)]
@@ -111,8 +111,13 @@ def magnitude(node: Expr) -> Expr:
 
 
 def _is_square(node: Expr) -> bool:
+    return _degree(node) == 2
+
+
+def _degree(node: Expr) -> int:
+    """The exponent of a power that is small enough to multiply out, or else 0."""
     exponent = node.children[-1] if is_apply(node, "pow") else None
-    return isinstance(exponent, Literal) and exponent.value == 2
+    return next((n for n in (2, 3, 4) if isinstance(exponent, Literal) and exponent.value == n), 0)
 
 
 class Distributor:
@@ -162,8 +167,11 @@ class Distributor:
                 yield from self._times([Monomial((_minus(node.dtype),))], self.expand(inner, over))
             case Apply("mul", (left, right)) if node.dtype.kind != "b":
                 yield from self._times(self.expand(left, over), self.expand(right, over))
-            case Apply("pow", (base, _)) if _is_square(node):
-                yield from self._times(self.expand(base, over), self.expand(base, over))
+            case Apply("pow", (base, _)) if _degree(node):
+                power = terms = self.expand(base, over)
+                for _ in range(1, _degree(node)):
+                    power = list(islice(self._times(power, terms), _MOST_MONOMIALS + 1))
+                yield from power
             case Apply("div", (above, below)):
                 divisors = tuple(Factor(factor.value, True) for factor in _divisors(below))
                 yield from self._times(self.expand(above, over), [Monomial(divisors)])

@@ -181,6 +181,10 @@ def as_absent(node: Expr, parts: Collection[Expr]) -> Expr:
             return then if truth else otherwise
         case Apply("add" | "sub", (term, Literal(0))) | Apply("add", (Literal(0), term)):
             return term
+        case Apply("mul", (Literal(1), term) | (term, Literal(1))) if rest.dtype.kind != "c":
+            return term
+        case Apply("cast", (Apply("cast", (truth,)),)) if truth.dtype.kind == "b":
+            return cast(truth, rest.dtype)
         case Apply("sub", (Literal(0), term)):
             return apply("neg", term)
     return rest
