@@ -17,7 +17,7 @@ from sparsenb.notation.tree import Access, Expr, Guard, reduced_indices
 from sparsenb.notation.types import astype
 from sparsenb.planning.absence import Support, absence, evaluate, same, structure
 from sparsenb.planning.conditions import is_condition
-from sparsenb.planning.plan import Nest, value_of
+from sparsenb.planning.plan import Nest, Path, value_of
 from sparsenb.planning.rewrites.padding import as_absent
 from sparsenb.planning.rewrites.selections import differs
 from sparsenb.support.errors import SparseError
@@ -75,10 +75,10 @@ class Entries:
             with b.at(housekeeping="check"):
                 b.require(b.op("lt", position, self.count), message, lambda: SparseError(message))
         for index, array in self.coordinates.items():
-            self._store(b.cast(coordinates[index], array.type.element), array, position, ())
+            self.store(b.cast(coordinates[index], array.type.element), array, position)
 
     def write_value(self, position: Value, value: Value, block: tuple[Index, ...] = ()) -> None:
-        self._store(value, self.values, position, block)
+        self.store(value, self.values, position, block)
 
     def clear_block(self, entry: Value) -> None:
         """Sets all the values of one entry to the fill."""
@@ -93,7 +93,7 @@ class Entries:
         with b.at(housekeeping="fill", tensor=target.name):
             b.for_(0, size, clear, name="offset", independent=True)
 
-    def _store(self, value: Value, array: Value, position: Value, block: tuple[Index, ...]) -> None:
+    def store(self, value: Value, array: Value, position: Value, block: Path = ()) -> None:
         with self.builder.at(tensor=self.nest.name, span=self.nest.target.span):
             self.builder.store(value, array, position, indices=self.nest.loops[:1] + block)
 

@@ -10,6 +10,7 @@ from sparsenb.emission.loops import LoopEmitter
 from sparsenb.emission.parameters import Layout, Parameter, Parameters
 from sparsenb.emission.rows import keep_rows
 from sparsenb.emission.sparse_results import Assembler
+from sparsenb.emission.top import TopAssembler
 from sparsenb.emission.workspace import Workspace
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Origin
@@ -53,7 +54,8 @@ def _emit(nest: Nest, layouts: Mapping[str, Layout], name: str, why_guarded: str
         function = builder.finish(*emit_in_place(loops, nest))
     else:
         workspace = Workspace.of(loops, nest.body, nest.assembly)
-        function = builder.finish(*Assembler(loops, nest, workspace).emit())
+        assembler = TopAssembler if nest.assembly.keeps else Assembler
+        function = builder.finish(*assembler(loops, nest, workspace).emit())
     why = why_guarded or "a subscript passes over coordinates, or runs backwards"
     merges = (op.label for op in function.walk() if op.label and op.name == "merge")
     reason = f"One guarded loop does the whole merge, because {why}."

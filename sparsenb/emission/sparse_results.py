@@ -45,7 +45,7 @@ class Assembler:
             if slots:
                 name, size = f"{nest.name}.starts", b.add(slots, 1)
                 starts = b.alloc(I64, [size], name, zeroed=True, error=refusal(nest))
-                if _is_band_of_sums(nest):
+                if self._reserves():
                     self.kept = b.alloc(I64, [size], f"{nest.name}.kept", zeroed=True)
             if may_outgrow_operands(nest):
                 self.budget = MemoryBudget(self.loops, nest)
@@ -61,6 +61,10 @@ class Assembler:
             with b.at(housekeeping="close gaps", tensor=nest.name):
                 arrays, starts = self._without_gaps(entries, starts, self.kept, slots), self.kept
         return [*([starts] if starts and nest.assembly.dense_first else []), *arrays]
+
+    def _reserves(self) -> bool:
+        """Whether the count may give a slot more room than it will fill."""
+        return _is_band_of_sums(self.nest)
 
     def _without_gaps(self, reserved: Entries, starts: Value, kept: Value, slots: Value) -> Values:
         """The arrays, or exact copies if some slot is not full. `kept` becomes their positions."""

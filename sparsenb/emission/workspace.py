@@ -57,8 +57,8 @@ class Workspace:
         where = next(n for n in spine(plan) if isinstance(n, Where) and n.is_copied_out)
         return Workspace(loops, where, assembly.indices[:-1])
 
-    def row(self, scope: Scope, write: Write | None) -> Value:
-        """Sums one row, and counts its entries. If there is a `write`, it gets them in order."""
+    def row(self, scope: Scope, write: Write | None, in_order: bool = True) -> Value:
+        """Sums one row, and counts its entries. If there is a `write`, it gets each of them."""
         b, evaluator = self.builder, self.loops.evaluator
         worker = self._worker()
         base = named(b.mul(worker, self.stride), "offset")
@@ -72,10 +72,16 @@ class Workspace:
             return b.if_(present, lambda: [add()], lambda: [found])
 
         (found,) = self.loops.nest(self.where.producer, scope, [b.constant(0)], gather)
-        if write:
+        if write and in_order:
             with b.at(housekeeping="sort the row"):
                 self.sorter.each(worker, base, found, partial(self._take, base, write))
+        elif write:
+            b.for_(0, found, partial(self._take_listed, base, write), name="n")
         return found
+
+    def _take_listed(self, base: Value, write: Write, number: Value) -> None:
+        b = self.builder
+        self._take(base, write, number, b.cast(b.load(self.added, b.add(base, number)), INDEX))
 
     def _worker(self) -> Value:
         return named(self.builder.worker(), "worker") if self.own else self.builder.constant(0)

@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.notation.subscript import Index
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import (
     Access,
     Apply,
@@ -30,11 +30,13 @@ from sparsenb.notation.tree import (
     Literal,
     Present,
     Reduce,
+    Top,
     is_apply,
     remembered,
 )
 from sparsenb.notation.types import astype
 from sparsenb.planning.conditions import is_condition, negated
+from sparsenb.storage.formats import sparse_format
 from sparsenb.support.operators import OPERATORS
 
 
@@ -82,6 +84,8 @@ def _absence(node: Expr) -> Absence:
             body = absence(node.body)
             support = body.support if _holds_for_every_term(node) else node
             return Absence(support, body.fill, node.annihilates and body.annihilates)
+        case Top():
+            return absence(as_operand(node))
         case Apply("together", values):
             return Absence(join("or", map(structure, values)), node.dtype.type(0))
         case Apply("dense"):
@@ -98,6 +102,13 @@ def _absence(node: Expr) -> Absence:
             found = _of_operator(node)
             return _of_condition(node) if found.fill is None else found
     return Absence()
+
+
+def as_operand(node: Top) -> Access:
+    """A sparse tensor that stands for a `top`. Its fill is that of the expression, or else 0."""
+    fill, subscripts = absence(node.body).fill, tuple(map(Subscript.of, node.indices))
+    format = sparse_format(range(len(subscripts)), False, 0 if fill is None else fill.item())
+    return Access("top", subscripts, format, dtype=node.dtype)
 
 
 def _of_condition(node: Apply) -> Absence:

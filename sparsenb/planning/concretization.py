@@ -111,9 +111,9 @@ def _carried(node: Reduce) -> tuple[Reduce, ...]:
 
 
 def _without_carried(reductions: list[Reduce]) -> list[Reduce]:
-    """The reductions in order, but for each `max` that an earlier `argmax` has computed."""
-    done = {_carried(node)[0]: number for number, node in reversed(list(enumerate(reductions)))}
-    return [node for number, node in enumerate(reductions) if done.get(node, number) == number]
+    """The reductions in order, with each `argmax` in place of the `max` that it carries."""
+    carriers = {extreme_of(node): node for node in reductions if node.operator in PLACES}
+    return list(dict.fromkeys(carriers.get(node, node) for node in reductions))
 
 
 @remembered

@@ -86,6 +86,8 @@ def _pays(producer: Nest, consumer: Nest) -> bool:
 
     That still pays if it filters a sparse product, which would have been counted anyway.
     """
+    if consumer.assembly.keeps:  # a `top` promises never to hold more
+        return True
     if producer.name in consumer.modest:  # a row is not scanned, so each product would be checked
         return False
     modes = producer.assembly.mode, consumer.assembly.mode
@@ -121,7 +123,12 @@ def _fused(producer: Nest, consumer: Nest) -> Nest | None:
 def _row_index(producer: Nest) -> Index | None:
     """The index of the rows, if the nest makes a dense or csr-like matrix one row after another."""
     target, loop = producer.target, producer.body
-    if not isinstance(loop, Forall) or loop.tile or len(target.levels) != 2:
+    if (
+        not isinstance(loop, Forall)
+        or loop.tile
+        or len(target.levels) != 2
+        or producer.assembly.keeps
+    ):
         return None
     row, column = (subscript.plain for _, subscript in target.levels)
     by_rows = sparse_format(target.format.dimension_order, dense_first=True)

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Expr, Guard, Present, Reduce
+from sparsenb.notation.tree import Access, Expr, Guard, Present, Reduce, Top
 from sparsenb.notation.types import literal, true_where
 from sparsenb.planning.absence import absence, leaves, structure
 from sparsenb.planning.bounds import conditions_of, confined
 from sparsenb.planning.concretization import temporary_name
 from sparsenb.planning.graph import depth_of
-from sparsenb.planning.plan import Conversion, Sizes
+from sparsenb.planning.plan import Conversion, Path, Sizes
 from sparsenb.planning.results import covered_first, in_dense_levels, sparse_depth
 from sparsenb.storage.formats import Format, dense_format, sparse_format, with_dense_levels
 from sparsenb.storage.spelling import format_name
@@ -40,6 +40,8 @@ class Goal:
     initial: Access | None = None
     is_temporary: bool = False
     needs: tuple[Goal, ...] = ()  # the temporaries that the value reads
+    rows: Path = field(default=(), kw_only=True)  # the loops over these must be outermost
+    keeps: Expr | None = field(default=None, kw_only=True)  # of each row's largest entries
     derivation: tuple[Rewriting, ...] = field(default=(), compare=False)
 
     def rewritten(self, value: Expr, rule: str, reason: str, **changes: Any) -> Goal:
@@ -143,6 +145,14 @@ class Copies:
         name = self._name((node, indices), "table")
         subscripts, format = tuple(map(Subscript.of, indices)), dense_format(len(indices))
         return self.goal(Access(name, subscripts, format, dtype=node.dtype, span=node.span), node)
+
+    def top(self, node: Top) -> Access:
+        """The sparse temporary for a `top`, with its rows along that index."""
+        indices = sorted(node.indices, key=lambda index: index == node.index)
+        subscripts, fill = tuple(map(Subscript.of, indices)), absence(node).fill.item()
+        format = sparse_format(range(len(indices)), self._has_rows(subscripts), fill)
+        name = self._name(node, f"top_{node.index.name}")
+        return Access(name, subscripts, format, dtype=node.dtype, span=node.span)
 
     def goal(self, temporary: Access, value: Expr) -> Goal:
         return Goal(temporary, value, self.sizes, is_temporary=True)

@@ -14,6 +14,7 @@ from sparsenb.notation.tree import Access, Apply, Expr, remembered
 from sparsenb.planning.absence import absence
 from sparsenb.planning.results import keeping_what_differs
 from sparsenb.planning.rewrites.padding import pad_reductions
+from sparsenb.planning.tops import has_top
 from sparsenb.storage.levels import Compressed, Dense, Singleton
 
 _MOST_NODES = 300
@@ -30,7 +31,7 @@ def can_inline(target: Access, value: Expr) -> bool:
     is_plain = all(type(level) in (Dense, Compressed, Singleton) for level in levels)
     is_exact = is_plain and not target.format.is_blocked and bool(levels) and levels[-1].is_sparse
     has_indices = bool(levels) and set(value.indices) == set(target.indices)
-    return has_indices and (is_exact or not target.is_sparse)
+    return has_indices and not has_top(value) and (is_exact or not target.is_sparse)
 
 
 def as_stored(target: Access, value: Expr, for_sparse_result: bool) -> Expr:

@@ -182,6 +182,7 @@ class Assembly:
 
     The last three write coordinates for `indices`, in that order. With `dense_first`, the first
     has positions in place of coordinates, as in CSR. Each entry is a dense block over `block`.
+    If it `keeps` a number, only so many of each row's largest entries are written.
     """
 
     mode: Literal["dense", "pattern", "append", "workspace", "unordered"] = "dense"
@@ -189,6 +190,7 @@ class Assembly:
     dense_first: bool = False
     like: Access | None = None
     block: Path = ()
+    keeps: Expr | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,7 +225,7 @@ class Nest(_Node):
     def operands(self) -> dict[str, Access]:
         """One access to each tensor or scalar that the nest reads."""
         kept = {row.temporary.name for row in self.rows}
-        values = (*self.values, *([self.initial] if self.initial else []))
+        values = (*self.values, *filter(None, [self.initial, self.assembly.keeps]))
         return {a.name: a for value in values for a in value.accesses if a.name not in kept}
 
     @cached_property
@@ -420,6 +422,8 @@ def _lines(plan: Plan, numbers: dict[Expr, Expr], spell: Callable[[Expr], str]) 
             return [*_lines(consumer, numbers | named, spell), *block(where, producer)]
         case Sequence(parts):
             return [line for part in parts for line in _lines(part, numbers, spell)]
+        case Nest(body, Assembly(indices=indices, keeps=Expr() as count)):
+            return block(f"keeping the {show(count)} largest along {indices[-1]}", body)
         case Nest(body):
             return _lines(body, numbers, spell)
     return block(f"{plan.name} = {plan.source} as {format_name(plan.format)}")

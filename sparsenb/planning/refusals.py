@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Statement
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Expr, Reduce, Top, reduced_indices
+from sparsenb.notation.tree import Access, Expr, Reduce, reduced_indices
 from sparsenb.planning.graph import Edge, edges, topological_order
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Conversion, Nest, Sizes, Step
@@ -16,9 +16,6 @@ from sparsenb.support.operators import PLACES
 
 def check_empty_reductions(statement: Statement, sizes: Sizes) -> None:
     """Refuses a minimum or maximum of nothing, as NumPy does. `y min= e` starts from `y`."""
-    for node in statement.expression.walk():
-        if isinstance(node, Top) or (isinstance(node, Reduce) and _is_unplanned(node)):
-            raise SparseError("This is not supported.", node.span)
     for node in statement.expression.walk() if sizes.empty else ():
         if not isinstance(node, Reduce) or node.operator not in ("min", "max", *PLACES):
             continue
@@ -78,8 +75,3 @@ def _other_order(possible: Sequence[Index], graph: Sequence[Edge]) -> str:
     if any(names.index(edge.outer.name) > names.index(edge.inner.name) for edge in graph):
         return "Leave `order` out."
     return f"Leave `order` out, or use the order {', '.join(names)}, which suits this statement."
-
-
-def _is_unplanned(node: Reduce) -> bool:
-    last = {access.subscripts[-1].plain for access in node.accesses if access.subscripts}
-    return node.operator in PLACES and last != set(node.over)

@@ -8,9 +8,9 @@ import numpy as np
 
 from sparsenb.notation.program import Declaration
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Apply, Coordinate, Expr, Present, Reduce
+from sparsenb.notation.tree import Access, Apply, Coordinate, Expr, Present, Reduce, Top, replaced
 from sparsenb.notation.types import TensorType, apply, astype, cast, literal
-from sparsenb.planning.absence import absence, covered, same
+from sparsenb.planning.absence import absence, as_operand, covered, same
 from sparsenb.planning.bounds import bands, conditions_of, confined
 from sparsenb.planning.plan import Assembly, Sizes
 from sparsenb.planning.rewrites.padding import any_present, as_absent, pad_reductions
@@ -42,6 +42,8 @@ def result_format(
 
 def natural_format(value: Expr, indices: Sequence[Index]) -> Format:
     """The format of an undeclared result: sparse if the operands' patterns bound its entries."""
+    if tops := {part: as_operand(part) for part in value.walk() if isinstance(part, Top)}:
+        value = replaced(value, dict[Expr, Expr](tops.items()))
     padded = pad_reductions(value)
     fill = absence(padded).fill
     tensors = [access for access in value.accesses if access.subscripts]
@@ -200,6 +202,16 @@ def choose_assembly(
     if loops[: len(rows)] == rows and indices[-1] not in sizes.vast:
         return Assembly("workspace", indices, dense_first)
     return Assembly("unordered", indices)
+
+
+def ranking_assembly(target: Access, loops: tuple[Index, ...], keeps: Expr) -> Assembly:
+    """How entries reach the target of a `top`, whose loops finish one row after another."""
+    indices = tuple(index for index in loops if index in target.indices)
+    level, subscript = target.levels[0]
+    dense_first = bool(indices[1:]) and not level.is_sparse and subscript.plain == loops[0]
+    return Assembly(
+        "append" if loops == indices else "workspace", indices, dense_first, keeps=keeps
+    )
 
 
 def has_split_blocks(target: Access) -> bool:

@@ -20,6 +20,7 @@ from sparsenb.notation.tree import (
     is_apply,
     remembered,
 )
+from sparsenb.notation.types import extreme_of
 from sparsenb.planning.absence import absence, annihilators
 from sparsenb.planning.bounds import conditions_of, searched_operands, single_valued, solving
 from sparsenb.planning.candidates import Candidate
@@ -36,10 +37,11 @@ from sparsenb.planning.graph import (
 )
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Assembly, Assign, Nest, Path, Step
-from sparsenb.planning.results import choose_assembly, has_split_blocks
+from sparsenb.planning.results import choose_assembly, has_split_blocks, ranking_assembly
 from sparsenb.planning.rewrites.bands import band_forms
 from sparsenb.planning.rewrites.regrouping import FACTOR, checked_operands, factorings
 from sparsenb.planning.unordered import barely_read, read_unordered
+from sparsenb.support.operators import IN_REGISTERS, PLACES
 from sparsenb.support.stack import recursive
 
 Steps = dict[Step, float]  # in running order, each with its cost
@@ -62,6 +64,7 @@ class Place:
     reductions: dict[Reduce, Expr] | None = None  # those of a lazy choice, as they are computed
     lane: Index | None = None  # the index whose loop is likely to run on vector lanes
     choice: tuple[Expr, Place] | None = None  # the test and the place of a lazy choice's rare side
+    rows: Path = ()  # a temporary that has these indices is to be made one row at a time
 
 
 class Search:
@@ -86,7 +89,7 @@ class Search:
             for written in goals
             for goal in self._with_bands(written)
             for form in self._within_effort(self._forms(goal.value))
-            for order in self._within_effort(self._orders(goal, form))
+            for order in self._within_effort(_allowed(self._orders(goal, form), goal, form))
         )
         return min(plans, key=lambda steps: sum(steps.values()))
 
@@ -141,10 +144,10 @@ class Search:
         loops = order[: depth_of(goal.target.indices, order)]
         lane = self.costs.lane(Assign(goal.target, body), loops)
         place = Place(order, self.costs.runs(body, order), goal.target.is_sparse, first, lane=lane)
-        body = self._placed(body, place, watched=goal.target.is_sparse)
+        body = self._placed(body, replace(place, rows=goal.rows), watched=goal.target.is_sparse)
 
         # A summed loop outside one of the target's adds into it. The others sum into a number.
-        tiles = () if goal.target.is_sparse else self._tiles(order)
+        tiles = () if goal.target.is_sparse else self._tiles(loops if _in_registers(top) else order)
         spread = [i for i in (*loops, *dict(tiles)) if i not in goal.target.indices]
         whole = replace(top, body=body) if top else body
         inner_loops = order[len(loops) :]
@@ -153,7 +156,9 @@ class Search:
         points = single_valued(value, loops) if self.options.is_auto else ()
         assembly = choose_assembly(goal.target, loops, whole, goal.sizes, points)
         runs = self.costs.runs(assign.value, loops)
-        if assembly.mode == "workspace" and self.costs.are_few(runs[-1], loops[-1]):
+        if goal.keeps:
+            assembly = ranking_assembly(goal.target, loops, goal.keeps)
+        elif assembly.mode == "workspace" and self.costs.are_few(runs[-1], loops[-1]):
             assembly = Assembly("unordered", assembly.indices)
         cost = self.costs.nest(assign, loops, runs, assembly, goal.is_temporary)
 
@@ -218,6 +223,8 @@ class Search:
         """Places a lazy choice. Its rare side reuses the reductions that the rest computes."""
         test, rarely, usually = node.arguments
         place = replace(place, reductions={} if place.reductions is None else place.reductions)
+        if isinstance(usually, Reduce) and usually.operator in PLACES:
+            self._placed(usually, place, False)  # first, since it brings the extreme that is tested
         test, usually = (self._placed(part, place, False) for part in (test, usually))
         seldom = replace(
             place,
@@ -241,6 +248,8 @@ class Search:
         """Computes a nested reduction where it stands or beforehand, whichever costs less."""
         if place.reductions and node in place.reductions:
             return place.reductions[node]
+        if place.choice and node.operator == "run":  # the `argmin` of positive entries always asks
+            place = replace(place, runs=place.choice[1].runs, choice=None)
         if place.choice and set(node.indices) < set(place.choice[0].indices):
             # Many elements share it. As a temporary it is formed once, and only on demand.
             read, steps = self._in_temporary(node, place.choice[1], watched)
@@ -258,6 +267,8 @@ class Search:
         place.steps.update(steps)
         if place.reductions is not None:
             place.reductions[node] = placed
+            if node.operator in PLACES and isinstance(placed, Reduce):
+                place.reductions[extreme_of(node)] = extreme_of(placed)
         return placed
 
     def _in_place(self, node: Reduce, here: Place, watched: bool) -> Iterator[tuple[Expr, Steps]]:
@@ -271,7 +282,8 @@ class Search:
         forms = (form for form in self._forms(node) if isinstance(form, Reduce))
         for form in self._within_effort(forms):
             orders = candidate_orders((), form.over, form.accesses)
-            for over in self._within_effort(self._as_asked(orders)):
+            orders = [form.over] if form.operator == "run" else self._as_asked(orders)
+            for over in self._within_effort(orders):
                 path = here.path + over
                 if obeys(path, self.options.order):
                     runs = self.costs.runs(form.body, path, here.runs)
@@ -283,7 +295,8 @@ class Search:
     def _in_temporary(self, node: Reduce, here: Place, watched: bool) -> tuple[Expr, Steps]:
         sparse = (watched and here.for_sparse_result) or self.costs.suits_sparse(node, here.path)
         read, goals = self.copies.temporary(node, here.path, watched, sparse, here.lane)
-        return read, self._planned(*goals)
+        rows = here.rows if set(here.rows) < set(node.indices) else ()
+        return read, self._planned(*(replace(goal, rows=rows) for goal in goals))
 
     def _planned(self, *temporaries: Goal) -> Steps:
         """The steps that make some temporaries. Many candidates may ask for the same one."""
@@ -293,6 +306,27 @@ class Search:
                 self.temporaries[goal] = self.best([goal])
             steps |= self.temporaries[goal]
         return steps
+
+
+def _allowed(orders: list[Path], goal: Goal, form: Expr) -> list[Path]:
+    """The orders, each with those loops moved to the front that have to be there.
+
+    An `argmax` runs inside all of the target's loops, and a `run` also keeps its own order.
+    """
+    top = _top_reduction(form, goal)
+    along = set(goal.target.indices).difference(goal.rows)
+    is_too_long = goal.keeps and along <= goal.sizes.vast  # for a workspace
+    free = goal.target.indices if _in_registers(top) or is_too_long else ()
+    if not free and not goal.rows and not _in_registers(top):
+        return orders
+    moved = [sorted(order, key=lambda i: (i not in goal.rows, i not in free)) for order in orders]
+    if top and top.operator == "run":
+        moved = [[*order[: len(free)], *top.over] for order in moved]
+    return list(dict.fromkeys(map(tuple, moved)))
+
+
+def _in_registers(node: Reduce | None) -> bool:
+    return node is not None and node.operator in IN_REGISTERS
 
 
 def _top_reduction(expression: Expr, goal: Goal) -> Reduce | None:

@@ -34,8 +34,10 @@ from sparsenb.planning.rewrites.frontiers import following_sums
 from sparsenb.planning.rewrites.padding import PAD, pad_reductions, without_empty_reductions
 from sparsenb.planning.rewrites.regrouping import SHARE, merge_nested_sums, share_sums
 from sparsenb.planning.rewrites.screening import SCREEN, screening
+from sparsenb.planning.rewrites.selections import without_unchosen
 from sparsenb.planning.rewrites.structure import corrected, distributed, in_stages, multiplied_out
 from sparsenb.planning.search import Search, Steps
+from sparsenb.planning.tops import has_top, top_goals, with_candidates_settled
 from sparsenb.storage.formats import dense_format
 from sparsenb.storage.spelling import format_name
 from sparsenb.support.caching import cached_property
@@ -155,7 +157,8 @@ def typed_values(
     statement: Statement, types: Mapping[str, TensorType], declared: Declaration, fill_of: FillOf
 ) -> tuple[Expr, Expr]:
     """The typed right side, and the target's value after the statement."""
-    written = settle_annihilation(with_fills(_typed(statement, types, declared), fill_of))
+    typed = with_candidates_settled(_typed(statement, types, declared))
+    written = settle_annihilation(with_fills(typed, fill_of))
     return written, with_fills(_new_value(statement, written, types), fill_of)
 
 
@@ -199,7 +202,7 @@ def _search(
         target = replace(result, format=dense_format(len(result.subscripts)))
 
     conversions: dict[Conversion, None] = {}
-    may_split = may_split and not (options.is_auto and bands_in_unions(value))
+    may_split &= not has_top(value) and not (options.is_auto and bands_in_unions(value))
     splits = find_splits(target, value, sizes) if may_split else None
     if splits is None:
         value, splits = _without_blocks(value, copies, conversions), {}
@@ -213,16 +216,22 @@ def _search(
     for conversion in conversions:
         costs.share_entries(conversion)
     goal = Goal(split_target, value, sizes)
-    if is_inlined and not splits and not conversions:
+    if is_inlined and not splits and not conversions and not has_top(value):
         goal = replace(goal, value=written).rewritten(value, *INLINE)
     search = Search(options, costs, copies)
-    return shortlist(_cheapest(search, goal, statement), search.tried, conversions)
+    steps: Steps = {}
+    for each in top_goals(goal, copies) if has_top(value) else [goal]:
+        search.effort = 0
+        steps |= _cheapest(
+            search, each, replace(statement, update=None) if each.keeps else statement
+        )
+    return shortlist(steps, search.tried, conversions)
 
 
 def _cheapest(search: Search, template: Goal, statement: Statement) -> Steps:
     """The cheapest steps. `auto` may screen a sparse result, or transpose dense matrices."""
     copies = search.copies
-    if search.options.is_auto and (screen := screening(template, copies)):
+    if search.options.is_auto and not template.keeps and (screen := screening(template, copies)):
         before = {step: 0.0 for goal in screen.before for step in search.best([goal])}
         search.costs.entries |= {step.name: 1.0 for step in before}  # few rows should be full
         goal = _goal(template, statement, lambda node: node, screen.within)
@@ -263,7 +272,7 @@ def _best_grouping(search: Search, template: Goal, statement: Statement) -> Step
 def _regrouped(goal: Goal, copies: Copies) -> list[Goal]:
     """The other forms of a goal that may save a loop, by undoing the user's own grouping."""
     forms = [goal.rewritten(merge_nested_sums(goal.value), "Merge sums", _MERGES)]
-    if not goal.target.is_sparse:
+    if not goal.target.is_sparse or (goal.keeps and absence(goal.value).fill is None):
         forms.append(goal.rewritten(corrected(goal.value), "Correct a background", _CORRECTS))
         if not goal.sizes.vast and not goal.sizes.partial:
             forms.append(goal.rewritten(distributed(goal.value), "Distribute", _DISTRIBUTES))
@@ -303,6 +312,9 @@ def _goal(
         if fill is None or same(fill, OPERATORS[combine].identity(change.dtype)):
             return goal
     goal = prepared(template)
+    if goal.keeps:  # every entry competes, even one that equals the result's fill
+        fill = absence(goal.value).fill
+        return goal if fill is None else replace(goal, value=without_unchosen(goal.value, fill))
     value = keeping_what_differs(goal.value, goal.target.format, within)
     return goal.rewritten(value, *SCREEN) if within else replace(goal, value=value)
 

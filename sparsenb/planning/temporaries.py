@@ -12,10 +12,11 @@ joined the last statement by the time that the exponentials are weighed, which t
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
+from math import inf
 
 from sparsenb.notation.program import Program
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Expr, reduced_indices, replaced, substitute
+from sparsenb.notation.tree import Access, Expr, Top, reduced_indices, replaced, substitute
 from sparsenb.planning.contraction import memory_costs, room_for
 from sparsenb.planning.inlining import as_stored, can_inline, is_too_long
 from sparsenb.planning.options import Options
@@ -43,6 +44,14 @@ class Group:
     def accesses(self, name: str) -> list[Access]:
         found = (a for _, value in self.equations for a in value.accesses if a.name == name)
         return list(dict.fromkeys(found))
+
+    def only_ranks(self, name: str) -> bool:
+        """Whether a `top` reads a tensor along its rows, and so should never see it whole."""
+        tops = [n for _, value in self.equations for n in value.walk() if isinstance(n, Top)]
+        return all(
+            any(access in top.accesses and set(access.indices) == set(top.indices) for top in tops)
+            for access in self.accesses(name)
+        )
 
 
 def place_temporaries(
@@ -87,6 +96,10 @@ class _Chooser:
             ({n: self._by_rows(number, n) for n in readers[:1] if not readers[1:]}, _BY_ROWS),
         ]
         least = _SLIGHTLY_MORE * self._cost([let, *(self.groups[n] for n in readers)])
+        if all(self.groups[n].only_ranks(self.names[number]) for n in readers):
+            least = (
+                inf if reduced_indices(let.plan.value) and let.plan.result.indices[1:] else least
+            )
         chosen = None
         for groups, fate in options:
             valid = {n: group for n, group in groups.items() if group}

@@ -41,7 +41,7 @@ _I64 = DTYPES["i64"]
 def can_pad(node: Reduce) -> bool:
     """Whether its places are still coordinates, and so can be worked out for an absent term."""
     place = node.body.children[0]
-    return not isinstance(place, Guard) and not reduced_indices(place)
+    return node.operator in PLACES and not isinstance(place, Guard) and not reduced_indices(place)
 
 
 def nested_places(node: Reduce, outer: Collection[Index], pad: Callable[[Reduce], Expr]) -> Reduce:

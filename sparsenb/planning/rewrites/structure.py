@@ -46,8 +46,9 @@ from sparsenb.planning.rewrites.monomials import (
     sums_of,
 )
 from sparsenb.planning.rewrites.padding import any_present, as_absent, pad_reductions, padded
+from sparsenb.planning.rewrites.places import can_pad, corrected_place
 from sparsenb.planning.rewrites.regrouping import Factor, factorings, merge_nested_sums
-from sparsenb.support.operators import OPERATORS
+from sparsenb.support.operators import IN_REGISTERS, OPERATORS
 from sparsenb.support.promotion import DTYPES, accumulator
 from sparsenb.support.stack import recursive
 
@@ -113,6 +114,8 @@ def _rewritten(node: Reduce, distributor: Distributor | None) -> Expr:
         return node
     parts = _scanned_parts(node)
     background = as_absent(node.body, parts) if parts else node.body
+    if node.operator in IN_REGISTERS:
+        return _place(node, parts, background) if parts and can_pad(node) else node
     if parts and set(node.over).isdisjoint(background.indices):
         return padded(node, parts)
     if node.operator == "add":
@@ -337,6 +340,15 @@ def _by_counting(node: Reduce, distributor: Distributor | None) -> Expr:
     term = cast(node.body if is_any else apply("not", node.body), _COUNT)
     total = _rewritten(replace(node, operator="add", body=term, dtype=_COUNT), distributor)
     return apply("ne" if is_any else "eq", total, literal(0, _COUNT))
+
+
+def _place(node: Reduce, parts: Sequence[Expr], background: Expr) -> Expr:
+    """An `argmax` or an `argmin` of the stored terms, and of the background's values."""
+    value = background.children[1]
+    if set(node.over).isdisjoint(value.indices):
+        return padded(node, parts)
+    is_whole = set(node.over).issubset(value.indices)
+    return corrected_place(node, any_present(parts), value) if is_whole else node
 
 
 def _extremum(node: Reduce, parts: Sequence[Expr], background: Expr) -> Expr:

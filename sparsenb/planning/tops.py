@@ -1,0 +1,74 @@
+"""`top`: each one is a nest of its own, which keeps the largest entries of a row as they come.
+
+    y(i) = top[j](A(i,j), 3) * x(j)      =>      top_j(i,j) = A(i,j), keeping 3 along j
+                                                 y(i) = top_j(i,j) * x(j)
+
+Its loops finish one row before they start the next, so a product inside it is never formed whole.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sparsenb.notation.tree import Apply, Expr, Reduce, Top, remembered
+from sparsenb.planning.absence import absence, same
+from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.rewrites.padding import pad_reductions
+
+
+@remembered
+def has_top(node: Expr) -> bool:
+    return isinstance(node, Top) or any(map(has_top, node.children))
+
+
+def with_candidates_settled(node: Expr) -> Expr:
+    """Says for each `top` whether it passes over the absent entries of its expression.
+
+    It does if they are 0, infinite, or an operand's fill. Those of `exp(A(i,j))` compete as 1s.
+    """
+    if not has_top(node):
+        return node
+    node = node.map(with_candidates_settled)
+    if not isinstance(node, Top):
+        return node
+    padded = pad_reductions(node.body)
+    fill, fills = absence(padded).fill, (access.format.fill for access in node.accesses)
+    if fill is None:
+        return node
+    if not np.isinf(fill) and not any(same(fill, other) for other in (0, *fills)):
+        return replace(node, body=Apply("dense", (node.body,), dtype=node.dtype))
+    return replace(node, body=padded) if absence(node.body).fill is None else node
+
+
+def top_goals(goal: Goal, copies: Copies) -> list[Goal]:
+    """A goal for each `top`, inner ones first. The last goal makes the original one's target."""
+    goals: dict[Top, Goal] = {}
+
+    def read(node: Expr) -> Expr:
+        node = node.map(read) if has_top(node) else node
+        if isinstance(node, Top):
+            return goals.setdefault(node, _ranking(copies.goal(copies.top(node), node))).target
+        return node
+
+    value, target = goal.value, goal.target
+    is_direct = (
+        isinstance(value, Top)
+        and target.is_sparse
+        and set(value.indices) == set(target.indices)
+        and same(absence(value).fill, target.format.fill)
+    )
+    last = replace(goal, value=value.map(read) if is_direct else read(value))
+    return [*goals.values(), _ranking(last) if is_direct else last]
+
+
+def _ranking(goal: Goal) -> Goal:
+    """The goal whose value is a `top`'s expression, and which keeps only its largest entries."""
+    top = goal.value
+    assert isinstance(top, Top)
+    value = top.body
+    if isinstance(value, Reduce) and top.index in goal.sizes.vast:  # too long for a workspace
+        value = (
+            Apply("sparse", (value,), dtype=value.dtype) if absence(value).annihilates else value
+        )
+    rows = tuple(index for index in goal.target.indices if index != top.index)
+    return replace(goal, value=value, rows=rows, keeps=top.count)
