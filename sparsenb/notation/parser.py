@@ -27,7 +27,11 @@ UPDATES = {
 _CONSTANTS = {"inf": float("inf"), "True": True, "False": False}
 WORDS = {*FUNCTIONS, *REDUCTIONS, *_CONSTANTS, "stored", "top"}
 # These calls are accesses if a tensor has that name, and the brackets can be its subscripts.
-SOFT_CALLS = {*DTYPES, "log2", "log10", "round", "isnan", "isinf", "sigmoid", "relu"}
+SOFT_CALLS = {
+    *DTYPES,
+    *("log2", "log10", "round", "isnan", "isinf", "sigmoid", "relu", "tan", "sinh", "cosh"),
+    *("complex", "fmod", "left_shift", "right_shift", "arctan2", "copysign"),
+}
 RESERVED = WORDS - SOFT_CALLS - {"argmin", "argmax", "mean", "top"}
 _AFTER_AN_OPERAND = {
     "if": "Write `where(condition, a, b)`.",
@@ -177,7 +181,8 @@ class _Parser:
     def call_or_access(self, name: Token) -> Expr:
         """Parses `u8(…)`: as a call, unless `u8` is a tensor that the argument can subscript."""
         items = self.bracketed()
-        if len(items) != 1 or (name.text in self.tensors and not _reads_a_tensor(items)):
+        arity = FUNCTIONS[name.text].arity if name.text in FUNCTIONS else 1
+        if len(items) != arity or (name.text in self.tensors and not _reads_a_tensor(items)):
             return self.subscripted(name, items)
         if name.text in FUNCTIONS:
             return self.call(name, items)

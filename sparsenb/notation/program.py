@@ -8,6 +8,7 @@ from sparsenb.notation.subscript import Pad
 from sparsenb.notation.tree import Access, Apply, Expr
 from sparsenb.storage.formats import Format
 from sparsenb.support.caching import cached_property
+from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import dtype_name
 from sparsenb.support.source import Span
 
@@ -78,9 +79,11 @@ class Program:
         """The functions and types that are applied to no tensor, as in `log2(i)` or `u8(i)`."""
         nodes = (node for statement in self.statements for node in statement.expression.walk())
         return frozenset(
-            dtype_name(call.dtype) if call.operator == "cast" else call.operator
+            dtype_name(call.dtype) if call.operator == "cast" else OPERATORS[call.operator].spelling
             for call in nodes
-            if isinstance(call, Apply) and not any(access.subscripts for access in call.accesses)
+            if isinstance(call, Apply)
+            and call.operator in ("cast", *OPERATORS)
+            and not any(access.subscripts for access in call.accesses)
         )
 
     def declaration(self, name: str) -> Declaration:

@@ -50,7 +50,7 @@ class Operator:
         match self.name:
             case "mul" | "and":
                 return bool(value == 0)
-            case "div" | "floordiv" | "mod":
+            case "div" | "floordiv" | "mod" | "rem" | "shl" | "shr":
                 return position == 0 and bool(value == 0)
             case "add" | "sub" if kind == "f":
                 return bool(np.isinf(value))
@@ -80,7 +80,7 @@ def extremes(dtype: np.dtype) -> tuple[np.generic, np.generic]:
 
 _FUNCTIONS = (
     *("sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tanh"),
-    *("floor", "ceil", "round", "sign", "isnan", "isinf"),
+    *("floor", "ceil", "round", "sign", "isnan", "isinf", "tan", "sinh", "cosh"),
 )
 PLACES = {"argmin": "min", "argmax": "max"}  # each finds the place of that reduction's result
 IN_REGISTERS = (*PLACES, "run")  # reductions whose partial results cannot be kept in an array
@@ -91,6 +91,12 @@ def _best_place(is_as_good: np.ufunc, first: Any, second: Any, one: Any, other: 
     first_holds = is_as_good(one, other) | (one != one)
     second_holds = is_as_good(other, one) | (other != other)
     return np.where(first_holds & (~second_holds | (first < second)), first, second)[()]
+
+
+def _from_parts(real: Any, imaginary: Any) -> Any:
+    """The complex number with these parts. `real + 1j * imaginary` is wrong at infinity."""
+    parts = np.stack(np.broadcast_arrays(real, imaginary), axis=-1)
+    return parts.view(np.result_type(parts, np.complex64))[..., 0]
 
 
 def _lengthened(run: Any, number: Any) -> Any:
@@ -126,6 +132,12 @@ OPERATORS = {
         Operator("conj", "conj", 1, np.conjugate),
         Operator("real", "real", 1, np.real),
         Operator("imag", "imag", 1, np.imag),
+        Operator("complex", "complex", 2, _from_parts),
+        Operator("rem", "fmod", 2, np.fmod),
+        Operator("shl", "left_shift", 2, np.left_shift),
+        Operator("shr", "right_shift", 2, np.right_shift),
+        Operator("atan2", "arctan2", 2, np.arctan2),
+        Operator("copysign", "copysign", 2, np.copysign),
         *(Operator(name, name, 1, getattr(np, name)) for name in _FUNCTIONS),
         Operator("relu", "relu", 1, lambda x: np.maximum(x, 0), shorthand=True),
         Operator("sigmoid", "sigmoid", 1, lambda x: 1 / (1 + 1 / np.exp(x)), shorthand=True),

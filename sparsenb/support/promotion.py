@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsenb.support.operators import COMPARISON, Operator
+from sparsenb.support.operators import COMPARISON, OPERATORS, Operator
 
 DTYPES: dict[str, np.dtype] = {
     "bool": np.dtype(bool),
@@ -27,6 +27,9 @@ def resolve(operator: Operator, types: list[ValueType]) -> tuple[list[np.dtype],
     if operator.name == "select":
         common = np.result_type(*(t if isinstance(t, np.dtype) else t(0) for t in types[1:]))
         return [DTYPES["bool"], common, common], common
+    if operator.name == "complex":
+        parts, part = resolve(OPERATORS["atan2"], types)  # which also takes two floats
+        return parts, np.result_type(part, np.complex64)
     if not any(isinstance(t, np.dtype) for t in types) or _compares_integers(operator, types):
         types = [np.dtype(t) for t in types]
     if not isinstance(operator.function, np.ufunc):

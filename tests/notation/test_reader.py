@@ -118,7 +118,7 @@ def test_ambiguous_sums_offer_spellings_that_compile(source, reason, place, narr
         ("y(i) /= x(i)", "The updates are", "/"),
         ("2 = x(i)", "result's name", "2"),
         ("y(i) = 0 < x(i) < 1", "do not chain", "<"),
-        ("y(i) = tahn(x(i))", "Did you mean `tanh`", "tahn(x(i))"),
+        ("y(i) = tahn(x(i))", "Did you mean `tan` or `tanh`", "tahn(x(i))"),
         ("y(i) = x(p(i))", "cannot read other tensors", "x(p(i))"),
         ("t = sum(x(i))", "sum[j]", "sum(x(i))"),
         ("t = max(x(i))", "max[j]", "max(x(i))"),

@@ -158,12 +158,14 @@ _UNSIGNED: Rules = _WHOLE | {
     "floordiv": _unsigned_floordiv,
     "mod": lambda a, b: a.op("rem", b.op("max", 1)),
     "pow": whole_power,
+    "rem": lambda a, b: a.op("rem", b.op("max", 1)),
     "abs": _same,
     "sign": lambda x: x.op("min", 1),
 }
 _SIGNED: Rules = _WHOLE | {
     "floordiv": _signed_floordiv,
     "mod": _signed_mod,
+    "rem": lambda a, b: a.op("rem", _safe_divisor(b)),
     "pow": _signed_power,
     "abs": lambda x: where(x < 0, -x, x),
     "sign": lambda x: x.op("min", 1).op("max", -1),
@@ -172,6 +174,7 @@ _FLOAT: Rules = _REAL | {
     "floordiv": _float_floordiv,
     "mod": _float_mod,
     "pow": _float_power,
+    "complex": join,
     "isnan": Term.is_nan,
     "isinf": Term.is_infinite,
     # What is left for abs is a zero, which loses its sign, or NaN.

@@ -210,6 +210,17 @@ def _power(base: Term, exponent: Term) -> Term:
     return where(at_zero, where(x > 0, zero, undefined), Term(builder, power))
 
 
+def _rotated(function: Callable[[Term], Term], z: Term) -> Term:
+    """f(iz) / i, which makes tan of tanh, and sinh of sin."""
+    x, y = parts(function(_times_i(z)))
+    return join(y, -x)
+
+
+def _times_i(z: Term) -> Term:
+    x, y = parts(z)
+    return join(-y, x)
+
+
 RULES: dict[str, Callable[..., Term]] = {
     "div": _divide,
     "pow": _power,
@@ -239,4 +250,7 @@ RULES: dict[str, Callable[..., Term]] = {
     "sin": sin,
     "cos": cos,
     "tanh": tanh,
+    "tan": lambda z: _rotated(tanh, z),
+    "sinh": lambda z: _rotated(sin, z),
+    "cosh": lambda z: cos(_times_i(z)),
 }
