@@ -14,14 +14,18 @@ from sparsenb.emission.nest import emit_nest
 from sparsenb.emission.parameters import Layout, Parameter
 from sparsenb.notation.printing import show
 from sparsenb.notation.reader import read_program
+from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Apply, Reduce
 from sparsenb.planning.options import Options
-from sparsenb.planning.plan import Nest, signature
+from sparsenb.planning.plan import Forall, Nest, signature, walk
 from sparsenb.planning.program import KEPT_VARIANTS, Planner
 from sparsenb.support.decisions import Decision
 from sparsenb.support.errors import SparseError, did_you_mean
+from sparsenb.support.widths import Width, width_class
 
 KEPT_KERNELS = 128
+
+Widths = tuple[tuple[Index, Width | None], ...]  # the classes that a nest is compiled for
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class CompiledNest:
     nest: Nest
     part: Part
     parameters: tuple[Parameter, ...]
+    widths: Widths = ()
 
     @property
     def native(self) -> Callable[..., Any]:
@@ -63,30 +68,43 @@ class Compiler:
         self._check_indices()
         kept = KEPT_VARIANTS * len(self.program.statements)
         self.compile = lru_cache(kept)(self._compile)
+        self._dense_indices = lru_cache(kept)(dense_indices)
         self._emit_once = lru_cache(kept)(self._emit)
 
-    def _compile(self, number: int, nest: Nest, layouts: tuple[Layout, ...]) -> CompiledNest:
+    def widths(self, nest: Nest, extents: Mapping[Index, int]) -> Widths:
+        """The class of each dense width that `auto` compiles this nest for."""
+        if not (self.options.is_auto and self.options.vectorize == "auto" and extents):
+            return ()
+        return tuple([(index, width_class(extents[index])) for index in self._dense_indices(nest)])
+
+    def _compile(
+        self, number: int, nest: Nest, layouts: tuple[Layout, ...], widths: Widths
+    ) -> CompiledNest:
         """Compiles a nest of statement `number`. `layouts` follow `nest.operands`.
 
         Other sizes often lead to the same loops, and then share their code.
         """
-        shared = self._emit_once(number, _NestKey(signature(nest), nest), layouts)
+        shared = self._emit_once(number, _NestKey(signature(nest), nest), layouts, widths)
         return replace(shared, nest=nest, part=replace(shared.part, nest=nest))
 
-    def _emit(self, number: int, key: _NestKey, layouts: tuple[Layout, ...]) -> CompiledNest:
+    def _emit(
+        self, number: int, key: _NestKey, layouts: tuple[Layout, ...], widths: Widths
+    ) -> CompiledNest:
         nest = key.nest
         name = f"compute_{nest.name}" + (f"_{number + 1}" if self.program.statements[1:] else "")
         emitted = emit_nest(nest, dict(zip(nest.operands, layouts)), name, self.options.is_auto)
+        known = {Parameter("extent", index): width for index, width in widths if width}
         settings = Settings(
             "notation",
             self.options.vectorize,
             strategy=self.options.strategy,
             sparse_result=nest.target.is_sparse,
+            widths={n: known[each] for n, each in enumerate(emitted.parameters) if each in known},
         )
         stages = Stages(emitted.function, settings)
         decisions = [*explain_nest(nest), *emitted.decisions, *stages.decisions("listed")]
         part = Part(stages, decisions, nest)
-        return CompiledNest(nest, part, emitted.parameters)
+        return CompiledNest(nest, part, emitted.parameters, widths)
 
     def _check_indices(self) -> None:
         """Refuses an `order` or a `tile` that names an unknown index."""
@@ -98,6 +116,14 @@ class Compiler:
                     hint = did_you_mean(index, known) or f"Its indices are {', '.join(known)}."
                     message = f"`{option}` names `{index}`, which is not an index of the kernel."
                     raise SparseError(message, hint=hint)
+
+
+def dense_indices(nest: Nest) -> list[Index]:
+    """The loops' indices that subscript no sparse operand, in a nest that has such an operand."""
+    accesses = [access for value in nest.values for access in value.accesses if access.is_sparse]
+    sparse = {index.written for access in accesses for index in access.indices}
+    looped = (node.index.written for node in walk(nest.body) if isinstance(node, Forall))
+    return [index for index in dict.fromkeys(looped) if sparse and index not in sparse]
 
 
 def explain_nest(nest: Nest) -> Iterator[Decision]:

@@ -1,6 +1,6 @@
 """The passes, in order, from a front end's sequential loops to blocks that LLVM can take."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -14,12 +14,14 @@ from sparsenb.lowering.merges import lower_merges
 from sparsenb.lowering.outline import outline
 from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import Decision
+from sparsenb.support.widths import Width
 from sparsenb.transforms.checks import check_overflow, check_subscripts
 from sparsenb.transforms.cleanup.dead_code import remove_dead_arithmetic
 from sparsenb.transforms.cleanup.simplify import simplify
 from sparsenb.transforms.loops.coalesce import coalesce_loops
 from sparsenb.transforms.loops.lookup import look_up_rows
 from sparsenb.transforms.loops.prefetch import prefetch
+from sparsenb.transforms.loops.specialize import specialize_widths
 from sparsenb.transforms.loops.stretches import find_stretches
 from sparsenb.transforms.loops.unroll import unroll, unroll_and_jam
 from sparsenb.transforms.parallel.affine import LoopOptions, parallelize
@@ -41,6 +43,7 @@ class Settings:
     # For index notation:
     strategy: str = "auto"
     sparse_result: bool = False
+    widths: Mapping[int, Width] = field(default_factory=dict)  # by an argument's position
     # For Python loops:
     loop_options: LoopOptions = LoopOptions()
     large: Collection[str] = ()  # the arguments that may hold huge integers
@@ -89,6 +92,10 @@ def _has_scalar_merges(unit: Unit, settings: Settings) -> bool:
     return is_auto and not settings.target.has_packing
 
 
+def _has_widths(unit: Unit, settings: Settings) -> bool:
+    return bool(settings.widths)
+
+
 def _transformed(unit: Unit, settings: Settings) -> bool:
     return bool(unit.decisions)
 
@@ -118,6 +125,7 @@ PIPELINE: list[Pass | Stage] = [
     Pass("fuse-bands", lambda f, s: fuse_bands(f), when=_python),
     Pass("widen-totals", lambda f, s: widen_totals(f), when=_regroups_python),
     Stage("parallel"),
+    Pass("specialize-widths", lambda f, s: specialize_widths(f, s.widths), when=_has_widths),
     Pass("look-up-rows", lambda f, s: look_up_rows(f, s.target.tuning), when=_has_scalar_merges),
     Pass("outline", lambda f, s: outline(f, s.target.tuning)),
     Pass("parallel-to-for", lambda f, s: parallel_to_for(f)),

@@ -4,7 +4,7 @@ It plans the whole program, lists the steps, and makes each step's lines into a 
 first meets that step. Whatever is wrong with a call gets its error message here.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -70,31 +70,33 @@ class Executor:
         return plans, cached[1]
 
     def function(
-        self, step: RunStep, tensors: Mapping[str, Stored], indices: Iterable[Index]
+        self, step: RunStep, tensors: Mapping[str, Stored], extents: Mapping[Index, int]
     ) -> _StepFunction:
         """The step's function for these operands' index types, and its compiled nest if any."""
         key: tuple[Any, ...] = (step,)
+        if isinstance(step, Compute):
+            key += self.compiler.widths(step.nest, extents)
         for name in step.reads:
             if (stored := tensors[name]).format.is_sparse:
                 key += stored.canonical, *[array.dtype for array in stored.arrays]
         if not (cached := self._functions.get(key)):
-            cached = self._functions[key] = self._generate(step, tensors, indices)
+            cached = self._functions[key] = self._generate(step, tensors, extents)
         return cached
 
     def _generate(
-        self, step: RunStep, tensors: Mapping[str, Stored], indices: Iterable[Index]
+        self, step: RunStep, tensors: Mapping[str, Stored], extents: Mapping[Index, int]
     ) -> _StepFunction:
         """Puts the step's lines behind some that look up its operands and extents."""
         code, compiled, names = PythonWriter(), None, list(step.reads)
         if isinstance(step, Compute):
-            compiled = step.compile(self.compiler, tensors)
+            compiled = step.compile(self.compiler, tensors, extents)
             code.nests[step] = compiled, "nest"
             names += [each.name for each in compiled.parameters if each.kind == "integer"]
         for name in names:
             stored, held = tensors[name], code.assign(f"tensors[{code.constant(name)}]")
             shape = [f"{held}.shape[{axis}]" for axis in range(len(stored.shape))]
             code.tensors[name] = TensorCode.of_stored(held, stored.format, shape, stored.canonical)
-        code.extents = {index: f"extents[{code.constant(index)}]" for index in indices}
+        code.extents = {index: f"extents[{code.constant(index)}]" for index in extents}
         code.tensors[step.name] = step.write(code)
         made = (*(other.name for other in step.others), step.name)
         pairs = (f"{code.constant(name)}: {code.tensors[name].stored}" for name in made)

@@ -65,9 +65,10 @@ def _compile(
     sized, steps = Executor(compiler).plan(variables, revised, sized=is_sized)
     tensors, compiled = dict(variables.stored), []
     for step in steps:
-        nest = step.compile(compiler, tensors) if isinstance(step, Compute) else None
+        extents = sized[step.statement].extents
+        nest = step.compile(compiler, tensors, extents) if isinstance(step, Compute) else None
         made = {o.name: _stand_in(o.format, o.dtype, (0,) * len(o.indices)) for o in step.others}
-        made[step.name] = _stand_in_for(step, tensors, sized[step.statement].extents)
+        made[step.name] = _stand_in_for(step, tensors, extents)
         tensors |= made
         compiled.append(CompiledStep(step, nest, made))
     return CompiledProgram(sized, compiled)

@@ -46,6 +46,7 @@ from sparsenb.storage.formats import coo_format, dense_format
 from sparsenb.storage.scipy_arrays import SHAPE_ATTRIBUTE
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import CorruptOperand, NotFormed, ProductOutOfRange, SparseError
+from sparsenb.support.widths import width_class
 
 FastEntry = Callable[[Mapping[str, Any]], Any]
 Bind = Callable[[Mapping[str, Any]], Variables]
@@ -78,6 +79,7 @@ def specialize(
     for background, fill in {pair for sized in execution.plans for pair in sized.sizes.fills}:
         _guard_fill(code, background, fill)
     extents = _guard_sizes(code, execution, bind)
+    _guard_widths(code, execution, extents)
     code.nests = {s: (nest, code.constant(nest.native)) for s, nest in execution.nests.items()}
     for step in execution.steps:
         code.extents = extents[step.statement]
@@ -164,6 +166,16 @@ def _guard_sizes(code: PythonWriter, execution: Execution, bind: Bind) -> list[d
     else:
         _guard_classes(code, execution, all_extents, same_facts, bind)
     return all_extents
+
+
+def _guard_widths(
+    code: PythonWriter, execution: Execution, extents: list[dict[Index, str]]
+) -> None:
+    """Guards that each dense width is in the class that its nest was compiled for."""
+    for step, nest in execution.nests.items():
+        for index, width in nest.widths:
+            found = code.call(width_class, extents[step.statement][index])
+            code.guard(f"{found} == {code.constant(width)}")
 
 
 def _guard_classes(

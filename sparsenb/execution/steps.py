@@ -180,13 +180,17 @@ class Compute(RunStep):
     def others(self) -> tuple[Access, ...]:
         return self.nest.others
 
-    def compile(self, compiler: Compiler, tensors: Mapping[str, Stored]) -> CompiledNest:
+    def compile(
+        self, compiler: Compiler, tensors: Mapping[str, Stored], extents: Mapping[Index, int]
+    ) -> CompiledNest:
         """Compiles the nest for its operands' index types, which are known only once they exist."""
         layouts = tuple(
             Layout(tuple(array.dtype for array in stored.arrays[:-1]), not stored.canonical)
             for stored in (tensors[name] for name in self.reads)
         )
-        return compiler.compile(self.statement, self.nest, layouts)
+        return compiler.compile(
+            self.statement, self.nest, layouts, compiler.widths(self.nest, extents)
+        )
 
     def target_indices(self) -> list[Index]:
         """The index whose extent is the target's size, for each dimension."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsenb.ir.core import Block, LoopLabel
+from sparsenb.support.widths import Width
 
 COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "below"})
 MATH = frozenset(
@@ -176,6 +177,7 @@ _LOOP = {
     "index": Attribute(Hashable, "The index that it runs over, to be found in stores' `indices`."),
     "dense": Attribute(bool, "False if a sparse level drives it. The default is true."),
     "independent": Attribute(bool, "Its iterations may run side by side on vector lanes."),
+    "width": Attribute(Width, "It counts from 0 up to a number in this class."),
     "extra_slots": Attribute(dict, "Why it carries each value that is not a Python variable."),
 }
 declare(

@@ -34,13 +34,17 @@ DENSE = {
     for name, shape in {"x": 36, "u": 8, "X": (36, 11), "U": (8, 11), "D": (8, 36)}.items()
 }
 
+DENSE["V"] = DENSE["X"][:, :1].copy()
+
 SPMV, SCATTER = "y(i) = A(i,j) * x(j)", "y(j) = A(i,j) * u(i)"
 SPMM, SDDMM = "Y(i,k) = A(i,j) * X(j,k)", "S(i,j) = A(i,j) * U(i,k) * X(j,k)"
 SPGEMM, SCALE, GEMV = "Z(i,k) = A(i,j) * B(j,k)", "S(i,j) = A(i,j) * 2", "y(i) = D(i,j) * x(j)"
 SUM, PRODUCT = "S(i,j) = A(i,j) + C(i,j)", "S(i,j) = A(i,j) * C(i,j)"
 MASKED = "y(i) = sum[k](M(i,k) * abs(sum[j](A(i,j) * C(k,j))))"
+COLUMN = "Y(i,k) = A(i,j) * V(j,k)"
 ARGMAX = "y(i) = argmax[j](D(i,j))"
 EXPECTED = {
+    COLUMN: A @ DENSE["V"],
     ARGMAX: DENSE["D"].argmax(axis=1),
     MASKED: ((1 + A[:, :8]) * (A @ A[::-1].T)).sum(axis=1),
     SUM: A + A[::-1],
@@ -73,6 +77,7 @@ EXAMPLES = {
     "simplify-checked": [(NEST, "fewer load")],
     "fuse-bands": [(NEST, "fewer parallel")],
     "widen-totals": [(TOTAL, "more cast")],
+    "specialize-widths": [(COLUMN, "fewer for")],
     "look-up-rows": [(MASKED, "more worker")],
     "outline": [(SPMV, "more launch"), (NEST, "more launch")],
     "parallel-to-for": [(SPMV, "fewer parallel"), (NEST, "fewer parallel")],

@@ -1,13 +1,15 @@
 """Software prefetching of level arrays, and of the rows that later entries will pick.
 
     for p:                          for p:
-      j = crd[p]            =>        prefetch X[crd[p + 48], :]
-      ... X[j, k] ...                 j = crd[p]
+      j = crd[p]            =>        j, later = crd[p], crd[p + 48]
+      ... X[j, k] ...                 prefetch X[later, k]
                                       ... X[j, k] ...
 
-The processor cannot guess a row's address, and it looks only a few entries ahead by itself.
+The processor cannot guess a row's address, and it looks only a few entries ahead by itself. The
+vectorizer widens a prefetch with its load, so it covers what is read, at any width and rank.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -16,7 +18,7 @@ from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Op, Value, defined_inside
 from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.ir.structure import is_sparse_loop, position_read, uncast
-from sparsenb.ir.types import INDEX, MemRef
+from sparsenb.ir.types import INDEX
 from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Tuning
 
@@ -43,7 +45,8 @@ class _Prefetcher(DecidingRewriter):
     def __init__(self, builder: Builder, tuning: Tuning) -> None:
         super().__init__(builder)
         self.tuning = tuning
-        self.pending: dict[Op, list[Callable[[Op], object]]] = {}  # by the load of a coordinate
+        self.pending: dict[Op, list[Callable[[], object]]] = defaultdict(list)  # before each load
+        self.later: dict[Op, Value] = {}  # for the load of a coordinate, a later entry's
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if is_sparse_loop(op):
@@ -55,41 +58,36 @@ class _Prefetcher(DecidingRewriter):
                 )
         with self.builder.at(housekeeping="prefetch") if op in self.pending else nullcontext():
             for emit_prefetch in self.pending.get(op, ()):
-                emit_prefetch(op)
+                emit_prefetch()
         return super().rewrite(op)
 
     def plan(self, loop: Op) -> None:
         """Prefetches for the whole loop now, and notes what each entry should prefetch."""
-        b, body, inside = self.builder, loop.blocks[0], defined_inside(loop)
+        body, inside = loop.blocks[0], defined_inside(loop)
         changing = inside | {op.operands[1] for op in body.walk() if op.name == "store"}
-        for load in filter(_is_row_load, body.walk()):
-            array, row, column = load.operands
-            if row.op is None and column in inside and changing.isdisjoint([array, row]):
-                later = b.add(self.new(row), self.tuning.outer_row_distance)
-                self.fetch_row(self.new(array), later, b.constant(0))
+        loads = {tuple(op.operands): op for op in reversed(list(body.walk())) if _is_row_load(op)}
+        for array, row, *columns in loads:
+            is_outer = row.op is None and columns[-1] in inside
+            if is_outer and len(columns) == 1 and changing.isdisjoint([array, row]):
+                self.fetch_outer_row(*self.all_new([array, row]))
         for read in body.ops:
             if read.attrs.get("role") != "coordinates" or read.operands[1] is not body.arguments[0]:
                 continue
-            prefetches = self.pending.setdefault(read, [])
-            rows = {
-                op.operands[0]: op
-                for op in body.walk()
-                if _is_row_load(op) and uncast(op.operands[1]) is read
-            }
-            for load in (load for array, load in rows.items() if array not in changing):
-                start = (
-                    b.constant(0) if load.operands[-1] in inside else self.new(load.operands[-1])
-                )
-                prefetches.append(partial(self.fetch_dense_row, load, start))
-                self.explain(loop, load.operands[0].name, self.tuning.dense_row_distance)
+            prefetches = self.pending[read]
+            rows = [
+                op for op in loads.values() if _picks(op, read) and op.operands[0] not in inside
+            ]
             if rows:  # so few entries are in flight that one element's miss is waited for too
-                picks = (op for op in body.walk() if _picks_element(op, read))
-                for array in dict.fromkeys(op.operands[0] for op in picks):
-                    if array not in changing:
-                        prefetches.append(partial(self.fetch_element, array))
+                prefetches.append(partial(self.look_ahead, read))
+                picks = (op for op in body.walk() if len(op.operands) == 2 and _picks(op, read))
+                vectors = {op.operands[0]: op for op in picks if op.operands[0] not in changing}
+                for load in [*rows, *vectors.values()]:
+                    self.pending[load].append(partial(self.fetch_picked, load, read))
+            for name in dict.fromkeys(load.operands[0].name for load in rows):
+                self.explain(loop, name, self.tuning.dense_row_distance)
             for inner in body.ops:
-                if (first := _starts_segment(inner, read)) and streamed_arrays(inner):
-                    prefetches.append(partial(self.fetch_sparse_row, first, streamed_arrays(inner)))
+                if (first := _starts_segment(inner, read)) and (arrays := streamed_arrays(inner)):
+                    prefetches.append(partial(self.fetch_sparse_row, first, arrays, read))
                     self.explain(loop, first.origin.tensor, self.tuning.sparse_row_distance)
 
     def explain(self, loop: Op, tensor: str, distance: int) -> None:
@@ -102,23 +100,21 @@ class _Prefetcher(DecidingRewriter):
         later = b.op("min", b.add(position, distance), b.sub(b.dim(coordinates), 1))
         return b.cast(b.load(coordinates, later), INDEX)
 
-    def fetch_dense_row(self, row: Op, start: Value, read: Op) -> None:
-        """Prefetches a later entry's dense row. That cannot fault, so it needs no check."""
-        array, coordinates, position = self.all_new([row.operands[0], *read.operands])
-        coordinate = self.ahead(coordinates, position, self.tuning.dense_row_distance)
-        self.fetch_row(array, coordinate, start)
-
-    def fetch_element(self, vector: Value, read: Op) -> None:
-        """Prefetches the element of a vector that a later entry picks."""
+    def look_ahead(self, read: Op) -> None:
         coordinates, position = self.all_new(read.operands)
-        coordinate = self.ahead(coordinates, position, self.tuning.dense_row_distance)
-        self.builder.emit("prefetch", [self.new(vector), coordinate])
+        self.later[read] = self.ahead(coordinates, position, self.tuning.dense_row_distance)
 
-    def fetch_row(self, matrix: Value, row: Value, start: Value) -> None:
+    def fetch_picked(self, load: Op, read: Op) -> None:
+        """Prefetches what a later entry will load here. That cannot fault, so it needs no check."""
+        place = [self.later[read] if uncast(v) is read else self.new(v) for v in load.operands]
+        self.builder.emit("prefetch", place)
+
+    def fetch_outer_row(self, matrix: Value, row: Value) -> None:
+        """Prefetches the start of a later row. The processor follows on by itself."""
         b, length = self.builder, self.tuning.prefetched_row_bytes
-        size, last = matrix.type.element.dtype.itemsize, b.sub(b.dim(matrix, 1), 1)
-        for offset in [*range(0, length, self.tuning.cache_line), length - size]:
-            b.emit("prefetch", [matrix, row, b.add(start, b.op("min", offset // size, last))])
+        size, later = matrix.type.element.dtype.itemsize, b.add(row, self.tuning.outer_row_distance)
+        for offset in range(0, length, self.tuning.cache_line):
+            b.emit("prefetch", [matrix, later, b.constant(offset // size)])
 
     def fetch_sparse_row(self, first: Op, arrays: list[Value], read: Op) -> None:
         """Prefetches a later entry's sparse row. Its start is loaded, so it must be in range."""
@@ -147,14 +143,13 @@ def streamed_arrays(loop: Op, or_dense: bool = False) -> list[Value]:
 
 
 def _is_row_load(op: Op) -> bool:
-    """Is it `matrix[row, k]`, with a `k` that some loop counts through?"""
-    type = op.operands[0].type if op.name == "load" else None
-    return isinstance(type, MemRef) and type.rank == 2 and op.operands[2].op is None
+    """Is it `array[row, ..., k]`, with a `k` that some loop counts through?"""
+    return op.name == "load" and len(op.operands) > 2 and op.operands[-1].op is None
 
 
-def _picks_element(op: Op, read: Op) -> bool:
-    """Is it `vector[j]`, for the coordinate `j` that was read?"""
-    return op.name == "load" and len(op.operands) == 2 and uncast(op.operands[1]) is read
+def _picks(op: Op, read: Op) -> bool:
+    """Is it a load that has the coordinate that was read as a subscript?"""
+    return op.name == "load" and any(uncast(subscript) is read for subscript in op.operands[1:])
 
 
 def _starts_segment(loop: Op, read: Op) -> Op | None:

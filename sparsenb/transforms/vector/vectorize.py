@@ -16,16 +16,17 @@ from sparsenb.analysis.reductions import WHY_ORDER, Reduction, must_keep_order, 
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.merge import MergeOp
-from sparsenb.ir.opcodes import LOOPS
+from sparsenb.ir.opcodes import LIBRARY_MATH, LOOPS
 from sparsenb.ir.rewriter import DecidingRewriter, Rewriter
 from sparsenb.ir.structure import is_sparse_loop
 from sparsenb.ir.types import I32, Vector
 from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Hardware, Tuning
+from sparsenb.support.widths import PERIOD, Width
 from sparsenb.transforms.loops.prefetch import prefetch_stream, streamed_arrays
 from sparsenb.transforms.vector.lane_merge import LaneMerge, suits_lanes
+from sparsenb.transforms.vector.registers import RegisterBlock
 from sparsenb.transforms.vector.widen import (
-    OverlappingWidener,
     ScalarGatherWidener,
     Widener,
     broadcast,
@@ -100,6 +101,8 @@ class _Vectorizer(DecidingRewriter):
         means = [f"It runs on {self.width(lanes)} vector lanes"]
         if self.gathers_by_scalar_loads(lanes):
             means[0] += f", given {self.tuning.gather_min_trips} iterations or more"
+        if known := _known_width(lanes):
+            means.append(f"it is compiled for a width of {known}")
         if not is_innermost:
             means.append("the sums inside it stay in registers")
         if lanes.scattered("load"):
@@ -114,7 +117,9 @@ class _Vectorizer(DecidingRewriter):
         """How many lanes the loop gets."""
         if self.gathers_by_scalar_loads(lanes):
             return min(self.tuning.gather_entries, self.tuning.gather_bytes // lanes.widest)
-        return self.hardware.vector_bits // (8 * max(lanes.widest, 4))
+        whole = self.hardware.vector_bits // (8 * max(lanes.widest, 4))
+        known = _known_width(lanes)
+        return min(whole, 1 << known.least.bit_length() - 1) if known else whole
 
     def gathers_by_scalar_loads(self, lanes: Uniformity) -> bool:
         gathers = lanes.scattered("load") and lanes.loop not in self.fibres
@@ -136,6 +141,9 @@ class _Vectorizer(DecidingRewriter):
             return (
                 strips.masked(width) if is_fibre else strips.whole_vectors(width).scalar_remainder()
             )
+        if known := _known_width(lanes):
+            is_long = any(op.name in LIBRARY_MATH for op in lanes.ops)
+            return strips.known_width(known, width, 2 if is_long else 2 * self.tuning.accumulators)
         strips.whole_vectors(self.tuning.accumulators * width)
         if not self.hardware.has_masks:
             return strips.whole_vectors(width).scalar_remainder()
@@ -147,6 +155,12 @@ class _Vectorizer(DecidingRewriter):
         if self.tuning.avoids_masks and stores and lanes.loop not in self.outermost:
             strips.whole_vectors(width)
         return strips.masked(width)
+
+
+def _known_width(lanes: Uniformity) -> Width | None:
+    """The class of the loop's length, if it has one and touches only neighbouring elements."""
+    is_scattered = lanes.scattered("load") or lanes.scattered("store")
+    return None if is_scattered else lanes.loop.attrs.get("width")
 
 
 def _loads_in_loops(lanes: Uniformity) -> bool:
@@ -189,6 +203,7 @@ class StripMiner:
         self.totals: Values = initial
         self.is_brief = False  # few iterations are left, so they need not listen for interrupts
         self.name = self.lanes.body.arguments[0].name
+        self.kinds = [v.kind for v in recognize(self.lanes.loop) if isinstance(v, Reduction)]
 
     def whole_vectors(self, width: int, vectors: int = 1, least: int = 0) -> StripMiner:
         """Runs as many steps of so many `vectors` as fit, if `least` iterations are left."""
@@ -221,10 +236,29 @@ class StripMiner:
         count = b.sub(self.upper, self.lower)
 
         def overlapped() -> Values:
-            widener = OverlappingWidener(self.rewriter, self.lanes, width, registers, count)
-            return widener.body(self.lower, [])
+            return self._overlapped(width, count, width, width * registers)
 
         return b.if_(b.op("le", count, width), partial(self.masked, width), overlapped)
+
+    def known_width(self, known: Width, width: int, registers: int) -> Values:
+        """Runs a row whose class is known: steps of so many `registers`, then one for the rest."""
+        b, step = self.builder, min(PERIOD, width * registers)
+        count = b.constant(known.least) if known.least == known.most else self.upper
+        ahead = 0 if known.most <= step + width else (known.least - width) // step * step
+        if ahead or known.repeats:
+            periods = b.op("and", b.sub(count, known.least), -PERIOD) if known.repeats else 0
+            end = b.add(periods, ahead)
+            self.totals = self._loop(end, step, step, masked=False)
+            self.lower, count = end, b.sub(count, end)
+        return self._overlapped(width, count, known.least - ahead, known.most - ahead)
+
+    def _overlapped(self, width: int, count: Value, least: int, most: int) -> Values:
+        """Runs the last `count` iterations, from `least` to `most`, on registers that overlap."""
+        starts = RegisterBlock.overlapping_starts(self.builder, width, count, least, most)
+        block = RegisterBlock(self.rewriter, self.lanes, width, starts)
+        partials = block.body(self.lower, block.identities(self.kinds, self.totals))
+        vectors = block.combined(self.kinds, partials)
+        return with_lanes_combined(self.builder, self.kinds, self.totals, vectors)
 
     def scalar_remainder(self) -> Values:
         """Runs the iterations that are left one at a time."""
@@ -237,8 +271,7 @@ class StripMiner:
 
     def _loop(self, end: Value, step: int, width: int, masked: bool) -> Values:
         """Builds one vector loop. Each lane keeps its own totals, which are combined after it."""
-        b, totals, loop = self.builder, self.totals, self.lanes.loop
-        kinds = [verdict.kind for verdict in recognize(loop) if isinstance(verdict, Reduction)]
+        b, totals, loop, kinds = self.builder, self.totals, self.lanes.loop, self.kinds
         partials = [b.identity(k, Vector(t.type.element, width)) for k, t in zip(kinds, totals)]
 
         def body(first: Value, *initial: Value) -> Values:

@@ -6,15 +6,17 @@ Inner loops are the same for every lane, so they stay as they are and carry vect
 """
 
 from collections.abc import Sequence
+from itertools import cycle
 
 from sparsenb.analysis.lanes import Uniformity, subscripts_of
-from sparsenb.ir.builder import Builder, Values
+from sparsenb.ir.builder import Builder, Operand, Values
 from sparsenb.ir.core import Block, Op, Value
 from sparsenb.ir.opcodes import ELEMENTWISE, LOOPS
 from sparsenb.ir.places import holds_its_own, step_operands
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import carried_arguments, first_initial, label_and_brief
 from sparsenb.ir.types import BOOL, INDEX, Scalar, Type, Vector
+from sparsenb.support.hardware import DEFAULT_TUNING
 from sparsenb.support.operators import PLACES
 
 
@@ -32,6 +34,11 @@ class Widener(Rewriter):
         self.everyone = self.builder.constant(True, Vector(BOOL, width))
         self.mask = mask or self.everyone
 
+    @property
+    def registers(self) -> Sequence[Widener]:
+        """The wideners that share this one's loops and branches. Each builds its own vectors."""
+        return [self]
+
     def body(self, first: Value, carried: Values) -> list[Value]:
         """Builds the iterations from `first` on. Lanes that are masked off change nothing."""
         self.inline(self.lanes.body, [first, *carried])
@@ -46,12 +53,8 @@ class Widener(Rewriter):
         spread = broadcast(b, new, self.width)
         if old not in self.lanes.strides:
             return spread
-        steps = b.cast(self.iterations(), old.type.element)
+        steps = b.cast(iota(b, self.width), old.type.element)
         return b.add(spread, b.mul(steps, self.lanes.strides[old]))
-
-    def iterations(self) -> Value:
-        """How many iterations each lane is ahead of the first."""
-        return iota(self.builder, self.width)
 
     def is_wide(self, old: Value) -> bool:
         return self.lanes.varies(old)
@@ -61,14 +64,22 @@ class Widener(Rewriter):
 
     def widened_like(self, olds: Values, receivers: Values) -> list[Value]:
         """The values, as vectors wherever what receives them varies."""
-        pairs = zip(olds, receivers)
-        return [self.vector(old) if self.is_wide(to) else self.new(old) for old, to in pairs]
+        news = []
+        for old, to in zip(olds, receivers):
+            news += [r.vector(old) for r in self.registers] if self.is_wide(to) else [self.new(old)]
+        return news
+
+    def per_register(self, olds: Values) -> list[Value]:
+        """The values, with each one that varies repeated for each register."""
+        return [old for old in olds for _ in (self.registers if self.is_wide(old) else [self])]
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.name == "if" and self.lanes.varies(op.operands[0]):
             return self.if_convert(op)
         if op.blocks:
             return self.uniform_control(op)
+        if op.name == "prefetch" and self.lanes.is_contiguous(subscripts_of(op)):
+            return self.prefetch(op, self.width, self.width - 1)
         has_stride = op.results and op.result in self.lanes.strides
         if has_stride or op.name == "prefetch" or not self.lanes.varies(*op.operands):
             return self.first_lane(op)
@@ -85,6 +96,14 @@ class Widener(Rewriter):
         """Builds an operation as a scalar, which gives its first lane's value."""
         is_scalar = not any(isinstance(new.type, Vector) for new in self.all_new(op.operands))
         return self.copy(op).results if is_scalar else []
+
+    def prefetch(self, op: Op, count: int, last: Operand) -> Sequence[Value]:
+        """Prefetches the cache lines of `count` elements, which end at the offset `last`."""
+        b, (array, *row, first) = self.builder, self.all_new(op.operands)
+        line = DEFAULT_TUNING.cache_line // array.type.element.dtype.itemsize
+        for offset in [*range(0, count - 1, line), last]:
+            b.emit("prefetch", [array, *row, b.add(first, offset)])
+        return []
 
     def access(self, op: Op) -> Sequence[Value]:
         b, subscripts = self.builder, subscripts_of(op)
@@ -130,32 +149,44 @@ class Widener(Rewriter):
 
     def if_convert(self, op: Op) -> Sequence[Value]:
         """If-conversion: runs both sides under masks, and selects each result by lane."""
-        b, condition = self.builder, self.vector(op.operands[0])
-        then, otherwise = (
-            self.masked_block(b.op("and", self.mask, taken), block, op.results)
-            for taken, block in zip((condition, b.negate(condition)), op.blocks)
-        )
-        pairs = enumerate(zip(then, otherwise))
-        return [self.either(op, number, condition, *sides) for number, sides in pairs]
+        b, conditions = self.builder, [r.vector(op.operands[0]) for r in self.registers]
+
+        def side(block: Block, taken: Values) -> list[Value]:
+            masks = [b.op("and", r.mask, own) for r, own in zip(self.registers, taken)]
+            return self.under_masks(masks, block, op.results)
+
+        then = side(op.blocks[0], conditions)
+        otherwise = side(op.blocks[1], [b.negate(condition) for condition in conditions])
+        triples = enumerate(zip(cycle(conditions), then, otherwise))
+        return [self.either(op, number, *triple) for number, triple in triples]
 
     def either(self, op: Op, number: int, condition: Value, then: Value, otherwise: Value) -> Value:
         return self.builder.select(condition, then, otherwise)
 
     def masked_block(self, mask: Value, block: Block, results: Values) -> list[Value]:
         """Builds a block under a mask, and returns what it yields."""
+        return self.under_masks([mask], block, results)
+
+    def under_masks(self, masks: Values, block: Block, results: Values) -> list[Value]:
+        """Builds a block with a mask for each register, and returns what it yields."""
+        b, outer = self.builder, [register.mask for register in self.registers]
+
+        def use(chosen: Values) -> None:
+            for register, mask in zip(self.registers, chosen):
+                register.mask = mask
 
         def run() -> list[Value]:
-            outer, self.mask = self.mask, mask
+            use(masks)
             self.inline(block, [])
-            self.mask = outer
+            use(outer)
             return self.widened_like(block.terminator.operands, results)
 
         # What all lanes share is not masked, so it may only run if some lane wants it.
         unmasked = (op for op in block.walk() if not self.lanes.varies(*op.operands))
         if not any(op.name in ("load", "assert", "div", "rem", *LOOPS) for op in unmasked):
             return run()
-        nothing = [self.builder.constant(0, self.type_of(result)) for result in results]
-        return self.builder.if_(horizontal(self.builder, "or", mask), run, lambda: nothing)
+        nothing = [b.constant(0, self.type_of(old)) for old in self.per_register(results)]
+        return b.if_(horizontal(b, "or", b.combine("or", masks)), run, lambda: nothing)
 
     def uniform_control(self, op: Op) -> Sequence[Value]:
         """Builds a loop or an `if` that all lanes take alike."""
@@ -173,11 +204,12 @@ class Widener(Rewriter):
         blocks = [self.widened(block, to) for block, to in zip(op.blocks, receivers)]
         # With no other attributes, later passes leave it alone. A merge must still be lowered.
         attrs = op.attrs if op.name == "merge" else label_and_brief(op)
-        types = [self.type_of(result) for result in op.results]
+        types = [self.type_of(result) for result in self.per_register(op.results)]
         return self.builder.emit(op.name, operands, types, blocks, **attrs).results
 
     def widened(self, block: Block, receivers: Values) -> Block:
-        fresh = Block([Value(self.type_of(old), old.name) for old in block.arguments])
+        olds = self.per_register(block.arguments)
+        fresh = Block([Value(self.type_of(old), old.name) for old in olds])
         with self.builder.inside(fresh):
             self.inline(block, fresh.arguments)
             end = block.terminator
@@ -214,63 +246,6 @@ def with_lanes_combined(b: Builder, kinds: list[str], totals: Values, partials: 
         operands[1] if operands[0] is b.identity(kind, operands[0].type) else b.op(kind, *operands)
         for kind, operands in zip(kinds, step_operands(kinds, totals, found))
     ]
-
-
-class OverlappingWidener(Widener):
-    """Covers `count` iterations with several whole registers, which overlap, so none is masked.
-
-        10 iterations, 4 registers of 4 lanes:      0..3    4..7    6..9    6..9
-
-    Lanes that repeat an iteration load and store in step, so they write the same values. The loop
-    must have no totals, and touch only neighbouring elements.
-    """
-
-    def __init__(
-        self, outer: Rewriter, lanes: Uniformity, each: int, registers: int, count: Value
-    ) -> None:
-        super().__init__(outer, lanes, each * registers, None)
-        b, self.each = self.builder, each
-        later = (b.op("min", b.sub(count, each), each * n) for n in range(1, registers))
-        self.starts = [b.constant(0), *later]
-
-    def iterations(self) -> Value:
-        b = self.builder
-        return self.joined(
-            [b.add(broadcast(b, at, self.each), iota(b, self.each)) for at in self.starts]
-        )
-
-    def access(self, op: Op) -> Sequence[Value]:
-        b, array = self.builder, self.new(op.operands[op.name == "store"])
-        *row, first = self.all_new(subscripts_of(op))
-        places = [
-            [array, self.register(self.mask, number), *row, b.add(first, start)]
-            for number, start in enumerate(self.starts)
-        ]
-        if op.name == "load":
-            type = Vector(op.result.type.element, self.each)
-            return [self.joined([b.emit("masked_load", at, [type]).result for at in places])]
-        values = self.vector(op.operands[0])
-        for number, at in enumerate(places):
-            b.emit("masked_store", [self.register(values, number), *at])
-        return []
-
-    def register(self, vector: Value, number: int) -> Value:
-        """One register's lanes of a vector."""
-        if vector.constant is not None:
-            return self.builder.constant(vector.constant, Vector(vector.type.element, self.each))
-        return self.picked(vector, vector, range(number * self.each, (number + 1) * self.each))
-
-    def joined(self, registers: Values) -> Value:
-        """The registers, whose number is a power of two, as one vector."""
-        if len(registers) == 1:
-            return registers[0]
-        half = len(registers) // 2
-        halves = self.joined(registers[:half]), self.joined(registers[half:])
-        return self.picked(*halves, range(len(registers) * self.each))
-
-    def picked(self, first: Value, second: Value, lanes: range) -> Value:
-        type = Vector(first.type.element, len(lanes))
-        return self.builder.emit("shuffle", [first, second], [type], lanes=tuple(lanes)).result
 
 
 class ScalarGatherWidener(Widener):
