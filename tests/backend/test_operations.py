@@ -223,6 +223,7 @@ def test_code_generation(name):
     text = "".join(Machine(lower(each), TARGETS[name]).assembly() for each in programs)
     wanted = {
         "x86-64": "mulsd",
+        "x86-64-v2": "mulsd",
         "x86-64-v3": "vmaskmovpd",
         "x86-64-v4": "%k1",
         "aarch64": "fmul\td",
