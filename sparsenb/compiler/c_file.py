@@ -13,6 +13,7 @@ from sparsenb.ir.c.printer import CPrinter
 from sparsenb.ir.c.syntax import WIDTH, comment, identifier
 from sparsenb.ir.core import Function, Op, Value, users
 from sparsenb.ir.listing import Line, Listing
+from sparsenb.ir.places import lower_places
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import INDEX, MemRef
 from sparsenb.lowering.merges import as_scf
@@ -42,7 +43,7 @@ def flat_nest(stages: Stages, sized: Collection[int]) -> FlatFunction:
     def may_wrap(value: Value) -> bool:
         return value.type != INDEX and not (value.op and value.op.origin.housekeeping == "count")
 
-    function = _Trusting(Builder(stages.source.name)).run(as_scf(stages.parallel))
+    function = _Trusting(Builder(stages.source.name)).run(lower_places(as_scf(stages.parallel)))
     return _tidied(flatten(function, may_wrap, sized), keeps_values=False)
 
 

@@ -110,3 +110,8 @@ def test_integers_wrap_and_a_parallel_maximum_keeps_a_nan():
     values = np.array([2**62, 2**62, 2**62, 5])
     assert call_kernel(snb.kernel("s = v(i)"), {"v": values}) == values.sum()
     assert np.isnan(call_kernel(snb.kernel("s = max[i](x(i))"), {"x": np.append(X, np.nan)}))
+
+
+def test_threads_agree_on_the_first_of_equal_extremes():
+    x = np.tile([1, 5, 2, 5, 0.5, 2.5], 50)
+    assert call_kernel(snb.kernel("t = argmax[i](x(i))"), {"x": x}) == 1

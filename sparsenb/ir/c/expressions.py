@@ -54,7 +54,8 @@ _LOGICAL = {
     "or": ("||", Binding.EITHER, Binding.COMPARISON),
     "xor": _INFIX["ne"],
 }
-_LIBRARY = {**{name: name for name in MATH}, "abs": "fabs", "real": "creal", "imag": "cimag"}
+_LIBRARY = {name: name for name in MATH}
+_LIBRARY |= {"abs": "fabs", "round": "rint", "real": "creal", "imag": "cimag"}
 
 
 class CInlining(Inlining):

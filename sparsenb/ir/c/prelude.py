@@ -71,6 +71,18 @@ _FROM_FLOAT = {
     "i64": "a > -0x1p63 && a < 0x1p63 ? (int64_t)a : INT64_MIN",
     "u64": "a >= 0 && a < 0x1p64 ? (uint64_t)a : (uint64_t)to_i64(a)",
 }
+_PLACE = """\
+/* An extreme and its place. Of equal values the first wins, and NaN wins over any number. */
+typedef struct { $T value; int64_t place; } ${NAME}_pair;
+
+static inline ${NAME}_pair $NAME(${NAME}_pair a, ${NAME}_pair b)
+{
+    bool a_holds = a.value $SIGN b.value$A_NAN, b_holds = b.value $SIGN a.value$B_NAN;
+    return a_holds && (!b_holds || a.place <= b.place) ? a : b;
+}
+
+#pragma omp declare reduction($NAME : ${NAME}_pair : omp_out = $NAME(omp_out, omp_in)) \\
+    initializer(omp_priv = omp_orig)"""
 
 
 class Prelude:
@@ -112,6 +124,14 @@ class Prelude:
         pragma = f"#pragma omp declare reduction({combiner}) \\\n"
         self.define(f"reduction {name}", f"{pragma}    initializer(omp_priv = {neutral})")
         return name
+
+    def place_reduction(self, kind: str, type: Scalar) -> str:
+        """Declares `argmax` or `argmin` on pairs, as a function and a reduction of one name."""
+        name = f"{kind}_{suffix(type)}"
+        words = {"NAME": name, "T": type_name(type), "SIGN": ">=" if kind == "argmax" else "<="}
+        for side in "ab":
+            words[f"{side.upper()}_NAN"] = f" || isnan({side}.value)" * (type.kind == "f")
+        return self.define(name, Template(_PLACE).substitute(words))
 
     def _inline(self, name: str, type: Scalar, parameters: str, result: str) -> str:
         name = f"{name}_{suffix(type)}"

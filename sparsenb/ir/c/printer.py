@@ -15,6 +15,7 @@ A variable is declared where it is first set, so those of a parallel loop are ea
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
+from typing import NamedTuple
 
 from sparsenb.ir.c.expressions import Binding, CExpressionPrinter, CInlining, needs_helper
 from sparsenb.ir.c.flatten import FlatFunction, fits_in_memory
@@ -27,9 +28,18 @@ from sparsenb.ir.pseudocode.statements import StatementPrinter
 from sparsenb.ir.pseudocode.variables import name_variables
 from sparsenb.ir.structure import Range, loop_ranges, share_count
 from sparsenb.ir.types import BOOL, MemRef
+from sparsenb.support.operators import PLACES
 
 _REDUCTIONS = {"add": "+", "mul": "*", "and": "&", "or": "|", "xor": "^"}
 _LOGICAL_REDUCTIONS = {"and": "&&", "or": "||", "xor": "^"}
+
+
+class _Pair(NamedTuple):
+    """The struct that holds a `span` of a loop's totals, and the function that combines two."""
+
+    name: str
+    function: str
+    span: slice
 
 
 class CPrinter(StatementPrinter):
@@ -46,6 +56,8 @@ class CPrinter(StatementPrinter):
         self.visible = {names[value] for value in (*function.arguments, *self.arrays)}
         self.exit = "done"  # where a failed check goes
         self.labels = (f"next_{number}" for number in count(1))
+        self.pair_names = (f"pair_{number}" for number in count(1))
+        self.pairs: dict[Op, list[_Pair]] = {}
         self.has_threads = False  # whether a loop around this place has them
         self.parameters = dict(self.declare_parameters())
         start = f"{'static ' * is_static}const char *{name}"
@@ -223,6 +235,7 @@ class CPrinter(StatementPrinter):
         gets_threads = op.attrs.get("threads", True) and not self.has_threads
         may_fail = gets_threads and _has_checks(body)
         self.prelude.use("omp")
+        self.pack_pairs(op)
         self.statement(self.thread_pragma(op) if gets_threads else self.lane_pragma(op), op)
         for depth, axis in enumerate(axes):
             with self.indented(depth):
@@ -244,6 +257,7 @@ class CPrinter(StatementPrinter):
                 self.line("}")
         if may_fail:
             self.line(f"if (error) goto {self.exit};")
+        self.unpack_pairs(op)
 
     def thread_pragma(self, loop: Op) -> str:
         clauses = self.clauses(loop)
@@ -267,22 +281,50 @@ class CPrinter(StatementPrinter):
         return " ".join(["#pragma omp simd", *self.clauses(loop)])
 
     def clauses(self, loop: Op) -> list[str]:
-        depth, kinds = len(loop_ranges(loop)), loop.blocks[0].terminator.attrs["kinds"]
+        depth = len(loop_ranges(loop))
         clauses = [f"collapse({depth})"] * (depth > 1)
-        for kind, total in zip(kinds, loop.results):
+        for kind, total, _ in _single_totals(loop):
             type = total.type.element
             if needs_helper(kind, type, total in self.flat.wrapping):
                 operator = self.prelude.reduction(kind, type)
             else:
                 operator = (_LOGICAL_REDUCTIONS if type == BOOL else _REDUCTIONS)[kind]
             clauses.append(f"reduction({operator}:{self.names[total]})")
-        return clauses
+        return clauses + [f"reduction({pair.function}:{pair.name})" for pair in self.pairs[loop]]
 
     def print_reduce(self, loop: Op) -> None:
         reduce = loop.blocks[0].terminator
-        for kind, total, value in zip(reduce.attrs["kinds"], loop.results, reduce.operands):
-            step = Op(kind, [total, value], [total])
-            self.statement(f"{self.show.definition(self.names[total], step)};", reduce, [value])
+        for kind, total, term in _single_totals(loop):
+            step = Op(kind, [total, term], [total])
+            self.statement(f"{self.show.definition(self.names[total], step)};", reduce, [term])
+        for name, function, span in self.pairs[loop]:
+            term = f"({function}_pair){{{self.show.listed(reduce.operands[span])}}}"
+            self.statement(f"{name} = {function}({name}, {term});", reduce, reduce.operands[span])
+
+    def pack_pairs(self, loop: Op) -> None:
+        """Puts each extreme and its place in a struct, since OpenMP reduces one variable."""
+        self.pairs[loop] = []
+        for n, kind in enumerate(loop.blocks[0].terminator.attrs["kinds"]):
+            if kind in PLACES:
+                function = self.prelude.place_reduction(kind, loop.results[n - 1].type.element)
+                pair = _Pair(next(self.pair_names), function, slice(n - 1, n + 1))
+                self.pairs[loop].append(pair)
+                start = self.show.listed(loop.results[pair.span])
+                self.line(f"{function}_pair {pair.name} = {{{start}}};")
+
+    def unpack_pairs(self, loop: Op) -> None:
+        for name, _, span in self.pairs[loop]:
+            for total, field in zip(loop.results[span], ("value", "place")):
+                self.line(f"{self.names[total]} = {name}.{field};")
+
+
+def _single_totals(loop: Op) -> Iterator[tuple[str, Value, Value]]:
+    """The kind, total and term of each reduction that is not half of a pair."""
+    reduce = loop.blocks[0].terminator
+    kinds = reduce.attrs["kinds"]
+    for n, reduction in enumerate(zip(kinds, loop.results, reduce.operands)):
+        if PLACES.keys().isdisjoint(kinds[n : n + 2]):
+            yield reduction
 
 
 def _kind(value: Value) -> Hashable:
