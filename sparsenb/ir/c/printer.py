@@ -298,8 +298,8 @@ class CPrinter(StatementPrinter):
             step = Op(kind, [total, term], [total])
             self.statement(f"{self.show.definition(self.names[total], step)};", reduce, [term])
         for name, function, span in self.pairs[loop]:
-            term = f"({function}_pair){{{self.show.listed(reduce.operands[span])}}}"
-            self.statement(f"{name} = {function}({name}, {term});", reduce, reduce.operands[span])
+            pair = f"({function}_pair){{{self.show.listed(reduce.operands[span])}}}"
+            self.statement(f"{name} = {function}({name}, {pair});", reduce, reduce.operands[span])
 
     def pack_pairs(self, loop: Op) -> None:
         """Puts each extreme and its place in a struct, since OpenMP reduces one variable."""

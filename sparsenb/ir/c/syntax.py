@@ -27,7 +27,8 @@ _CALLED = "|".join([*MATH, "fabs", "fmod", "rint", "creal", "cimag"])
 # What a variable must not hide: keywords, the headers' macros, and what the file itself defines.
 _RESERVED = re.compile(
     "|".join([*_KEYWORDS.split(), *_OWN_WORDS.split()])
-    + rf"|({_CALLED})f?|CMPLX.?|W[A-Z]+|u?int\d+_t|\w+_([iufc]\d+|bool|out|pair)|\w+_(MIN|MAX|ENDIAN)"
+    + rf"|({_CALLED})f?|CMPLX.?|W[A-Z]+|u?int\d+_t"
+    + r"|\w+_([iufc]\d+|bool|out|pair|MIN|MAX|ENDIAN)"
     + r"|(M|FP|FD|HUGE|EXIT|MATH|MB|BYTE)_[A-Z\d]\w*|(omp|compute|convert|swap|pair)_\w+"
 )
 
