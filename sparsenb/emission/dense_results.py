@@ -162,7 +162,8 @@ def starting_value(nest: Nest) -> Any:
 
 
 def _is_tested_by(access: Access, loops: Path) -> bool:
-    return any(level.is_sparse and set(s.indices) <= set(loops) for level, s in access.levels)
+    tested = (s for level, s in access.levels if level.is_sparse or s.pad is not None)
+    return any(set(subscript.indices) <= set(loops) for subscript in tested)
 
 
 def _copy_initial(loops: LoopEmitter, nest: Nest, result: Value, sizes: Values) -> None:

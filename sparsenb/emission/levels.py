@@ -22,7 +22,7 @@ from sparsenb.emission.scope import Cursor, Scope
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Value
 from sparsenb.ir.merge import Segment, SegmentIterator
-from sparsenb.ir.types import INDEX
+from sparsenb.ir.types import BOOL, INDEX
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Expr
 from sparsenb.planning.absence import live_accesses
@@ -170,7 +170,8 @@ class Levels:
         offset = self.subscript(subscript, scope, without=index)
         has_runs = not level.unique and access.name not in self.nest.unordered
         whole = Iterator(segment, offset, subscript.coefficient(index), has_runs, access, depth)
-        if index not in self.nest.sizes.partial and index not in scope.ranges:
+        is_whole = subscript.pad is None and index not in self.nest.sizes.partial
+        if is_whole and index not in scope.ranges:
             return whole
         # The loop covers only a window of the dimension.
         lower, upper = self.bounds(index, scope)
@@ -197,9 +198,20 @@ class Levels:
                 if cursor is None or any(i not in scope.coordinates for i in subscript.indices):
                     break
                 locate = self._emitter(access, cursor.depth).locate
-                moved[access] = cursor = locate(cursor, self.subscript(subscript, scope))
-                searched |= level.is_sparse
+                coordinate = self.subscript(subscript, scope)
+                if subscript.pad is not None and not level.is_sparse:  # absent beyond its ends
+                    is_inside = self.is_inside(access, cursor.depth, coordinate)
+                    cursor = replace(
+                        cursor, present=self.builder.op("and", cursor.present, is_inside)
+                    )
+                moved[access] = cursor = locate(cursor, coordinate)
+                searched |= level.is_sparse or subscript.pad is not None
         return scope.moved(moved), searched
+
+    def is_inside(self, access: Access, depth: int, coordinate: Value) -> Value:
+        """Emits the test that a padded subscript has not left its level."""
+        operands = [coordinate, self.parameters.level_size(access, depth)]
+        return self.builder.emit("below", operands, [BOOL], boundary=True).result
 
     def _emitter(self, access: Access, depth: int) -> LevelEmitter:
         return EMITTERS[type(access.format.levels[depth])](self.parameters, access, depth)

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from sparsenb.emission.boundaries import fold_known_subscripts, load_padded
 from sparsenb.emission.checks import check_range
 from sparsenb.emission.levels import Levels
 from sparsenb.emission.scope import Scope
@@ -11,6 +12,7 @@ from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import F64, Scalar, scalar_type
+from sparsenb.notation.boundaries import pad_of
 from sparsenb.notation.tree import (
     Access,
     Apply,
@@ -52,6 +54,8 @@ class Evaluator:
         """Computes the largest parts that no deeper loop can change."""
         if all(index in scope.coordinates for index in node.indices):
             self.value(node, scope)
+        elif isinstance(node, Access) and not node.is_sparse and pad_of(node) is not None:
+            fold_known_subscripts(self.levels, node, scope)
         elif may_be_present(node, scope.absent):
             for child in node.children:
                 self.hoist(child, scope)
@@ -130,6 +134,8 @@ class Evaluator:
             return parameters.scalar(access)
         values, shift = parameters.arrays[access.name].values, scope.shifts.get(access.name)
         with b.at(tensor=access.name):
+            if not access.is_sparse and pad_of(access) is not None:
+                return load_padded(self.levels, access, scope)
             if not access.is_sparse:
                 place = [self.levels.subscript(s, scope) for _, s in access.levels]
                 return b.load(values, *([b.add(shift, place[-1])] if shift else place))

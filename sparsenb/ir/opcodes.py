@@ -88,7 +88,12 @@ declare("and or xor", "a, b", "On bool and integers.", **_MARKS)
 declare("shl shr", "a, b", "On integers. `shr` follows the sign.", **_MARKS)
 declare("eq ne", "a, b", "Gives bool. Of all comparisons, only `ne` is true on NaN.")
 declare("lt le gt ge", "a, b", "Gives bool. Not on bool.")
-declare("below", "a, b", "a < b as unsigned numbers, which tests 0 <= a < b in one comparison.")
+declare(
+    "below",
+    "a, b",
+    "a < b as unsigned numbers, which tests 0 <= a < b in one comparison.",
+    boundary=Attribute(bool, "It tests a padded subscript, so it holds in most iterations."),
+)
 declare("select", "condition, a, b", "A scalar condition also picks vectors or memrefs.", **_MARKS)
 declare("cast", "a", "NumPy's `astype` between real types. To bool, it is `a != 0`.", **_MARKS)
 declare(MATH - {"pow", "atan2", "copysign", "fma", "round"}, "a", "C's function, on floats.")

@@ -37,6 +37,11 @@ def _read_pad(word: str) -> Pad:
     raise SparseError(f"`{word[:40]}` is not a boundary.", hint=hint)
 
 
+def pad_of(access: Access) -> Pad | None:
+    """What an access reads outside its array. None if it stays inside."""
+    return next((s.pad for s in access.subscripts if s.pad is not None), None)
+
+
 def with_pads(statement: Statement, declarations: Mapping[str, Declaration]) -> Statement:
     """The statement with a pad on each subscript that needs one. No other may be negative."""
     accesses = statement.expression.accesses

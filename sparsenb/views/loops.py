@@ -32,7 +32,7 @@ class Remark:
     reason: str
 
 
-_RARE = Remark("rare", "rarely", "It runs only for an element that the rewriting may have spoilt.")
+_RARE = Remark("rare", "rarely", "It runs only for an element that the other loops leave in doubt.")
 
 
 @dataclass(frozen=True)
@@ -199,6 +199,10 @@ _ASSEMBLIES = {
     " dense workspace and then sorted. An earlier pass counts them.",
     "unordered": "The entries of `{name}` are listed as they come, then sorted and combined.",
 }
+_TOP = (
+    "Each row of `{name}` is a heap of the largest entries so far, with the worst at its root. "
+    "It is sorted when the row is done."
+)
 
 
 @dataclass(frozen=True)
@@ -274,7 +278,7 @@ def _assembly(part: Part) -> str:
     if not part.nest:
         return ""
     like = part.nest.assembly.like
-    sentence = _ASSEMBLIES.get(part.nest.assembly.mode, "")
+    sentence = _TOP if part.nest.assembly.keeps else _ASSEMBLIES.get(part.nest.assembly.mode, "")
     return sentence.format(name=part.nest.name, like=like and like.name)
 
 

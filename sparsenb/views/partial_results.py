@@ -6,9 +6,9 @@ followed through the operations after the loop, until it is stored, returned or 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from sparsenb.ir.interpreter.batches import can_batch, combiner, contributions
 from sparsenb.ir.interpreter.running import BoundedInterpreter, Environment, OutOfFuel, Stop
 from sparsenb.ir.opcodes import ELEMENTWISE, LOOPS
 from sparsenb.ir.structure import initial_values
-from sparsenb.support.operators import OPERATORS
+from sparsenb.support.operators import OPERATORS, PLACES
 from sparsenb.views.canvas import Canvas
 from sparsenb.views.figure import Figure
 from sparsenb.views.numerals import element_name, operation, six_digits
@@ -29,6 +29,37 @@ from sparsenb.views.tokens import CHARACTER_WIDTH
 SHARES = 8
 _START = "the starting value"
 _SEARCH_FUEL = 3_000  # for finding a longer run of an inner loop, once there is one to draw
+
+
+class Found(NamedTuple):
+    """A partial result of an `argmax` or an `argmin`: an extreme, and its place."""
+
+    value: Any
+    place: Any
+
+
+def _reduced(kind: str, terms: Any) -> Any:
+    """The reduction of an array of terms, or for a place, of a `Found` of two arrays."""
+    if kind not in PLACES:
+        return combiner(kind).reduce(terms, dtype=terms.dtype)
+    values, extreme = terms.value, _reduced(PLACES[kind], terms.value)
+    return Found(extreme, terms.place[(values == extreme) | (values != values)].min())
+
+
+def _combined(kind: str, left: Any, right: Any) -> Any:
+    if kind not in PLACES:
+        return combiner(kind)(left, right)
+    return _reduced(kind, Found(*map(np.array, zip(left, right))))
+
+
+def _paired(kinds: Sequence[str], items: Sequence[Any]) -> list[Any]:
+    """An item for each reduction. That of a place becomes a `Found`, with its extreme's."""
+    pairs = enumerate(zip(kinds, items))
+    return [Found(items[n - 1], item) if kind in PLACES else item for n, (kind, item) in pairs]
+
+
+def _own(partial_result: Any) -> Any:
+    return partial_result.place if isinstance(partial_result, Found) else partial_result
 
 
 @dataclass(frozen=True)
@@ -69,12 +100,12 @@ class ReductionTree:
         with np.errstate(all="ignore"):
             while (level := levels[-1])[1:]:
                 pairs = (level[n : n + 2] for n in range(0, len(level), 2))
-                levels.append([reduce(combiner(self.kind), pair) for pair in pairs])
+                levels.append([reduce(partial(_combined, self.kind), pair) for pair in pairs])
         return levels
 
     @property
     def result(self) -> Any:
-        return self.steps[-1].result if self.steps else self.levels[-1][0]
+        return self.steps[-1].result if self.steps else _own(self.levels[-1][0])
 
     @property
     def is_whole(self) -> bool:
@@ -101,7 +132,9 @@ def find_trees(
     except OutOfFuel:
         if not builder.trees:
             raise
-    return builder.trees
+    # The tree of a place also shows the extreme, which is carried just before it.
+    followers = [tree.kind for tree in builder.trees[1:]] + [""]
+    return [tree for tree, follower in zip(builder.trees, followers) if follower not in PLACES]
 
 
 class _TreeBuilder(BoundedInterpreter):
@@ -135,22 +168,25 @@ class _TreeBuilder(BoundedInterpreter):
             ReductionTree(kind, len(iterations), shares, partials, result.name or "total")
             for kind, result, partials in zip(kinds, op.results, self.partials(op, taken, shares))
         ]
-        totals = [combiner(t.kind)(start, t.result) for t, start in zip(trees, starts)]
+        firsts = zip(trees, _paired(kinds, starts))
+        totals = [_own(_combined(tree.kind, first, tree.levels[-1][0])) for tree, first in firsts]
         if op is self.loop and len(iterations) > self.longest:
             self.follow(trees, starts, totals)
         return totals
 
     def partials(self, loop: Op, iterations: range, shares: list[range]) -> list[list[Any]]:
         """For each reduction, the result of each share."""
-        functions = list(map(combiner, loop.blocks[0].terminator.attrs["kinds"]))
-        pieces: list[list[list[Any]]] = [[[] for _ in shares] for _ in functions]
+        kinds = loop.blocks[0].terminator.attrs["kinds"]
+        pieces: list[list[list[Any]]] = [[[] for _ in shares] for _ in kinds]
         done = 0
         for batch in self.batches(loop, iterations):
-            for function, terms, found in zip(functions, batch, pieces):
-                for share, piece in zip(shares, found):
-                    some = terms[max(share.start - done, 0) : max(share.stop - done, 0)]
-                    piece += [function.reduce(some, dtype=some.dtype)] if len(some) else []
+            for number, share in enumerate(shares):
+                part = slice(max(share.start - done, 0), max(share.stop - done, 0))
+                some = [terms[part] for terms in batch]
+                for kind, terms, found in zip(kinds, _paired(kinds, some), pieces):
+                    found[number] += [_reduced(kind, terms)] if len(some[0]) else []
             done += len(batch[0]) if batch else 0
+        functions = (partial(_combined, kind) for kind in kinds)
         return [[reduce(f, piece) for piece in found] for f, found in zip(functions, pieces)]
 
     def batches(self, loop: Op, iterations: range) -> Iterator[list[np.ndarray]]:
@@ -182,7 +218,7 @@ class _TreeBuilder(BoundedInterpreter):
             self.search_end = self.fuel - _SEARCH_FUEL
         self.trees = trees
         for tree, result, start, total in zip(trees, self.loop.results, starts, totals):
-            if not _is_neutral(tree.kind, start):
+            if not _is_neutral(tree.kind, start) and tree.kind not in PLACES:
                 tree.steps = (FollowingOp(tree.kind, (start, tree.result), _START, total),)
             tree.where, tree.trails[result] = self.where(), tree.steps
         if not trees[0].is_whole:
@@ -231,6 +267,8 @@ class _TreeBuilder(BoundedInterpreter):
     def note(self, tree: ReductionTree, op: Op, operand: Value) -> str:
         if "combines" in op.attrs and op.result.name == tree.name:
             return _START
+        if op.name in PLACES:
+            return "the first absent entry" if op.origin.is_rare else ""
         maker = operand.op
         if maker and maker.name == "load":
             return self.element(*maker.operands)
@@ -285,13 +323,11 @@ def tree_figure(tree: ReductionTree) -> Figure:
     """Draws a tree. Each leaf is a share of the iterations, as a thread or a lane would have."""
     canvas, levels = Canvas(), tree.levels
     labels = [f"#{s.start + 1}–{s.stop}" if s[1:] else f"#{s.stop}" for s in tree.shares]
-    spacing = (
-        max(map(_width, (*map(six_digits, tree.partials), *(label[1:] for label in labels)))) + 6
-    )
+    spacing = max(map(_width, (*map(_text, tree.partials), *(label[1:] for label in labels)))) + 6
     xs, y = [number * spacing for number in range(len(labels))], 0.0
     for x, label, value in zip(xs, labels, levels[0]):
         canvas.text(x, -22, label, _TICKS)
-        _node(canvas, x, y, six_digits(value), "snb-node")
+        _node(canvas, x, y, _text(value), "snb-node")
     for level in levels[1:]:
         pairs, y = [xs[n : n + 2] for n in range(0, len(xs), 2)], y + _RISE
         xs = [sum(pair) / len(pair) for pair in pairs]
@@ -300,7 +336,7 @@ def tree_figure(tree: ReductionTree) -> Figure:
             if pair[1:]:
                 sign = OPERATORS[tree.kind].spelling
                 canvas.text(x, y - 26, sign, "snb-mono snb-middle snb-hue snb-reduce")
-            _node(canvas, x, y, six_digits(value), "snb-cell snb-reduce")
+            _node(canvas, x, y, _text(value), "snb-cell snb-reduce")
     (x,) = xs
     for action, note, value in _actions(tree.steps):
         y += _RISE
@@ -326,9 +362,19 @@ def _action(step: FollowingOp) -> str:
     operator = OPERATORS.get(step.name)
     if step.name == "select":
         return f"chosen by {operands[0]}"
+    if step.name in PLACES:
+        found = map(Found, step.operands[2:], step.operands[:2])
+        return f"{step.name}({', '.join(map(_text, found))})"
     if step.name == "cast":
         return f"{step.result.dtype}({operands[0]})"
     return operation(operator.spelling if operator else step.name, *operands)
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, Found):
+        return six_digits(value)
+    is_nowhere = _is_neutral("argmax", value.place)
+    return "none" if is_nowhere else f"{six_digits(value.value)} at {value.place}"
 
 
 def _wires(canvas: Canvas, sources: Sequence[float], x: float, y: float) -> None:

@@ -14,10 +14,12 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
+from sparsenb.emission.boundaries import folded
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Block, Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import BOOL, INDEX, scalar_type
+from sparsenb.notation.boundaries import pad_of
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import (
@@ -39,7 +41,7 @@ from sparsenb.planning.results import natural_format
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.storage.formats import dense_format
 from sparsenb.support.caching import cached_property
-from sparsenb.support.operators import OPERATORS
+from sparsenb.support.operators import OPERATORS, PLACES
 from sparsenb.support.promotion import DTYPES
 from sparsenb.support.stack import recursive
 
@@ -53,10 +55,19 @@ class Generic:
     summed: tuple[Index, ...] = ()
     combine: str | None = None
     initial: Access | None = None
+    top: tuple[Index, Expr] | None = None  # it is followed by a `top` of this count
 
     @cached_property
     def indices(self) -> tuple[Index, ...]:
         return self.target.indices + self.summed
+
+    @cached_property
+    def targets(self) -> tuple[Access, ...]:
+        """The tensors that it makes. An `argmax` keeps its maximum in one more."""
+        if self.combine not in PLACES:
+            return (self.target,)
+        name, dtype = f"{PLACES[self.combine]}'", self.body.children[1].dtype
+        return replace(self.target, name=name, dtype=dtype), self.target
 
     def __str__(self) -> str:
         spelling = OPERATORS[self.combine].spelling if self.combine else ""
@@ -98,6 +109,9 @@ class _Cutter:
             self.update(target, nest.initial, combine, value)
         else:
             self.assign(target, value)
+        if count := nest.assembly.keeps:
+            assert isinstance(last := self.steps[-1], Generic)
+            self.steps[-1] = replace(last, top=(nest.assembly.indices[-1], count))
 
     def assign(self, target: Access, value: Expr) -> None:
         match value:
@@ -120,6 +134,7 @@ class _Cutter:
         if isinstance(value, Reduce) and combine in (None, value.operator):
             appearing = (index for index in value.body.indices if index in value.over)
             summed = tuple(dict.fromkeys([*appearing, *value.over]))
+            summed = value.over if value.operator == "run" else summed
             combine, value = value.operator, value.body
         match value:  # the plan adds the negated terms of a `-=`, but MLIR is asked to subtract
             case Apply("neg", (term,)) if self.is_subtraction and combine == "add":
@@ -209,10 +224,11 @@ def _without_unread(steps: list[Conversion | Generic]) -> list[Conversion | Gene
 class Body:
     """Builds the region of a generic, from the same arithmetic as the compiled loops.
 
-    Three operations exist only here, and the linalg printer knows them:
+    Four operations exist only here, and the linalg printer knows them:
 
     loop_index() {dimension}        linalg.index
     element(subscripts...) {tensor} tensor.extract, for what an affine map cannot reach
+    size() {tensor, axis}           tensor.dim
     stored(value)                   sparse_tensor.unary: is there an entry?
     """
 
@@ -223,18 +239,23 @@ class Body:
         self.known: dict[Expr | Index, Value] = {}
 
     def build(self, operands: Sequence[Access]) -> Block:
-        """A block with an argument for each operand, and a last one for the result's element."""
+        """A block with an argument for each operand, and then one for each result's element."""
         b, generic = self.builder, self.generic
         arguments = [
             Value(scalar_type(access.dtype), access.name.rstrip("'").lower() + _suffix(access))
-            for access in (*operands, generic.target)
+            for access in (*operands, *generic.targets)
         ]
         self.known.update(zip(operands, arguments))
         with b.inside(Block(arguments)) as block:
             value = self.value(generic.body)
-            if generic.combine:
-                value = arithmetic.apply(b, generic.combine, [arguments[-1], value])
-            b.emit("yield", [value])
+            values = [value]
+            if generic.combine in PLACES:
+                extremes = [arguments[-2], self.value(generic.body.children[1])]
+                place = b.op(generic.combine, arguments[-1], value, *extremes)
+                values = [arithmetic.apply(b, PLACES[generic.combine], extremes), place]
+            elif generic.combine:
+                values = [arithmetic.apply(b, generic.combine, [arguments[-1], value])]
+            b.emit("yield", values)
         return block
 
     def value(self, node: Expr) -> Value:
@@ -251,6 +272,8 @@ class Body:
                 return b.constant(value, type)
             case Access(name, ()):
                 return arithmetic.convert(b, self.numbers[name], type)
+            case Access() if pad_of(node) is not None:
+                return self._padded(node)
             case Access(name, subscripts):
                 place = [self._subscript(subscript) for subscript in subscripts]
                 return b.emit("element", place, [type], tensor=name).result
@@ -265,6 +288,22 @@ class Body:
         if node.operator not in OPERATORS:
             return arithmetic.convert(b, arguments[0], type)
         return arithmetic.apply(b, node.operator, arguments)
+
+    def _padded(self, access: Access) -> Value:
+        """An element of a tensor that has a boundary."""
+        b, type, pad = self.builder, scalar_type(access.dtype), pad_of(access)
+        place, is_inside = [], b.truth(True)
+        for axis, subscript in enumerate(access.subscripts):
+            at = self._subscript(subscript)
+            if subscript.pad is not None:
+                size = b.emit("size", (), [INDEX], tensor=access.name, axis=axis).result
+                is_inside = b.op("and", is_inside, test := b.op("below", at, size))
+                at = folded(b, pad, at, size, test)
+            place.append(at)
+        element = b.emit("element", place, [type], tensor=access.name).result
+        return (
+            element if isinstance(pad, str) else b.select(is_inside, element, b.constant(pad, type))
+        )
 
     def _subscript(self, subscript: Subscript) -> Value:
         b = self.builder

@@ -1,6 +1,7 @@
 """Prints a program as one function of `linalg.generic` operations on tensors."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from sparsenb.compiler.linalg.syntax import (
     dimension_names,
     fill_attribute,
 )
-from sparsenb.ir.core import Op, Value
+from sparsenb.ir.core import Block, Op, Value
 from sparsenb.ir.listing import Line, Listing, one_line
 from sparsenb.ir.mlir.printer import MlirPrinter
 from sparsenb.ir.mlir.syntax import type_text, types_text
@@ -21,12 +22,12 @@ from sparsenb.notation.printing import show
 from sparsenb.notation.program import Program
 from sparsenb.notation.sizes import Sizer
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Extent
+from sparsenb.notation.tree import Access, Expr, Extent
 from sparsenb.planning.absence import same
 from sparsenb.planning.plan import Conversion
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.storage.formats import Format, dense_format
-from sparsenb.support.operators import OPERATORS
+from sparsenb.support.operators import OPERATORS, PLACES
 
 
 class OperandPrinter(MlirPrinter):
@@ -73,8 +74,9 @@ class OperandPrinter(MlirPrinter):
         self.arguments.append(f"{tensor.name}: {tensor.type}{fill_attribute(access.format)}")
 
     def is_mapped(self, access: Access) -> bool:
-        """Is it an operand with an indexing map? Those maps cannot use integer inputs."""
-        return access.name in self.tensors and not any(s.inputs for s in access.subscripts)
+        """Is it an operand with an indexing map? Those maps have no inputs and no pads."""
+        is_affine = not any(s.inputs or s.pad is not None for s in access.subscripts)
+        return access.name in self.tensors and is_affine
 
     def extent(self, index: Index) -> str:
         """A dimension that the index runs over, or else an argument for the caller to work out."""
@@ -147,17 +149,15 @@ class _Printer(OperandPrinter):
                         self.print_generic(step)
             results = [self.tensors[name] for name in self.program.results]
             self.line(f"return {_typed(results)}")
-        types = ", ".join(result.type for result in results)
-        returns = types if len(results) == 1 else f"({types})"
         head = [
             *self.encodings.definitions(),
             *[""] * bool(self.encodings.aliases),
             "func.func @kernel(",
             *_with_commas([f"    {argument}" for argument in self.arguments]),
-            f") -> {returns} {{",
+            f") -> {_types(results)} {{",
         ]
         constants = (Line(f"  {n} = {text}", op, 1) for text, (n, op) in self.constants.items())
-        return Listing((*map(Line, head), *constants, *self.lines, Line("}")))
+        return Listing((*map(Line, head), *constants, *self.lines, Line("}"), *self.declared()))
 
     def print_conversion(self, conversion: Conversion) -> None:
         source = self.tensors[conversion.source]
@@ -171,20 +171,41 @@ class _Printer(OperandPrinter):
         sized = {s.plain for access in (*read, generic.target) for s in access.subscripts}
         shapes = [_shape_only(index) for index in generic.summed if index not in sized]
         inputs = [*map(self.trimmed, read), *(self.empty(shape, "shape") for shape in shapes)]
-        operands, start = [*read, *shapes], self.start_of(generic)
+        operands, targets = [*read, *shapes], generic.targets
+        combines = *filter(None, [PLACES.get(generic.combine or "")]), generic.combine
+        starts = [
+            self.start_of(replace(generic, target=t, combine=c)) for t, c in zip(targets, combines)
+        ]
         sizes = {n.index: self.size(n.index) for n in generic.body.walk() if isinstance(n, Extent)}
-        result = self.tensor(generic.target.name, generic.target.format, generic.target.dtype)
-        self.line(f"{result.name} = linalg.generic {{")
+        results = [self.tensor(target.name, target.format, target.dtype) for target in targets]
+        self.line(f"{', '.join(result.name for result in results)} = linalg.generic {{")
         with self.indented(2):
-            self.print_traits(generic, [*operands, generic.target])
+            self.print_traits(generic, [*operands, *targets])
         with self.indented():
             self.line(f"}} ins({_typed(inputs)})" if inputs else "}")
-            self.line(f"  outs({start}) {{")
+            self.line(f"  outs({_typed(starts)}) {{")
             block = Body(generic, {**self.scalars, **sizes}).build(operands)
             self.print_label("^bb0", block)
             self.print_body(block, "linalg.yield")
-        self.line(f"}} -> {result.type}")
-        self.tensors[generic.target.name] = result
+        self.line(f"}} -> {_types(results)}")
+        self.tensors[generic.target.name] = results[-1]
+        if generic.top:
+            self.print_top(generic.target, *generic.top)
+
+    def print_top(self, target: Access, along: Index, count: Expr) -> None:
+        """Prints a `top` as a call to a function that is only declared, since MLIR has none."""
+        builder = Body(Generic(target, count), self.scalars)
+        with builder.builder.inside(Block()) as block:
+            most = builder.value(count)
+        for op in block.ops:
+            self.print_op(op)
+        whole, kept = self.tensors[target.name], self.tensor("top", target.format, target.dtype)
+        signature = f"({whole.type}, i64) -> {kept.type}"
+        callee = self.callee(f"sparsenb.top_along_{target.indices.index(along)}", signature)
+        self.line(
+            f"{kept.name} = func.call {callee}({whole.name}, {self.name(most)}) : {signature}"
+        )
+        self.tensors[target.name] = kept
 
     def print_traits(self, generic: Generic, operands: list[Access]) -> None:
         names = dimension_names(generic.indices)
@@ -228,6 +249,10 @@ class _Printer(OperandPrinter):
         tensor = self.tensors[op.attrs["tensor"]]
         self.define(op, f"tensor.extract {tensor.name}[{self.names(op.operands)}] : {tensor.type}")
 
+    def print_size(self, op: Op) -> None:
+        tensor, axis = self.tensors[op.attrs["tensor"]], self.constant(op.attrs["axis"], INDEX)
+        self.define(op, f"tensor.dim {tensor.name}, {axis} : {tensor.type}")
+
     def print_stored(self, op: Op) -> None:
         self.define(op, f"sparse_tensor.unary {self.typed(op.operands)} to i1")
         entry = f"^bb0({self.supply.fresh('entry')}: {types_text(op.operands)}): "
@@ -244,6 +269,11 @@ def _shape_only(index: Index) -> Access:
 
 def _typed(tensors: Sequence[TensorValue]) -> str:
     return f"{', '.join(t.name for t in tensors)} : {', '.join(t.type for t in tensors)}"
+
+
+def _types(results: Sequence[TensorValue]) -> str:
+    types = ", ".join(result.type for result in results)
+    return types if len(results) == 1 else f"({types})"
 
 
 def _with_commas(items: list[str]) -> list[str]:

@@ -24,17 +24,19 @@ _FMA_FUEL = 10  # for each lane, since it is worked out in fractions
 
 
 def can_batch(loop: Op) -> bool:
-    """Whether each parallel loop in it has one index, no memory for each thread, and no place."""
-    return all(
-        len(op.blocks[0].arguments) == 1 and not share_count(op) and not _finds_a_place(op)
+    """Whether each parallel loop in it has one index, and no thread has memory of its own."""
+    return not any(map(_finds_a_place, loop.blocks[0].walk())) and all(
+        len(op.blocks[0].arguments) == 1 and not share_count(op)
         if op.name == "parallel"
         else op.name in _SIMPLE or op.name in ("if", "for", "while")
         for op in loop.walk()
     )
 
 
-def _finds_a_place(loop: Op) -> bool:
-    return any(kind in PLACES for kind in loop.blocks[0].terminator.attrs.get("kinds", ()))
+def _finds_a_place(op: Op) -> bool:
+    """Whether it is a parallel loop with an `argmax`, which no NumPy function can accumulate."""
+    kinds = op.blocks[0].terminator.attrs["kinds"] if op.name == "parallel" else ()
+    return not PLACES.keys().isdisjoint(kinds)
 
 
 def contributions(

@@ -39,16 +39,27 @@ def print_mlir(functions: Sequence[Function]) -> Listing:
 class MlirPrinter(MlirWriter):
     """Prints functions as MLIR. A subclass may define or override `print_<opcode>`."""
 
-    def print_module(self, functions: Sequence[Function]) -> Listing:
+    def __init__(self) -> None:
+        super().__init__()
         self.declarations: dict[tuple[str, str], str] = {}
         self.symbols = Names()
+
+    def print_module(self, functions: Sequence[Function]) -> Listing:
         for number, function in enumerate(functions):
             if number:
                 self.line("")
             self.print_function(function)
-        for (_, signature), symbol in self.declarations.items():
-            self.line(f"func.func private {symbol}{signature}")
-        return Listing(tuple(self.lines))
+        return Listing((*self.lines, *self.declared()))
+
+    def callee(self, stem: str, signature: str) -> str:
+        """The symbol of a function that is only declared."""
+        if (stem, signature) not in self.declarations:
+            self.declarations[stem, signature] = f"@{self.symbols.fresh(stem)[1:]}"
+        return self.declarations[stem, signature]
+
+    def declared(self) -> list[Line]:
+        declarations = self.declarations.items()
+        return [Line(f"func.func private {symbol}{types}") for (_, types), symbol in declarations]
 
     def print_function(self, function: Function) -> None:
         self.start_function()
@@ -113,10 +124,7 @@ class MlirPrinter(MlirWriter):
         """Prints an operation that MLIR lacks as a call to a function that is only declared."""
         signature = f"({types_text(op.operands)}) -> {result_types_text(op.results)}"
         details = (str(op.attrs[key]) for key in ("kind", "lane") if key in op.attrs)
-        stem = "_".join([f"sparsenb.{op.name}", *details])
-        if (stem, signature) not in self.declarations:
-            self.declarations[stem, signature] = f"@{self.symbols.fresh(stem)[1:]}"
-        callee = self.declarations[stem, signature]
+        callee = self.callee("_".join([f"sparsenb.{op.name}", *details]), signature)
         self.define(op, f"func.call {callee}({self.names(op.operands)}) : {signature}")
 
     print_threads = print_worker = print_among = print_as_call

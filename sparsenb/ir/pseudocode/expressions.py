@@ -94,6 +94,8 @@ class ExpressionPrinter:
                 return Text("0 <= {} < {}".format(*sides), COMPARISON)
             case "min" | "max", [a, b] if self._is_inlined(op.operands[0], op.name):
                 return Text(f"{a.code.removesuffix(')')}, {b.code})")
+            case "argmin" | "argmax", [i, j, a, b]:
+                return Text(f"{op.name}({a.code} at {i.code}, {b.code} at {j.code})")
             case "real" | "imag", [z]:
                 return Text(f"{z.within(ATOM)}.{op.name}")
             case "dim", [array]:

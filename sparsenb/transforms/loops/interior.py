@@ -1,0 +1,113 @@
+"""Index-set splitting at an array's boundary, so that the iterations inside it test nothing.
+
+    for j in 0..n:                            for j in 0..1:  as before
+      v[j] = u[j-1] if 0 <= j-1 < n else 0    for j in 1..n:  v[j] = u[j-1]
+
+The iterations keep their order. The middle loop can then go on vector lanes like any other.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sparsenb.analysis.affine.linear import Forms, Linear
+from sparsenb.ir.builder import Builder, Values
+from sparsenb.ir.core import Function, Op, Value, defined_inside
+from sparsenb.ir.numerics import arithmetic
+from sparsenb.ir.rewriter import DecidingRewriter
+from sparsenb.ir.types import INDEX
+from sparsenb.support.decisions import Decision
+
+_WHY = "The iterations that stay inside every padded array have a loop of their own, with no tests."
+
+
+def split_off_interiors(function: Function) -> tuple[Function, list[Decision]]:
+    if not any(map(_is_test, function.walk())):
+        return function, []
+    splitter = _Splitter(function)
+    return splitter.run(function), splitter.decisions
+
+
+def _is_test(op: Op) -> bool:
+    return "boundary" in op.attrs
+
+
+class _Splitter(DecidingRewriter):
+    def __init__(self, function: Function) -> None:
+        super().__init__(Builder(function.name))
+        # Sizes were refused if a padded subscript could overflow.
+        self.forms = Forms(function, lambda value: value.type == INDEX)
+        self.loops = {op.blocks[0].arguments[0]: op for op in function.walk() if op.name == "for"}
+        self.passing: set[Op] = set()  # the tests that hold in the loop being built
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if op in self.passing:
+            return [self.builder.truth(True)]
+        tests = self.tests_of(op)
+        if not tests or any(map(self.tests_of, op.blocks[0].walk())):
+            return super().rewrite(op)
+        b, (lower, upper, _, *carried) = self.builder, self.all_new(op.operands)
+        firsts, ends = zip(*(self.inside_range(test, op) for test in tests))
+        first = b.op("min", b.combine("max", [lower, *firsts]), b.op("max", lower, upper))
+        end = b.op("max", b.combine("min", [upper, *ends]), first)
+        self.decide("boundary", op, "split", _WHY)
+        before = self.part(op, lower, first, carried)
+        self.passing = set(tests)
+        inside = self.part(op, first, end, before, **op.attrs)
+        self.passing = set()
+        return self.part(op, end, upper, inside)
+
+    def part(self, loop: Op, lower: Value, upper: Value, carried: Values, **attrs: Any) -> Values:
+        """Builds some of a loop's iterations. With no attributes, later passes leave it alone."""
+        block, types = self.copy_block(loop.blocks[0]), [value.type for value in carried]
+        for inner in () if attrs else block.walk():
+            inner.attrs.pop("label", None)
+        operands = [lower, upper, self.builder.constant(1), *carried]
+        return self.builder.emit("for", operands, types, [block], **attrs).results
+
+    def tests_of(self, loop: Op) -> list[Op]:
+        """The tests that splitting this loop would settle."""
+        if loop.name != "for" or loop.operands[2].constant != 1:
+            return []
+        tests = [test for test in filter(_is_test, loop.walk()) if self.owner(test) is loop]
+        inside = defined_inside(loop) if tests else set()
+        return [test for test in tests if inside.isdisjoint(self.needs(test, loop, inside))]
+
+    def owner(self, test: Op) -> Op | None:
+        """The loop to split for a test: the innermost that it varies with, windows aside."""
+        atoms = self.forms[test.operands[0]].terms
+        loops = [loop for variable, loop in self.loops.items() if variable in atoms]
+        return next(reversed([loop for loop in loops if not loop.results] or loops), None)
+
+    def needs(self, test: Op, loop: Op, inside: set[Value]) -> list[Value]:
+        """The values from which `inside_range` is worked out."""
+        needed = [test.operands[1]]
+        for atom in self.forms[test.operands[0]].terms:
+            if self.loops.get(atom) is not loop:
+                is_inner = atom in self.loops and atom in inside
+                needed += self.loops[atom].operands[:2] if is_inner else [atom]
+        return needed
+
+    def inside_range(self, test: Op, loop: Op) -> tuple[Value, Value]:
+        """The iterations in which `0 <= place < size`, whatever the loops inside them do."""
+        b, variable = self.builder, loop.blocks[0].arguments[0]
+        place, size = self.forms[test.operands[0]], test.operands[1]
+        if place.terms[variable] < 0:  # counted from the far end, it goes up
+            place = Linear({size: 1}) - 1 - place
+        step, rest = b.constant(place.terms[variable]), place.substitute(variable, Linear())
+        least, greatest = self.extreme(rest, loop, -1), self.extreme(rest, loop, 1)
+        room = b.sub(b.sub(self.new(size), 1), greatest)
+        before, last = (arithmetic.apply(b, "floordiv", [n, step]) for n in (least, room))
+        return b.sub(0, before), b.add(last, 1)
+
+    def extreme(self, form: Linear, loop: Op, sign: int) -> Value:
+        """Builds the greatest value of a form over the loops inside `loop`, or the least."""
+        b, inside = self.builder, defined_inside(loop)
+        total = b.constant(form.constant)
+        for atom, factor in form.terms.items():
+            if atom in inside:
+                lower, upper = self.all_new(self.loops[atom].operands[:2])
+                value = b.sub(upper, 1) if factor * sign > 0 else lower
+            else:
+                value = self.new(atom)
+            total = b.add(total, b.mul(value, factor))
+        return total
