@@ -120,11 +120,17 @@ class Sampler:
         self.numbers = [*scalars, *self.sizes.values()]
         slicer = Slicer(function)
         self.steering = slicer.slice(steering(function.walk()))
-        self.steps = slicer.slice(loop.operands[2] for loop in self.loops)
+        counted = [loop for loop in self.loops if loop.name != "while"]
+        self.steps = slicer.slice(loop.operands[2] for loop in counted)
         self.signs: dict[Value, set[int]] = {}
-        for loop in self.loops:
+        for loop in counted:
             self.note_sign(loop.operands[0], -1)
             self.note_sign(loop.operands[1], 1)
+        for op in function.walk():
+            for size in op.operands if op.name == "alloc" else ():
+                self.note_sign(size, 1)
+            for start in op.operands if op.name == "while" else ():
+                self.note_sign(start, 1)  # it is likely a position
 
     def note_sign(self, value: Value, sign: int) -> None:
         """Notes in `signs` whether a larger value makes some loop longer (1) or shorter (-1)."""

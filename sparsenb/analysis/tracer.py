@@ -1,5 +1,6 @@
 """Traces the dependences of a loop nest by running it; and slices it, to find what steers it."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from sparsenb.ir.interpreter.evaluation import evaluator
 from sparsenb.ir.interpreter.running import BoundedInterpreter, Element, OutOfFuel
 from sparsenb.ir.opcodes import MATH, TERMINATORS
 from sparsenb.ir.structure import initial_values, loop_ranges
+from sparsenb.ir.types import MemRef
 
 
 class Point(NamedTuple):
@@ -47,6 +49,16 @@ class LoopTrace:
         return {arrow.carrier for arrow in self.arrows}
 
 
+class _Zeros(dict[Element, Any]):
+    """A new array that holds only what is written to it, so any shape costs nothing."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.shape, self.dtype = shape, dtype
+
+    def __missing__(self, element: Element) -> Any:
+        return self.dtype.type(0)
+
+
 class Tracer(BoundedInterpreter):
     """Runs a user's sequential loops, and records their iterations and dependences.
 
@@ -65,14 +77,15 @@ class Tracer(BoundedInterpreter):
         self.outermost = set(function.entry.ops)
         nests = sum(any(inner.label for inner in op.walk()) for op in self.outermost)
         self.allowance, self.spent = fuel / max(nests, 1), 0.0
-        loops = (op for op in function.walk() if op.label)
+        loops = [op for op in function.walk() if op.label]
+        self.private = {loop.label: loop.attrs.get("private", ()) for loop in loops}
         self.hidden = {name for loop in loops for name in loop.attrs["extra_slots"]}
 
     def prepare(self, op: Op) -> tuple[Op, Callable[..., Any], bool]:
         _, function, is_control = super().prepare(op)
         if op.name in TERMINATORS:
             return op, function, True
-        used = op.operands[:3] if op.name == "for" else op.operands
+        used = {"for": op.operands[:3], "while": []}.get(op.name, op.operands)
 
         def traced(op: Op) -> Sequence[Any]:
             for value in used:
@@ -101,7 +114,7 @@ class Tracer(BoundedInterpreter):
         if results is None:
             self.trace.unfinished.update(inner.label for inner in inside if inner.label)
             self.stale.update(op.results, (o.operands[1] for o in inside if o.name == "store"))
-            return [result.type.element.dtype.type(0) for result in op.results]
+            return [_zero(result) for result in op.results]
         return results
 
     def run_for(self, op: Op) -> list[Any]:
@@ -109,14 +122,35 @@ class Tracer(BoundedInterpreter):
         outer, body, sources = self.point, op.blocks[0], op.operands[3:]
         self.assign(sources, body.arguments[1:])
         for counter in map(np.int64, range(lower, upper, step)):
-            value = self.variable(op, counter)
-            self.point = Point((*outer.loops, op.attrs["label"]), (*outer.values, value))
-            self.trace.points.append(self.point)
+            self.enter(outer, op, self.variable(op, counter))
             carried = self.run(body, [counter, *carried])
             self.assign(body.terminator.operands, body.arguments[1:], overwrites=True)
         self.point = outer
         self.assign(body.arguments[1:], op.results)
         return carried
+
+    def run_while(self, op: Op) -> list[Any]:
+        """Numbers the iterations from 0. Each one begins with its test."""
+        outer, (before, after), carried = self.point, op.blocks, self.read(op.operands)
+        self.assign(op.operands, before.arguments)
+        for number in itertools.count():
+            self.enter(outer, op, number)
+            go, *passed = self.run(before, carried)
+            if not go:
+                break
+            self.assign(before.terminator.operands[1:], after.arguments)
+            carried = self.run(after, passed)
+            self.assign(after.terminator.operands, before.arguments, overwrites=True)
+        self.point = outer
+        self.assign(before.terminator.operands[1:], op.results)
+        return passed
+
+    def enter(self, outer: Point, loop: Op, value: int) -> None:
+        self.point = Point((*outer.loops, loop.attrs["label"]), (*outer.values, value))
+        self.trace.points.append(self.point)
+
+    def run_alloc(self, op: Op) -> list[Any]:
+        return [_Zeros(tuple(map(int, self.read(op.operands))), op.result.type.element.dtype)]
 
     def variable(self, loop: Op, counter: np.int64) -> int:
         """The source's loop variable, which the first operations of the body may compute."""
@@ -172,8 +206,17 @@ class Tracer(BoundedInterpreter):
     def connect(
         self, source: Point, target: Point, kind: str, variable: str, element: Element = ()
     ) -> None:
-        if variable not in self.hidden and (carrier := _carrier(source, target)):
+        carrier = _carrier(source, target)
+        if carrier and variable not in self.hidden and variable not in self.private[carrier]:
             self.trace.arrows[Arrow(source, target, kind, variable, element, carrier)] = None
+
+
+def _zero(value: Value) -> Any:
+    """What stands for a value that was not computed. An array of it has no elements."""
+    dtype = value.type.element.dtype
+    return (
+        _Zeros((0,) * value.type.rank, dtype) if isinstance(value.type, MemRef) else dtype.type(0)
+    )
 
 
 def _carrier(source: Point, target: Point) -> LoopLabel | None:
@@ -236,7 +279,7 @@ def steering(ops: Iterable[Op]) -> Iterator[Value]:
         match op.name:
             case "for":
                 yield from op.operands[:3]
-            case "if" | "assert":
+            case "if" | "assert" | "condition":
                 yield op.operands[0]
             case "load" | "store":
                 yield from op.operands[1 + (op.name == "store") :]

@@ -17,6 +17,7 @@ from sparsenb.execution.operands.loop_arguments import (
     fingerprint,
     needs_copy,
     overlapping,
+    usable,
 )
 from sparsenb.planning.options import whole_number
 from sparsenb.pyloops.definition import Definition, define, guess_parameters
@@ -35,11 +36,21 @@ class _Specialization(NamedTuple):
     read: Callable[[Any], Any]
 
 
+def checked_loop_options(parallel_reductions: bool, max_nested: int | None) -> LoopOptions:
+    if not isinstance(parallel_reductions, bool | np.bool_):
+        raise SparseError(f"`parallel_reductions` is True or False, not {parallel_reductions!r}.")
+    if max_nested is not None:
+        max_nested = whole_number("`max_nested`", max_nested, 0)
+    return LoopOptions(bool(parallel_reductions), max_nested)
+
+
 class Loops:
     """A function of `for … in range(…)` loops, compiled on first use for each set of types.
 
     Source text takes the names that it does not define from `namespace`.
     """
+
+    magic = "%%loops"
 
     def __init__(
         self,
@@ -50,13 +61,7 @@ class Loops:
         threads: int | None = None,
         namespace: Mapping[str, Any] | None = None,
     ) -> None:
-        if not isinstance(parallel_reductions, bool | np.bool_):
-            raise SparseError(
-                f"`parallel_reductions` is True or False, not {parallel_reductions!r}."
-            )
-        if max_nested is not None:
-            max_nested = whole_number("`max_nested`", max_nested, 0)
-        self.options = LoopOptions(bool(parallel_reductions), max_nested)
+        self.options = checked_loop_options(parallel_reductions, max_nested)
         self.threads = checked_threads(threads)
 
         given = function_or_source
@@ -127,6 +132,10 @@ class Loops:
         return CallSignature(
             tuple(parameters), tuple(names[position] for position in sorted(shared))
         )
+
+    def ir_arguments(self, arguments: Sequence[Any]) -> list[Any]:
+        """The arguments as the IR takes them."""
+        return list(map(usable, arguments))
 
     def explain(self, /, *arguments: Any, **keywords: Any) -> Compilation:
         """What the compiler makes of these arguments, or of f64 arrays and integer sizes."""

@@ -23,6 +23,7 @@ def affine_notes(part: Part, listing: Listing) -> list[Decision]:
     affine = {line.op for line in listing.lines if line.op and _AFFINE.match(line.code)}
     parallel = {op.label for op in part.listed.walk() if op.label and op.name == "parallel"}
     loops = (op for op in part.sequential.walk() if op.label in parallel)
+    loops = (op for op in loops if not op.attrs.get("declared"))
     notes = ((loop, _difference(loop, affine)) for loop in loops)
     return [Decision("mlir", loop.label, "differs", note) for loop, note in notes if note]
 

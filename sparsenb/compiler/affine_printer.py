@@ -20,9 +20,9 @@ _MAX_DEPTH = 4
 _MAX_CHOICES = 16
 
 
-def print_affine(function: Function, large: Collection[str] = ()) -> Listing:
+def print_affine(function: Function, large: Collection[str] = (), wraps: bool = False) -> Listing:
     """Prints twice: the first time shows which arithmetic the affine expressions absorb."""
-    nests = Nests(function, large)
+    nests = Nests(function, large, wraps)
     draft = _AffinePrinter(nests, hidden=())
     draft.print_module([function])
     return _AffinePrinter(nests, draft.absorbed(function)).print_module([function])
@@ -234,8 +234,10 @@ class AffineMaps:
 
 
 def _sides(value: Value, kind: str) -> list[Value] | None:
-    """The two arguments, if the value is Python's `min` or `max`: `b if b < a else a`."""
+    """The two arguments, if the value is a `min` or a `max`. Python's is `b if b < a else a`."""
     match value.op:
+        case Op(name, operands) if name == kind:
+            return operands
         case Op("select", [Value(op=Op(test, compared)), *sides]) if compared == sides:
             return sides if test == {"min": "lt", "max": "gt"}[kind] else None
     return None

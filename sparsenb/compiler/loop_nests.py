@@ -1,4 +1,4 @@
-"""Compiles a user's Python loops: translates them to IR, and sends that down the pipeline."""
+"""Compiles a user's loops: translates them to IR, and sends that down the pipeline."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ from sparsenb.compiler.affine_differences import affine_notes
 from sparsenb.compiler.affine_printer import print_affine
 from sparsenb.compiler.compilation import Compilation, Part
 from sparsenb.compiler.pipeline import Settings, Stages
+from sparsenb.ir.core import Function
 from sparsenb.ir.listing import Listing
 from sparsenb.pyloops.definition import ArgumentType
 from sparsenb.pyloops.scope import Namespace
@@ -31,20 +32,24 @@ def compile_loops(
     large = {argument.name for argument, parameter in arguments if parameter.large}
     overlapping = signature.overlapping
     settings = Settings("python", loop_options=options, large=large, overlapping=overlapping)
+    return compile_function(scope.source.text, function, settings), returns
+
+
+def compile_function(source: str, function: Function, settings: Settings) -> Compilation:
+    """The compilation of a user's sequential loops, from Python or from MLIR."""
     stages = Stages(function, settings)
     part = Part(stages, stages.decisions("listed", "parallel"))
     printers = {
-        "affine": lambda: print_affine(part.sequential, large),
-        "affine-parallel": lambda: print_affine(part.listed, large),
+        "affine": lambda: print_affine(part.sequential, settings.large, settings.wraps),
+        "affine-parallel": lambda: print_affine(part.listed, settings.large, settings.wraps),
     }
-    compilation = Compilation(
-        scope.source.text,
+    return Compilation(
+        source,
         [part],
         printers,
         mlir_notes=lambda: affine_notes(part, printers["affine"]()),
-        c_file=lambda: _c_file(scope.source.text, stages),
+        c_file=lambda: _c_file(source, stages),
     )
-    return compilation, returns
 
 
 def _c_file(source: str, stages: Stages) -> Listing:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from sparsenb.analysis.affine.nests import Nests
 from sparsenb.backend.jit import Machine
 from sparsenb.backend.native import Native, load
 from sparsenb.backend.target import Target, current_target, host_target
@@ -37,17 +38,22 @@ Explained = tuple[Function | list[Function], list[Decision]]
 class Settings:
     """All that the passes know besides the IR. A "routine" is IR that was written by hand."""
 
-    front_end: Literal["notation", "python", "routine"]
+    front_end: Literal["notation", "python", "mlir", "routine"]
     vectorize: str = "auto"
     target: Target = field(default_factory=current_target)
     # For index notation:
     strategy: str = "auto"
     sparse_result: bool = False
     widths: Mapping[int, Width] = field(default_factory=dict)  # by an argument's position
-    # For Python loops:
+    # For a user's loops, in Python or MLIR:
     loop_options: LoopOptions = LoopOptions()
     large: Collection[str] = ()  # the arguments that may hold huge integers
     overlapping: Sequence[str] = ()  # the arrays that share memory
+
+    @property
+    def wraps(self) -> bool:
+        """Whether an index wraps, as MLIR's does. Python's integers raise instead."""
+        return self.front_end == "mlir"
 
 
 class Unit(NamedTuple):
@@ -75,12 +81,12 @@ def _notation(unit: Unit, settings: Settings) -> bool:
     return settings.front_end == "notation"
 
 
-def _python(unit: Unit, settings: Settings) -> bool:
-    return settings.front_end == "python"
+def _users_loops(unit: Unit, settings: Settings) -> bool:
+    return settings.front_end in ("python", "mlir")
 
 
-def _regroups_python(unit: Unit, settings: Settings) -> bool:
-    return settings.loop_options.parallel_reductions
+def _may_regroup(unit: Unit, settings: Settings) -> bool:
+    return settings.loop_options.parallel_reductions or settings.front_end == "mlir"
 
 
 def _auto(unit: Unit, settings: Settings) -> bool:
@@ -109,21 +115,21 @@ def _apply_strategy(function: Function, s: Settings) -> Explained:
 
 
 def _parallelize(function: Function, s: Settings) -> Explained:
-    return parallelize(function, s.loop_options, s.large, s.overlapping)
+    return parallelize(Nests(function, s.large, s.wraps), s.loop_options, s.overlapping)
 
 
 PIPELINE: list[Pass | Stage] = [
     Pass("simplify-emitted", _simplify, when=_notation),
-    Pass("remove-dead-arithmetic", lambda f, s: remove_dead_arithmetic(f), when=_python),
+    Pass("remove-dead-arithmetic", lambda f, s: remove_dead_arithmetic(f), when=_users_loops),
     Stage("sequential"),  # printed as `scf` or `affine`
     Pass("apply-strategy", _apply_strategy, when=_notation),
-    Pass("parallelize", _parallelize, when=_python),
+    Pass("parallelize", _parallelize, when=_users_loops),
     Stage("listed"),  # the loops that users see, printed as `pseudocode` or `affine-parallel`
-    Pass("check-overflow", lambda f, s: check_overflow(f, s.large), when=_python),
-    Pass("check-subscripts", lambda f, s: check_subscripts(f, s.large), when=_python),
-    Pass("simplify-checked", _simplify, when=_python),
-    Pass("fuse-bands", lambda f, s: fuse_bands(f), when=_python),
-    Pass("widen-totals", lambda f, s: widen_totals(f), when=_regroups_python),
+    Pass("check-overflow", lambda f, s: check_overflow(f, s.large, s.wraps), when=_users_loops),
+    Pass("check-subscripts", lambda f, s: check_subscripts(f, s.large), when=_users_loops),
+    Pass("simplify-checked", _simplify, when=_users_loops),
+    Pass("fuse-bands", lambda f, s: fuse_bands(f), when=_users_loops),
+    Pass("widen-totals", lambda f, s: widen_totals(f), when=_may_regroup),
     Stage("parallel"),
     Pass("specialize-widths", lambda f, s: specialize_widths(f, s.widths), when=_has_widths),
     Pass("look-up-rows", lambda f, s: look_up_rows(f, s.target.tuning), when=_has_scalar_merges),

@@ -14,6 +14,7 @@ from sparsenb.explorer.measuring import LIMIT, Outcome
 from sparsenb.explorer.session import Session
 from sparsenb.views import gallery
 from sparsenb.views.compare import compare_view
+from sparsenb.views.declared_race import declared_race_view
 from sparsenb.views.dependences import dependences_view
 from sparsenb.views.failures import failure, figures_or_failure, html_or_failure, sentence_figure
 from sparsenb.views.figure import Figure, figures_in
@@ -63,12 +64,12 @@ def draw_loops(session: Session) -> Markup:
 
 
 def draw_race(session: Session) -> Markup:
-    if not isinstance(session, KernelSession):
-        return Markup()
-    return html_or_failure(
-        "The race",
-        lambda: race_view(session.scene, session.kernel.compiler, session.inputs) or Markup(),
-    )
+    def draw() -> Markup | None:
+        if isinstance(session, KernelSession):
+            return race_view(session.scene, session.kernel.compiler, session.inputs)
+        return declared_race_view(session.scene, session.arguments)
+
+    return html_or_failure("The race", lambda: draw() or Markup())
 
 
 def draw_storage(session: Session) -> Markup:

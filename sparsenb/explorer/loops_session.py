@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsenb.backend.processors import default_threads
 from sparsenb.compiler.compilation import Compilation, Loop, Part
-from sparsenb.execution.operands.loop_arguments import overlapping, usable
+from sparsenb.execution.operands.loop_arguments import overlapping
 from sparsenb.execution.operands.taking import take
 from sparsenb.explorer.session import Choice, Session, snapshot
 from sparsenb.ir.types import MemRef, Type
@@ -32,7 +32,7 @@ def loops_session(loops: Any, arguments: Sequence[Any] | None) -> LoopsSession:
 
 @dataclass(eq=False)
 class LoopsSession(Session):
-    """A loop nest with its arguments. `loops` is the public `Loops`."""
+    """A loop nest with its arguments. `loops` is the public `Loops` or `MlirLoops`."""
 
     loops: Any
     given: tuple[Any, ...]
@@ -47,7 +47,7 @@ class LoopsSession(Session):
 
     @property
     def strategy(self) -> str:
-        return self.cell().removeprefix("%%loops").strip() or "default"
+        return self._flags().strip() or "default"
 
     @property
     def threads(self) -> int:
@@ -96,9 +96,12 @@ class LoopsSession(Session):
         return replace(self, loops=changed)
 
     def cell(self) -> str:
+        return self.loops.magic + self._flags()
+
+    def _flags(self) -> str:
         options = self.loops.options
         cap = "" if options.max_nested is None else f" --max-nested {options.max_nested}"
-        return f"%%loops{' --parallel-reductions' * options.parallel_reductions}{cap}"
+        return f"{' --parallel-reductions' * options.parallel_reductions}{cap}"
 
     def ready(self) -> Callable[[], Any]:
         arguments = self._fresh()
@@ -114,10 +117,10 @@ class LoopsSession(Session):
         result, arguments = returned
         scalars = result if isinstance(result, tuple) else [] if result is None else [result]
         arrays = [arguments[position] for position in self.loops.definition.written]
-        return [take("result", value) for value in (*scalars, *arrays)]
+        return [take("result", getattr(each, "stored", each)) for each in (*scalars, *arrays)]
 
     def arguments(self, part: Part) -> Sequence[Any] | None:
-        return [usable(value) for value in self._fresh()] if self.can_run else None
+        return self.loops.ir_arguments(self._fresh()) if self.can_run else None
 
 
 def _spread(loops: Any, arguments: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:

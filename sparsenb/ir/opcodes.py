@@ -119,6 +119,9 @@ declare(
     "memref, subscripts...",
     "Reads an element.",
     role=Attribute(str, "For a level's array, 'positions' or 'coordinates'."),
+    distinct=Attribute(
+        bool, "Its subscript is a loop's variable, and no two iterations read alike."
+    ),
 )
 declare(
     "store",
@@ -184,6 +187,8 @@ _LOOP = {
     "independent": Attribute(bool, "Its iterations may run side by side on vector lanes."),
     "width": Attribute(Width, "It counts from 0 up to a number in this class."),
     "extra_slots": Attribute(dict, "Why it carries each value that is not a Python variable."),
+    "declared": Attribute(bool, "Its MLIR text calls it parallel, which is yet to be proved."),
+    "private": Attribute(tuple[str, ...], "The arrays that its text allocates in each iteration."),
 }
 declare(
     "for",

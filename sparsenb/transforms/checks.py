@@ -83,7 +83,7 @@ class _CheckPlanner:
                 return False
             excess += Linear({self.sizes[check.array, check.axis]: -1}, 1)
         for loop, body in reversed(access.path):
-            if loop.name != "if":
+            if loop.name in ("for", "parallel"):
                 lower, upper = (self.forms[bound] for bound in loop.operands[:2])
                 counter = body.arguments[0]
                 worst = upper - 1 if excess.terms.get(counter, 0) > 0 else lower
@@ -95,6 +95,8 @@ class _CheckPlanner:
         """Hoists a check out of each loop that it can leave, unless it is made already."""
         depth, site, placed = len(access.path), access.op, check
         for outer, (op, block) in reversed(list(enumerate(access.path))):
+            if op.name == "while":  # nothing says beforehand whether it runs
+                break
             moved = replace(check, guards=(*check.guards, (op, block)))
             if op.name != "if":
                 counter = block.arguments[0]
@@ -153,16 +155,17 @@ class _CheckInserter(Rewriter):
         return self.builder.negate(condition) if block is op.blocks[0] else condition
 
 
-def check_overflow(function: Function, large: Collection[str]) -> Function:
-    return _OverflowChecker(function, Intervals(function, large)).run(function)
+def check_overflow(function: Function, large: Collection[str], wraps: bool = False) -> Function:
+    """Adds the checks. If the source's integers may wrap, only the loops' bounds need any."""
+    return _OverflowChecker(function, Intervals(function, large), wraps).run(function)
 
 
 class _OverflowChecker(HoistingRewriter):
     """Adds the checks. Arithmetic may leave a loop, but each check stays in its place."""
 
-    def __init__(self, function: Function, intervals: Intervals) -> None:
+    def __init__(self, function: Function, intervals: Intervals, wraps: bool) -> None:
         super().__init__(function.name)
-        self.intervals = intervals
+        self.intervals, self.wraps = intervals, wraps
         self.checking = True
 
     def rewrite(self, op: Op) -> Sequence[Value]:
@@ -182,7 +185,7 @@ class _OverflowChecker(HoistingRewriter):
         return new.results
 
     def may_wrap(self, value: Value) -> bool:
-        return value.type == INDEX and value not in self.intervals.exact
+        return not self.wraps and value.type == INDEX and value not in self.intervals.exact
 
     def require(self, condition: Value, op: Op, message: str = TOO_BIG) -> None:
         span = op.origin.span

@@ -17,7 +17,7 @@ from sparsenb.analysis.independence import Collision, independence
 from sparsenb.compiler.compilation import Compilation, Part
 from sparsenb.compiler.kernels import CompiledNest, Compiler, compiler_for
 from sparsenb.execution.explaining import explain
-from sparsenb.ir.core import Op
+from sparsenb.ir.core import Op, Value
 from sparsenb.ir.interpreter.running import Environment, interpret
 from sparsenb.samples.windows import Window, window_of, window_remark
 from sparsenb.support.decisions import Decision
@@ -78,36 +78,46 @@ def find_writes(window: Window) -> Writes | None:
     if not (reached := run_until(refused_race, window.compiler, window.variables)):
         return None
     compiled, arguments = reached
-    writes = Writes(compiled)
+    writes = _nest_writes(compiled)
     interpret([compiled.part.sequential], *arguments, observer=writes)
     return writes
 
 
-class Writes(BoundedObserver):
-    """An observer that lists a nest's `updates` by element. `index` tells the iterations apart."""
+def _nest_writes(compiled: CompiledNest) -> Writes:
+    function, decision = compiled.part.sequential, refused_race(compiled.part)
+    assert decision
+    loop = next(op for op in function.walk() if op.label is decision.subject)
+    collision, body = independence(loop).collisions[0], loop.blocks[0]
+    values = [*body.arguments, *(result for op in body.ops for result in op.results)]
+    # A loop over a list of entries may meet one coordinate again, so positions tell them apart.
+    index, array = collision.index, collision.store.operands[1]
+    name = values[0].name if index in compiled.nest.target.indices else str(index)
+    variable = next((value for value in values if value.name == name), values[0])
+    stores = [op for op in function.walk() if op.attrs.get("combine") and op.operands[1] is array]
+    return Writes(loop, variable, stores, collision.store.attrs["combine"], collision.tensor)
 
-    def __init__(self, compiled: CompiledNest) -> None:
-        part, self.budget = compiled.part, MOST_OPERATIONS
-        decision = refused_race(part)
-        assert decision
-        self.loop = next(op for op in part.sequential.walk() if op.label is decision.subject)
-        self.collision = independence(self.loop).collisions[0]
-        body, self.inside = self.loop.blocks[0], set(self.loop.walk())
-        values = [*body.arguments, *(result for op in body.ops for result in op.results)]
-        # A loop over a list of entries may meet one coordinate again, so positions tell them apart.
-        index = self.collision.index
-        name = values[0].name if index in compiled.nest.target.indices else str(index)
-        self.index = next((value for value in values if value.name == name), values[0])
-        self.array = self.collision.store.operands[1]
+
+class Writes(BoundedObserver):
+    """An observer that lists, by element, the `updates` that some `stores` make to one array.
+
+    Each is `element combine= term`. `index` tells the loop's iterations apart.
+    """
+
+    def __init__(
+        self, loop: Op, index: Value, stores: Sequence[Op], combine: str, tensor: str
+    ) -> None:
+        self.loop, self.index, self.combine, self.tensor = loop, index, combine, tensor
+        self.stores, self.array = set(stores), stores[0].operands[1]
+        self.inside, self.budget = set(loop.walk()), MOST_OPERATIONS
         self.updates: dict[Place, list[Update]] = defaultdict(list)
-        self.run, self.loaded = 0, self.index
+        self.run, self.loaded = 0, index
 
     def observe(self, op: Op, environment: Environment) -> None:
         if op is self.loop and not environment.entered:
             self.run += 1
         elif op.name == "load" and op.operands[0] is self.array:
             self.loaded = op.result
-        elif op.name == "store" and op.operands[1] is self.array and op.attrs.get("combine"):
+        elif op in self.stores:
             value, _, *subscripts = op.operands
             # A complex minimum takes several operations, but its result can stand for its term.
             sides = value.op.operands if value.op and value.op.name != "select" else []
@@ -140,7 +150,7 @@ def lose_an_update(updates: dict[Place, list[Update]], combine: str) -> LostUpda
 
 # The view
 
-_MOST_ROWS = 8
+_MOST_ROWS, _MOST_COLUMNS = 8, 12
 
 
 def race_view(scene: Scene, compiler: Compiler, inputs: Mapping[str, Any]) -> Markup | None:
@@ -150,26 +160,31 @@ def race_view(scene: Scene, compiler: Compiler, inputs: Mapping[str, Any]) -> Ma
     window = window_of(compiler, inputs)
     if (writes := find_writes(window)) is None:
         return None
-    collision, updates = writes.collision, writes.updates
-    combine = collision.store.attrs["combine"]
-    loss = lose_an_update(updates, combine)
     auto = compiler_for(
         compiler.program.source, compiler.formats, replace(compiler.options, strategy="auto")
     )
+    remedy = _remedy(explain(auto, inputs))
+    return lost_update_view(scene, writes, window_remark(window), "`auto`", remedy)
+
+
+def lost_update_view(scene: Scene, writes: Writes, remark: str, who: str, remedy: str) -> Markup:
+    """Draws the updates and one that is lost. `remedy` says what `who` does about it."""
+    loss = lose_an_update(writes.updates, writes.combine)
     return render(
         "race.html",
         index=writes.index.name,
         is_partial=writes.budget < 0,
-        tensor=collision.tensor,
-        remark=window_remark(window),
+        tensor=writes.tensor,
+        remark=remark,
         loss=loss,
-        element=loss and element_name(collision.tensor, loss.place),
-        figure=loss and _writes_figure(writes, loss, scene.palette.of(collision.tensor)),
-        colliding=sum(_is_shared(each) for each in updates.values()),
-        written=len(updates),
-        combined=partial(operation, OPERATORS[combine].spelling),
+        element=loss and element_name(writes.tensor, loss.place),
+        figure=loss and _writes_figure(writes, loss, scene.palette.of(writes.tensor)),
+        colliding=sum(_is_shared(each) for each in writes.updates.values()),
+        written=len(writes.updates),
+        combined=partial(operation, OPERATORS[writes.combine].spelling),
         show=exact if loss and number(loss.wrong) == number(loss.right) else number,
-        remedy=_remedy(explain(auto, inputs)),
+        who=who,
+        remedy=remedy,
     )
 
 
@@ -192,14 +207,14 @@ def _remedy(auto: Compilation) -> str:
 
 def _writes_figure(writes: Writes, loss: LostUpdate, colour: str) -> Figure:
     """One run of the loop: a column for each iteration, and a row for each element."""
-    collision, updates = writes.collision, writes.updates
     first, second = loss.updates[loss.lost : loss.lost + 2]
     terms: dict[Place, dict[int, list[Any]]] = {}
-    for place, each in sorted(updates.items()):
+    for place, each in sorted(writes.updates.items()):
         for update in (u for u in each if u.run == first.run and u.iteration >= 0):
             terms.setdefault(place, {}).setdefault(update.iteration, []).append(update.term)
     rows = sorted(sorted(terms, key=lambda place: place != loss.place)[:_MOST_ROWS])
-    columns = sorted({iteration for place in rows for iteration in terms[place]})
+    racing, every = (first.iteration, second.iteration), {at for p in rows for at in terms[p]}
+    columns = sorted(sorted(every, key=lambda at: (at not in racing, at))[:_MOST_COLUMNS])
     texts = {
         (place, at): number(each[0]) + "…" * bool(each[1:])
         for place in rows
@@ -214,7 +229,7 @@ def _writes_figure(writes: Writes, loss: LostUpdate, colour: str) -> Figure:
         for down, place in sorted(enumerate(rows), key=lambda row: row[1] == loss.place):
             y, count = down * SIDE, len(terms[place])
             canvas.text(
-                -8, y + SIDE / 2, element_name(collision.tensor, place), "snb-mono snb-hue snb-end"
+                -8, y + SIDE / 2, element_name(writes.tensor, place), "snb-mono snb-hue snb-end"
             )
             for across, at in sorted(enumerate(columns), key=lambda c: c[1] in terms[place]):
                 cell = Cell(texts[place, at], "snb-entry") if at in terms[place] else VOID
@@ -224,7 +239,7 @@ def _writes_figure(writes: Writes, loss: LostUpdate, colour: str) -> Figure:
                 canvas.text(
                     len(columns) * width + 8, y + SIDE / 2, note, "snb-small snb-hue snb-bad"
                 )
-        for at in (first.iteration, second.iteration):
+        for at in racing:
             cell = Cell(texts[loss.place, at], "snb-held snb-bad")
             draw_cell(canvas, columns.index(at) * width, rows.index(loss.place) * SIDE, width, cell)
     canvas.lines([((split, -34), (split, len(rows) * SIDE + 4))], "snb-wire snb-dashed")

@@ -14,7 +14,6 @@ from sparsenb.analysis.affine.intervals import is_integer
 from sparsenb.analysis.affine.linear import Linear
 from sparsenb.analysis.affine.nests import ArrayAccess, Nests, loop_variable, varying_in
 from sparsenb.ir.core import Op, Value
-from sparsenb.ir.types import INDEX
 
 _RELATIONS = {"eq": "=", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _MAX_EXPANSIONS = 48
@@ -86,6 +85,9 @@ class Conflict:
                 negation = "" if block is op.blocks[0] else "not "
                 self.facts.append(f"{negation}({self.condition(op.operands[0], side)})")
                 continue
+            if op.name == "while":
+                self.unknowns[op.blocks[0].terminator.operands[0]] = None
+                continue
             bounds = (block.arguments[0], *op.operands[:3])
             counter, lower, upper, step = (self.number(value, side) for value in bounds)
             self.facts.append(f"{lower} <= {counter} < {upper}")
@@ -152,9 +154,7 @@ class Conflict:
     def _factors(self, atom: Value) -> tuple[Linear, Linear] | None:
         """Splits a product that cannot wrap into a factor and a *scale*, fixed in the loop."""
         op = atom.op
-        if not (
-            op and op.name == "mul" and (atom in self.nests.intervals.exact or atom.type == INDEX)
-        ):
+        if not (op and op.name == "mul" and self.nests.is_exact(atom)):
             return None
         # In `i * n`, `n` is the scale even for a loop inside that of `i`.
         factor, scale = sorted(

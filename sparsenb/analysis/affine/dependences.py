@@ -185,6 +185,8 @@ class Dependences:
         for subscripts in zip(first.subscripts, second.subscripts):
             if subscripts[0] is subscripts[1]:
                 core = self._without_offsets(subscripts[0], varying)
+                if core.op and core.op.attrs.get("distinct") and core.op.operands[1] is counter:
+                    return True
                 subscripts = core, core
             one, other = (self.nests.forms[subscript] for subscript in subscripts)
             if one.terms == other.terms and varying.intersection(one.terms) <= {counter}:

@@ -80,6 +80,9 @@ class Intervals:
                 self._loop(op, repeats)
             elif op.name == "if":
                 self._branches(op, repeats)
+            elif op.name == "while":
+                for inner in op.blocks:
+                    self._block(inner, repeats * 2**64)
             elif op.name == "dim":
                 limit = 2**63 if op.operands[0].name in self._large else SMALL
                 self._known[op.result] = Interval(0, limit - 1)

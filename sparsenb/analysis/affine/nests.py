@@ -53,19 +53,26 @@ def parameter_name(value: Value) -> str:
 class Nests:
     """The facts about a user's function that dependence analysis starts from.
 
-    Its integers of type index raise and never wrap.
+    Python's integers, of type index, raise where they would wrap. With `wraps` they are MLIR's.
     """
 
-    def __init__(self, function: Function, large: Collection[str] = ()) -> None:
-        self.function = function
+    def __init__(
+        self, function: Function, large: Collection[str] = (), wraps: bool = False
+    ) -> None:
+        self.function, self.wraps = function, wraps
         self.intervals = Intervals(function, large)
-        exact = self.intervals.exact
-        self.forms = Forms(function, lambda value: value in exact or _is_checked(value))
+        self.forms = Forms(function, self.is_exact)
         self.accesses = list(accesses(function.entry))
         self.sizes = array_sizes(function)
 
+    def is_exact(self, value: Value) -> bool:
+        """Whether an integer operation's result is the true one, in any run that goes on."""
+        return value in self.intervals.exact or (not self.wraps and _is_checked(value))
+
     def inside(self, loop: Op) -> list[ArrayAccess]:
-        return [access for access in self.accesses if (loop, loop.blocks[0]) in access.path]
+        """A loop's accesses, but for those to arrays that are each iteration's own."""
+        found = (access for access in self.accesses if (loop, loop.blocks[0]) in access.path)
+        return [a for a in found if a.array.name not in loop.attrs.get("private", ())]
 
 
 def _is_checked(value: Value) -> bool:

@@ -1,5 +1,6 @@
 """The syntax of loops and of the arrays that they work on: `affine`, `scf`, `memref` and `cf`."""
 
+import re
 from collections.abc import Callable, Sequence
 from itertools import chain
 
@@ -36,6 +37,7 @@ REDUCTIONS = """addf addi andi assign maximumf maxnumf maxs maxu minimumf minnum
 
 syntax("scf.yield scf.reduce.return affine.yield")(terminator)
 pattern("cf.assert", "%condition , $msg")
+pattern("llvm.mlir.poison llvm.mlir.undef", ": type(result)")
 
 pattern("memref.load", "%array [ %place... ] : type(array)", element_of_first)
 pattern("memref.store", "%value , %array [ %place... ] : type(array)")
@@ -60,6 +62,24 @@ def _same_data(reader: Reader, op: Operation) -> Sequence[MlirType]:
     return (
         [source] if op.name == "sparse_tensor.load" else read_pattern(reader, op, "to type(result)")
     )
+
+
+@syntax("llvm.insertvalue llvm.extractvalue")
+def _struct_field(reader: Reader, op: Operation) -> Sequence[MlirType]:
+    """Reads `%new, %struct[1] : type`. The generic form has the struct first."""
+    op.operands = reader.separated(reader.operand)[::-1]
+    position = op.attributes["position"] = tuple(reader.enclosed("[", reader.integer))
+    reader.expect(":")
+    fields = struct_fields(type := reader.type_of(op.operands[0]))
+    if len(position) != 1 or position[0] not in range(len(fields)):
+        raise op.unsupported("of anything but a struct of numbers")
+    return [type if op.name == "llvm.insertvalue" else fields[position[0]]]
+
+
+def struct_fields(type: MlirType) -> list[ElementType]:
+    """The types in an `!llvm.struct`, or none if it is another type."""
+    listed = re.fullmatch(r"!llvm\.struct<\(([\w, ]+)\)>", str(type))
+    return [ElementType(name.strip()) for name in listed[1].split(",")] if listed else []
 
 
 # What the loops share

@@ -8,7 +8,7 @@ As in MLIR's `affine.parallel`, a reduction starts from its neutral value, and t
 is folded in after the loop.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sparsenb.analysis.affine.dependences import Dependence, Dependences, Touch, Undecided
@@ -30,16 +30,17 @@ class LoopOptions:
 
 
 def parallelize(
-    function: Function, options: LoopOptions, large: Collection[str], overlapping: Sequence[str]
+    nests: Nests, options: LoopOptions, overlapping: Sequence[str]
 ) -> tuple[Function, list[Decision]]:
     """Makes parallel each loop that carries no dependence.
 
-    `large` names the arguments that may be huge, and `overlapping` those that share memory, which
-    keeps every loop sequential. A refusal's evidence is a `Dependence` or a `NotAReduction`. That
-    of a loop with reductions, taken or not, is their list.
+    `overlapping` names the arguments that share memory, which keeps every loop sequential. A
+    refusal's evidence is a `Dependence` or a `NotAReduction`. That of a loop with reductions, taken
+    or not, is their list. A loop that its source `declared` parallel needs the same proof, but its
+    reductions need no option.
     """
-    rewriter = _Parallelizer(Nests(function, large), options, overlapping)
-    return rewriter.run(function), rewriter.decisions
+    rewriter = _Parallelizer(nests, options, overlapping)
+    return rewriter.run(nests.function), rewriter.decisions
 
 
 class _Parallelizer(DecidingRewriter):
@@ -50,6 +51,8 @@ class _Parallelizer(DecidingRewriter):
         self.parallel_depth = 0
 
     def rewrite(self, op: Op) -> Sequence[Value]:
+        if op.name == "while":
+            self.decide("parallel", op, "while", _WHY_WHILE)
         if op.name != "for":
             return super().rewrite(op)
         if self.overlapping:
@@ -68,7 +71,7 @@ class _Parallelizer(DecidingRewriter):
         reductions = [v for v in verdicts if isinstance(v, Reduction) and v.steps]
         if products := [reduction for reduction in reductions if reduction.needs_order]:
             return self.refuse(op, f"It carries {_reductions(op, products)}, and {WHY_ORDER}.")
-        if reductions and not self.options.parallel_reductions:
+        if reductions and not (self.options.parallel_reductions or op.attrs.get("declared")):
             return self.refuse(op, _why_reductions_off(op, reductions), reductions)
         if self.parallel_depth == self.options.max_nested:
             return self.refuse(op, _why_too_deep(self.parallel_depth), independent=not restarting)
@@ -79,9 +82,11 @@ class _Parallelizer(DecidingRewriter):
         self, loop: Op, reason: str, evidence: object = None, independent: bool = False
     ) -> Sequence[Value]:
         """Copies the loop as it is. An `independent` one may still run on vector lanes."""
+        if loop.attrs.get("declared") and not independent:
+            reason = f"The text calls it parallel, but it runs in order. {reason}"
         self.decisions.append(Decision("parallel", loop.label, "for", reason, evidence))
         copied = self.copy(loop)
-        copied.attrs["independent"] = independent
+        copied.attrs["independent"] = independent and "private" not in loop.attrs
         return copied.results
 
     def accept(self, loop: Op, reductions: list[Reduction]) -> list[Value]:
@@ -109,8 +114,10 @@ def _verdicts(loop: Op) -> tuple[list[Reduction | NotAReduction], list[int]]:
 
     Python's `max(x, s)` starts afresh at each NaN, which no parallel reduction does. But with one
     such step in each iteration, any NaN reaches the parallel result. A loop that writes nothing
-    can then simply be run again, in order.
+    can then simply be run again, in order. One that is declared parallel has no order to keep.
     """
+    if loop.attrs.get("declared"):
+        return recognize(loop, nan_free=True), []
     verdicts = recognize(loop)
     refused = [verdict.position for verdict in verdicts if isinstance(verdict, NotAReduction)]
     if not refused or any(op.name in WRITES for op in loop.walk()):
@@ -139,6 +146,8 @@ class _Unlabelled(Rewriter):
 
 
 # The sentences that explain each loop
+
+_WHY_WHILE = "Each iteration of a `while` decides whether there is another."
 
 
 def _why_overlap(names: Sequence[str]) -> str:
@@ -185,8 +194,10 @@ def _why_reductions_off(loop: Op, reductions: Sequence[Reduction]) -> str:
 
 
 def _why_parallel(loop: Op, reductions: Sequence[Reduction]) -> str:
-    written = dict.fromkeys(f"`{op.operands[1].name}`" for op in loop.walk() if op.name == "store")
-    memory = "It writes no array"
+    private = loop.attrs.get("private", ())
+    stored = (op.operands[1].name for op in loop.walk() if op.name == "store")
+    written = dict.fromkeys(f"`{name}`" for name in stored if name not in private)
+    memory = "It writes no array" + " but those that it allocates" * bool(private)
     if written:
         memory = f"No iteration touches an element of {in_words(written, 'or')} that another writes"
     if not reductions:

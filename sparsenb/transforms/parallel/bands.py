@@ -39,6 +39,8 @@ def build_band(rewriter: Rewriter, loops: Sequence[Op]) -> tuple[LoopLabel, list
     operands = rewriter.all_new(chain(*bounds, initial_values(loops[0])))
     types, label = [result.type for result in loops[0].results], _band_label(labels)
     band = builder.emit("parallel", operands, types, [body], label=label if labels else None)
+    if "private" in loops[-1].attrs:  # a thread has one copy of those arrays, and no lane has any
+        band.attrs["independent"] = False
     return label, band.results
 
 

@@ -1,0 +1,207 @@
+"""MLIR functions of affine or scf loops, compiled."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from inspect import Parameter, Signature
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from sparsenb.analysis.affine.intervals import SMALL
+from sparsenb.api.calls import checked_threads
+from sparsenb.api.compilation import Compilation
+from sparsenb.api.loops import checked_loop_options
+from sparsenb.api.results import public
+from sparsenb.api.tensor import Tensor
+from sparsenb.backend.processors import default_threads
+from sparsenb.compiler import compilation
+from sparsenb.compiler.loop_nests import compile_function
+from sparsenb.compiler.pipeline import Settings
+from sparsenb.execution.operands.loop_arguments import call_on_copies, needs_copy, overlapping
+from sparsenb.execution.operands.mlir_arguments import pieces_of, taken
+from sparsenb.ir.types import MemRef, scalar_type
+from sparsenb.mlir.loops.translate import Piece, declared_pieces, translate
+from sparsenb.mlir.loops.translator import own_name
+from sparsenb.mlir.reading.modules import read_module
+from sparsenb.mlir.tree import MlirFunction, MlirType, ShapedType
+from sparsenb.planning.options import read_options
+from sparsenb.pyloops.errors import CallError
+from sparsenb.storage.stored import Stored
+from sparsenb.support.errors import SparseError
+from sparsenb.support.process import IMPORTING
+
+if TYPE_CHECKING:
+    from sparsenb.views.figure import Figure
+
+_KEPT_VARIANTS = 64
+
+
+class Interface(NamedTuple):
+    """The parameters' names, and the positions of the memrefs that are changed in place."""
+
+    names: list[str]
+    written: list[int]
+
+
+class MlirLoops:
+    """A `func.func` of loops. It is compiled on first use, for each layout of its arrays."""
+
+    def __init__(
+        self,
+        function: MlirFunction,
+        functions: Mapping[str, MlirFunction],
+        *,
+        parallel_reductions: bool = False,
+        max_nested: int | None = None,
+        threads: int | None = None,
+        vectorize: str = "auto",
+    ) -> None:
+        self.options = checked_loop_options(parallel_reductions, max_nested)
+        self.threads = checked_threads(threads)
+        self.vectorize = read_options(vectorize=vectorize).vectorize
+        self.function, self.functions = function, functions
+        self.source, self.__name__ = function.span.source, function.name
+        self.magic = f"%%mlir --function {function.name}"
+        self._pieces = declared_pieces(function)
+        self._translation = translate(function, functions, self._pieces)
+        self._written_pieces = self._translation.written
+        self._written = {self._pieces[number].position for number in self._written_pieces}
+        types = function.type.inputs
+        self.definition = Interface(
+            [own_name(value, "arg") for value in function.blocks[0].arguments],
+            [n for n in sorted(self._written) if _kind(types[n]) == "memref"],
+        )
+        self._compile = functools.lru_cache(_KEPT_VARIANTS)(self._compiled)
+
+    @property
+    def __signature__(self) -> Signature:
+        """Its parameters are positional, since a name in MLIR need not be one in Python."""
+        positions = range(len(self.definition.names))
+        return Signature([Parameter(f"arg{n}", Parameter.POSITIONAL_ONLY) for n in positions])
+
+    def __call__(self, /, *arguments: Any) -> Any:
+        threads = self.threads or default_threads()
+        given = self._taken(arguments, threads)
+        pieces = [piece for argument in given for piece in pieces_of(argument)]
+        native = functools.partial(self._compile_for(pieces).parts[0].stages.native.call, threads)
+        returned = call_on_copies(native, pieces, self._written_pieces)
+        assert returned is not NotImplemented
+        made = returned if isinstance(returned, tuple) else (returned,)
+        declared = zip(self._translation.results, self.function.type.results)
+        results = tuple(
+            _result(_kept(given[number], type) if is_argument else made[number], type)
+            for (number, is_argument), type in declared
+        )
+        return results if results[1:] else results[0] if results else None
+
+    def ir_arguments(self, arguments: Sequence[Any]) -> list[Any]:
+        """The arguments as the IR takes them: a sparse tensor is its arrays and its sizes."""
+        return [piece for argument in self._taken(arguments, 1) for piece in pieces_of(argument)]
+
+    def _taken(self, arguments: Sequence[Any], threads: int) -> list[Any]:
+        names, types = self.definition.names, self.function.type.inputs
+        if len(arguments) != len(names):
+            called = f"`{self.__name__}({', '.join(names)})`"
+            raise CallError(f"{called} takes {len(names)} arguments, not {len(arguments)}.")
+        values = (value.stored if isinstance(value, Tensor) else value for value in arguments)
+        return [
+            taken(name, value, type, position in self._written, threads)
+            for position, (name, value, type) in enumerate(zip(names, values, types))
+        ]
+
+    def _compile_for(self, values: Sequence[Any]) -> compilation.Compilation:
+        shared = sorted(overlapping(values, self._written_pieces))
+        if any(needs_copy(values[number]) for number in shared):
+            raise SparseError("Arrays that overlap must be aligned and in native byte order.")
+        large = [number for number, value in enumerate(values) if _is_large(value)]
+        return self._compile(tuple(map(_typed, self._pieces, values)), (*large,), (*shared,))
+
+    def _compiled(
+        self, pieces: Sequence[Piece], large: Sequence[int], shared: Sequence[int]
+    ) -> compilation.Compilation:
+        function = translate(self.function, self.functions, pieces).function
+        settings = Settings(
+            "mlir",
+            self.vectorize,
+            loop_options=self.options,
+            large={function.arguments[number].name for number in large},
+            overlapping=[function.arguments[number].name for number in shared],
+        )
+        return compile_function(self.source, function, settings)
+
+    def explain(self, /, *arguments: Any) -> Compilation:
+        """What the compiler makes of these arguments, or of the declared types."""
+        if arguments:
+            return Compilation.of(self._compile_for(self.ir_arguments(arguments)))
+        return Compilation.of(self._compile(tuple(self._pieces), (), ()))
+
+    def explore(self, /, *arguments: Any) -> Any:
+        """The explorer widget. It runs on copies of the arguments, if there are any."""
+        with IMPORTING:
+            from sparsenb.explorer.opening import explore_loops  # views load only when wanted
+
+        return explore_loops(self, _for_session(arguments) or None)
+
+    def timeline(self, /, *arguments: Any) -> Figure:
+        """Runs a few times on copies of the arguments, and draws what each thread did."""
+        with IMPORTING:
+            from sparsenb.explorer.opening import loops_timeline
+
+        return loops_timeline(self, _for_session(arguments))
+
+    def replace(self, **changes: Any) -> MlirLoops:
+        """The same function with some options changed."""
+        return MlirLoops(self.function, self.functions, **(self._keywords() | changes))
+
+    def _keywords(self) -> dict[str, Any]:
+        return vars(self.options) | {"threads": self.threads, "vectorize": self.vectorize}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_source, (self.source, self.__name__, self._keywords())
+
+    def __repr__(self) -> str:
+        return f"<MlirLoops {self.__name__}({', '.join(self.definition.names)})>"
+
+
+def _from_source(source: str, name: str, keywords: Mapping[str, Any]) -> MlirLoops:
+    functions = read_module(source)
+    return MlirLoops(functions[name], functions, **keywords)
+
+
+def _for_session(arguments: Sequence[Any]) -> list[Any]:
+    return [value.stored if isinstance(value, Tensor) else value for value in arguments]
+
+
+def _kind(type: MlirType) -> str:
+    return type.kind if isinstance(type, ShapedType) else "number"
+
+
+def _typed(piece: Piece, value: Any) -> Piece:
+    """The piece with an array's own layout, and a level array's own type of index."""
+    if not isinstance(value, np.ndarray):
+        return piece
+    is_strided = not (value.flags.c_contiguous or needs_copy(value))
+    return piece._replace(type=MemRef(scalar_type(value.dtype), value.ndim, is_strided))
+
+
+def _is_large(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return max(value.shape) >= SMALL
+    return isinstance(value, int | np.integer) and not -SMALL < value < SMALL
+
+
+def _kept(argument: Any, type: MlirType) -> Any:
+    """An argument that is returned. A tensor is a value, so it shares nothing with the caller's."""
+    if isinstance(argument, Stored):
+        return Stored.from_arrays(argument.format, argument.shape, map(np.copy, argument.arrays))
+    return argument if _kind(type) == "memref" else argument.copy()
+
+
+def _result(value: Any, type: MlirType) -> Any:
+    if isinstance(value, Stored):
+        return public(value)
+    if not isinstance(type, ShapedType):
+        return type.dtype().type(value)
+    if type.kind == "memref":
+        return value if type.rank else value.reshape(())
+    return value if type.rank else value.reshape(())[()]
