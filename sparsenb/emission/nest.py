@@ -9,6 +9,7 @@ from sparsenb.emission.levels import Levels
 from sparsenb.emission.loops import LoopEmitter
 from sparsenb.emission.parameters import Layout, Parameter, Parameters
 from sparsenb.emission.rows import keep_rows
+from sparsenb.emission.scans import accumulate
 from sparsenb.emission.sparse_results import Assembler
 from sparsenb.emission.top import TopAssembler
 from sparsenb.emission.workspace import Workspace
@@ -51,7 +52,10 @@ def _emit(nest: Nest, layouts: Mapping[str, Layout], name: str, why_guarded: str
     for where in nest.rows:
         keep_rows(loops, where)
     if nest.assembly.mode in ("dense", "pattern"):
-        function = builder.finish(*emit_in_place(loops, nest))
+        results = emit_in_place(loops, nest)
+        if nest.scan:
+            accumulate(builder, results[-1], nest.target, nest.scan)
+        function = builder.finish(*results)
     else:
         workspace = Workspace.of(loops, nest.body, nest.assembly)
         assembler = TopAssembler if nest.assembly.keeps else Assembler

@@ -126,6 +126,7 @@ def _row_index(producer: Nest) -> Index | None:
     if (
         not isinstance(loop, Forall)
         or loop.tile
+        or producer.scan
         or len(target.levels) != 2
         or producer.assembly.keeps
     ):

@@ -13,7 +13,7 @@ from sparsenb.planning.absence import absence, leaves, structure
 from sparsenb.planning.bounds import conditions_of, confined
 from sparsenb.planning.concretization import temporary_name
 from sparsenb.planning.graph import depth_of
-from sparsenb.planning.plan import Conversion, Path, Sizes
+from sparsenb.planning.plan import Conversion, Path, Scan, Sizes
 from sparsenb.planning.results import covered_first, in_dense_levels, sparse_depth
 from sparsenb.storage.formats import Format, dense_format, sparse_format, with_dense_levels
 from sparsenb.storage.spelling import format_name
@@ -42,6 +42,7 @@ class Goal:
     needs: tuple[Goal, ...] = ()  # the temporaries that the value reads
     rows: Path = field(default=(), kw_only=True)  # the loops over these must be outermost
     keeps: Expr | None = field(default=None, kw_only=True)  # of each row's largest entries
+    scan: Scan | None = field(default=None, kw_only=True)
     derivation: tuple[Rewriting, ...] = field(default=(), compare=False)
 
     def rewritten(self, value: Expr, rule: str, reason: str, **changes: Any) -> Goal:
@@ -139,10 +140,12 @@ class Copies:
         read = Guard(mask, target, literal(fill, node.dtype, annihilates), dtype=node.dtype)
         return read, [self.goal(target, node), self.goal(mask, any_term)]
 
-    def table(self, node: Expr, path: Sequence[Index], lane: Index | None = None) -> Goal:
+    def table(
+        self, node: Expr, path: Sequence[Index], lane: Index | None = None, word: str = "table"
+    ) -> Goal:
         """The goal that computes a dense expression once for each value of its own indices."""
         indices = tuple(_lane_last([index for index in path if index in node.indices], lane))
-        name = self._name((node, indices), "table")
+        name = self._name((node, indices, word), word)
         subscripts, format = tuple(map(Subscript.of, indices)), dense_format(len(indices))
         return self.goal(Access(name, subscripts, format, dtype=node.dtype, span=node.span), node)
 

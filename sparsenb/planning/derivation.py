@@ -208,6 +208,8 @@ def _equation(step: Step) -> Assign | Conversion:
 def _equation_of(nest: Step) -> Assign:
     """What a nest computes, with its reducing loops written as a reduction."""
     assert isinstance(nest, Nest)
+    if nest.scan:
+        return Assign(nest.target, nest.scan.total)
     value, combine = nest.assignment.value, nest.assignment.combine
     if combine and (over := tuple(i for i in nest.loops if i not in nest.target.indices)):
         if isinstance(value, Reduce) and value.operator == combine:

@@ -18,7 +18,7 @@ from typing import Literal, NamedTuple, cast
 
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Apply, Expr, is_apply, replaced
+from sparsenb.notation.tree import Access, Apply, Expr, Reduce, is_apply, replaced
 from sparsenb.planning.backgrounds import Fills
 from sparsenb.storage.formats import Format
 from sparsenb.storage.spelling import format_name
@@ -193,6 +193,14 @@ class Assembly:
     keeps: Expr | None = None
 
 
+class Scan(NamedTuple):
+    """Accumulates a nest's target along an index. Each element then holds the reduction `total`."""
+
+    along: Index
+    total: Reduce
+    backwards: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Nest(_Node):
     """Marks a subtree that is compiled to one function, and makes one tensor.
@@ -212,6 +220,7 @@ class Nest(_Node):
     entries: float = field(default=0.0, compare=False)  # about how many it writes
     others: tuple[Access, ...] = ()
     checked_by_row: frozenset[str] = field(default=frozenset(), kw_only=True)
+    scan: Scan | None = field(default=None, kw_only=True)
 
     @cached_property
     def target(self) -> Access:
@@ -424,6 +433,9 @@ def _lines(plan: Plan, numbers: dict[Expr, Expr], spell: Callable[[Expr], str]) 
             return [line for part in parts for line in _lines(part, numbers, spell)]
         case Nest(body, Assembly(indices=indices, keeps=Expr() as count)):
             return block(f"keeping the {show(count)} largest along {indices[-1]}", body)
+        case Nest(body, scan=Scan(index, total, backwards)):
+            way = f"{OPERATORS[total.operator].reduction} along {index}" + ", backwards" * backwards
+            return [*_lines(body, numbers, spell), *block(f"{plan.name} = its running {way}")]
         case Nest(body):
             return _lines(body, numbers, spell)
     return block(f"{plan.name} = {plan.source} as {format_name(plan.format)}")

@@ -39,7 +39,7 @@ from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Assembly, Assign, Nest, Path, Step
 from sparsenb.planning.results import choose_assembly, has_split_blocks, ranking_assembly
 from sparsenb.planning.rewrites.bands import band_forms
-from sparsenb.planning.rewrites.regrouping import FACTOR, checked_operands, factorings
+from sparsenb.planning.rewrites.regrouping import FACTOR, checked_operands, exponentials, factorings
 from sparsenb.planning.unordered import barely_read, read_unordered
 from sparsenb.support.operators import IN_REGISTERS, PLACES
 from sparsenb.support.stack import recursive
@@ -112,6 +112,8 @@ class Search:
     def _forms(self, node: Expr) -> Iterable[Expr]:
         if not self.may_regroup:
             return [node]
+        if self.copies.sizes.has_nan and any(exponentials(part)[1:] for part in node.walk()):
+            return [node]  # an overflow in one of the factors could pass for the data's NaN
         # Bounds can leave nothing to factor, so that form is weighed before the effort runs out.
         return dict.fromkeys([*[node] * bool(conditions_of(node)), *factorings(node, self.costs)])
 
@@ -171,9 +173,9 @@ class Search:
         unordered -= searched_operands(plan)
         modest = self._scanned(body, order)
         entries = self.costs.distinct(goal.target, loops, runs)
-        nest = Nest(plan, assembly, goal.sizes, unordered, goal.is_temporary, modest, entries)
-        if not tiles and (few := barely_read(body, order, place.runs, self.costs) - unordered):
-            nest = replace(nest, checked_by_row=few)
+        few = frozenset() if tiles else barely_read(body, order, place.runs, self.costs)
+        facts = assembly, goal.sizes, unordered, goal.is_temporary, modest, entries
+        nest = Nest(plan, *facts, checked_by_row=few - unordered, scan=goal.scan)
         return place.steps | {nest: cost}
 
     def _scanned(self, body: Expr, order: Path) -> frozenset[str]:
@@ -203,7 +205,7 @@ class Search:
             return goal.target
         if isinstance(node, Apply) and self._is_self_checking(node) and not watched:
             return node.map(lambda child: self._placed(child, place, False))
-        return node.map(lambda child: self._placed(child, place, _watches(node, child, watched)))
+        return node.map(lambda child: self._placed(child, place, watches(node, child, watched)))
 
     def _is_worth_a_table(self, node: Expr, place: Place) -> bool:
         """Whether the loops would call a slow function on the same dense operands many times."""
@@ -357,7 +359,7 @@ def _is_slow_and_dense(node: Expr) -> bool:
     return is_plain and any(calls) and not any(index.block_size for index in node.indices)
 
 
-def _watches(parent: Expr, child: Expr, watched: bool) -> bool:
+def watches(parent: Expr, child: Expr, watched: bool) -> bool:
     if isinstance(parent, Present):
         return True
     if isinstance(parent, Guard) or absence(parent).fill is None:

@@ -33,6 +33,7 @@ from sparsenb.planning.rewrites.dense_layouts import transposed
 from sparsenb.planning.rewrites.frontiers import following_sums
 from sparsenb.planning.rewrites.padding import PAD, pad_reductions, without_empty_reductions
 from sparsenb.planning.rewrites.regrouping import SHARE, merge_nested_sums, share_sums
+from sparsenb.planning.rewrites.scans import with_running_totals
 from sparsenb.planning.rewrites.screening import SCREEN, screening
 from sparsenb.planning.rewrites.selections import without_unchosen
 from sparsenb.planning.rewrites.structure import corrected, distributed, in_stages, multiplied_out
@@ -279,6 +280,8 @@ def _regrouped(goal: Goal, copies: Copies) -> list[Goal]:
             if (expanded := multiplied_out(goal.value)) != goal.value:
                 forms += in_stages(goal, copies)
                 forms.append(goal.rewritten(expanded, "Multiply out", _DISTRIBUTES))
+            for grouping in dict.fromkeys([goal, forms[0]]):
+                forms += with_running_totals(grouping, copies)
     return [form for form in dict.fromkeys(forms) if form != goal]
 
 

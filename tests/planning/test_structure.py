@@ -25,6 +25,8 @@ TERMS = {
     "(u(i) - C(c,j)) ** 2 * v(j)": lambda X, C, u, v: (u - C) ** 2 * v,
     "where(stored(X(i,j)), u(i), C(c,j))": lambda X, C, u, v: np.where(X != 0, u, C),
     "(X(i,j) - 2) * v(j) + (1 - X(i,j)) * C(c,j)": lambda X, C, u, v: (X - 2) * v + (1 - X) * C,
+    "(X(i,j) - u(i) * C(c,j)) ** 3": lambda X, C, u, v: (X - u * C) ** 3,
+    "(u(i) - C(c,j)) ** 4": lambda X, C, u, v: (u - C) ** 4,
 }
 
 
@@ -141,6 +143,11 @@ def test_a_point_is_at_no_distance_from_itself():
         ("y(i) = max[j](X(i,j) - v(j))", np.append(3 - RAMP[1:], 0)),
         ("y(i) = any[j](X(i,j) > v(j) + 2.5)", np.append(RAMP[1:] < 0.5, False)),
         ("y = sum[i,j]((v(i) - v(j)) ** 2)", 2 * N * N * RAMP.var()),
+        ("y(i) = sum[j](exp(v(i) - v(j)))", np.exp(RAMP) * np.exp(-RAMP).sum()),
+        (
+            "y(i) = sum[j]((1 - stored(X(i,j))) * (i != j) * v(j))",
+            RAMP.sum() - RAMP - X @ RAMP / 3,
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -179,3 +186,13 @@ def test_a_root_of_two_negative_numbers_is_not_parted():
     v = -1 - RAMP[:3000]
     y = snb.kernel("y(i) = sum[j](sqrt(v(i) * v(j)))")(v=v)
     assert_allclose(y, np.sqrt(np.outer(v, v)).sum(axis=1))
+
+
+@pytest.mark.parametrize("dtype, offset", [("f8", 0), ("f8", 800), ("f8", -720), ("f4", 95)])
+@pytest.mark.parametrize("first", [0.0, np.nan, -np.inf])
+def test_an_exponential_is_parted_only_while_its_factors_are_in_range(dtype, offset, first):
+    u, v, w = np.random.default_rng(0).normal(size=(3, 300))
+    u, v, w = (a.astype(dtype) for a in (np.append(first, u[1:]) + offset, v + offset, w))
+    terms = np.exp(u[:, None] - v) * w
+    y = snb.kernel("y(i) = sum[j](exp(u(i) - v(j)) * w(j))")(u=u, v=v, w=w)
+    assert_allclose(y, terms.sum(axis=1), atol=300 * np.finfo(dtype).eps * np.nanmax(terms))

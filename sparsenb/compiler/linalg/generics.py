@@ -100,6 +100,9 @@ class _Cutter:
         target = _unsplit(replace(nest.target, format=result.format))
         value, combine = _unsplit(nest.assignment.value), nest.assignment.combine
         assert isinstance(target, Access)
+        if nest.scan:  # linalg has no scan, so this is the reduction that it stands for
+            self.assign(target, nest.scan.total)
+            return
         outer = (index.whole for index in nest.loops if index.whole not in target.indices)
         if summed := tuple(dict.fromkeys(outer)):
             if isinstance(value, Reduce) and value.operator == combine:

@@ -13,7 +13,7 @@ import numpy as np
 
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Expr, Reduce, is_apply, is_implicit_cast
-from sparsenb.notation.types import alike, cast, literal
+from sparsenb.notation.types import alike, apply, cast, literal
 from sparsenb.planning.absence import absence, has_other_fill, same
 from sparsenb.planning.costs import Costs
 from sparsenb.planning.rewrites.chains import Link, summing_order
@@ -162,6 +162,8 @@ def _factors(
             yield from (Factor(part, divides=True) for part in separated(below))
         case Apply("sqrt" | "pow") if times == "mul":
             yield from map(Factor, separated(node))
+        case Apply("exp") if times == "mul":
+            yield from map(Factor, exponentials(node))
         case Apply("cast", (inner,)) if times == "mul" and _is_product_of_truths(inner):
             for part in inner.children:
                 yield from _factors(cast(part, node.dtype), times, is_whole)
@@ -183,6 +185,26 @@ def separated(node: Expr) -> list[Expr]:
         return [node]
     sides = (node.with_children(n, *node.children[1:]) if is_power else n for n in inner.children)
     return list(sides)
+
+
+def exponentials(node: Expr) -> list[Expr]:
+    """The factors of a dense `exp(u(i) + v(j))`, or else just the node.
+
+    A factor that is near either end of the floats reads as infinite, and so fails the check too.
+    """
+    if not is_apply(node, "exp") or node.dtype.kind != "f" or absence(node).fill is not None:
+        return [node]
+    groups: dict[frozenset[Index], list[SignedTerm]] = {}
+    for minus, term in _signed_terms(node.children[0], node.children[0]):
+        groups.setdefault(frozenset(term.indices), []).append((minus, term))
+    if frozenset(node.indices) in groups:
+        return [node]
+    limit = literal(np.log(np.finfo(node.dtype).max) / (1 + len(groups)), node.dtype)
+    infinity = literal(np.inf, node.dtype)
+    return [
+        apply("select", apply("gt", alike("abs", part), limit), infinity, alike("exp", part))
+        for part in map(_chain, groups.values())
+    ]
 
 
 def _fills_with_infinity(node: Expr) -> bool:
