@@ -1,5 +1,6 @@
 """A Jupyter explorer over a sparse tensor compiler."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sparsenb.api.compilation import Compilation
@@ -11,6 +12,11 @@ from sparsenb.support.process import IMPORTING
 
 if TYPE_CHECKING:
     from sparsenb.api.loops import Loops, loops
+    from sparsenb.api.mlir import mlir
+
+# The folder `mlir` would replace the function when it first loads. So it loads now, and gives way.
+import_module("sparsenb.mlir")
+globals().pop("mlir", None)
 
 __all__ = [
     "Compilation",
@@ -21,19 +27,18 @@ __all__ = [
     "einsum",
     "kernel",
     "loops",
+    "mlir",
     "read",
     "write",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    """The front end for Python loops is a fifth of the import time, so it loads on first use."""
-    if name not in ("Loops", "loops"):
+    """The other two front ends are slow to import, so they load on first use."""
+    if name not in ("Loops", "loops", "mlir"):
         raise AttributeError(f"module 'sparsenb' has no attribute {name!r}")
     with IMPORTING:
-        from sparsenb.api import loops
-
-    return getattr(loops, name)
+        return getattr(import_module(f"sparsenb.api.{name.lower()}"), name)
 
 
 def __dir__() -> list[str]:
@@ -41,7 +46,7 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(shell: Any) -> None:
-    """`%load_ext sparsenb` adds the cell magics `%%sparse` and `%%loops`."""
+    """`%load_ext sparsenb` adds the cell magics `%%sparse`, `%%loops` and `%%mlir`."""
     with IMPORTING:
         from sparsenb.notebook.magics import load  # only now is IPython sure to be wanted
 

@@ -20,7 +20,7 @@ from sparsenb.support.promotion import DTYPES
 
 class Algebra[V](Protocol):
     def apply(self, operator: str, arguments: Sequence[V]) -> V:
-        """An operator of the table on arguments of one type, or "complex" on two parts."""
+        """An operator of the table on arguments of one type."""
 
     def cast(self, value: V, dtype: np.dtype) -> V:
         """NumPy's `astype`."""
@@ -125,7 +125,7 @@ def _ring(name: str, on_bits: str) -> Formula:
 
 
 def _is_nan(x: Signless) -> Signless:
-    return x.op("ne", x)
+    return x.op("isnan")
 
 
 def _ignoring_nan(name: str) -> Formula:
@@ -144,13 +144,6 @@ def _round_half_away(x: Signless) -> Signless:
     size = x.op("abs")
     whole = size.op("floor")
     return (whole + (size - whole).op("ge", 0.5).to(x.dtype)).op("copysign", x)
-
-
-def _round_half_even(x: Signless) -> Signless:
-    size = x.op("abs")
-    whole = size.op("floor")
-    is_odd_tie = (size - whole).op("eq", 0.5) & (whole % 2).op("eq", 1)
-    return (whole + ((size - whole).op("gt", 0.5) | is_odd_tie).to(x.dtype)).op("copysign", x)
 
 
 def _integer_power(base: Signless, exponent: Signless) -> Signless:
@@ -214,20 +207,20 @@ _table(
     index_castui=lambda x, t: x.unsigned.truncated(t),
 )
 
-_FUNCTIONS = _same_names("sqrt exp expm1 log log1p sin cos tanh")
-_table("math", "f", "same", absf="abs", **_FUNCTIONS, **_same_names("floor ceil tan sinh cosh"))
+_FUNCTIONS = _same_names("sqrt exp expm1 log log1p sin cos tan tanh")
+_table(
+    "math", "f", "same", absf="abs", **_FUNCTIONS, **_same_names("floor ceil sinh cosh log2 log10")
+)
 _table(
     "math",
     "f",
     "same",
     rsqrt=lambda x: x.like(1) / x.op("sqrt"),
     exp2=lambda x: x.like(2).op("pow", x),
-    log2=lambda x: x.op("log") / math.log(2),
-    log10=lambda x: x.op("log") / math.log(10),
     atan=lambda x: x.op("atan2", 1),
     trunc=_truncate,
     round=_round_half_away,
-    roundeven=_round_half_even,
+    roundeven="round",
 )
 _table("math", "ff", "same", powf="pow", atan2="atan2", copysign="copysign")
 _table("math", "fi", "same", fpowi=lambda x, n: x.op("pow", n.signed.to(x.dtype)))
@@ -238,8 +231,8 @@ _table(
     "math",
     "f",
     "truth",
-    isnan=_is_nan,
-    isinf=lambda x: x.op("abs").op("eq", math.inf),
+    isnan="isnan",
+    isinf="isinf",
     isfinite=lambda x: x.op("abs").op("lt", math.inf),
 )
 

@@ -8,7 +8,7 @@ from IPython.core.completer import CompletionContext, SimpleCompletion, context_
 from IPython.core.getipython import get_ipython
 
 from sparsenb.notation.parser import WORDS
-from sparsenb.notebook.options import LOOPS_OPTIONS, SPARSE_OPTIONS
+from sparsenb.notebook.options import MAGIC_OPTIONS
 from sparsenb.planning.options import STRATEGIES, VECTORIZATIONS
 from sparsenb.storage.levels import KINDS
 from sparsenb.storage.spelling import FORMAT_NAMES
@@ -39,14 +39,16 @@ def candidates(
     cell: str, row: int, before: str, namespace: Mapping[str, Any]
 ) -> Iterable[str] | None:
     """The words that may stand at the cursor, or None to leave completion to IPython."""
-    magic = re.match(r"%%(sparse|loops)\s", cell)
+    magic = re.match(r"%%(sparse|loops|mlir)\s", cell)
     if not magic or (row == 0 and " " not in before):
         return None
     if row == 0:
         previous = re.split(r"[\s=]+", before)[-2]
-        flags = (SPARSE_OPTIONS if magic[1] == "sparse" else LOOPS_OPTIONS).flags
+        if previous == "--function":
+            return re.findall(r"func\.func[^@\n]*@(\w+)", cell)
+        flags = MAGIC_OPTIONS[magic[1]].flags
         return _VALUES.get(previous) or [flag for flag in flags if flag.startswith("--")]
-    if magic[1] == "loops":
+    if magic[1] != "sparse":
         return None
     if ":" in before:
         return list(dict.fromkeys([*FORMAT_NAMES, *DTYPES, "int", *KINDS]))

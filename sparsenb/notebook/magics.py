@@ -1,4 +1,4 @@
-"""The cell magics `%%sparse` and `%%loops`."""
+"""The cell magics `%%sparse`, `%%loops` and `%%mlir`."""
 
 import inspect
 import keyword
@@ -17,7 +17,13 @@ from sparsenb.api.loops import Loops
 from sparsenb.backend.processors import default_threads
 from sparsenb.execution.binding import missing_inputs
 from sparsenb.notation.program import Program
-from sparsenb.notebook.options import LOOPS_OPTIONS, SPARSE_OPTIONS, read_line
+from sparsenb.notebook.options import (
+    LOOPS_OPTIONS,
+    MAGIC_OPTIONS,
+    MLIR_OPTIONS,
+    SPARSE_OPTIONS,
+    read_line,
+)
 from sparsenb.notebook.progress import Progress
 from sparsenb.notebook.python_lines import naming_python, refuse_python
 from sparsenb.samples.inputs import sample_inputs
@@ -106,11 +112,34 @@ class SparseMagics(Magics):
                 _show(compiled.explore(), progress)
         self.shell.user_ns[compiled.__name__] = compiled
 
+    @no_var_expand
+    @cell_magic
+    def mlir(self, line: str, cell: str) -> None:
+        """Reads MLIR, binds its public functions to their names, and explains one of them.
 
-for _magic, _options in (
-    (SparseMagics.sparse, SPARSE_OPTIONS),
-    (SparseMagics.loops, LOOPS_OPTIONS),
-):
+            %%mlir --function total
+            func.func @total(%x: tensor<?xf64>, %start: tensor<f64>) -> tensor<f64> {
+              %sum = linalg.reduce { arith.addf } ins(%x : tensor<?xf64>)
+                  outs(%start : tensor<f64>) dimensions = [0]
+              return %sum : tensor<f64>
+            }
+
+        Without `--function`, it explains the first that it can compile, on sample data.
+        """
+        with IMPORTING:
+            from sparsenb.notebook.mlir_cells import read_cell  # with the whole reader
+
+        options = read_line(MLIR_OPTIONS, line)
+        with Progress(self.shell) as progress:
+            chosen, bound = read_cell(_numbered_as_cell(cell), options)
+            if not options.quiet:
+                progress.phase = "drawing"
+                _show(chosen.explore(), progress)
+        self.shell.user_ns.update(bound)
+
+
+for _name, _options in MAGIC_OPTIONS.items():
+    _magic = getattr(SparseMagics, _name)
     _magic.__doc__ = f"{inspect.getdoc(_magic)}\n\n{_options.format_help()}"
 
 

@@ -41,30 +41,37 @@ def _tile_sizes(text: str) -> dict[str, int]:
     return sizes
 
 
-SPARSE_OPTIONS, LOOPS_OPTIONS = MagicParser("sparse"), MagicParser("loops")
-_sparse, _loops = SPARSE_OPTIONS.option, LOOPS_OPTIONS.option
+def _add_kernel_options(parser: MagicParser) -> None:
+    option = parser.option
+    strategies = f"which loops may be parallel: {', '.join(STRATEGIES)}"
+    option("-s", "--strategy", default="auto", metavar="NAME", help=strategies)
+    lanes = f"which may use vector lanes: {', '.join(VECTORIZATIONS)}"
+    option("--vectorize", default="auto", metavar="NAME", help=lanes)
+    option("--order", type=lambda text: text.split(","), metavar="i,k,j", help="the loop order")
+    option("--tile", type=_tile_sizes, metavar="i=2,j=4", help="tile sizes")
+    threads = "how many threads; by default, one for each CPU"
+    option("--threads", type=int, metavar="N", help=threads)
 
-_sparse(
-    "-s",
-    "--strategy",
-    default="auto",
-    metavar="NAME",
-    help=f"which loops may be parallel: {', '.join(STRATEGIES)}",
-)
-_sparse(
-    "--vectorize",
-    default="auto",
-    metavar="NAME",
-    help=f"which may use vector lanes: {', '.join(VECTORIZATIONS)}",
-)
-_sparse("--order", type=lambda text: text.split(","), metavar="i,k,j", help="the loop order")
-_sparse("--tile", type=_tile_sizes, metavar="i=2,j=4", help="tile sizes")
-_sparse("--threads", type=int, metavar="N", help="how many threads; by default, one for each CPU")
-_sparse("-q", "--quiet", action="store_true", help="show no explorer")
+
+def _add_loop_options(parser: MagicParser) -> None:
+    option = parser.option
+    reductions = "let sums and the like run in parallel"
+    option("--parallel-reductions", action="store_true", help=reductions)
+    option("--max-nested", type=int, metavar="N", help="nest at most N parallel loops")
+
+
+MAGIC_OPTIONS = {magic: MagicParser(magic) for magic in ("sparse", "loops", "mlir")}
+SPARSE_OPTIONS, LOOPS_OPTIONS, MLIR_OPTIONS = MAGIC_OPTIONS.values()
+
+MLIR_OPTIONS.option("--function", metavar="NAME", help="the function to explore")
+_add_kernel_options(SPARSE_OPTIONS)
+_add_kernel_options(MLIR_OPTIONS)
+_add_loop_options(LOOPS_OPTIONS)
+_add_loop_options(MLIR_OPTIONS)
+for _parser in MAGIC_OPTIONS.values():
+    _parser.option("-q", "--quiet", action="store_true", help="show no explorer")
+
+_sparse = SPARSE_OPTIONS.option
 _sparse("--no-run", action="store_true", help="explain, but run and assign nothing")
 _sparse("--sample", action="store_true", help="use sample data, and assign nothing")
 _sparse("--as", dest="alias", metavar="NAME", help="also bind the kernel to NAME")
-
-_loops("--parallel-reductions", action="store_true", help="let sums and the like run in parallel")
-_loops("--max-nested", type=int, metavar="N", help="nest at most N parallel loops")
-_loops("-q", "--quiet", action="store_true", help="show no explorer")

@@ -1,0 +1,130 @@
+"""An MLIR function on tensors, as a kernel that takes positional arguments."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from sparsenb.api.calls import stored_inputs
+from sparsenb.api.compilation import Compilation
+from sparsenb.api.kernel import Kernel
+from sparsenb.execution.operands.taking import take
+from sparsenb.mlir.tensors.draft import NamedTensor
+from sparsenb.mlir.tensors.formulas import Formula, evaluated
+from sparsenb.mlir.tensors.translate import translate
+from sparsenb.mlir.tree import MlirFunction
+from sparsenb.notation.program import Declaration
+from sparsenb.pyloops.errors import CallError
+from sparsenb.support.errors import SparseError
+from sparsenb.support.process import IMPORTING
+
+_KEPT_SHAPES = 64
+
+type Shapes = tuple[tuple[int, ...], ...]
+
+
+class MlirKernel:
+    """Checks a call as MLIR's types demand, and hands it to the kernel that the function became."""
+
+    def __init__(
+        self, function: MlirFunction, functions: Mapping[str, MlirFunction], **options: Any
+    ) -> None:
+        self.function = function
+        self.text = text = translate(function, functions)
+        self.source = text.source
+        self.kernel = Kernel(text.source, **options)
+        inputs = text.inputs.items()
+        self._passed = {name: each for name, each in inputs if each.position is not None}
+        self._constants = {name: each.data for name, each in inputs if each.data is not None}
+        self._integers = {name: each.formula for name, each in inputs if each.formula}
+        self._order = [self.kernel.program.results.index(name) for name in text.results]
+        formulas = [*self._integers.values(), *(f for c in text.checks for f in c.formulas)]
+        read = {part.detail for each in formulas for part in each.walk() if part.operator == "read"}
+        self._sizing = [each for each in text.arguments if each in read]
+        self._sizes = lru_cache(_KEPT_SHAPES)(self._checked_sizes)
+
+    def __call__(self, /, *arguments: Any) -> Any:
+        returned = self.kernel(**self.inputs(arguments))
+        if len(self.kernel.program.results) == 1:
+            return returned
+        results = tuple(returned[number] for number in self._order)
+        return results if results[1:] else results[0]
+
+    def inputs(self, arguments: Sequence[Any]) -> dict[str, Any]:
+        """The kernel's inputs for a call with these arguments."""
+        declared = self.text.arguments
+        if len(arguments) != len(declared):
+            called = f"`{self.function.name}({', '.join(each.hint for each in declared)})`"
+            raise CallError(f"{called} takes {len(declared)} arguments, not {len(arguments)}.")
+        arguments = list(map(_signless, declared, arguments))
+        scalars = tuple(_scalar(each, arguments[each.position or 0]) for each in self._sizing)
+        inputs = {name: arguments[each.position or 0] for name, each in self._passed.items()}
+        return inputs | self._sizes(tuple(map(_shape, declared, arguments)), scalars)
+
+    def _checked_sizes(self, shapes: Shapes, scalars: tuple[Hashable, ...]) -> dict[str, Any]:
+        """Checks the arguments' shapes, and returns the inputs that the caller does not give."""
+        types = self.function.type.inputs
+        for tensor, shape, type, value in zip(
+            self.text.arguments, shapes, types, self.function.blocks[0].arguments
+        ):
+            fixed = [size.number for size in tensor.shape]
+            if len(shape) != len(fixed) or any(n not in (None, m) for n, m in zip(fixed, shape)):
+                actual = f"has shape {tuple(shape)}" if shape else "is a scalar"
+                raise SparseError(f"`%{tensor.hint}` {actual}, but is `{type}`.", value.span)
+        known = dict(zip(self._sizing, scalars))
+
+        def value_of(part: Formula) -> Any:
+            if part.operator == "size":
+                return shapes[part.detail[0].position][part.detail[1]]
+            tensor = part.detail
+            return evaluated(tensor.formula, value_of) if tensor.formula else known[tensor]
+
+        for check in self.text.checks:
+            check.run(value_of)
+        integers = {name: int(evaluated(each, value_of)) for name, each in self._integers.items()}
+        return self._constants | integers
+
+    def explain(self, /, *arguments: Any) -> Compilation:
+        return self.kernel.explain(**self.inputs(arguments) if arguments else {})
+
+    def explore(self, /, *arguments: Any) -> Any:
+        with IMPORTING:  # views load only when wanted
+            from sparsenb.explorer.kernel_session import kernel_session
+            from sparsenb.explorer.opening import explorer_for
+            from sparsenb.samples.inputs import sample_inputs
+
+        remark = f"This is `@{self.function.name}` in index notation"
+        if arguments or not self.text.arguments:
+            inputs, remark = stored_inputs(self.inputs(arguments)), f"{remark}."
+        else:
+            fixed = {n: int(f.number) for n, f in self._integers.items() if f.number is not None}
+            inputs = sample_inputs(self.kernel.program) | self._constants | fixed
+            remark += ", on sample data."
+        return explorer_for(kernel_session(self.kernel, inputs, (remark,)))
+
+    def timeline(self, /, *arguments: Any) -> Any:
+        return self.kernel.timeline(**self.inputs(arguments))
+
+
+def _signless(declared: NamedTensor, value: Any) -> Any:
+    """An unsigned argument as the signed integers that have the same bits."""
+    if declared.dtype.kind != "i":
+        return value
+    bits = 8 * declared.dtype.itemsize
+    if type(value) is int and 2 ** (bits - 1) <= value < 2**bits:
+        return value - 2**bits
+    is_unsigned = hasattr(value, "astype") and value.dtype == np.dtype(f"u{bits // 8}")
+    return value.astype(declared.dtype) if is_unsigned else value
+
+
+def _shape(declared: NamedTensor, value: Any) -> tuple[int, ...]:
+    shape = () if type(value) in (int, float) else getattr(value, "shape", None)
+    return shape if isinstance(shape, tuple) else take(declared.hint, value).shape
+
+
+def _scalar(declared: NamedTensor, value: Any) -> Hashable:
+    """A scalar argument's number, or None if it is not a scalar."""
+    (value,) = stored_inputs({"": value}).values()
+    stored = take(declared.hint, value, Declaration(dtype=declared.dtype))
+    return None if stored.shape else stored.values.item()

@@ -1,0 +1,176 @@
+"""Finds the reduction in a loop nest's body, and writes it as a reduction of the notation.
+
+old + A(i,j) * x(j)                         start + sum[j](A(i,j) * x(j))
+where(A(i,j) < old, A(i,j), old)            min(start, min[j](A(i,j)))
+sparse_tensor.reduce of old * A(i,j)        start * prod[j](where(stored(A(i,j)), A(i,j), 1))
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from sparsenb.mlir.tensors.draft import Draft, NamedTensor
+from sparsenb.mlir.tensors.formulas import (
+    TRUE,
+    Formula,
+    apply,
+    cast,
+    changes_only_sign,
+    index,
+    number,
+    presence,
+    where_present,
+)
+from sparsenb.storage.formats import dense_format
+from sparsenb.support.operators import OPERATORS
+from sparsenb.support.promotion import widened
+
+_COMBINERS = ("add", "mul", "min", "max", "and", "or", "xor")
+_RING = ("add", "sub", "neg", "mul")
+
+
+class Accumulation(NamedTuple):
+    """`old = old operator term`. For `minui` and `maxui`, the term's type is unsigned."""
+
+    operator: str
+    term: Formula
+
+    @property
+    def combiner(self) -> str:
+        return "add" if self.operator == "sub" else self.operator
+
+    @property
+    def identity(self) -> Formula:
+        return number(OPERATORS[self.combiner].identity(self.term.dtype), self.term.dtype)
+
+    def only_if(self, condition: Formula) -> Accumulation:
+        return self._replace(term=apply("select", condition, self.term, self.identity))
+
+
+def accumulation(value: Formula, old: Formula) -> Accumulation | None:
+    """Reads a body's value as a step of a reduction, if it is one."""
+    if changes_only_sign(value):
+        (unsigned,) = value.arguments
+        return accumulation(unsigned, cast(old, unsigned.dtype))
+    if value.operator == "select":
+        return _chosen(value, old)
+    if value.operator not in (*_COMBINERS, "sub"):
+        return None
+    carrying, term = value.arguments
+    if term.has("old") and value.operator != "sub":
+        carrying, term = term, carrying
+    if term.has("old"):
+        return None
+    step = Accumulation(value.operator, term)
+    if term.operator == "when" and step.identity.number != 0:  # an absent term is skipped
+        step = step._replace(term=where_present(term)).only_if(presence(term))
+    if carrying == old:
+        return step
+    inner = accumulation(carrying, old)
+    if not inner or (inner.combiner, inner.term.dtype) != (step.combiner, term.dtype):
+        return None
+    first = apply("neg", inner.term) if inner.operator == "sub" else inner.term
+    return Accumulation(step.combiner, apply(step.operator, first, step.term))
+
+
+def _chosen(value: Formula, old: Formula) -> Accumulation | None:
+    """Reads a choice: a step under a condition, or a minimum or maximum in other words."""
+    condition, then, otherwise = value.arguments
+    if not condition.has("old"):
+        taken = otherwise if then == old else then
+        step = accumulation(taken, old) if old in (then, otherwise) else None
+        return step and step.only_if(apply("not", condition) if then == old else condition)
+    if condition.operator == "isnan" and otherwise.operator == "select":  # `maxnumf`, `minnumf`
+        step = accumulation(otherwise.arguments[2], old)
+        tested = {condition, otherwise.arguments[0]}
+        if step and tested == {apply("isnan", side) for side in (old, step.term)}:
+            return step.only_if(apply("not", apply("isnan", step.term)))
+    if condition.operator == "not":
+        condition, then, otherwise = condition.arguments[0], otherwise, then
+    if condition.operator not in ("lt", "le", "gt", "ge"):
+        return None
+    dtype = condition.arguments[0].dtype
+    sides = cast(then, dtype), cast(otherwise, dtype)
+    if dtype.itemsize != old.dtype.itemsize or {*sides} != {*condition.arguments}:
+        return None
+    is_least = (condition.operator in ("lt", "le")) == (sides == condition.arguments)
+    return accumulation(apply("min" if is_least else "max", *sides), cast(old, dtype))
+
+
+class Reducer:
+    """Writes the reductions of one result. `kept` and `summed` have the sizes of its loops."""
+
+    def __init__(
+        self,
+        draft: Draft,
+        target: NamedTensor,
+        kept: Mapping[str, Formula],
+        summed: Mapping[str, Formula],
+    ) -> None:
+        self.draft = draft
+        self.target = target
+        self.place = [index(name) for name in kept]
+        self.summed = summed
+
+    def plain(self, step: Accumulation, start: Formula) -> Formula:
+        """The start, combined with every term."""
+        total = self._total(step)
+        start = cast(start, step.term.dtype)
+        if where_present(start) != step.identity:
+            total = apply(step.operator, cast(start, total.dtype), total)
+        elif step.operator == "sub":
+            total = apply("neg", total)
+        return cast(total, self.target.dtype)
+
+    def of_present(
+        self, step: Accumulation, has_term: Formula, identity: Formula, outs: NamedTensor
+    ) -> Formula:
+        """`sparse_tensor.reduce`. It starts from `outs`, or from `identity` where that is blank."""
+        step, old = step.only_if(has_term), outs.read(self.place)
+        if not self.target.is_sparse or has_term == TRUE:
+            start = apply("select", presence(old), where_present(old), identity)
+            return self.plain(step, identity if outs.is_blank else start)
+        # With the identity as its fill, this has an entry just where there was a term.
+        format = replace(self.target.format, fill=step.identity.number)
+        terms = NamedTensor("terms", step.term.dtype, format, self.target.shape)
+        self.draft.assign(terms, self.place, cast(self._total(step), terms.dtype))
+        total = terms.read(self.place)
+        start = cast(apply("select", presence(old), where_present(old), identity), terms.dtype)
+        value = (
+            total
+            if start == step.identity and step.operator != "sub"
+            else apply(step.operator, start, total)
+        )
+        value = cast(value, self.target.dtype)
+        is_present = apply("or", presence(old), presence(total))
+        return Formula("when", (is_present, value), value.dtype)
+
+    def _total(self, step: Accumulation) -> Formula:
+        """The terms alone, combined. A sum or a product of narrow integers is in 64 bits."""
+        term, operator = self._sized(step), step.combiner
+        if operator in ("and", "or") and term.dtype.kind != "b":  # only an update works on bits
+            bits = NamedTensor("bits", term.dtype, dense_format(len(self.place)), self.target.shape)
+            return self.draft.assign(bits, self.place, term, update=operator).read(self.place)
+        dtype = widened(term.dtype) if operator in ("add", "mul") else term.dtype
+        if dtype != term.dtype and not _wraps_alike(term):
+            term = Formula("cast", (term,), term.dtype)  # the notation would widen its parts
+        return Formula("reduce", (term,), dtype, (operator, tuple(self.summed)))
+
+    def _sized(self, step: Accumulation) -> Formula:
+        """The term, with an access for each summed loop whose size it does not show."""
+        reads = (part for part in step.term.walk() if part.operator == "read")
+        shown = {subscript for read in reads for subscript in read.arguments}
+        for name, size in self.summed.items():
+            if index(name) not in shown:
+                window = self.draft.everywhere(f"all_{name}", dense_format(1), {name: size})
+                step = step.only_if(window)
+        return step.term
+
+
+def _wraps_alike(term: Formula) -> bool:
+    """Whether computing a term in wider integers leaves its low bits the same."""
+    if term.operator in _RING:
+        return all(map(_wraps_alike, term.arguments))
+    if term.operator in ("select", "when"):
+        return all(map(_wraps_alike, term.arguments[1:]))
+    return term.operator in ("read", "number", "cast")

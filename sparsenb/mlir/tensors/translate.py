@@ -1,0 +1,245 @@
+"""Runs a function's own operations, which make whole tensors."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sparsenb.mlir.scalars import CONSTANTS, SCALARS
+from sparsenb.mlir.tensors import layouts
+from sparsenb.mlir.tensors.bodies import Bindings
+from sparsenb.mlir.tensors.draft import (
+    Draft,
+    NamedTensor,
+    argument,
+    format_of,
+    indices_for,
+    tensor_type,
+)
+from sparsenb.mlir.tensors.formulas import I64, Formula, apply, cast, number, presence, product
+from sparsenb.mlir.tensors.named import NAMED_NESTS, converted, elementwise
+from sparsenb.mlir.tensors.nests import generic, ins_and_outs, run_nest
+from sparsenb.mlir.tensors.source import KernelText, write_source
+from sparsenb.mlir.tree import Elements, MlirFunction, Operation, ShapedType, UnsupportedError
+from sparsenb.storage.formats import Format, coo_format, dense_format
+from sparsenb.storage.packing import from_coordinates
+from sparsenb.storage.spelling import parse_format
+from sparsenb.storage.values import check_fill
+from sparsenb.support.errors import SparseError
+from sparsenb.support.source import MAX_NESTING, MAX_RANK
+from sparsenb.support.stack import recursive
+
+type Symbol = Formula | NamedTensor
+
+
+def translate(function: MlirFunction, functions: Mapping[str, MlirFunction]) -> KernelText:
+    """The function as a kernel in index notation. `functions` are those that it may call."""
+    if function.refusal:
+        raise function.refusal
+    arguments = []
+    for position, value in enumerate(function.blocks[0].arguments):
+        tensor = argument(value.name, position, value.type, value.span)
+        for attributes in function.argument_attributes[position : position + 1]:
+            tensor.format = _with_fill(tensor.format, attributes, tensor.dtype)
+        arguments.append(tensor)
+    draft = Draft()
+    is_tensor = [isinstance(type, ShapedType) for type in function.type.inputs]
+    symbols = [each if whole else each.read() for each, whole in zip(arguments, is_tensor)]
+    results = _Caller(functions).call(Bindings(draft), function, symbols)
+    if not results:
+        raise UnsupportedError(f"`@{function.name}` has no result to compute.", function.span)
+    return write_source(draft, arguments, _as_results(draft, results))
+
+
+def _as_results(draft: Draft, symbols: Sequence[Symbol]) -> list[NamedTensor]:
+    """The returned values, each as a different tensor that a statement makes."""
+    results: list[NamedTensor] = []
+    for each in symbols:
+        if isinstance(each, Formula):
+            is_whole = each.operator == "read" and not each.arguments
+            each = each.detail if is_whole else NamedTensor("", each.dtype, uniform=each)
+        if each.is_input or each.uniform or each in results:
+            format = dense_format(len(each.shape)) if each.data is not None else each.format
+            each = draft.copy(each, "" if each.is_input else each.hint, format)
+        results.append(each)
+    return results
+
+
+class _Caller:
+    """Runs functions. A call is written out where it stands."""
+
+    def __init__(self, functions: Mapping[str, MlirFunction]) -> None:
+        self.functions = functions
+        self.active: list[MlirFunction] = []
+
+    @recursive
+    def call(self, at: Bindings, function: MlirFunction, given: Sequence[Symbol]) -> list[Symbol]:
+        if function.refusal:
+            raise function.refusal
+        block = function.blocks[0]
+        if len(function.blocks) > 1:
+            raise UnsupportedError("Branches among tensors are not supported.", function.span)
+        if not block.operations or (last := block.operations[-1]).name != "func.return":
+            raise SparseError(f"`@{function.name}` must end in `return`.", function.span)
+        if tuple(value.type for value in last.operands) != function.type.results:
+            raise last.error(f"must give the types that `@{function.name}` declares")
+        at = replace(at, values=dict(zip(block.arguments, given)))
+        self.active.append(function)
+        for op in block.operations[:-1]:
+            at.define(op, self.run(at, op))
+        self.active.pop()
+        return [at.values[value] for value in last.operands]
+
+    def run(self, at: Bindings, op: Operation) -> Sequence[Symbol]:
+        dialect, _, name = op.name.partition(".")
+        gives_tensor = any(isinstance(value.type, ShapedType) for value in op.results)
+        if op.name == "func.call":
+            return self.call(at, self._callee(op), [at.values[value] for value in op.operands])
+        if op.name == "bufferization.dealloc_tensor":
+            return ()
+        if op.name in _OPERATIONS:
+            return [_OPERATIONS[op.name](at, op)]
+        if op.name == "linalg.generic":
+            return run_nest(at, op, generic(at, op))
+        if dialect == "linalg" and name in NAMED_NESTS:
+            return run_nest(at, op, NAMED_NESTS[name](at, op, name))
+        if gives_tensor and op.name in SCALARS:
+            return run_nest(at, op, elementwise(at, op))
+        if gives_tensor and op.name in CONSTANTS:
+            return [_constant(op)]
+        if gives_tensor:
+            raise op.unsupported("on tensors")
+        return at.run(op)
+
+    def _callee(self, op: Operation) -> MlirFunction:
+        name = op.attribute("callee", str)
+        if not (callee := self.functions.get(name)):
+            raise op.error(f"names `@{name[:60]}`, which is not defined")
+        types = (tuple(value.type for value in part) for part in (op.operands, op.results))
+        if tuple(types) != callee.type:
+            raise op.error(f"does not have the types of `@{name}`")
+        if callee in self.active or len(self.active) > MAX_NESTING:
+            raise op.unsupported(f"that is recursive, or more than {MAX_NESTING} deep,")
+        return callee
+
+
+def _with_fill(format: Format, attributes: Mapping[str, Any], dtype: np.dtype) -> Format:
+    """The format with the fill that our own `linalg` stage records, since MLIR's is always 0."""
+    if "sparsenb.fill" not in attributes:
+        return format
+    fill = parse_format(f"dense fill={attributes['sparsenb.fill']!s:.100}", 0).fill
+    check_fill(dtype, fill)
+    return replace(format, fill=fill)
+
+
+def _like_result(op: Operation, shape: Sequence[Formula], **fields: Any) -> NamedTensor:
+    (value,) = op.results
+    dtype, format = value.type.element.dtype(op.span), format_of(value.type, op.span)
+    format = _with_fill(format, op.attributes, dtype)
+    return NamedTensor(value.name, dtype, format, tuple(shape), **fields)
+
+
+def _constant(op: Operation) -> NamedTensor:
+    op.check(operands=0, results=1)
+    given = op.attribute("value", Elements)
+    if given.type != op.results[0].type:
+        raise op.error(f"needs a value of the type `{op.results[0].type}`")
+    shape = tuple(size or 0 for size in given.type.shape)
+    tensor, values = _like_result(op, list(map(number, shape))), given.values
+    if given.coordinates is not None:
+        if not shape:
+            raise op.unsupported("with `sparse<…>` of rank 0")
+        tensor.format = coo_format(len(shape))
+        tensor.data = from_coordinates(list(given.coordinates.T), values, shape, tensor.format)
+        return tensor
+    if len(shape) == 1 and shape[0] <= MAX_RANK:
+        tensor.elements = tuple(number(n, tensor.dtype) for n in np.broadcast_to(values, shape))
+    first = values.flat[0] if values.size else 0
+    if values.tobytes() == np.full_like(values, first).tobytes():
+        tensor.uniform = number(first, tensor.dtype)
+    else:
+        tensor.data = values
+    return tensor
+
+
+def _empty(at: Bindings, op: Operation) -> NamedTensor:
+    """`tensor.empty` and `alloc_tensor`. Their elements, which MLIR leaves undefined, are 0."""
+    op.check(results=1)
+    declared = tensor_type(op.results[0].type, op.span).shape
+    if op.operands and op.operands[0].type == op.results[0].type:  # `copy(%t)`
+        return at.tensor(op, op.operands[0])
+    hints = op.name == "bufferization.alloc_tensor"
+    if len(op.operands) - declared.count(None) not in (0, hints):
+        raise op.error(f"needs a size for each `?`, of which there are {declared.count(None)}")
+    sizes = iter(at.scalars(op))
+    shape = [at.draft.size(next(sizes), op) if n is None else number(n) for n in declared]
+    tensor = _like_result(op, shape, is_blank=True)
+    tensor.uniform = number(tensor.format.fill, tensor.dtype)
+    return tensor
+
+
+def _fill(at: Bindings, op: Operation) -> NamedTensor:
+    op.check(operands=2, results=1, regions=len(op.regions))
+    _, (outs,) = ins_and_outs(at, op)
+    value = converted(op, at.scalar(op, op.operands[0]), outs.dtype)
+    return NamedTensor(op.results[0].name, outs.dtype, outs.format, outs.shape, uniform=value)
+
+
+def _convert(at: Bindings, op: Operation) -> NamedTensor:
+    """`sparse_tensor.convert` and `tensor.cast`. Either may change only what the type knows."""
+    op.check(operands=1, results=1)
+    source = at.tensor(op, op.operands[0])
+    result = _like_result(op, at.draft.fitted(source.shape, op))
+    if result.format.is_sparse and "sparsenb.fill" not in op.attributes:
+        result.format = replace(result.format, fill=source.format.fill)
+    if (result.format, result.dtype) == (source.format, source.dtype):
+        return source
+    place = indices_for(len(source.shape))
+    value = converted(op, source.uniform or source.read(place), result.dtype)
+    if source.uniform:
+        return replace(result, uniform=value, is_blank=source.is_blank)
+    return at.draft.assign(result, place, value)
+
+
+def _from_elements(at: Bindings, op: Operation) -> NamedTensor:
+    op.check(results=1)
+    shape, elements = tensor_type(op.results[0].type, op.span).shape, at.scalars(op)
+    tensor = _like_result(op, [number(len(elements))] * len(shape), elements=tuple(elements))
+    if shape not in ((), (len(elements),)) or not 0 < len(elements) <= MAX_RANK:
+        raise op.unsupported(f"that makes anything but a vector of up to {MAX_RANK} elements")
+    if {element.dtype for element in elements} != {tensor.dtype} or elements[1:] and not shape:
+        raise op.error(f"needs the elements of `{op.results[0].type}`")
+    place, value = indices_for(len(shape)), elements[-1]
+    for position, element in enumerate(elements[:-1]):
+        value = apply("select", apply("eq", place[0], number(position)), element, value)
+    return at.draft.assign(tensor, place, value)
+
+
+def _number_of_entries(at: Bindings, op: Operation) -> Formula:
+    op.check(operands=1, results=1)
+    source = at.tensor(op, op.operands[0])
+    if not source.is_sparse:
+        return product(source.shape)
+    if source.uniform:
+        source = at.draft.copy(source, source.hint, source.format)
+    place = indices_for(len(source.shape))
+    each = cast(presence(source.read(place)), I64)
+    count = Formula("reduce", (each,), I64, ("add", tuple(index.detail for index in place)))
+    return at.draft.assign(NamedTensor(op.results[0].name, I64), (), count).read()
+
+
+_OPERATIONS: dict[str, Callable[[Bindings, Operation], Symbol]] = {
+    "tensor.empty": _empty,
+    "bufferization.alloc_tensor": _empty,
+    "linalg.fill": _fill,
+    "sparse_tensor.convert": _convert,
+    "tensor.cast": _convert,
+    "tensor.from_elements": _from_elements,
+    "sparse_tensor.number_of_entries": _number_of_entries,
+    "tensor.collapse_shape": layouts.collapse_shape,
+    "tensor.expand_shape": layouts.expand_shape,
+    "tensor.reshape": layouts.reshape,
+    "tensor.extract_slice": layouts.extract_slice,
+    "sparse_tensor.concatenate": layouts.concatenate,
+}
