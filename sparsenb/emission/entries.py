@@ -95,7 +95,8 @@ class Entries:
 
     def store(self, value: Value, array: Value, position: Value, block: Path = ()) -> None:
         with self.builder.at(tensor=self.nest.name, span=self.nest.target.span):
-            self.builder.store(value, array, position, indices=self.nest.loops[:1] + block)
+            indices = self.nest.loops[:1] + block
+            self.builder.store(value, array, position, indices=indices, appends=not self.block)
 
     def _allocate(self, element: Scalar, suffix: str, block: Sequence[Value] = ()) -> Value:
         b, nest, name = self.builder, self.nest, f"{self.nest.name}.{suffix}"

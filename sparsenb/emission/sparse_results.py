@@ -125,7 +125,7 @@ class Assembler:
             coordinate = scope.coordinates[nest.loops[0]]
             slot = coordinate if nest.assembly.dense_first else scope.iteration
             assert slot and starts
-            start = b.cast(b.load(starts, slot), INDEX) if entries else zero
+            start = b.cast(b.load(starts, slot, role="starts"), INDEX) if entries else zero
             count = self._run(plan, scope, start, entries)
             if not entries:
                 b.store(b.cast(count, I64), starts, b.add(slot, 1), indices=nest.loops[:1])

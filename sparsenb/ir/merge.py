@@ -219,6 +219,12 @@ class MergeOp:
         self.conditions = operands[4 * len(self.iterators) : len(operands) - len(op.results)]
         self.initial, self.carried = initial_values(op), carried_arguments(op)
 
+    def resume(self, firsts: Values, initial: Values) -> None:
+        """Changes the operation to start from other positions, and with other carried values."""
+        operands = self.op.operands
+        operands[3 : 2 + 4 * len(self.iterators) : 4] = firsts
+        operands[len(operands) - len(initial) :] = initial
+
     def may_hold(self, present: Collection[MergeIterator]) -> bool:
         """Can the formula hold where only these iterators have entries?"""
         conditions = [condition.constant != 0 for condition in self.conditions]

@@ -27,7 +27,7 @@ ELEMENTWISE = (
 )
 LANE_OPS = frozenset(
     {"broadcast", "iota", "extract", "shuffle", "horizontal", "assemble"}
-    | {"mask_bits", "bits_mask", "compress", "permute", "among"}
+    | {"mask_bits", "bits_mask", "compress", "expand", "permute", "among"}
 )
 PURE = ELEMENTWISE | LANE_OPS | {"constant", "dim", "threads"}
 REDUCTION_KINDS = ("add", "mul", "min", "max", "and", "or", "xor")
@@ -118,7 +118,7 @@ declare(
     "load",
     "memref, subscripts...",
     "Reads an element.",
-    role=Attribute(str, "For a level's array, 'positions' or 'coordinates'."),
+    role=Attribute(str, "A level's 'positions' or 'coordinates', or a sparse result's 'starts'."),
     distinct=Attribute(
         bool, "Its subscript is a loop's variable, and no two iterations read alike."
     ),
@@ -130,6 +130,7 @@ declare(
     indices=Attribute(tuple[Hashable, ...], "Indices whose different values never collide here."),
     combine=Attribute(str | None, "The operator by which the value includes the old element."),
     element=Attribute(str, "The element as reasons name it, such as `y[i]`."),
+    appends=Attribute(bool, "The elements after this one are all yet to be written."),
     marks=Attribute(bool, "It notes that a workspace's row has a coordinate. Once is enough."),
 )
 declare("copy", "source, target", "Copies between contiguous arrays of one shape and type.")
@@ -163,6 +164,7 @@ declare(
 declare("mask_bits", "mask", "The lanes as the low bits of a u64.")
 declare("bits_mask", "bits", "The low bits of a u64 as a mask.")
 declare("compress", "vector, mask", "The active lanes moved to the front, and zeros after them.")
+declare("expand", "vector, mask", "The first lanes moved to the active ones, with zeros between.")
 declare("permute", "table, places", "For each u32 place, that one of the table's lanes.")
 declare("among", "keys, table", "For each u32 key, whether the table has it.")
 declare(

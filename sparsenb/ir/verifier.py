@@ -368,7 +368,7 @@ def _lane_signature(op: Op) -> Signature:
         return [vector, Vector(U32, width)], [Vector(vector.element, width)]
     if op.name == "among":
         return [Vector(U32, vector.lanes)] * 2, [Vector(BOOL, vector.lanes)]
-    if op.name == "compress":
+    if op.name in ("compress", "expand"):
         return [vector, Vector(BOOL, vector.lanes)], [vector]
     if op.name == "mask_bits":
         expect(vector.lanes <= 64, "a u64 holds only 64 lanes")

@@ -45,6 +45,7 @@ class Tuning:
     gather_entries: int = 8  # in each iteration, whatever their type
     gather_bytes: int = 32  # in one register: filling the upper half of a wider one is slow
     merge_max_skew: int = 16  # past this ratio of lengths, skipping ahead beats reading everything
+    merge_max_case_ops: int = 400  # in all the copies of a merge's body, one for each case
 
 
 DEFAULT_TUNING = Tuning()

@@ -46,7 +46,7 @@ def program(formula, traits, reads="values"):
         if reads == "nothing":
             return [b.add(carried[0], 1)]
         count, total = carried
-        b.store(b.cast(i, I64), visited, count, indices=())
+        b.store(b.cast(i, I64), visited, count, indices=(), appends=True)
         for own, (position, hit, end) in zip(values, places):
             term = b.select(hit, b.load(own, b.select(hit, position, 0)), 0)
             if reads == "runs":
@@ -85,7 +85,7 @@ def check(function, formula, traits, rng, reads="values"):
                 run = stored.count(stride * i + offset) if reads == "runs" else 1
                 total += values[stored.index(stride * i + offset)] * run * i
     visited = np.full(EXTENT, -1)
-    found = interpret([function], *arguments, c, visited)
+    found = interpret([function], *arguments, c, visited[: len(wanted)])
     assert found[0] == len(wanted)
     if reads != "nothing":
         assert (found[1], visited[visited >= 0].tolist()) == (total, wanted)
@@ -118,7 +118,9 @@ def test_the_interpreter_and_the_scalar_loop_follow_the_definition(formula):
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_lanes_of_any_width_follow_the_definition(formula, lanes, has_matching, reads):
     rng, traits = np.random.default_rng(lanes), plain(formula)
-    hardware = Hardware(vector_bits=32 * lanes, has_packing=True, has_matching=has_matching)
+    hardware = Hardware(
+        vector_bits=32 * lanes, has_shuffles=True, has_packing=True, has_matching=has_matching
+    )
     function, _ = vectorize(program(formula, traits, reads), "auto", hardware)
     verify(function)
     loads = [op.result.type.lanes for op in function.walk() if op.name == "masked_load"]
@@ -127,9 +129,24 @@ def test_lanes_of_any_width_follow_the_definition(formula, lanes, has_matching, 
     check(function, formula, traits, rng, reads)
 
 
+@pytest.mark.parametrize("reads", ["values", "runs", "nothing"])
+@pytest.mark.parametrize("lanes", [1, 4, 8])
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_loops_without_masks_follow_the_definition(formula, lanes, reads):
+    """The interpreter refuses a load or a store that runs past the end of an array."""
+    rng, traits = np.random.default_rng(lanes), plain(formula)
+    hardware = Hardware(vector_bits=32 * max(lanes, 4), has_shuffles=lanes > 1)
+    function, _ = vectorize(program(formula, traits, reads), "auto", hardware)
+    verify(function)
+    masks = [op.operands[-2] for op in function.walk() if op.name.startswith("masked")]
+    assert all(mask.constant for mask in masks) and bool(masks) == (lanes > 1 and reads != "runs")
+    for _ in range(2):
+        check(function, formula, traits, rng, reads)
+
+
 @pytest.mark.parametrize("formula", SCALAR_FORMULAS)
 def test_merges_that_lanes_would_not_help_are_left_alone(formula):
-    hardware = Hardware(vector_bits=512, has_packing=True)
+    hardware = Hardware(vector_bits=512, has_shuffles=True, has_packing=True)
     function, _ = vectorize(program(formula, plain(formula)), "auto", hardware)
     assert "masked_load" not in {op.name for op in function.walk()}
 

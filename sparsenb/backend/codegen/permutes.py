@@ -25,7 +25,6 @@ from sparsenb.backend.writer import (
 )
 
 _BYTES = {"i32": 4, "float": 4, "i64": 8, "double": 8}
-_ZERO = -1  # as a unit's number: negative for x86, and out of range for NEON
 
 
 def move_lanes(
@@ -106,9 +105,9 @@ class _Shuffles:
         bits = writer.convert("zext", writer.convert("bitcast", mask, f"i{lanes}"), "i64")
         table = Register("ptr", f"@{name}.{lanes}.{units}")
         numbers = writer.load(self.units, writer.offset(table, bits, self.units), align=16)
-        moved, zeros = self._pick(register, numbers), literal(self.units, 0)
+        moved = self._pick(register, numbers)
         if self.by_words:  # a shuffle of bytes makes the zeros itself
-            moved = writer.select(writer.compare("icmp slt", numbers, zeros), zeros, moved)
+            moved = writer.call(self.units, "@llvm.x86.avx2.psign.d", moved, numbers)
         return writer.convert("bitcast", moved, register.type)
 
 
@@ -121,12 +120,14 @@ def table_definitions(code: str) -> Iterator[str]:
 @cache
 def _table(name: str, lanes: int, units: int) -> str:
     each, numbers = units // lanes, list[int]()
+    # Words are picked modulo 8, and then zeroed where their number is 0. A byte's -1 gives zero.
+    code, first, zero = ("i", 8, 0) if units == 8 else ("b", 0, -1)
     for bits in range(2**lanes):
         active = [lane for lane in range(lanes) if bits >> lane & 1]
         moves = enumerate(active) if name == "compress" else zip(active, range(lanes))
         sources = dict(moves)  # for each lane that gets a value, where that comes from
         for lane, unit in (divmod(number, each) for number in range(units)):
-            numbers.append(sources[lane] * each + unit if lane in sources else _ZERO)
-    data = array("i" if units == 8 else "b", numbers).tobytes()
+            numbers.append(first + sources[lane] * each + unit if lane in sources else zero)
+    data = array(code, numbers).tobytes()
     text = "\\" + data.hex("\\")
     return f'@{name}.{lanes}.{units} = private constant [{len(data)} x i8] c"{text}", align 32'

@@ -158,6 +158,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "imag": np.imag,
     "mask_bits": lambda mask: np.uint64(sum(1 << int(lane) for lane in np.flatnonzero(mask))),
     "compress": lambda vector, mask: np.concatenate([vector[mask], np.zeros_like(vector[~mask])]),
+    "expand": lambda vector, mask: _packed_load(vector, mask, 0),
     "assemble": lambda *lanes: np.array(lanes),
     "permute": lambda table, places: table[places],
     "among": np.isin,

@@ -172,7 +172,7 @@ def lanes_text(printer: MlirWriter, op: Op) -> str:
             low = printer.temporary(f"arith.trunci {operands} : i64 to {bits}", op)
             one = printer.temporary(f"vector.broadcast {low} : {bits} to vector<1x{bits}>", op)
             return f"vector.bitcast {one} : vector<1x{bits}> to {result}"
-        case "compress" | "permute":
+        case "compress" | "expand" | "permute":
             return _through_memory(printer, op)
         case "assemble":
             dialect = "tensor" if type.element.kind == "c" else "vector"
@@ -189,7 +189,7 @@ def lanes_text(printer: MlirWriter, op: Op) -> str:
 
 
 def _through_memory(printer: MlirWriter, op: Op) -> str:
-    """Prints `compress` or `permute` as a store and a load, since MLIR has no such shuffle."""
+    """Prints a run-time shuffle as a store and a load, since MLIR has no such operation."""
     vector, guide = op.operands
     assert isinstance(vector.type, Vector) and isinstance(guide.type, Vector)
     memref = f"memref<{vector.type.lanes}x{type_text(vector.type.element)}>"
@@ -201,6 +201,9 @@ def _through_memory(printer: MlirWriter, op: Op) -> str:
         lanes = f"{printer.names([guide, vector])} : {memref}, {types_text([guide, vector])}"
         printer.line(f"vector.compressstore {place}, {lanes}", op)
         return f"vector.load {place} : {memref}, {result}"
+    if op.name == "expand":
+        types = f"{memref}, {type_text(guide.type)}, {result} into {result}"
+        return f"vector.expandload {place}, {printer.name(guide)}, {zeros} : {types}"
     mask = Vector(BOOL, guide.type.lanes)
     lanes = f"{place} [{printer.name(guide)}], {printer.constant(True, mask)}, {zeros}"
     types = f"{memref}, {type_text(guide.type)}, {type_text(mask)}, {result} into {result}"

@@ -20,14 +20,20 @@ from functools import partial
 
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Value
-from sparsenb.ir.types import BOOL, INDEX, U32, U64, Vector
+from sparsenb.ir.types import BOOL, I32, INDEX, U32, U64, Vector
 from sparsenb.support.hardware import Hardware
 from sparsenb.transforms.loops.prefetch import prefetch_stream
-from sparsenb.transforms.vector.widen import iota
+from sparsenb.transforms.vector.widen import broadcast, iota
 
 # Fills the lanes past a segment's end, and sorts last. It is not all ones, because x86 makes
 # those with an instruction that waits for the register's old value, and so for the last row.
 PADDING = 2**32 - 2
+_ALL_PAIRS_LANES = 8  # with more, a binary search takes fewer instructions
+
+
+def body_lanes(hardware: Hardware) -> int:
+    """How many lanes the body runs on. With AVX-512, as many as a register has doubles."""
+    return hardware.vector_bits // (64 if hardware.has_packing else 32)
 
 
 @dataclass(frozen=True)
@@ -64,11 +70,12 @@ class ValueSource:
 
 @dataclass(frozen=True)
 class LaneGroup:
-    """The lanes for one run of the body. If it stores anything, the active ones come first."""
+    """The lanes for one run of the body. If it `is_packed`, the active ones come first."""
 
     coordinates: Value
     active: Value
     sources: Sequence[ValueSource] = ()
+    is_packed: bool = True
 
 
 @dataclass(frozen=True)
@@ -81,10 +88,19 @@ class MergeStep:
     lanes: int
     hardware: Hardware
 
+    @property
+    def body_lanes(self) -> int:
+        return body_lanes(self.hardware)
+
+    @property
+    def padding(self) -> int:
+        """Before AVX-512, x86 compares only signed lanes, so there it must not look negative."""
+        return PADDING if self.hardware.has_packing else PADDING // 2
+
     def next_blocks(self) -> list[CoordinateBlock]:
         """Loads a block of each operand, and takes the lanes up to the least last coordinate."""
         b, blocks = self.builder, []
-        loaded = [self._load(rest, b.op("min", rest.left, self.lanes)) for rest in self.operands]
+        loaded = self.whole_blocks()
         least = b.combine("min", [block.coordinates for block in loaded])
         bound = shuffle(b, least, [self.lanes - 1] * self.lanes)
         for block in loaded:
@@ -93,16 +109,29 @@ class MergeStep:
             blocks.append(CoordinateBlock(block.position, block.coordinates, taken, length))
         return blocks
 
+    def whole_blocks(self) -> list[CoordinateBlock]:
+        """Loads and takes a block of each operand."""
+        b = self.builder
+        return [self._load(rest, b.op("min", rest.left, self.lanes)) for rest in self.operands]
+
     def last_blocks(self) -> list[CoordinateBlock]:
         """Loads and takes all that is left, which must fit in one block of each operand."""
         return [self._load(rest, rest.left) for rest in self.operands]
 
+    def first_lanes(self, number: Value) -> Value:
+        """The mask of so many lanes. Only AVX-512 can make one from bits in one instruction."""
+        b = self.builder
+        if self.hardware.has_packing:
+            return first_lanes(b, number, self.lanes)
+        return b.op("lt", iota(b, self.lanes, I32), broadcast(b, b.cast(number, I32), self.lanes))
+
     def _load(self, rest: Remainder, length: Value) -> CoordinateBlock:
         b, array, position = self.builder, rest.array, rest.position
-        inside, type = first_lanes(b, length, self.lanes), Vector(array.type.element, self.lanes)
+        inside, type = self.first_lanes(length), Vector(array.type.element, self.lanes)
         prefetch_stream(b, self.hardware.tuning, array, position, self.lanes)
-        stored = b.emit("masked_load", [array, inside, position], [type]).result
-        coordinates = b.select(inside, b.cast(stored, U32), PADDING)
+        mask = inside if self.hardware.has_packing else b.constant(True, inside.type)
+        stored = b.emit("masked_load", [array, mask, position], [type]).result
+        coordinates = b.select(inside, b.cast(stored, U32), self.padding)
         return CoordinateBlock(position, coordinates, inside, length)
 
 
@@ -118,7 +147,7 @@ def intersect(step: MergeStep, carried: Values) -> Values:
     bits = low_bits(b, count_lanes(b, shared))
 
     def run_half(start: int, carried: Values) -> Values:
-        lanes, active = range(start, start + half), _mask_of(b, b.op("shr", bits, start), half)
+        lanes, active = range(start, start + half), mask_of(b, b.op("shr", bits, start), half)
         sources = [
             ValueSource(block.position, active, shuffle(b, own, lanes), block)
             for block, own in zip(blocks, places)
@@ -172,9 +201,29 @@ def _places(
 
 
 def _among(step: MergeStep, keys: Value, table: Value) -> Value:
-    if not step.hardware.has_matching:
-        return _binary_search(step.builder, table, keys)[1]
-    return step.builder.emit("among", [keys, table], [Vector(BOOL, step.lanes)]).result
+    """For each key, whether the table has it."""
+    if step.hardware.has_matching:
+        return step.builder.emit("among", [keys, table], [Vector(BOOL, step.lanes)]).result
+    if step.lanes <= _ALL_PAIRS_LANES:
+        b = step.builder  # the least `xor` is zero if some lane is equal
+        return b.op("eq", all_pairs(b, keys, table, partial(b.op, "xor"), "min"), 0)
+    return _binary_search(step.builder, table, keys)[1]
+
+
+def all_pairs(
+    b: Builder, keys: Value, table: Value, compare: Callable[[Value, Value], Value], total: str
+) -> Value:
+    """Compares each key with every lane of the table, and combines its answers by `total`.
+
+    Lanes move quickest within a group of four. So the table turns within its groups, and only the
+    keys, and then their answers, change groups.
+    """
+    turned, answers = [exchanged(b, table, distance) for distance in range(4)], []
+    for distance in range(0, width_of(keys), 4):
+        moved = exchanged(b, keys, distance)
+        own = b.combine(total, [compare(moved, other) for other in turned])
+        answers.append(exchanged(b, own, distance))
+    return b.combine(total, answers)
 
 
 def _binary_search(b: Builder, table: Value, keys: Value) -> tuple[Value, Value]:
@@ -201,7 +250,11 @@ def unite(step: MergeStep, carried: Values) -> Values:
     a register at a time, so the body is written once however many operands there are.
     """
     b, operands = step.builder, len(step.operands)
-    is_short = b.op("le", b.combine("max", [rest.left for rest in step.operands]), step.lanes // 2)
+    is_short = b.truth(False)
+    if step.body_lanes < step.lanes:
+        is_short = b.op(
+            "le", b.combine("max", [rest.left for rest in step.operands]), step.body_lanes
+        )
     found = b.if_(
         is_short,
         lambda: _sorted_keys(b, step.last_blocks(), _bitonic_merge_of_halves),
@@ -254,10 +307,10 @@ def _distinct(
 
     coordinates, owners = coordinate(keys), owner(keys)
     for distance in range(1, operands):
-        earlier = _window(b, previous, keys, width_of(keys) - distance)
+        earlier = window(b, previous, keys, width_of(keys) - distance)
         is_same = b.op("eq", coordinate(earlier), coordinates)
         owners = b.select(is_same, b.op("or", owners, owner(earlier)), owners)
-    is_last = b.op("ne", coordinates, coordinate(_window(b, keys, following, 1)))
+    is_last = b.op("ne", coordinates, coordinate(window(b, keys, following, 1)))
     return count_lanes(b, is_last), compress(b, coordinates, is_last), compress(b, owners, is_last)
 
 
@@ -265,7 +318,7 @@ def _run_halves(
     step: MergeStep, total: Value, coordinates: Value, owners: Value, state: Values
 ) -> Values:
     """Runs the body on `total` lanes. `state` is each position, then what the body carries."""
-    b, operands, half = step.builder, len(step.operands), step.lanes // 2
+    b, operands, half = step.builder, len(step.operands), step.body_lanes
 
     def take_half(left: Value, coordinates: Value, owners: Value, *state: Value) -> Values:
         own = shuffle(b, owners, range(half))
@@ -274,9 +327,11 @@ def _run_halves(
         group = LaneGroup(shuffle(b, coordinates, range(half)), b.op("ne", own, 0), sources)
         carried = step.run_body(group, state[operands:])
         positions = [b.add(source.position, count_lanes(b, source.hit)) for source in sources]
-        rest = (_window(b, lanes, lanes, half) for lanes in (coordinates, owners))
+        rest = (window(b, lanes, lanes, half) for lanes in (coordinates, owners))
         return [b.sub(left, half), *rest, *positions, *carried]
 
+    if half == step.lanes:
+        return take_half(total, coordinates, owners, *state)[3:]
     return _while_any_left(b, [total, coordinates, owners, *state], take_half)[3:]
 
 
@@ -322,7 +377,7 @@ def _bitonic_sort(b: Builder, keys: Value) -> Value:
     lanes = width_of(keys)
     distance = lanes // 2
     while distance:
-        partners = shuffle(b, keys, (lane ^ distance for lane in range(lanes)))
+        partners = exchanged(b, keys, distance)
         choices = (lane + lanes * bool(lane & distance) for lane in range(lanes))
         keys = shuffle(b, b.op("min", keys, partners), choices, b.op("max", keys, partners))
         distance //= 2
@@ -346,14 +401,38 @@ def compress(b: Builder, vector: Value, mask: Value) -> Value:
     return b.emit("compress", [vector, mask], [vector.type]).result
 
 
+def expand(b: Builder, vector: Value, mask: Value) -> Value:
+    return b.emit("expand", [vector, mask], [vector.type]).result
+
+
+def load_whole(b: Builder, array: Value, position: Value, width: int) -> Value:
+    operands = [array, b.constant(True, Vector(BOOL, width)), position]
+    return b.emit("masked_load", operands, [Vector(array.type.element, width)]).result
+
+
+def joined(b: Builder, vectors: Values) -> Value:
+    """The vectors, whose number is a power of two, laid end to end."""
+    if len(vectors) == 1:
+        return vectors[0]
+    first, second = joined(b, vectors[: len(vectors) // 2]), joined(b, vectors[len(vectors) // 2 :])
+    return shuffle(b, first, range(2 * width_of(first)), second)
+
+
+def exchanged(b: Builder, vector: Value, distance: int) -> Value:
+    """The vector with each lane `n` and lane `n xor distance` exchanged."""
+    return shuffle(b, vector, (lane ^ distance for lane in range(width_of(vector))))
+
+
 def shuffle(b: Builder, first: Value, lanes: Iterable[int], second: Value | None = None) -> Value:
     """The chosen lanes of the two vectors, laid end to end."""
     chosen = tuple(lanes)
+    if chosen == tuple(range(width_of(first))):
+        return first
     type = Vector(first.type.element, len(chosen))
     return b.emit("shuffle", [first, second or first], [type], lanes=chosen).result
 
 
-def _window(b: Builder, first: Value, second: Value, start: int) -> Value:
+def window(b: Builder, first: Value, second: Value, start: int) -> Value:
     """A register's worth of the two vectors, from the lane `start` on."""
     return shuffle(b, first, range(start, start + width_of(first)), second)
 
@@ -364,8 +443,14 @@ def bits_of(b: Builder, mask: Value) -> Value:
     return b.emit("mask_bits", [mask], [U64]).result
 
 
-def _mask_of(b: Builder, bits: Value, width: int) -> Value:
+def mask_of(b: Builder, bits: Value, width: int) -> Value:
     return b.emit("bits_mask", [bits], [Vector(BOOL, width)]).result
+
+
+def part_of_mask(b: Builder, mask: Value, lanes: range) -> Value:
+    if mask.op and mask.op.name == "bits_mask":
+        return mask_of(b, b.op("shr", bits_of(b, mask), lanes.start), len(lanes))
+    return shuffle(b, mask, lanes)
 
 
 def count_lanes(b: Builder, mask: Value) -> Value:
@@ -378,4 +463,4 @@ def low_bits(b: Builder, number: Value) -> Value:
 
 
 def first_lanes(b: Builder, number: Value, width: int) -> Value:
-    return _mask_of(b, low_bits(b, number), width)
+    return mask_of(b, low_bits(b, number), width)

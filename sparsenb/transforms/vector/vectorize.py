@@ -25,6 +25,7 @@ from sparsenb.support.hardware import Hardware, Tuning
 from sparsenb.support.widths import PERIOD, Width
 from sparsenb.transforms.loops.prefetch import prefetch_stream, streamed_arrays
 from sparsenb.transforms.vector.lane_merge import LaneMerge, suits_lanes
+from sparsenb.transforms.vector.merge_loops import MergeLoops, is_plain
 from sparsenb.transforms.vector.registers import RegisterBlock
 from sparsenb.transforms.vector.widen import (
     ScalarGatherWidener,
@@ -48,15 +49,16 @@ class _Vectorizer(DecidingRewriter):
         super().__init__(Builder(function.name))
         self.outermost = set(function.entry.ops)
         self.fibres = _fibre_loops(function) if strategy == "auto" and hardware.has_masks else set()
-        self.strategy = strategy
+        self.function, self.strategy = function, strategy
         self.hardware, self.tuning = hardware, hardware.tuning
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        may_merge = op.name == "merge" and self.strategy == "auto" and self.hardware.has_packing
-        if may_merge and suits_lanes(merge := MergeOp(op)):
-            on_lanes = LaneMerge(self, merge, self.hardware)
-            self.decide("vector", op, "lanes", on_lanes.reason())
-            return on_lanes.build()
+        if op.name == "merge" and is_plain(merge := MergeOp(op)):
+            on_lanes = None
+            if self.strategy == "auto" and suits_lanes(merge, self.hardware):
+                on_lanes = LaneMerge(self, self.function, merge, self.hardware)
+                self.decide("vector", op, "lanes", on_lanes.reason())
+            return MergeLoops(self, merge, self.hardware).build(on_lanes)
         if op.name != "for":
             return super().rewrite(op)
         is_innermost = not any(inner.name in {*LOOPS, "launch"} for inner in op.blocks[0].walk())

@@ -7,7 +7,8 @@ import pytest
 from scipy import sparse
 
 import sparsenb as snb
-from sparsenb.backend.target import TARGETS, host_target
+from sparsenb.backend.target import TARGETS, current_target, host_target
+from sparsenb.ir.interpreter.running import Interpreter
 from tests.kernels import assert_canonical, dense, interpreted
 
 MERGES = {
@@ -109,7 +110,7 @@ def test_the_lanes_stay_in_bounds_and_print_as_mlir(monkeypatch, source, lanes, 
     np.testing.assert_array_equal(dense(interpreted(kernel, "vectorized", inputs)), expected)
 
 
-@pytest.mark.parametrize("cpu", ["host", "x86-64-v4"])
+@pytest.mark.parametrize("cpu", ["host", "x86-64-v2", "x86-64-v4"])
 @pytest.mark.parametrize("source", list(MERGES)[:6])
 def test_rows_of_every_length_up_to_the_widest_coordinate(monkeypatch, source, cpu):
     """Lengths cross each register's edge, and equal coordinates straddle two registers."""
@@ -126,7 +127,8 @@ def test_rows_of_every_length_up_to_the_widest_coordinate(monkeypatch, source, c
         inputs[name].resize(600, last)
     kernel = snb.kernel(f"{source.replace(' * x(j)', '')}  # for {cpu}")
     inputs = {name: inputs[name] for name in kernel.program.inputs}
-    can_run = cpu == "host" or host_target().has_packing
+    target, host = current_target(), host_target()
+    can_run = target.is_native and target.vector_bits <= host.vector_bits and host.has_shuffles
     result = kernel(**inputs) if can_run else interpreted(kernel, "vectorized", inputs)
     assert_canonical(result)
     found = sparse.csr_array((result.data, result.indices - (last - width), result.indptr))
@@ -183,3 +185,24 @@ def test_an_operand_that_only_gives_values_does_not_shift_the_others():
     result = kernel(**{name: sparse.csr_array(arrays[name]) for name in "ABCD"})
     np.testing.assert_allclose(result.toarray(), np.cos(A) * B * (C - arrays["D"]))
     assert_canonical(result)
+
+
+@pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v2", "x86-64-v3", "aarch64"])
+@pytest.mark.parametrize("source", list(MERGES)[:3])
+def test_no_thread_spoils_the_rows_of_another(monkeypatch, source, cpu, mlir_opt):
+    """Half of the rows repeat their neighbours, as a stencil's do, and the others are irregular."""
+    monkeypatch.setenv("SPARSENB_CPU", cpu)
+    arrays, kernel = operands("f8"), snb.kernel(f"{source}  # in chunks, for {cpu}")
+    for shift, name in enumerate("ABC"):
+        band = sum(k * np.eye(12, 150, k + shift) for k in (1, 2, 4, 9))
+        arrays[name] = np.vstack([band, arrays[name][:12] * (np.arange(150) < 40)])
+    inputs = {name: sparse.csr_array(arrays[name]) for name in kernel.program.inputs}
+    in_order = Interpreter.share_out
+    monkeypatch.setattr(Interpreter, "share_out", lambda *args: [*in_order(*args)][::-1])
+    result = interpreted(kernel, "vectorized", inputs, threads=4)
+    np.testing.assert_array_equal(result.toarray(), eval(MERGES[source], arrays))
+    compilation = kernel.explain(**inputs)
+    if source == next(iter(MERGES)):
+        mlir_opt(compilation.text("cfg"))
+        shuffle = {"x86-64": "cmov", "x86-64-v2": "pshufb", "x86-64-v3": "vperm", "aarch64": "tbl"}
+        assert shuffle[cpu] in compilation.text("assembly")

@@ -1,0 +1,223 @@
+"""Runs a merge's body on all the lanes of a step at once.
+
+    C[n] = (a[p] if has_a else 0) + ...   =>   C[n : n + k] = expand(a[p : ], has_a) + ...
+    n += 1                                     n += k
+
+`as_wide_body` says whether a body can, and `MergeWidener` rewrites it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import batched
+
+from sparsenb.analysis.lanes import Uniformity, subscripts_of
+from sparsenb.analysis.reductions import Reduction, recognize
+from sparsenb.ir.builder import Values
+from sparsenb.ir.core import Op, Value, users
+from sparsenb.ir.merge import MergeIterator, MergeOp
+from sparsenb.ir.opcodes import LOOPS
+from sparsenb.ir.places import has_places
+from sparsenb.ir.rewriter import Rewriter
+from sparsenb.ir.types import INDEX, Vector
+from sparsenb.support.hardware import Hardware
+from sparsenb.transforms.loops.prefetch import prefetch_stream
+from sparsenb.transforms.vector import merge_steps as steps
+from sparsenb.transforms.vector.merge_steps import LaneGroup, width_of
+from sparsenb.transforms.vector.widen import Widener
+
+
+@dataclass(frozen=True)
+class WideBody:
+    """What widening needs to know about a merge's body.
+
+    `reductions` has the operator of each carried value, or None for a counter: a value that goes
+    up by one for each entry that the body appends.
+    """
+
+    lanes: Uniformity
+    reductions: list[str | None]
+    positions: dict[Value, MergeIterator]  # the subscripts at which it reads an iterator's values
+    counters: set[Value]  # each counter, before and after its increment
+
+    def may_overrun(self, access: Op) -> bool:
+        """Is it a load of an iterator's values, or a store at the end of the result so far?"""
+        if access.name == "load":
+            return access.operands[-1] in self.positions
+        return access.operands[-1] in self.counters and bool(access.attrs.get("appends"))
+
+
+def as_wide_body(merge: MergeOp, hardware: Hardware) -> WideBody | None:
+    """None if the body needs more of its iterators than their values, or cannot run on lanes."""
+    lanes, uses = Uniformity(merge.op), users(merge.body)
+    if lanes.obstacle() or any(op.name in LOOPS for op in lanes.ops):
+        return None
+    positions = {it.position: it for it in merge.iterators}
+    for op in lanes.ops:  # where there is no entry, a load goes to position 0 and is ignored
+        if op.name == "select" and op.operands[1] in positions:
+            positions[op.result] = positions[op.operands[1]]
+    readers = (use for position in positions for use in uses.get(position, ()))
+    if not all(_reads_values(use, positions) for use in readers):
+        return None
+    reductions: list[str | None] = []
+    counters: set[Value] = set()
+    for carried, verdict in zip(merge.carried, recognize(merge.op)):
+        if counter := _as_counter(carried, merge.op, uses):
+            reductions.append(None)
+            counters |= counter
+        elif (
+            isinstance(verdict, Reduction) and not verdict.needs_order and not has_places(merge.op)
+        ):
+            reductions.append(verdict.kind)
+        else:
+            return None
+    # Each coordinate comes once, so the lanes may scatter to an array that it subscripts.
+    stores = (op for op in lanes.ops if op.name == "store")
+    scatters = (store for store in stores if counters.isdisjoint(subscripts_of(store)))
+    collides = any(merge.op.attrs["index"] not in store.attrs["indices"] for store in scatters)
+    if collides or any(it.end in uses for it in merge.iterators):
+        return None
+    wide = WideBody(lanes, reductions, positions, counters)
+    # Any other access needs a mask, and without AVX-512 that takes a branch for each lane.
+    accesses = (op for op in lanes.ops if op.name in ("load", "store"))
+    varying = (op for op in accesses if lanes.varies(*subscripts_of(op)))
+    return wide if hardware.has_packing or all(map(wide.may_overrun, varying)) else None
+
+
+def _reads_values(use: Op, positions: dict[Value, MergeIterator]) -> bool:
+    """Does this use of a position only load a value, or make another position?"""
+    if use.name == "load":
+        return _can_pack(use.result)
+    return not positions.keys().isdisjoint(use.results)
+
+
+def _as_counter(carried: Value, loop: Op, uses: dict[Value, list[Op]]) -> set[Value]:
+    """A counter's values before and after its one increment, or nothing if it is not a counter."""
+    values, increments, pending = {carried}, 0, [carried]
+    parents = {block.terminator: op for op in loop.walk() for block in op.blocks}
+    while pending and carried.type == INDEX:
+        value = pending.pop()
+        for use in uses.get(value, ()):
+            appends = use.name == "store" and value is carried is use.operands[-1]
+            if use.name == "add" and use.operands[0] is value and _is_zero_or_one(use.operands[1]):
+                increments += 1
+                following = [use.result]
+            elif use.name == "yield" and parents[use] is not loop:
+                following = [parents[use].results[use.operands.index(value)]]
+            elif use.name == "yield" or (appends and _can_pack(use.operands[0])):
+                following = []
+            else:
+                return set()
+            pending += [new for new in following if new not in values]
+            values.update(following)
+    return values if increments == 1 else set()
+
+
+def _is_zero_or_one(value: Value) -> bool:
+    is_flag = value.op and value.op.name == "cast" and value.op.operands[0].type.element.kind == "b"
+    return value.constant == 1 or bool(is_flag)
+
+
+def _can_pack(value: Value) -> bool:
+    """Can processors compress and expand lanes of its type? They need 32 bits or more."""
+    return value.type.element.dtype.itemsize >= 4
+
+
+class MergeWidener(Widener):
+    """Widens a merge's body: it expands each operand's values, and compresses what it appends.
+
+    Counters stay single numbers.
+    """
+
+    def __init__(
+        self, outer: Rewriter, merge: MergeOp, wide: WideBody, group: LaneGroup, hardware: Hardware
+    ) -> None:
+        super().__init__(outer, wide.lanes, width_of(group.active), group.active)
+        self.wide = wide
+        self.group = group
+        self.hardware = hardware
+        self.expanded: dict[Value, Value] = {}  # each vector that is zero outside a mask, and that
+        self.sources = dict(zip(merge.iterators, group.sources))
+        self.mapping.update({it.hit: source.hit for it, source in self.sources.items()})
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        b, counters = self.builder, self.wide.counters
+        if op.results and op.results[0] in self.wide.positions:
+            return []
+        if op.name == "load" and op.operands[-1] in self.wide.positions:
+            return [self.load_values(op)]
+        if op.name == "store" and op.operands[-1] in counters:
+            return self.append(self.vector(op.operands[0]), *self.all_new(op.operands[1:]))
+        if op.name == "add" and op.result in counters:
+            flag = op.operands[1].op.operands if op.operands[1].op else []
+            counted = b.combine("and", [self.mask, *map(self.vector, flag)])
+            return [b.add(self.new(op.operands[0]), steps.count_lanes(b, counted))]
+        if op.name == "select" and self.fills_with_zero(op):
+            return [self.new(op.operands[1])]
+        return super().rewrite(op)
+
+    def append(self, value: Value, array: Value, position: Value) -> Values:
+        b, mask = self.builder, self.mask
+        is_packed = mask is self.group.active and self.group.is_packed
+        if self.hardware.has_packing and not is_packed:
+            value = steps.compress(b, value, mask)
+            mask = steps.first_lanes(b, steps.count_lanes(b, mask), self.width)
+        prefetch_stream(b, self.hardware.tuning, array, position, self.width)
+        if self.hardware.has_packing or is_packed:
+            mask = mask if self.hardware.has_packing else self.everyone
+            return b.emit("masked_store", [value, array, mask, position]).results
+        for lanes, own, start in self.in_registers(array, mask, position):
+            packed = steps.compress(b, steps.shuffle(b, value, lanes), own)
+            b.emit("masked_store", [packed, array, b.constant(True, own.type), start])
+        return []
+
+    def load_values(self, load: Op) -> Value:
+        b, source = self.builder, self.sources[self.wide.positions[load.operands[-1]]]
+        array, mask = self.new(load.operands[0]), source.block.taken if source.block else source.hit
+        type = Vector(load.result.type.element, width_of(mask))
+        prefetch_stream(b, self.hardware.tuning, array, source.position, width_of(mask))
+        if self.hardware.has_packing:
+            operands = [array, mask, source.position]
+            loaded = b.emit("masked_load", operands, [type], packed=not source.block).result
+        elif source.block:
+            loaded = steps.load_whole(b, array, source.position, self.width)
+        else:
+            parts = self.in_registers(array, mask, source.position)
+            wholes = ((steps.load_whole(b, array, at, len(lanes)), own) for lanes, own, at in parts)
+            loaded = steps.joined(b, [steps.expand(b, *whole) for whole in wholes])
+        if not source.block:
+            self.expanded[loaded] = mask
+        if not source.places:
+            return loaded
+        registers = batched(range(self.width), self.register_lanes(array), strict=False)
+        places = (steps.shuffle(b, source.places, lanes) for lanes in registers)
+        return steps.joined(b, [steps.permute(b, loaded, own) for own in places])
+
+    def register_lanes(self, array: Value) -> int:
+        """How many of an array's elements fit a register. Complex ones take one for each part."""
+        element = array.type.element
+        return self.hardware.vector_bits // (8 * element.dtype.itemsize >> (element.kind == "c"))
+
+    def in_registers(
+        self, array: Value, mask: Value, position: Value
+    ) -> Iterator[tuple[range, Value, Value]]:
+        """Cuts a packed access into registers: each one's lanes, mask and position."""
+        b, each = self.builder, self.register_lanes(array)
+        for start in range(0, self.width, each):
+            own = steps.part_of_mask(b, mask, range(start, start + each))
+            yield range(start, start + each), own, position
+            position = b.add(position, steps.count_lanes(b, own))
+
+    def fills_with_zero(self, select: Op) -> bool:
+        """Is it `value if hit else 0`? Expanding has already put zeros there."""
+        condition, value, fill = self.all_new(select.operands)
+        is_zero = fill.constant is not None and not any(fill.constant.tobytes())
+        return is_zero and self.expanded.get(value) is condition
+
+    def is_wide(self, old: Value) -> bool:
+        return old not in self.wide.counters and super().is_wide(old)
+
+    def either(self, op: Op, number: int, condition: Value, then: Value, otherwise: Value) -> Value:
+        if op.results[number] not in self.wide.counters:
+            return super().either(op, number, condition, then, otherwise)
+        # The side that counts has counted only its own lanes, and the other has added nothing.
+        return self.builder.op("max", then, otherwise)

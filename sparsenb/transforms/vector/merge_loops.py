@@ -1,0 +1,173 @@
+"""Gives a merge the loop that suits each of its rows.
+
+    the rows                                the loop
+    differ widely in length, in a product   skips ahead, as `lowering/merges.py` writes it
+    repeat the last ones, as in a stencil   has a branch for each case, which the processor learns
+    are irregular                           has no branch to mispredict: on lanes, if it can be
+
+The last kind may stop early, and leave the rest of its row to the second.
+"""
+
+from functools import partial
+
+from sparsenb.ir.builder import Values
+from sparsenb.ir.core import Value, users
+from sparsenb.ir.merge import MergeOp, Segment, fold_presence
+from sparsenb.ir.opcodes import LOOPS
+from sparsenb.ir.rewriter import Rewriter
+from sparsenb.ir.types import INDEX
+from sparsenb.support.hardware import Hardware
+from sparsenb.transforms.vector.lane_merge import LaneMerge
+
+_END = 2**63 - 1  # the head of an iterator that has no entry left
+_MAX_ITERATORS = 4  # on lanes, a sorted key has two bits to say whose coordinate it is
+
+
+def is_plain(merge: MergeOp) -> bool:
+    """Is it an innermost merge of a few segments, which may as well read all their entries?"""
+    iterators = merge.iterators
+    by_ones = all(i.stride == 1 and i.offset.constant == 0 and not i.has_runs for i in iterators)
+    if not (by_ones and 2 <= len(iterators) <= _MAX_ITERATORS):
+        return False
+    if merge.may_hold([]) or any(op.name in ("while", "merge") for op in merge.body.walk()):
+        return False
+    # The general loop drops an iterator that nothing asks about,
+    # and can skip most of `A * B + C * D`, in which no one length says when that would pay.
+    leaves = [{it} for it in iterators] + [set() for _ in merge.conditions]
+    in_formula = fold_presence(merge.presence, leaves, lambda _, parts: set().union(*parts))
+    used = users(merge.body).keys()
+    if any(it not in in_formula and used.isdisjoint([it.position, it.hit]) for it in iterators):
+        return False
+    return any(map(merge.is_needed, iterators)) or all(map(merge.is_enough, iterators))
+
+
+class MergeLoops:
+    """Builds the loops for a plain merge. A *state* is each position, then each carried value."""
+
+    def __init__(self, rewriter: Rewriter, merge: MergeOp, hardware: Hardware) -> None:
+        self.rewriter = rewriter
+        self.builder = b = rewriter.builder
+        self.merge = merge
+        self.hardware = hardware
+        self.segments = [
+            Segment(b, it.tensor, *rewriter.all_new([it.coordinates, it.first, it.last]))
+            for it in merge.iterators
+        ]
+        self.count = len(self.segments)
+        self.needed = [n for n, it in enumerate(merge.iterators) if merge.is_needed(it)]
+
+    def build(self, on_lanes: LaneMerge | None) -> Values:
+        """The merge's results."""
+        b, merge, ops = self.builder, self.merge, list(self.merge.body.walk())
+        state = self.rewriter.all_new([*(it.first for it in merge.iterators), *merge.initial])
+        cases = 2 ** (self.count - len(self.needed))
+        is_small = cases * len(ops) <= self.hardware.tuning.merge_max_case_ops
+        has_cases = is_small and not any(op.name in LOOPS for op in ops)
+        irregular = on_lanes.loop if on_lanes else self.branchless
+
+        def read_everything() -> Values:
+            if on_lanes and on_lanes.finishes:
+                return on_lanes.loop(state)[self.count :]
+            if not has_cases or (on_lanes and on_lanes.beats_branches):
+                return self.skipping(irregular(state))
+            return self.by_cases(b.if_(self.is_regular(), lambda: state, lambda: irregular(state)))
+
+        return b.if_(self.is_even(), read_everything, partial(self.skipping, state))
+
+    def is_even(self) -> Value:
+        """Whether reading every entry is quicker than skipping to the needed ones."""
+        b = self.builder
+        if not self.needed:
+            return b.truth(True)
+        lengths = [b.sub(segment.last, segment.first) for segment in self.segments]
+        shortest = b.combine("min", [lengths[number] for number in self.needed])
+        limit = b.mul(b.add(shortest, 2), self.hardware.tuning.merge_max_skew)
+        return b.op("le", b.combine("add", lengths), limit)
+
+    def is_regular(self) -> Value:
+        """Guesses whether the rows interleave as the last ones did.
+
+        They do if each is the last one moved by the same distance, as in stencils and bands.
+        """
+        b = self.builder
+
+        def moved(segment: Segment, before: Value, now: Value) -> Value:
+            old, new = (segment.at(b.op("max", position, 0)) for position in (before, now))
+            return b.sub(new, old)
+
+        distances = [moved(s, b.sub(s.first, 1), b.sub(s.last, 1)) for s in self.segments]
+        # Rows of different patterns often end alike, so one start is compared as well.
+        one = self.segments[0]
+        start, length = b.op("min", one.first, b.sub(one.last, 1)), b.sub(one.last, one.first)
+        first, *others = *distances, moved(one, b.sub(start, length), start)
+        return b.op("eq", b.combine("or", [b.op("xor", first, other) for other in others]), 0)
+
+    def skipping(self, state: Values) -> Values:
+        """A copy of the merge, which goes on from this state."""
+        copy = self.rewriter.copy(self.merge.op)
+        MergeOp(copy).resume(state[: self.count], state[self.count :])
+        return copy.results
+
+    def branchless(self, state: Values) -> Values:
+        """Steps by arithmetic on comparisons, until some iterator ends. Returns the next state."""
+        b = self.builder
+
+        def all_remain(*state: Value) -> Value:
+            return b.combine("and", [b.op("lt", p, s.last) for s, p in zip(self.segments, state)])
+
+        def step(*state: Value) -> Values:
+            heads = [segment.at(position) for segment, position in zip(self.segments, state)]
+            hits = [
+                b.op("le", head, b.combine("min", heads[:n] + heads[n + 1 :]))
+                for n, head in enumerate(heads)
+            ]
+            return self.visit(b.combine("min", heads), hits, state)
+
+        return b.while_(state, all_remain, step, label=self.merge.op.label)
+
+    def by_cases(self, state: Values) -> Values:
+        """Branches on who has the least head, into a copy of the body for each case."""
+        b, count = self.builder, self.count
+
+        def test(*values: Value) -> Values:
+            least = b.combine("min", values[:count])
+            waits_for = b.combine("max", [values[n] for n in self.needed] or [least])
+            return [b.op("ne", waits_for, _END), least]
+
+        def step(*values: Value) -> Values:
+            heads, state, least = values[:count], values[count:-1], values[-1]
+
+            def case(*known: bool) -> Values:
+                if len(known) == count - 1 and not any(known):
+                    return case(*known, True)
+                if len(known) < count:
+                    hit = b.op("eq", heads[len(known)], least)
+                    return b.if_(hit, partial(case, *known, True), partial(case, *known, False))
+                after = self.visit(least, list(map(b.truth, known)), state)
+                moved = zip(known, self.segments, after, heads)
+                return [*(self.head(s, p) if hit else old for hit, s, p, old in moved), *after]
+
+            return case()
+
+        heads = map(self.head, self.segments, state)
+        return b.while_([*heads, *state], test, step, label=self.merge.op.label)[2 * count :]
+
+    def head(self, segment: Segment, position: Value) -> Value:
+        b, inside = self.builder, self.builder.op("lt", position, segment.last)
+        return b.if_(inside, lambda: [segment.at(position)], lambda: [b.constant(_END)])[0]
+
+    def visit(self, coordinate: Value, hits: Values, state: Values) -> Values:
+        """Runs the body if the presence formula holds, and returns the next state."""
+        b, merge, carried = self.builder, self.merge, state[self.count :]
+        ends = [b.add(position, b.cast(hit, INDEX)) for position, hit in zip(state, hits)]
+        places = [
+            value
+            for number, (position, hit, end) in enumerate(zip(state, hits, ends))
+            for value in (position, b.truth(True) if number in self.needed else hit, end)
+        ]
+        holds = b.truth(True)
+        if not all(map(merge.is_enough, merge.iterators)):
+            leaves = [*hits, *self.rewriter.all_new(merge.conditions)]
+            holds = fold_presence(merge.presence, leaves, b.combine)
+        body = partial(self.rewriter.inline, merge.body, [coordinate, *places, *carried])
+        return [*ends, *b.if_(holds, body, lambda: carried)]
