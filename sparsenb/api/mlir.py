@@ -5,7 +5,9 @@ from typing import Any
 
 from sparsenb.api.calls import checked_threads
 from sparsenb.api.compilation import Compilation
+from sparsenb.api.mlir_loops import MlirLoops
 from sparsenb.api.mlir_tensors import MlirKernel
+from sparsenb.mlir.loops.translate import has_loops
 from sparsenb.mlir.reading.modules import read_module
 from sparsenb.planning.options import read_options
 from sparsenb.support.caching import cached_property
@@ -58,6 +60,8 @@ class MlirModule(Mapping[str, Any]):
         function = self._read[name]
         if function.refusal:
             raise function.refusal
+        if has_loops(function, self._read):
+            return MlirLoops(function, self._read, **self._options_among(_FOR_LOOPS))
         return MlirKernel(function, self._read, **self._options_among(_FOR_KERNELS))
 
     def _options_among(self, names: Sequence[str]) -> dict[str, Any]:

@@ -22,7 +22,6 @@ from sparsenb.execution.operands.mlir_arguments import pieces_of, taken
 from sparsenb.ir.types import MemRef, scalar_type
 from sparsenb.mlir.loops.translate import Piece, declared_pieces, translate
 from sparsenb.mlir.loops.translator import own_name
-from sparsenb.mlir.reading.modules import read_module
 from sparsenb.mlir.tree import MlirFunction, MlirType, ShapedType
 from sparsenb.planning.options import read_options
 from sparsenb.pyloops.errors import CallError
@@ -151,21 +150,8 @@ class MlirLoops:
 
     def replace(self, **changes: Any) -> MlirLoops:
         """The same function with some options changed."""
-        return MlirLoops(self.function, self.functions, **(self._keywords() | changes))
-
-    def _keywords(self) -> dict[str, Any]:
-        return vars(self.options) | {"threads": self.threads, "vectorize": self.vectorize}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _from_source, (self.source, self.__name__, self._keywords())
-
-    def __repr__(self) -> str:
-        return f"<MlirLoops {self.__name__}({', '.join(self.definition.names)})>"
-
-
-def _from_source(source: str, name: str, keywords: Mapping[str, Any]) -> MlirLoops:
-    functions = read_module(source)
-    return MlirLoops(functions[name], functions, **keywords)
+        options = vars(self.options) | {"threads": self.threads, "vectorize": self.vectorize}
+        return MlirLoops(self.function, self.functions, **(options | changes))
 
 
 def _for_session(arguments: Sequence[Any]) -> list[Any]:

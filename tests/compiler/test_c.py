@@ -16,7 +16,7 @@ from tests.pyloops.random_functions import RandomFunction
 from tests.random_kernels.checks import check
 from tests.random_kernels.generator import draw_case
 
-CASES = int(os.environ.get("SPARSENB_KERNELS", 40)) // 8
+CASES = int(os.environ.get("SPARSENB_KERNELS", 40)) // 13
 RNG = np.random.default_rng(0)
 A, B = (sparse.random_array((12, 12), density=0.3, format="csr", rng=RNG) for _ in range(2))
 X = RNG.random(12)

@@ -91,7 +91,7 @@ def allocate(t: Translator, op: Operation, sizes: Sequence[Value]) -> Buffer:
     element = scalar_type(result.type.element.dtype(op.span))
     name = t.unique(own_name(result, "buffer"))
     for size in sizes:
-        if not (size in b.function.arguments or (size.op and size.op.name == "dim")):
+        if size not in t.sizes:
             b.check(b.op("ge", size, 0), SparseError, "The size of an array is negative.")
     if not t.scratch:
         memref = b.alloc(element, sizes or [1], name, zeroed=True)

@@ -126,6 +126,7 @@ def _meaning(t: Translator, position: int, type: MlirType, values: Mapping[str, 
             segments=values.get(f"pos{array.depth}") if is_unique else None,
         )
     sizes = tuple(values[f"size{depth}"] for depth in range(len(format.levels)))
+    t.sizes.update(sizes)
     return SparseArgument(position, format, sizes, arrays)
 
 
@@ -135,4 +136,5 @@ def _buffer(t: Translator, memref: Value, shape: Sequence[int | None]) -> Buffer
         named(b.dim(memref, axis), f"{memref.name}.size{axis}") if n is None else b.constant(n)
         for axis, n in enumerate(shape)
     )
+    t.sizes.update(sizes)
     return Buffer(memref, sizes, () if sizes else (b.constant(0),))

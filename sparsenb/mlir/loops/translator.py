@@ -94,6 +94,7 @@ class Translator:
         self.functions = functions
         self.meanings: dict[SsaValue, Meaning] = {}
         self.bounds: dict[Value, tuple[Value, Value]] = {}  # of each loop's variable
+        self.sizes: set[Value] = set()  # of the arguments, which cannot be negative
         self.scratch: list[list[str]] = []  # for each open loop, the arrays allocated inside it
         self.calls = [name]
         self._names: set[str] = set()
@@ -254,6 +255,14 @@ def _truncating(b: NestBuilder, name: str, left: Value, right: Value) -> Value:
     if name == "rem" or negates.constant == np.False_:
         return result
     return b.select(negates, b.op("neg", left), result)
+
+
+@rule("math.cttz math.ctpop")
+def _count_bits(t: Translator, op: Operation) -> Sequence[Meaning]:
+    op.check(operands=1, results=1)
+    if (bits := t.number(op, op.operands[0])).type.element.kind != "i":
+        raise op.unsupported(f"on `{op.operands[0].type}`")
+    return [t.builder.op("popcount" if op.name == "math.ctpop" else "trailing_zeros", bits)]
 
 
 @rule(" ".join(CONSTANTS))

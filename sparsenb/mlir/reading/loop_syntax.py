@@ -37,6 +37,7 @@ REDUCTIONS = """addf addi andi assign maximumf maxnumf maxs maxu minimumf minnum
 
 syntax("scf.yield scf.reduce.return affine.yield")(terminator)
 pattern("cf.assert", "%condition , $msg")
+pattern("math.cttz math.ctpop", "%bits : type(bits,result)")
 pattern("llvm.mlir.poison llvm.mlir.undef", ": type(result)")
 
 pattern("memref.load", "%array [ %place... ] : type(array)", element_of_first)
