@@ -190,6 +190,8 @@ def _accesses(subscripts: str, ranks: tuple[int, ...]) -> tuple[str, str]:
         raise SparseError(message)
     if unknown := [index for index in result if index != "." and index not in operands]:
         raise SparseError(f"The result's index `{unknown[0]}` is in no operand.")
+    if len(set(named := result.replace("...", ""))) < len(named):
+        raise SparseError("The result's subscripts must be different indices.")
     hidden = [rank + 3 - len(term[0]) if term[2] else 0 for term, rank in zip(terms, ranks)]
     if max(hidden) > 0 and "..." not in result:
         raise SparseError("The operands' `...` stands for dimensions, so the result needs it too.")

@@ -1,4 +1,4 @@
-"""Checks that a kernel makes as it runs: on unvalidated index arrays, and on regrouped products."""
+"""Checks that a kernel makes as it runs: on index arrays, subscripts and regrouped products."""
 
 from math import inf
 
@@ -7,8 +7,9 @@ from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import INDEX
-from sparsenb.notation.tree import Access
-from sparsenb.support.errors import CorruptOperand, ProductOutOfRange
+from sparsenb.notation.printing import show
+from sparsenb.notation.tree import Access, Computed
+from sparsenb.support.errors import CorruptOperand, ProductOutOfRange, StraySubscript
 
 MODEST, _NEARLY_UNDERFLOWS = 2.0**64, 2.0**-960
 IN_RANGE = "the product is in range"
@@ -47,6 +48,19 @@ def check_segment(b: Builder, tensor: str, first: Value, last: Value, coordinate
 def check_coordinate(b: Builder, tensor: str, coordinate: Value, extent: Value) -> None:
     with b.at(housekeeping="check", tensor=tensor):
         _require(b, tensor, b.op("below", coordinate, extent), "a coordinate is in range")
+
+
+def check_subscript(b: Builder, node: Computed, value: Value, size: Value, at: Values) -> None:
+    """Checks that a computed subscript is inside its dimension. `at` has its indices' values."""
+
+    def error(*found: int) -> Exception:
+        stray = StraySubscript(f"`{show(node)}` is {found[0]}, outside `{node.tensor}`.", node.span)
+        stray.found = node, *found
+        return stray
+
+    with b.at(housekeeping="check"):
+        place = b.cast(value, INDEX)
+        b.require(b.op("below", place, size), "a subscript is in range", error, place, *at[:2])
 
 
 def check_range(

@@ -10,9 +10,10 @@ from sparsenb.ir.builder import Builder, Values, sweep
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import MemRef, Scalar, scalar_type
+from sparsenb.notation.digits import digits
 from sparsenb.notation.printing import show
-from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access
+from sparsenb.notation.subscript import Index, Subscript
+from sparsenb.notation.tree import Access, substitute
 from sparsenb.planning.absence import absence, leaves, structure
 from sparsenb.planning.plan import Forall, Nest, Path, Plan, Sequence, value_of, walk
 from sparsenb.support.operators import OPERATORS
@@ -31,7 +32,8 @@ def emit_in_place(loops: LoopEmitter, nest: Nest) -> Values:
         result = _allocate(loops, nest)
     pattern = _pattern(loops, nest)  # now, while validation has left it in the cache
     distinct = _distinct_indices(loops, nest)
-    element = show(nest.target).replace("(", "[").replace(")", "]")
+    written = {place.index: Subscript(computed=place) for place in nest.places}
+    element = show(substitute(nest.target, written)).replace("(", "[").replace(")", "]")
 
     def assign(plan: Plan, scope: Scope, _: Values) -> Values:
         loops.store_others(plan, scope)
@@ -125,7 +127,8 @@ def _distinct_indices(loops: LoopEmitter, nest: Nest) -> tuple[Index, ...]:
         for level, subscript in nest.operands[name].levels:
             if level.is_sparse and (is_untrusted or not level.unique or level.is_branchless):
                 repeating.update(subscript.indices)
-    return tuple(index for index in nest.target.indices if index not in repeating)
+    told = (index for place in nest.places for index in digits(place.value))
+    return tuple(index for index in (*nest.target.indices, *told) if index not in repeating)
 
 
 def _allocate(loops: LoopEmitter, nest: Nest) -> Value:

@@ -13,6 +13,7 @@ that repeat one row's coordinate.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -139,6 +140,8 @@ class Iterator(SegmentIterator):
 class Levels:
     """Moves the cursors of a nest's accesses, by locating a coordinate or by iterating."""
 
+    evaluate: Callable[[Expr, Scope], Value]  # for computed subscripts; the evaluator sets it
+
     def __init__(self, builder: Builder, parameters: Parameters, nest: Nest) -> None:
         self.builder = builder
         self.parameters = parameters
@@ -152,6 +155,8 @@ class Levels:
     def subscript(self, subscript: Subscript, scope: Scope, without: Index | None = None) -> Value:
         """A subscript's value, leaving out the term of the index `without`."""
         b = self.builder
+        if subscript.computed:
+            return b.cast(self.evaluate(subscript.computed, scope), INDEX)
         terms = [(scope.coordinates[index], n) for index, n in subscript.terms if index != without]
         terms += [(self.parameters.integer(name), n) for name, n in subscript.inputs]
         return b.combine("add", [*(b.mul(v, n) for v, n in terms), b.constant(subscript.offset)])
@@ -191,8 +196,11 @@ class Levels:
 
     def descend(self, expression: Expr, scope: Scope) -> tuple[Scope, bool]:
         """Locates each level whose subscript is now known. Also says whether that took a search."""
-        moved, searched = {}, False
+        moved, searched = dict[Access, Cursor](), False
         for access in live_accesses(expression, scope.absent):
+            if any(inner.is_sparse for inner in access.accesses[1:]):  # its subscripts come first
+                for computed in access.own_computed:
+                    scope, moved = self.descend(computed, scope.moved(moved))[0], {}
             cursor = scope.cursors.get(access)
             for level, subscript in access.levels[cursor.depth :] if cursor else ():
                 if cursor is None or any(i not in scope.coordinates for i in subscript.indices):

@@ -21,7 +21,7 @@ from sparsenb.ir.builder import Values, named
 from sparsenb.ir.core import LoopLabel, Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.places import step_operands
-from sparsenb.ir.types import scalar_type
+from sparsenb.ir.types import INDEX, scalar_type
 from sparsenb.notation.tree import Expr, Present, Reduce
 from sparsenb.planning.absence import leaves, live_parts, may_be_present, structure
 from sparsenb.planning.lattice import LatticeTooLarge, iterators, points
@@ -105,6 +105,13 @@ class LoopEmitter:
             return self.enter(loop.body, scope, carried, visit, assured)
 
         value = value_of(loop)
+        if loop.place:
+            scope, _ = self.levels.descend(loop.place, scope)
+            if scope.coordinates:  # it has been checked, so it needs no bounds
+                place = self.builder.cast(self.evaluator.value(loop.place, scope), INDEX)
+                return inside(
+                    scope.bound(loop.index, named(place, str(loop.index)), {}), carried, True
+                )
         scope = within(self.evaluator, loop.index, loop.bounds, scope)
         drivers = iterators(value, loop.index, scope.coordinates, scope.absent)
         if loop.bounds.is_point:  # one search finds the entry, where a window would take two

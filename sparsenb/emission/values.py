@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from sparsenb.emission.boundaries import fold_known_subscripts, load_padded
-from sparsenb.emission.checks import check_range
+from sparsenb.emission.checks import check_range, check_subscript
 from sparsenb.emission.levels import Levels
 from sparsenb.emission.scope import Scope
 from sparsenb.ir.builder import Builder
@@ -16,6 +16,7 @@ from sparsenb.notation.boundaries import pad_of
 from sparsenb.notation.tree import (
     Access,
     Apply,
+    Computed,
     Coordinate,
     Expr,
     Extent,
@@ -48,6 +49,7 @@ class Evaluator:
     def __init__(self, levels: Levels) -> None:
         self.levels = levels
         self.builder = levels.builder
+        levels.evaluate = self.value
 
     @recursive
     def hoist(self, node: Expr, scope: Scope) -> None:
@@ -57,8 +59,8 @@ class Evaluator:
         elif isinstance(node, Access) and not node.is_sparse and pad_of(node) is not None:
             fold_known_subscripts(self.levels, node, scope)
         elif may_be_present(node, scope.absent):
-            for child in node.children:
-                self.hoist(child, scope)
+            for part in node.parts:
+                self.hoist(part, scope)
 
     def holds(self, support: Support, scope: Scope) -> Value:
         """Emits the test that a support holds at the current coordinates."""
@@ -100,6 +102,10 @@ class Evaluator:
                 return self._load(node, scope)
             case Coordinate(subscript):
                 return b.cast(self.levels.subscript(subscript, scope), type)
+            case Computed(value, index):
+                place, size = self.value(value, scope), self.levels.parameters.extent(index)
+                check_subscript(b, node, place, size, [scope.coordinates[i] for i in node.indices])
+                return place
             case Extent(index):
                 return b.cast(self.levels.parameters.extent(index), type)
             case Present(operand):

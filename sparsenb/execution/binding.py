@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 
 from sparsenb.execution.operands.taking import take
+from sparsenb.execution.subscripts import Subscripts
+from sparsenb.notation.parser import FUNCTIONS
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Program
-from sparsenb.notation.subscript import Subscript
-from sparsenb.notation.tree import Access
+from sparsenb.notation.subscript import Index, Subscript
+from sparsenb.notation.tree import Access, Computed
 from sparsenb.notation.types import TensorType
 from sparsenb.planning.program import InputSizes
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError, did_you_mean
+from sparsenb.support.promotion import DTYPES
 
 _PYTHON_NUMBERS = (int, float, complex)
 
@@ -27,6 +30,7 @@ class Variables:
     stored: dict[str, Stored] = field(default_factory=dict)
     weak: set[str] = field(default_factory=set)  # the Python numbers among them
     integers: dict[str, int] = field(default_factory=dict)  # those that subscripts may use
+    reached: dict[int, dict[Index, int]] = field(default_factory=dict)  # as in `InputSizes`
 
     def types(self) -> dict[str, TensorType]:
         return {
@@ -39,7 +43,10 @@ class Variables:
         data = sum([array.size for stored in self.stored.values() for array in stored.arrays])
         entries = {name: s.values.size for name, s in self.stored.items() if s.format.is_sparse}
         scalars = {name: s.values for name, s in self.stored.items() if not s.shape}
-        return InputSizes(shapes, self.integers, data, entries, scalars)
+        return InputSizes(shapes, self.integers, data, entries, scalars, self._reach, self.reached)
+
+    def _reach(self, computed: Computed, extents: Mapping[Index, int]) -> int:
+        return Subscripts(self.stored, extents).reach(computed)
 
 
 def bind(program: Program, inputs: Mapping[str, Any], threads: int = 1) -> Variables:
@@ -58,7 +65,8 @@ def bind(program: Program, inputs: Mapping[str, Any], threads: int = 1) -> Varia
             value = _as_number(name, value)
         stored = take(name, value, declared, threads)
         variables.stored[name] = stored
-        _check_shape(program, name, stored)
+    for name, stored in variables.stored.items():
+        _check_shape(program, name, stored, variables.integers)
     return variables
 
 
@@ -70,6 +78,9 @@ def missing_inputs(program: Program, defined: Mapping[str, Any], hint: str = "")
     subject = f"inputs {listed} are" if len(missing) > 1 else f"input {listed} is"
     message = f"The {subject} not defined."
     guesses = [did_you_mean(name, unused) for name in missing]
+    for call in (program.mentions[name] for name in missing if program.mentions[name].computed):
+        close = did_you_mean(call.name, [*FUNCTIONS, *DTYPES])
+        guesses.append(f"No function has the name `{call.name}` either. {close}".strip())
     hints = " ".join(filter(None, [*guesses, hint]))
     return SparseError(message, program.mentions[missing[0]].span, hints)
 
@@ -105,7 +116,7 @@ def _as_number(name: str, value: int | float | complex) -> np.ndarray:
         raise SparseError(f"`{name}` is too large for any type.") from None
 
 
-def _check_shape(program: Program, name: str, stored: Stored) -> None:
+def _check_shape(program: Program, name: str, stored: Stored, integers: Mapping[str, int]) -> None:
     mention, declared, shape = program.mentions[name], program.declaration(name), stored.shape
     if len(shape) != len(mention.subscripts):
         actual = f"has shape {shape}" if shape else "is a scalar"
@@ -115,8 +126,8 @@ def _check_shape(program: Program, name: str, stored: Stored) -> None:
             mention.span,
             _as_vector(mention, stored) if is_column else "",
         )
-    if declared.shape is not None and declared.shape != shape:
-        wanted = "x".join(map(str, declared.shape))
+    if (sizes := declared.shape_for(integers)) is not None and sizes != shape:
+        wanted = "x".join(map(str, sizes))
         message = f"`{name}` has shape {shape}, but it is declared {wanted}."
         raise SparseError(message, declared.span)
 

@@ -15,12 +15,19 @@ from sparsenb.compiler.kernels import CompiledNest, Compiler
 from sparsenb.execution.binding import Variables
 from sparsenb.execution.operands.taking import diagnose
 from sparsenb.execution.steps import Compute, Finish, PythonWriter, RunStep, TensorCode, list_steps
+from sparsenb.execution.subscripts import Subscripts, unchecked_subscripts
 from sparsenb.notation.subscript import Index
 from sparsenb.planning.plan import Sizes
 from sparsenb.planning.program import KEPT_VARIANTS, SizedPlan, plan_program
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.storage.stored import Stored
-from sparsenb.support.errors import CorruptOperand, NotFormed, ProductOutOfRange, SparseError
+from sparsenb.support.errors import (
+    CorruptOperand,
+    NotFormed,
+    ProductOutOfRange,
+    SparseError,
+    StraySubscript,
+)
 
 _HUGE = 2.0**100  # ten smaller numbers can be multiplied without overflow
 
@@ -128,10 +135,14 @@ class Execution:
 
     def run(self, watch: Watch | None = None) -> dict[str, Stored]:
         """Runs the steps, and returns each result's final value."""
+        self._check_subscripts()
         position = 0
         start, before = 0, self.inputs.stored  # where the statement at hand began, and with what
         while position < len(self.steps):
             step = self.steps[position]
+            if step.statement in self.program.sized_late and self.plans[step.statement].is_waiting:
+                self._measure(step.statement)
+                continue
             try:
                 made = self._run_step(step)
             except NotFormed as missing:
@@ -168,9 +179,25 @@ class Execution:
         except CorruptOperand as error:
             (name,) = error.args
             raise diagnose(name, self.tensors[name]) from None
+        except StraySubscript as stray:
+            raise Subscripts(self.tensors, self.extents).diagnose(stray) from None
         if made is NotImplemented:
             raise _changed_operand()
         return made
+
+    def _measure(self, number: int) -> None:
+        """Gives a scatter the shape that its subscripts need, and plans the rest of the program."""
+        sized = self.plans[number]
+        subscripts = Subscripts(self.tensors, sized.extents)
+        self.inputs.reached[number] = {c.index: subscripts.reach(c) for c in sized.measured}
+        self._list_steps()
+        self._check_subscripts(number)
+
+    def _check_subscripts(self, first: int = 0) -> None:
+        """Checks the index arrays that loops may read only in part, from one statement on."""
+        for number, computed in unchecked_subscripts(self.plans):
+            if number >= first:
+                Subscripts(self.inputs.stored, self.plans[number].extents).reach(computed)
 
     def _call(self, compiled: CompiledNest, threads: int, *arguments: Any) -> Any:
         """Calls `execute`, and returns its results as machine code would."""

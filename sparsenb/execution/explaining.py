@@ -13,7 +13,7 @@ from sparsenb.compiler.linalg.differences import sparsifier_notes
 from sparsenb.compiler.linalg.printer import print_linalg
 from sparsenb.execution.binding import Variables, bind
 from sparsenb.execution.c_program.compiled import CompiledProgram, CompiledStep
-from sparsenb.execution.executor import Executor
+from sparsenb.execution.executor import Execution, Executor
 from sparsenb.execution.steps import Compute, Convert, Finish, RunStep, Validate
 from sparsenb.ir.listing import Listing
 from sparsenb.ir.mlir.printer import print_mlir
@@ -62,7 +62,7 @@ def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
 def _compile(
     compiler: Compiler, variables: Variables, revised: Mapping[int, Sizes], is_sized: bool
 ) -> CompiledProgram:
-    sized, steps = Executor(compiler).plan(variables, revised, sized=is_sized)
+    sized, steps = _plan(compiler, variables, revised, is_sized)
     tensors, compiled = dict(variables.stored), []
     for step in steps:
         extents = sized[step.statement].extents
@@ -100,9 +100,21 @@ def _c_file(compiler: Compiler, variables: Variables, compiled: CompiledProgram)
 def planned(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
     """A compilation with only its plans and their cost. With no IR, it is quick to make."""
     variables, options = bind(compiler.program, inputs), compiler.options
-    sized, _ = Executor(compiler).plan(variables, {})
+    sized, _ = _plan(compiler, variables, {}, is_sized=True)
     plans, estimate = [each.plan for each in sized], _estimator(sized, variables, options)
     return Compilation(compiler.program.source, (), {}, plans, options, estimate=estimate)
+
+
+def _plan(
+    compiler: Compiler, variables: Variables, revised: Mapping[int, Sizes], is_sized: bool
+) -> tuple[list[SizedPlan], list[RunStep]]:
+    """The plans and steps of a call. If a shape depends on computed values, that takes a run."""
+    executor = Executor(compiler)
+    plans, steps = executor.plan(variables, revised, is_sized)
+    if not any(each.is_waiting for each in plans):
+        return plans, steps
+    Execution(executor, variables, threads=1).run()
+    return executor.plan(variables, revised, is_sized)
 
 
 def _sizes_itself(compiler: Compiler) -> bool:
@@ -120,11 +132,12 @@ def _estimator(
 
 
 def _declared(program: Program) -> Variables:
-    """Each input in its declared format and type, or else dense f64."""
+    """Each input in its declared format and type, or else dense f64, or i64 in a subscript."""
     variables = Variables()
     for name in program.inputs:
         declared, rank = program.declaration(name), program.rank(name)
-        dtype = declared.dtype or np.dtype(int if declared.is_integer else float)
+        is_whole = declared.is_integer or name in program.index_arrays
+        dtype = declared.dtype or np.dtype(int if is_whole else float)
         format = declared.format or dense_format(rank)
         variables.stored[name] = _stand_in(format, dtype, declared.shape or (0,) * rank)
         if not rank and declared.dtype is None:

@@ -28,9 +28,10 @@ from sparsenb.execution.executor import Execution
 from sparsenb.execution.operands.taking import take
 from sparsenb.execution.operands.validation import compiled_validator
 from sparsenb.execution.steps import Compute, Convert, PythonWriter, TensorCode
+from sparsenb.execution.subscripts import Subscripts, unchecked_subscripts
 from sparsenb.notation.program import Declaration
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Literal
+from sparsenb.notation.tree import Computed, Literal
 from sparsenb.planning.backgrounds import Background
 from sparsenb.planning.plan import signature
 from sparsenb.planning.program import (
@@ -58,7 +59,8 @@ _KEPT_SCALARS = 16
 
 def can_specialize(execution: Execution) -> bool:
     """Whether guards can tell the calls that get these plans: not if values decided one."""
-    return not any(each.sizes.not_finite for each in execution.plans)
+    is_late = not execution.program.sized_late.isdisjoint(execution.inputs.reached)
+    return not is_late and not any(each.sizes.not_finite for each in execution.plans)
 
 
 def specialize(
@@ -79,6 +81,8 @@ def specialize(
     for background, fill in {pair for sized in execution.plans for pair in sized.sizes.fills}:
         _guard_fill(code, background, fill)
     extents = _guard_sizes(code, execution, bind)
+    for number, computed in unchecked_subscripts(execution.plans):
+        _reach(code, computed, extents[number])
     _guard_widths(code, execution, extents)
     code.nests = {s: (nest, code.constant(nest.native)) for s, nest in execution.nests.items()}
     for step in execution.steps:
@@ -233,15 +237,34 @@ def _guard_shapes(
     """
     sizer, sized = execution.executor.compiler.planner.sizers[number], execution.plans[number]
     target, extents = sizer.statement.target.name, dict[Index, str]()
-    is_fixed = sizer.affine or execution.program.declaration(target).shape is not None
+    is_fixed = sizer.affine or sizer.cyclic or execution.program.declaration(target).has_shape
     continues = sizer.statement.update and target in shapes
-    for use in (*sizer.uses, *(sizer.left if continues else ())):
-        size, index = shapes[use.access.name][use.axis], use.subscript.plain
+    for use in (*sizer.uses, *sizer.gathers, *(sizer.left if continues else ())):
+        size, index = shapes[use.access.name][use.axis], use.subscript.spanning
         if index is None or is_fixed:
             code.guard(f"{size} == {use.size(sized.shapes)}")
         elif extents.setdefault(index, size) != size:
             code.guard(f"{size} == {extents[index]}")
-    return {index: str(sized.extents[index]) for index in sizer.indices} | extents
+    extents = {index: str(sized.extents[index]) for index in sizer.indices} | extents
+    known = {
+        i: extent for i, extent in extents.items() if all(i != c.index for c in sized.measured)
+    }
+    return extents | {computed.index: _reach(code, computed, known) for computed in sized.measured}
+
+
+def _reach(code: PythonWriter, computed: Computed, extents: Mapping[Index, str]) -> str:
+    """Writes the line that finds the size which a subscript needs, and checks its values."""
+    tensors = {}
+    for access in computed.accesses:
+        tensor = code.tensors[access.name]
+        tensors[access.name] = tensor.stored or code.call(borrow, tensor.arrays[0])
+        if access.subscripts and not tensor.stored:  # machine code has not yet seen its type
+            code.guard(f"{tensor.arrays[0]}.dtype == {code.constant(access.dtype)}")
+    tables = (
+        "{" + ", ".join(f"{code.constant(key)}: {text}" for key, text in table.items()) + "}"
+        for table in (tensors, extents)
+    )
+    return code.assign(f"{code.call(Subscripts, *tables)}.reach({code.constant(computed)})")
 
 
 def _read_inputs(code: PythonWriter, execution: Execution, given: Mapping[str, Any]) -> None:
@@ -262,8 +285,8 @@ def _read_inputs(code: PythonWriter, execution: Execution, given: Mapping[str, A
         is_direct = (name in direct and not was_sorted) or declared.is_integer
         tensor = _read_in_place(code, value, example, stored) if is_direct else None
         code.tensors[name] = tensor or _read_by_taking(code, name, value, example, stored, declared)
-        if declared.shape is not None:
-            code.guard(f"[{', '.join(code.tensors[name].shape)}] == {list(declared.shape)}")
+        if declared.has_shape:
+            code.guard(f"[{', '.join(code.tensors[name].shape)}] == {list(stored.shape)}")
 
 
 def _read_in_place(

@@ -7,7 +7,18 @@ from itertools import pairwise
 from sparsenb.notation.program import Statement
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tokens import Token, tokenize
-from sparsenb.notation.tree import Access, Apply, Expr, Literal, Present, Reduce, Top
+from sparsenb.notation.tree import (
+    Access,
+    Apply,
+    Computed,
+    Expr,
+    Extent,
+    Literal,
+    Present,
+    Reduce,
+    Top,
+    is_apply,
+)
 from sparsenb.support.errors import SparseError, did_you_mean
 from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS, POWER, UNARY
 from sparsenb.support.promotion import DTYPES
@@ -25,7 +36,7 @@ UPDATES = {
     for name in ("add", "sub", "mul", "min", "max", "or", "and")
 }
 _CONSTANTS = {"inf": float("inf"), "True": True, "False": False}
-WORDS = {*FUNCTIONS, *REDUCTIONS, *_CONSTANTS, "stored", "top"}
+WORDS = {*FUNCTIONS, *REDUCTIONS, *_CONSTANTS, "stored", "top", "len"}
 # These calls are accesses if a tensor has that name, and the brackets can be its subscripts.
 SOFT_CALLS = {
     *DTYPES,
@@ -50,6 +61,15 @@ def parse_statement(line: Span, integers: Collection[str], tensors: Collection[s
     to be tensors, so that `u8(i)` is an access and not a cast.
     """
     return _Parser(line, integers, tensors).statement()
+
+
+def parse_sizes(text: str) -> tuple[Subscript, ...]:
+    """Parses a shape such as `[n, 2*n + 1]`, in which every name is an integer input."""
+    items = _Parser(Span(text, 0, len(text)), (), ()).bracketed()
+    if not items or any(_coefficients(item) is None for item in items):
+        message = "a size must be a number, an integer input, or a sum of their multiples."
+        raise SparseError(message, hint="For example `[n, 2*n + 1]`.")
+    return tuple(to_subscript(item, [access.name for access in item.accesses]) for item in items)
 
 
 def starts_with_let(tokens: Sequence[Token]) -> bool:
@@ -169,6 +189,12 @@ class _Parser:
                 message = "`stored` takes one access, as in `stored(A(i,j))`."
                 raise SparseError(message, operand.span)
             return Present(operand)
+        if name.text == "len" and self.next.text == "(":
+            operand = self.only("`len`")
+            if not isinstance(operand, Access) or operand.subscripts:
+                hint = "For the length of `x(i)`, write `len(i)`."
+                raise SparseError("`len` takes one index.", operand.span, hint)
+            return Extent(Index(operand.name))
         return self.access(name)
 
     def is_over_indices(self, name: Token) -> bool:
@@ -227,12 +253,29 @@ class _Parser:
 
     def subscripted(self, name: Token, items: list[Expr]) -> Access:
         span = self.since(name.span)
-        if _reads_a_tensor(items):
-            raise _unknown_function(name, span)
+        if name.text in REDUCTIONS and _reads_a_tensor(items) and name.text not in self.tensors:
+            raise SparseError(f"{name} needs its indices.", span, f"Write `{name.text}[j](…)`.")
+        if name.text in SOFT_CALLS and _reads_a_tensor(items) and name.text not in self.tensors:
+            verb = "casts" if name.text in DTYPES else "takes"
+            raise SparseError(f"{name} {verb} one value, as in `{name.text}(x(i))`.", span)
         if len(items) > MAX_RANK:
             raise SparseError(f"{name} has {len(items)} subscripts; the limit is {MAX_RANK}.", span)
-        subscripts = tuple(to_subscript(item, self.integers) for item in items)
+        subscripts = tuple(self.subscript(name, axis, item) for axis, item in enumerate(items))
         return Access(name.text, subscripts, span=span)
+
+    def subscript(self, tensor: Token, axis: int, item: Expr) -> Subscript:
+        """An affine subscript if the item is one, and otherwise a computed one."""
+        if _coefficients(item) is not None:
+            return to_subscript(item, self.integers)
+        if _is_fractional(item):
+            hint = did_you_mean(tensor.text, FUNCTIONS) if _reads_a_tensor([item]) else ""
+            message = f"{tensor} is not a function, and a subscript must be an integer."
+            raise SparseError(
+                message, item.span, hint or "Divide with `//`, or cast with `i64(…)`."
+            )
+        index = Index(f"{tensor.text}.{axis}")
+        computed = Computed(item, index, tensor.text, axis, span=item.span)
+        return Subscript(computed=computed, span=item.span)
 
     def only(self, holder: str) -> Expr:
         start, items = self.next.span, self.bracketed()
@@ -268,18 +311,11 @@ def _number(token: Token) -> int | float | complex:
     return int(token.text)
 
 
-def _unknown_function(name: Token, span: Span) -> SparseError:
-    """The error for a call whose name is not a function."""
-    if name.text in DTYPES:
-        return SparseError(f"{name} casts one value, as in `{name.text}(x(i))`.", span)
-    if name.text in REDUCTIONS:
-        return SparseError(f"{name} needs its indices.", span, f"Write `{name.text}[j](…)`.")
-    return SparseError(
-        f"{name} is not a function, and a tensor's subscripts cannot read other tensors.",
-        span,
-        did_you_mean(name.text, [*FUNCTIONS, *DTYPES])
-        or f"The functions are {', '.join(FUNCTIONS)}.",
-    )
+def _is_fractional(node: Expr) -> bool:
+    """Whether an expression is a float, whatever its operands are."""
+    if is_apply(node, "group", "neg", "add", "sub", "mul", "floordiv", "mod"):
+        return any(map(_is_fractional, node.children))
+    return is_apply(node, "div") or (isinstance(node, Literal) and not isinstance(node.value, int))
 
 
 _CONSTANT = ""  # the key of the constant among the coefficients
@@ -288,6 +324,8 @@ _CONSTANT = ""  # the key of the constant among the coefficients
 def to_subscript(node: Expr, integers: Collection[str]) -> Subscript:
     """Reads a parsed expression as an affine subscript."""
     coefficients = _coefficients(node)
+    if coefficients is None:
+        raise SparseError("Expected an index here.", node.span)
     if any(abs(number) >= 2**62 for number in coefficients.values()):
         raise SparseError("This subscript is too large for any array.", node.span)
     offset = coefficients.pop(_CONSTANT, 0)
@@ -297,32 +335,31 @@ def to_subscript(node: Expr, integers: Collection[str]) -> Subscript:
     return Subscript(terms, inputs, offset, span=node.span)
 
 
-def _coefficients(node: Expr) -> dict[str, int]:
-    """The multiple of each name in an affine expression, and its constant term."""
+def _coefficients(node: Expr) -> dict[str, int] | None:
+    """The multiple of each name in an expression, and its constant term. None if not affine."""
+    if not is_apply(node, "group", "neg", "add", "sub", "mul") and node.children:
+        return None
+    found = [_coefficients(child) for child in node.children]
+    sides = [side for side in found if side is not None]
     match node:
         case Literal(value) if type(value) is int:
             return {_CONSTANT: value}
         case Access(name, ()):
             return {name: 1}
-        case Apply("group", (inner,)):
-            return _coefficients(inner)
-        case Apply("neg", (inner,)):
-            return _scaled(_coefficients(inner), -1)
-        case Apply("add" | "sub", (left, right)):
-            total, sign = _coefficients(left), 1 if node.operator == "add" else -1
-            for name, factor in _coefficients(right).items():
+        case _ if sides != found:
+            return None
+        case Apply("group" | "neg"):
+            return _scaled(sides[0], -1 if node.operator == "neg" else 1)
+        case Apply("add" | "sub"):
+            total, sign = sides[0], 1 if node.operator == "add" else -1
+            for name, factor in sides[1].items():
                 total[name] = total.get(name, 0) + sign * factor
             return total
-        case Apply("mul", (left, right)):
-            sides = _coefficients(left), _coefficients(right)
+        case Apply("mul"):
             for constant, other in (sides, sides[::-1]):
                 if set(constant) == {_CONSTANT}:
                     return _scaled(other, constant[_CONSTANT])
-    raise SparseError(
-        "A subscript must be an index, an integer, or a sum of their multiples.",
-        node.span,
-        "For example `x(i)`, `x(3)` or `x(2*i + k)`.",
-    )
+    return None
 
 
 def _scaled(coefficients: dict[str, int], scale: int) -> dict[str, int]:

@@ -6,6 +6,7 @@ from sparsenb.notation.subscript import Subscript
 from sparsenb.notation.tree import (
     Access,
     Apply,
+    Computed,
     Coordinate,
     Expr,
     Extent,
@@ -13,6 +14,7 @@ from sparsenb.notation.tree import (
     Literal,
     Present,
     Reduce,
+    Scatter,
     Top,
     is_apply,
     reduced_indices,
@@ -37,6 +39,8 @@ def pieces(node: Expr, weakest: int = COMPARISON) -> list[Piece]:
 
 
 def show_subscript(subscript: Subscript) -> str:
+    if subscript.computed:
+        return show(subscript.computed)
     # An index that is split for blocks, 2*(i/2) + i%2, is still written `i`.
     named = [(str(index), n) for index, n in subscript.unsplit().terms]
     parts = [
@@ -53,7 +57,7 @@ def _written(node: Expr) -> Expr:
     match node:
         case Apply("cast" | "fit" | "group" | "truth", (inner,), explicit=False):
             return _written(inner)
-        case Apply("dense" | "sparse", (inner,)):
+        case Apply("dense" | "sparse", (inner,)) | Computed(inner):
             return _written(inner)
         case Guard(_, value, only_drops=True):
             return _written(value)
@@ -73,7 +77,9 @@ def _spell(node: Expr) -> tuple[list[Piece], int]:
         case Coordinate(subscript):
             return [(text := show_subscript(subscript), None)], ATOM if text.isalnum() else SUM
         case Extent(index):
-            return [(f"size({index})", None)], ATOM
+            return [(f"len({index})", None)], ATOM
+        case Scatter(_, target, body):
+            return [*_call("scatter", body)[:-1], (f" to {show(target)})", None)], ATOM
         case Present(operand):
             return _call("stored", operand), ATOM
         case Guard(condition, value, otherwise):

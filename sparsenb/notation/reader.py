@@ -8,8 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsenb.notation.boundaries import split_pad, with_pads
-from sparsenb.notation.parser import RESERVED, SOFT_CALLS, parse_statement, starts_with_let
+from sparsenb.notation.parser import (
+    RESERVED,
+    SOFT_CALLS,
+    parse_sizes,
+    parse_statement,
+    starts_with_let,
+)
 from sparsenb.notation.program import UNDECLARED, Declaration, Program, Statement
+from sparsenb.notation.scatters import with_scatter, with_subscripts_first
 from sparsenb.notation.scoping import bind_indices, write_out_sums
 from sparsenb.notation.tokens import IGNORED, identifier, logical_lines, tokenize
 from sparsenb.notation.tree import Access, Expr
@@ -23,6 +30,7 @@ MAX_ACCESSES = 64
 _NAME = re.compile(r"[^\W\d]\w*")
 _NAMES = re.compile(rf"({_NAME.pattern}(?:\s*,\s*{_NAME.pattern})*)\s*:\s*")
 _SHAPE = re.compile(r"[0-9]{1,19}([x×][0-9]{1,19})*")
+_SIZES = re.compile(r"\[([^\[\]]*)\](?![^{]*\})")  # outside the braces of an MLIR encoding
 _TYPES = DTYPES | {dtype.name: dtype for dtype in DTYPES.values()}
 
 
@@ -36,6 +44,12 @@ class Spelled:
     @property
     def is_integer(self) -> bool:
         return self.text.strip() == "int"
+
+    @property
+    def size_inputs(self) -> list[str]:
+        """The integer inputs that its shape names, as `[n, n]` does."""
+        names = (name for sizes in _SIZES.findall(self.text) for name in _NAME.findall(sizes))
+        return [identifier(Span(name, 0, len(name))) for name in names]
 
     def read(self, name: str, rank: int) -> Declaration:
         try:
@@ -55,15 +69,20 @@ class Spelled:
         text, pad = split_pad(self.text)
         if pad is not None and not rank:
             raise SparseError("a scalar has no boundary to pad.")
-        words, shape, dtype = _split(text)
-        if shape is not None and len(shape) != rank:
-            raise SparseError(f"the shape has {len(shape)} sizes, but it is used with rank {rank}.")
+        sizes = parse_sizes(found[0]) if (found := _SIZES.search(text)) else None
+        words, shape, dtype = _split(_SIZES.sub(" ", text, count=1))
+        if shape and sizes:
+            raise SparseError("it has two shapes.")
+        if (count := len(shape or sizes or ())) not in (0, rank):
+            raise SparseError(f"the shape has {count} sizes, but it is used with rank {rank}.")
         if shape is not None and max(shape) >= 2**62:
             raise SparseError("the shape is too large for any array.")
-        has_format = words or (shape is None and dtype is None and pad is None)
+        has_format = words or (not count and dtype is None and pad is None)
         format = parse_format(" ".join(words), rank) if has_format else None
         names_fill = bool(fill_option(text))
-        return Declaration(format, shape, dtype, span=self.span, names_fill=names_fill, pad=pad)
+        return Declaration(
+            format, shape, dtype, span=self.span, names_fill=names_fill, pad=pad, sizes=sizes
+        )
 
 
 def read_program(source: str, formats: Mapping[str, str] | None = None) -> Program:
@@ -75,12 +94,14 @@ def read_program(source: str, formats: Mapping[str, str] | None = None) -> Progr
     in_source, lines = _separate(source)
     given = {name: Spelled(text) for name, text in (formats or {}).items()}
     integers = {name for name, spelled in (in_source | given).items() if spelled.is_integer}
-    statements = _statements(lines, integers, {*in_source, *given})
-    mentions, inputs, updated = _names(statements)
+    sized = (*in_source.values(), *given.values())
+    sizes = {name: Spelled("int", each.span) for each in sized for name in each.size_inputs}
+    statements = _statements(lines, integers.union(sizes), {*in_source, *given})
+    mentions, inputs, updated = _names(statements, sizes)
     _check_temporaries(statements)
 
     declarations: dict[str, Declaration] = {}
-    for name, spelled in (*in_source.items(), *given.items()):
+    for name, spelled in (*in_source.items(), *given.items(), *sizes.items()):
         if name not in mentions:
             message = f"`{name}` is declared, but no statement uses it."
             raise SparseError(message, spelled.span, did_you_mean(name, mentions))
@@ -108,6 +129,12 @@ def _separate(source: str) -> tuple[dict[str, Spelled], list[Span]]:
 
 
 def _statements(lines: list[Span], integers: set[str], declared: set[str]) -> tuple[Statement, ...]:
+    """The lines' statements, and the `let`s that compute subscripts for them."""
+    statements, taken = _parsed(lines, integers, declared), set(_NAME.findall(lines[0].source))
+    return tuple(each for parsed in statements for each in with_subscripts_first(parsed, taken))
+
+
+def _parsed(lines: list[Span], integers: set[str], declared: set[str]) -> tuple[Statement, ...]:
     """Parses the lines. `u8(i)` is a cast, unless `u8` is declared or assigned, or must be read."""
     tensors = declared | {tokens[starts_with_let(tokens)].text for tokens in map(tokenize, lines)}
     try:
@@ -127,17 +154,16 @@ def _statement(line: Span, integers: set[str], tensors: set[str]) -> Statement:
     if statement.target.name in integers:
         message = f"`{statement.target.name}` is an integer input, so it cannot be assigned."
         raise SparseError(message, statement.target.span)
-    return write_out_sums(statement)
+    return with_scatter(write_out_sums(statement))
 
 
 def _count_accesses(node: Expr) -> int:
-    if isinstance(node, Access):
-        return bool(node.subscripts)
-    return sum(map(_count_accesses, node.children))
+    is_access = isinstance(node, Access) and bool(node.subscripts)
+    return is_access + sum(map(_count_accesses, node.parts))
 
 
 def _names(
-    statements: tuple[Statement, ...],
+    statements: tuple[Statement, ...], sizes: Mapping[str, Spelled]
 ) -> tuple[dict[str, Access], tuple[str, ...], tuple[str, ...]]:
     """Each name's first use, the names that a call must supply, and those that it may."""
     mentions: dict[str, Access] = {}
@@ -148,6 +174,9 @@ def _names(
                 inputs.append(access.name)
         if _mention(statement.target, mentions) and statement.update and not statement.is_let:
             updated.append(statement.target.name)
+    for name, spelled in sizes.items():
+        if _mention(Access(name, span=spelled.span or Span(name, 0, len(name))), mentions):
+            inputs.append(name)
     if "out" in inputs + updated:
         message = "An input cannot be named `out`, which is the option that receives the result."
         raise SparseError(message, mentions["out"].span, "Give it another name.")

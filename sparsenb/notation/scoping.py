@@ -14,7 +14,19 @@ from functools import partial
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Statement
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Apply, Coordinate, Expr, Present, Reduce, Top, is_apply
+from sparsenb.notation.tree import (
+    Access,
+    Apply,
+    Computed,
+    Coordinate,
+    Expr,
+    Extent,
+    Present,
+    Reduce,
+    Top,
+    is_apply,
+    reduced_indices,
+)
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS, POWER
 
@@ -23,21 +35,29 @@ MAX_INDICES = 128
 
 def bind_indices(statement: Statement) -> Statement:
     """Tells a statement's indices from its scalars, and gives each reduction indices of its own."""
-    target = statement.target
-    left = [subscript.plain for subscript in target.subscripts]
-    if None in left or len(set(left)) < len(left):
-        raise SparseError(
-            "The result's subscripts must be different indices.",
-            target.span,
-            "Select on the right side instead, as in `D(i,j) = where(i == j, A(i,j), 0)`.",
-        )
-    # Bare names are still scalars here, so these are the names that subscripts use.
-    taken = {*target.indices, *statement.expression.indices}
-    expression = _bind(statement.expression, {index.name: index for index in taken}, taken)
+    sides = statement.target, statement.expression
+    # Bare names are still scalars here, so these are the names that affine subscripts use.
+    taken = {index for side in sides for index in side.indices}
+    taken |= _measured(statement.expression) - set(reduced_indices(statement.expression))
+    visible = {index.name: index for index in taken}
+    expression = _bind(statement.expression, visible, taken)
+    target = statement.target.map_parts(lambda computed: _bind(computed, visible, taken))
+    known = {*target.indices, *expression.indices, *reduced_indices(expression)}
+    known.update(index for each in expression.computed for index in reduced_indices(each))
+    for node in (node for side in (target, expression) for node in side.walk_all()):
+        if isinstance(node, Extent) and node.index not in known:
+            message = f"`len` takes an index, and `{node.index}` is not one of this statement's."
+            raise SparseError(message, node.span, "For the length of `x(i)`, write `len(i)`.")
     if len(taken) > MAX_INDICES:
         message = f"This statement has {len(taken)} indices; the limit is {MAX_INDICES}."
         raise SparseError(message, statement.span, "Split it into several statements.")
-    return replace(statement, expression=expression)
+    return replace(statement, target=target, expression=expression)
+
+
+def _measured(node: Expr) -> set[Index]:
+    """The indices whose `len` is in a subscript, which can then give them a size."""
+    nodes = (part for computed in node.computed for part in computed.walk())
+    return {part.index for part in nodes if isinstance(part, Extent)}
 
 
 def _bind(node: Expr, visible: dict[str, Index], taken: set[Index]) -> Expr:
@@ -47,9 +67,16 @@ def _bind(node: Expr, visible: dict[str, Index], taken: set[Index]) -> Expr:
             return Coordinate(Subscript.of(visible[name]), span=node.span)
         case Access():
             parts = {index: Subscript.of(visible[index.name]) for index in node.indices}
-            return replace(node, subscripts=tuple(s.substitute(parts) for s in node.subscripts))
+            return node.map_parts(lambda computed: _bind(computed, visible, taken)).with_affine(
+                parts
+            )
+        case Computed(value):
+            return replace(node, value=_ungrouped(_bind(value, visible, taken)))
+        case Extent(index):
+            return replace(node, index=visible.get(index.name, index))
         case Reduce():
-            if unused := [index for index in node.over if index not in node.body.indices]:
+            sized = {*node.body.indices, *_measured(node.body)}
+            if unused := [index for index in node.over if index not in sized]:
                 message = f"No subscript in this reduction uses `{unused[0]}`, so it has no size."
                 raise SparseError(message, node.span)
             own = {index.name: _fresh(index, taken) for index in node.over}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sparsenb.notation.printing import show, show_subscript
 from sparsenb.notation.program import Statement
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Coordinate, reduced_indices
+from sparsenb.notation.tree import Access, Coordinate, Extent, Scatter, reduced_indices
 from sparsenb.support.errors import SparseError, SubscriptError
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -33,32 +33,48 @@ class Sizer:
 
     def __init__(self, statement: Statement) -> None:
         self.statement = statement
-        self.uses = [use for access in statement.expression.accesses for use in _uses(access)]
+        expression = statement.expression
+        uses = [use for access in expression.accesses for use in _uses(access)]
+        self.uses = [use for use in uses if not use.subscript.computed]
+        self.gathers = [use for use in uses if use.subscript.computed]
+        self.scattered = expression.target.own_computed if isinstance(expression, Scatter) else ()
         self.affine = [use for use in self.uses if not use.subscript.plain]
         # These may stop short of a dimension that they subscript.
         self.partial = frozenset(i for use in self.affine for i in use.subscript.indices)
         self.exact = [u for u in self.uses if u.subscript.plain not in (None, *self.partial)]
         self.left = _uses(statement.target)
         self.reduced = reduced_indices(statement.expression)
-        self.coordinates = [n for n in statement.expression.walk() if isinstance(n, Coordinate)]
-        self.indices = (*statement.target.indices, *dict.fromkeys(self.reduced))
+        self.coordinates = [n for n in expression.walk_all() if isinstance(n, Coordinate)]
+        # In `u((i + 1) % len(i))`, `i` takes the dimension's size unless something else gives one.
+        pinned = {index for use in self.uses for index in use.subscript.indices}
+        self.cyclic = [
+            (index, use) for use in self.gathers for index in _lengths(use) if index not in pinned
+        ]
+        own = (use.subscript.spanned for use in self.gathers)
+        self.indices = (*statement.target.indices, *dict.fromkeys([*self.reduced, *own]))
 
     def extents(
         self, shapes: Shapes, result: tuple[int, ...] | None, integers: Mapping[str, int]
     ) -> dict[Index, int]:
-        """Each index's extent. `result` is the target's shape, if that is already fixed."""
+        """Each index's extent. `result` is the target's shape, if that is already fixed.
+
+        If it is not, a scattered dimension gets none, since that depends on the data.
+        """
         extents: dict[Index, int] = {}
         self._match(self.exact, shapes, extents)
         if result is not None:
             self._match_result(result, shapes, extents)
+        for use in self.gathers:
+            extents[use.subscript.spanned] = use.size(shapes)
+        for index, use in self.cyclic:
+            extents.setdefault(index, use.size(shapes))
         if self.affine:
             self._stretch(shapes, integers, extents)
             for use in self.uses:
                 _check_bounds(use, shapes, integers, extents)
-        if len(extents) < len(self.indices):
-            raise self._unsized(
-                next(index for index in self.indices if index not in extents), extents
-            )
+        for index in self.indices if len(extents) < len(self.indices) else ():
+            if index not in extents and all(index != each.index for each in self.scattered):
+                raise self._unsized(index, extents)
         return extents
 
     def _match(self, uses: list[Use], shapes: Shapes, extents: dict[Index, int]) -> None:
@@ -117,6 +133,13 @@ class Sizer:
         hint = f"Declare the result's shape, as in `{target.name}: {shape}`."
         message = f"Nothing gives the size of `{index.name}`."
         return SparseError(message, place.span, hint if index in target.indices else "")
+
+
+def _lengths(gather: Use) -> list[Index]:
+    """The indices that a computed subscript uses both as they are and in `len`."""
+    assert (computed := gather.subscript.computed)
+    lengths = (node.index for node in computed.walk() if isinstance(node, Extent))
+    return [index for index in lengths if index in computed.indices]
 
 
 def _uses(access: Access) -> list[Use]:

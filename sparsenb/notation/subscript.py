@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sparsenb.support.caching import cached_property
 from sparsenb.support.source import Span
+
+if TYPE_CHECKING:
+    from sparsenb.notation.tree import Computed
 
 Pad = str | complex  # "wrap", "edge", or the constant that lies all round an array
 
@@ -59,12 +62,14 @@ class Index(NamedTuple):
 class Subscript:
     """Multiples of indices, plus multiples of integer inputs, plus a constant.
 
+    Any other integer expression is `computed`, and then that is all there is.
     One that has a `pad` may leave its dimension, and that says what is read there.
     """
 
     terms: tuple[tuple[Index, int], ...] = ()
     inputs: tuple[tuple[str, int], ...] = ()
     offset: int = 0
+    computed: Computed | None = field(default=None, kw_only=True)
     pad: Pad | None = field(default=None, kw_only=True)
     span: Span | None = field(default=None, kw_only=True, repr=False, compare=False)
 
@@ -74,7 +79,7 @@ class Subscript:
 
     @cached_property
     def indices(self) -> tuple[Index, ...]:
-        return tuple(index for index, _ in self.terms)
+        return self.computed.indices if self.computed else tuple(index for index, _ in self.terms)
 
     @cached_property
     def plain(self) -> Index | None:
@@ -83,15 +88,22 @@ class Subscript:
         return self.terms[0][0] if alone and self.terms[0][1] == 1 else None
 
     @property
+    def spanning(self) -> Index | None:
+        """The index that has the dimension's size, unless the subscript is a sum."""
+        return self.computed.index if self.computed else self.plain
+
+    @property
     def spanned(self) -> Index:
-        """The index that runs over a result's dimension, even if blocks have split it in two."""
-        return self.plain or self.indices[0].whole
+        """The index that runs over the whole dimension, even if blocks have split it in two."""
+        return self.spanning or self.indices[0].whole
 
     def coefficient(self, index: Index) -> int:
         return dict(self.terms).get(index, 0)
 
     def substitute(self, parts: Mapping[Index, Subscript]) -> Subscript:
-        """The subscript with another in place of each of these indices."""
+        """The affine subscript with another in place of each of these indices."""
+        if self.plain and self.plain in parts and parts[self.plain].computed:
+            return parts[self.plain]
         scaled = [(parts.get(index, Subscript.of(index)), factor) for index, factor in self.terms]
         terms = [(index, factor * n) for part, factor in scaled for index, n in part.terms]
         inputs = [(name, factor * n) for part, factor in scaled for name, n in part.inputs]

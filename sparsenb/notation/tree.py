@@ -36,7 +36,7 @@ class Expr:
 
     def __post_init__(self) -> None:
         if self.height > _TALL:
-            _ = self.indices, self.accesses, hash(self)
+            _ = self.indices, self.accesses, self.computed, hash(self)
 
     @property
     def children(self) -> tuple[Expr, ...]:
@@ -50,6 +50,18 @@ class Expr:
         changed = [change(child) for child in self.children]
         same = all(new is old for new, old in zip(changed, self.children))
         return self if same else self.with_children(*changed)
+
+    @property
+    def parts(self) -> tuple[Expr, ...]:
+        """The children, and the computed subscripts. To most analyses an access is a leaf."""
+        return self.children
+
+    def map_parts(self, change: Callable[[Expr], Expr]) -> Expr:
+        return self.map(change)
+
+    def walk_all(self) -> Iterator[Expr]:
+        """Each subexpression, and then those in subscripts."""
+        return (node for whole in (self, *self.computed) for node in whole.walk())
 
     def walk(self) -> Iterator[Expr]:
         """Each different subexpression once, parents first, from left to right."""
@@ -67,11 +79,20 @@ class Expr:
 
     @cached_property
     def accesses(self) -> tuple[Access, ...]:
-        return tuple(dict.fromkeys(access for child in self.children for access in child.accesses))
+        """The accesses, those in subscripts included."""
+        return tuple(dict.fromkeys(access for part in self.parts for access in part.accesses))
+
+    @cached_property
+    def computed(self) -> tuple[Computed, ...]:
+        """The computed subscripts, each after those inside it."""
+        found: tuple[Computed, ...] = ()
+        for part in self.parts:
+            found += (*part.computed, part) if isinstance(part, Computed) else part.computed
+        return tuple(dict.fromkeys(found))
 
     @cached_property
     def height(self) -> int:
-        return 1 + max((child.height for child in self.children), default=0)
+        return 1 + max((part.height for part in self.parts), default=0)
 
     @cached_property
     def _key(self) -> tuple[Any, ...]:
@@ -90,7 +111,7 @@ class Expr:
         if not isinstance(other, Expr) or self._hash != other._hash:
             return False
         if self.height > _TALL and self._key is not other._key:
-            for mine, theirs in zip(self.children, other.children):
+            for mine, theirs in zip(self.parts, other.parts):
                 mine.__eq__(theirs)
         if self._key != other._key:
             return False
@@ -136,7 +157,36 @@ class Access(Expr):
 
     @cached_property
     def accesses(self) -> tuple[Access, ...]:
-        return (self,)
+        return self, *dict.fromkeys(access for part in self.parts for access in part.accesses)
+
+    @cached_property
+    def own_computed(self) -> tuple[Computed, ...]:
+        return tuple([subscript.computed for subscript in self.subscripts if subscript.computed])
+
+    @property
+    def parts(self) -> tuple[Expr, ...]:
+        return self.own_computed
+
+    @recursive
+    def map_parts(self, change: Callable[[Expr], Expr]) -> Access:
+        def changed(subscript: Subscript) -> Subscript:
+            new = subscript.computed and change(subscript.computed)
+            return replace(subscript, computed=new) if isinstance(new, Computed) else subscript
+
+        return (
+            replace(self, subscripts=tuple(map(changed, self.subscripts))) if self.parts else self
+        )
+
+    def with_affine(self, parts: Mapping[Index, Subscript]) -> Access:
+        """The access with these `parts` in place of the indices in its affine subscripts."""
+        own = (s if s.computed else s.substitute(parts) for s in self.subscripts)
+        return replace(self, subscripts=tuple(own))
+
+    @property
+    def spanning(self) -> Access:
+        """The access with each computed subscript's own index in its place."""
+        plain = (Subscript.of(s.spanned) if s.computed else s for s in self.subscripts)
+        return replace(self, subscripts=tuple(plain)) if self.parts else self
 
     @cached_property
     def is_sparse(self) -> bool:
@@ -150,10 +200,62 @@ class Access(Expr):
     def _subscript(self, level: Level) -> Subscript:
         whole = self.subscripts[level.dimension]
         parts = [other for other in self.format.levels if other.dimension == level.dimension]
-        if len(parts) == 1 or len(whole.indices) != 2:
+        if len(parts) == 1 or len(whole.indices) != 2 or whole.computed:
             return whole
         block, within = whole.indices  # the planner has split the index to match the blocks
         return Subscript.of(within if level.modulus else block)
+
+
+@dataclass(frozen=True, eq=False)
+class Computed(Expr):
+    """A subscript that is not affine, such as the `head(e)` of `x(head(e))`.
+
+    Its `value` must lie in dimension `axis` of `tensor`, over which `index` would run.
+    """
+
+    value: Expr
+    index: Index
+    tensor: str
+    axis: int
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.value,)
+
+    def with_children(self, *children: Expr) -> Expr:
+        return replace(self, value=children[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter(Expr):
+    """The tensor in which each term of `body` has landed at `target`, combined by `operator`."""
+
+    operator: str
+    target: Access
+    body: Expr
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.body,)
+
+    def with_children(self, *children: Expr) -> Expr:
+        return replace(self, body=children[0])
+
+    @property
+    def parts(self) -> tuple[Expr, ...]:
+        return *self.target.parts, self.body
+
+    def map_parts(self, change: Callable[[Expr], Expr]) -> Expr:
+        return replace(self, target=self.target.map_parts(change), body=change(self.body))
+
+    @cached_property
+    def indices(self) -> tuple[Index, ...]:
+        return self.target.spanning.indices
+
+    @property
+    def over(self) -> tuple[Index, ...]:
+        """The indices whose terms may land together."""
+        return tuple(index for index in self.target.indices if index not in self.indices)
 
 
 @dataclass(frozen=True, eq=False)
@@ -291,7 +393,7 @@ def is_implicit_cast(node: Expr) -> bool:
 
 def reduced_indices(node: Expr) -> list[Index]:
     """The indices that the reductions in an expression run over, outermost first."""
-    return [index for part in node.walk() if isinstance(part, Reduce) for index in part.over]
+    return [i for part in node.walk() if isinstance(part, Reduce | Scatter) for i in part.over]
 
 
 def replaced(node: Expr, by: Mapping[Expr, Expr]) -> Expr:
@@ -303,7 +405,9 @@ def substitute(node: Expr, parts: Mapping[Index, Subscript]) -> Expr:
     """Replaces indices by sums of new ones. A reduction over one runs over all its parts."""
     match node:
         case Access():
-            return replace(node, subscripts=tuple(s.substitute(parts) for s in node.subscripts))
+            return node.map_parts(lambda computed: substitute(computed, parts)).with_affine(parts)
+        case Computed(index=index) if index in parts:
+            node = replace(node, index=parts[index].spanned)
         case Coordinate():
             return replace(node, subscript=node.subscript.substitute(parts))
         case Extent(index) if index in parts and (other := parts[index].plain):
@@ -313,4 +417,4 @@ def substitute(node: Expr, parts: Mapping[Index, Subscript]) -> Expr:
         case Reduce():
             over = Subscript(tuple((index, 1) for index in node.over)).substitute(parts).indices
             return replace(node, over=over, body=substitute(node.body, parts))
-    return node.map(lambda child: substitute(child, parts))
+    return node.map_parts(lambda part: substitute(part, parts))

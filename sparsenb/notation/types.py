@@ -8,16 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsenb.notation.digits import may_collide
 from sparsenb.notation.subscript import Subscript
 from sparsenb.notation.tree import (
     Access,
     Apply,
+    Computed,
     Coordinate,
     Expr,
     Extent,
     Guard,
     Literal,
     Reduce,
+    Scatter,
     Top,
     is_apply,
     is_implicit_cast,
@@ -31,6 +34,7 @@ from sparsenb.support.stack import recursive
 _WEAK_TYPES: dict[str, ValueType] = {"i": int, "u": int, "f": float, "c": complex}
 _PYTHON_NAMES = {"div": "truediv", "not": "invert"}
 _BITWISE = ("and", "or", "xor", "not")
+_SUMS = ("add", "mul")
 
 
 class TensorType(NamedTuple):
@@ -58,8 +62,13 @@ def _typed(node: Expr, types: Mapping[str, TensorType]) -> Expr:
         case Literal():
             return _python_number(node.value, node)
         case Access():
-            type = types[node.name]
+            type, node = types[node.name], node.map_parts(partial(typed_subscript, types=types))
             return replace(node, format=type.format, dtype=type.dtype, weak=type.weak)
+        case Scatter(target=target):
+            target = target.map_parts(partial(typed_subscript, types=types))
+            return _scatter(replace(node, target=target))
+        case Extent():
+            return replace(node, dtype=DTYPES["i64"], weak=True)
         case Coordinate():
             return replace(node, dtype=DTYPES["i64"])
         case Apply("truth", (operand,)):
@@ -84,6 +93,30 @@ def _typed(node: Expr, types: Mapping[str, TensorType]) -> Expr:
             body = _term(body) if operator in ("add", "mul") else cast(body, body.dtype)
             return replace(node, body=body, dtype=body.dtype)
     return node
+
+
+def typed_subscript(node: Expr, types: Mapping[str, TensorType]) -> Computed:
+    """A computed subscript, which must be an integer. Its arithmetic is done in 64 bits."""
+    assert isinstance(node, Computed)
+    value = with_types(node.value, types, DTYPES["i64"])
+    dtype = value.children[0].dtype if is_implicit_cast(value) else value.dtype
+    if dtype.kind not in "iu":
+        message = f"A subscript must be an integer, but `{node.span.text}` is {dtype_name(dtype)}."
+        hint = f"Convert it, as in `i64({node.span.text})`."
+        if dtype.kind == "b":
+            hint += " To apply a mask, multiply by it."
+        raise SparseError(message, node.span, hint)
+    value = cast(cast(value, value.dtype), DTYPES["i64"])
+    return replace(node, value=value, dtype=value.dtype)
+
+
+def _scatter(node: Scatter) -> Scatter:
+    """A scatter. Terms that can collide are widened, like those of any sum."""
+    body = node.body
+    if not body.weak:
+        apply(node.operator, body, body, at=node)  # raises where NumPy would
+        body = _term(body) if node.operator in ("add", "mul") and may_collide(node) else body
+    return replace(node, body=body, dtype=body.dtype, weak=body.weak)
 
 
 def _sigmoid(operand: Expr, at: Expr) -> Expr:
@@ -146,7 +179,7 @@ def _standing_for(written: Apply, typed: Expr) -> Expr:
 
 def _arithmetic_operands(node: Expr) -> tuple[Expr, ...]:
     """The children whose width passes on to the node: not conditions, bits, or a cast's operand."""
-    if not isinstance(node, Apply | Reduce) or node.operator not in OPERATORS:
+    if not isinstance(node, Apply | Reduce | Scatter) or node.operator not in OPERATORS:
         return ()
     is_test = node.operator in ("isnan", "isinf", *PLACES)
     if is_test or node.operator in _BITWISE or OPERATORS[node.operator].precedence == COMPARISON:
@@ -242,6 +275,9 @@ def cast(node: Expr, dtype: np.dtype, checked: bool = False) -> Expr:
     checked = (checked or node.weak) and node.dtype.kind in "iu" and dtype.kind in "iu"
     if isinstance(node, Literal):
         return replace(node, value=_converted(node, dtype, checked), dtype=dtype, weak=False)
+    if isinstance(node, Scatter) and (node.weak or not checked or node.operator not in _SUMS):
+        # Each term is converted, so an element with none holds the new type's identity.
+        return replace(node, body=cast(node.body, dtype, checked), dtype=dtype, weak=False)
     if node.weak and node.dtype.kind in "iu" and dtype.kind in "fc":
         node = _as_float_product(node)
     if node.dtype == dtype and not node.weak:

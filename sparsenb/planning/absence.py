@@ -272,7 +272,7 @@ def live_parts(node: Expr, absent: frozenset[Expr]) -> dict[Expr, None]:
     while pending:
         if (part := pending.pop()) not in found and (not absent or may_be_present(part, absent)):
             found[part] = None
-            pending += reversed(part.children)
+            pending += reversed(part.parts)
     return found
 
 

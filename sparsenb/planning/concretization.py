@@ -5,12 +5,34 @@ Each reduction gets a temporary in the outermost loop that has values for all it
 
 from collections import Counter
 from dataclasses import replace
+from functools import reduce
 
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Apply, Expr, Reduce, remembered
-from sparsenb.notation.types import extreme_of
+from sparsenb.notation.tree import (
+    Access,
+    Apply,
+    Computed,
+    Coordinate,
+    Expr,
+    Guard,
+    Present,
+    Reduce,
+    remembered,
+)
+from sparsenb.notation.types import alike, apply, extreme_of, literal
+from sparsenb.planning.absence import absence, same
 from sparsenb.planning.bounds import conditions_of, loop_band, loop_bounds
-from sparsenb.planning.plan import Assembly, Assign, Forall, Path, Plan, Sequence, Where, together
+from sparsenb.planning.plan import (
+    Assembly,
+    Assign,
+    Bounds,
+    Forall,
+    Path,
+    Plan,
+    Sequence,
+    Where,
+    together,
+)
 from sparsenb.storage.formats import sparse_format
 from sparsenb.support.operators import OPERATORS, PLACES
 from sparsenb.support.stack import recursive
@@ -23,16 +45,35 @@ def concretize(
     tiles: tuple[tuple[Index, int], ...] = (),
     initial: Access | None = None,
     bounded: bool = False,
+    places: tuple[Computed, ...] = (),
 ) -> Plan:
     """`assign` inside `loops`, inside the `tiles`, after the target has been set to `initial`.
 
-    If `bounded`, conditions on coordinates give the loops their bounds.
+    If `bounded`, conditions on coordinates give the loops their bounds. A scatter's `places` each
+    give their own loop its one value.
     """
     rows = len(assembly.indices) - 1 if assembly.mode == "workspace" else None
-    plan = _Concretizer(bounded).nest(assign, (), loops, frozenset(), rows)
+    plan = _Concretizer(bounded, places).nest(assign, (), loops, frozenset(), rows)
     for index, size in reversed(tiles):
         plan = Forall(index, plan, size)
     return Sequence((Assign(assign.target, initial), plan)) if initial else plan
+
+
+def landing(term: Expr, place: Expr, operator: str) -> Expr:
+    """A scatter's term, as one of a reduction for each element: absent where it does not land."""
+    assert isinstance(place, Computed)
+    is_here = apply("eq", Coordinate(Subscript.of(place.index), dtype=place.dtype), place)
+    return passing([is_here], term, operator)
+
+
+def passing(tests: list[Expr], term: Expr, operator: str) -> Expr:
+    """A reduction's term, absent unless it passes all the tests."""
+    test = reduce(lambda a, b: alike("and", a, b), tests)
+    nothing = literal(OPERATORS[operator].identity(term.dtype), term.dtype)
+    if absence(term).fill is None or same(absence(term).fill, nothing.value):
+        return apply("select", test, term, nothing, at=term)
+    kept = Present(alike("and", test, Present(term)))  # its own fill is not to be combined
+    return Guard(kept, term, nothing, dtype=term.dtype, span=term.span)
 
 
 def temporary_name(node: Reduce) -> str:
@@ -50,8 +91,9 @@ def row_temporary(name: str, index: Index, holds: Reduce) -> Access:
 
 
 class _Concretizer:
-    def __init__(self, bounded: bool) -> None:
+    def __init__(self, bounded: bool, places: tuple[Computed, ...]) -> None:
         self.bounded = bounded
+        self.points = {place.index: Bounds((place,), (place,)) for place in places}
         self.names = Counter[str]()
 
     @recursive
@@ -72,8 +114,8 @@ class _Concretizer:
             plan = self.workspace(assign, path, loops, known)
         elif loops:
             body = self.nest(assign, path + loops[:1], loops[1:], known, rows)
-            plan = Forall(loops[0], body)
-            if self.bounded and conditions_of(assign.value):
+            plan = Forall(loops[0], body, bounds=self.points.get(loops[0], Bounds()))
+            if self.bounded and conditions_of(assign.value) and not plan.place:
                 loop = assign.value, loops[0], path
                 plan = replace(plan, bounds=loop_bounds(*loop), band=loop_band(*loop))
         for reduction, producer in reversed(list(zip(ready, producers))):
@@ -99,7 +141,10 @@ class _Concretizer:
         """Sums a row of a sparse result into a workspace, and then copies it out in order."""
         *over, index = loops
         assert assign.combine
-        holds = Reduce(assign.combine, tuple(over), assign.value, dtype=assign.target.dtype)
+        terms = assign.value
+        if index in self.points:
+            terms = landing(terms, self.points[index].lower[0], assign.combine)
+        holds = Reduce(assign.combine, tuple(over), terms, dtype=assign.target.dtype)
         row = row_temporary("workspace", index, holds)
         producer = self.nest(replace(assign, target=row), path, loops, known, None)
         return Where(Forall(index, Assign(assign.target, row)), producer, holds)

@@ -51,9 +51,10 @@ class Costs:
         sparse = [access for access in whole.accesses if access.is_sparse]
         self.links = {frozenset(access.indices) for access in sparse}
         reduced = set(reduced_indices(whole))
-        sums = [s.indices for access in whole.accesses for s in access.subscripts]
+        sums = [s.indices for access in whole.accesses for s in access.subscripts if s.terms]
         self.extents = {index: LONG for part in (*sparse, *bands(whole)) for index in part.indices}
         self.extents |= {i: WINDOW for both in sums if len(both) > 1 for i in both if i in reduced}
+        self.extents |= {i: LONG for c in whole.computed for i in (c.index, *c.indices[:1])}
         self.extents |= dict.fromkeys(sizes.vast, VAST)
         self.extents |= sizes.extents
         for index, size in splits.items():
@@ -67,6 +68,8 @@ class Costs:
 
     def _span(self, subscript: Subscript) -> float:
         """About how many values a subscript takes."""
+        if subscript.computed:
+            return self.extent(subscript.spanned)
         return max(map(self.extent, subscript.indices), default=1.0)
 
     def stored(self, access: Access) -> float:
@@ -174,7 +177,7 @@ class Costs:
         """How many values of `index` the access has entries for, stored in this loop order."""
         levels = access.levels
         unknown = [[i for i in subscript.indices if i not in bound] for _, subscript in levels]
-        if [index] not in unknown:
+        if [index] not in unknown or levels[unknown.index([index])][1].computed:
             return VAST
         position = unknown.index([index])
         if len(levels) == 1:
@@ -278,7 +281,9 @@ class Costs:
                 total += share * (self._stepping(node.body, inner_path, inner, depth) + inner[-1])
                 total += self.work(node.body, inner_path, inner, lane)
                 continue
-            if isinstance(node, Access) and lane not in node.indices:
+            if isinstance(node, Access) and any(s.computed and v.is_sparse for v, s in node.levels):
+                share *= MERGING  # a search
+            elif isinstance(node, Access) and lane not in node.indices:
                 share *= self._stride(node, path[:depth])
             elif isinstance(node, Access) and self._is_read_in_strips(node, path[:depth], runs):
                 share *= STRIDED
@@ -288,7 +293,7 @@ class Costs:
                 total += self.work(rarely, path, rare_runs(test, path, runs), lane)
                 pending += node.arguments[::2]
             else:
-                pending += node.children
+                pending += node.parts
         return total
 
     def _is_read_in_strips(self, access: Access, path: Path, runs: list[float]) -> bool:

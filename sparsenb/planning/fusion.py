@@ -16,7 +16,16 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Apply, Expr, Extent, Reduce, replaced, substitute
+from sparsenb.notation.tree import (
+    Access,
+    Apply,
+    Computed,
+    Expr,
+    Extent,
+    Reduce,
+    replaced,
+    substitute,
+)
 from sparsenb.notation.types import alike, cast
 from sparsenb.planning.absence import structure
 from sparsenb.planning.editing import changed, mapped, swapped
@@ -183,6 +192,8 @@ def fused_neighbours(first: Nest, second: Nest) -> tuple[Nest, dict[Index, Index
     made = {target.name: len(target.indices) for target in (*first.others, first.target)}
     if second.name in made or made.keys() & second.modest or len(made) >= _MOST_TOGETHER:
         return None
+    if any(a.name in made for value in second.values for c in value.computed for a in c.accesses):
+        return None
     offset = 1 + max((index.copy for index in _indices(second)), default=0)
     new = {index: index._replace(copy=index.copy + offset) for index in _indices(first)}
     one, other = mapped(_plain(first), _subscripts(new)), _plain(second)
@@ -214,7 +225,7 @@ def _may_join(nest: Nest) -> bool:
     """Whether it makes a scalar, or a dense vector one element after another."""
     target = nest.target
     is_plain = target.format.plain and not nest.rows and nest.loops == target.indices
-    is_scattered = nest.assignment.combine and not nest.initial
+    is_scattered = nest.places or (nest.assignment.combine and not nest.initial)
     return is_plain and len(target.subscripts) < 2 and not is_scattered
 
 
@@ -318,8 +329,9 @@ def _reads(plan: Plan, names: Container[str]) -> set[Access]:
 
 
 def _indices(nest: Nest) -> list[Index]:
-    nodes = (*walk(nest.body), *(node for value in nest.values for node in value.walk()))
-    return list(dict.fromkeys(node.index for node in nodes if isinstance(node, Forall | Extent)))
+    nodes = (*walk(nest.body), *(node for value in nest.values for node in value.walk_all()))
+    indexed = (node for node in nodes if isinstance(node, Forall | Extent | Computed))
+    return list(dict.fromkeys(node.index for node in indexed))
 
 
 def _loop_count(plan: Plan) -> int:

@@ -10,8 +10,9 @@ where that could show, the definition goes inside `dense` or `sparse`, which mea
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sparsenb.notation.tree import Access, Apply, Expr, remembered
+from sparsenb.notation.tree import Access, Apply, Coordinate, Expr, Extent, remembered
 from sparsenb.planning.absence import absence
+from sparsenb.planning.plan import Sizes
 from sparsenb.planning.results import keeping_what_differs
 from sparsenb.planning.rewrites.padding import pad_reductions
 from sparsenb.planning.tops import has_top
@@ -32,6 +33,23 @@ def can_inline(target: Access, value: Expr) -> bool:
     is_exact = is_plain and not target.format.is_blocked and bool(levels) and levels[-1].is_sparse
     has_indices = bool(levels) and set(value.indices) == set(target.indices)
     return has_indices and not has_top(value) and (is_exact or not target.is_sparse)
+
+
+def fits(target: Access, value: Expr, access: Access, sizes: Sizes) -> bool:
+    """Whether the definition can take an access's subscripts in place of its own indices.
+
+    `len(i)` needs a whole index, and a computed subscript can replace only a plain one.
+    """
+    nodes = list(value.walk_all())
+    measured = {node.index for node in nodes if isinstance(node, Extent)}
+    unplain = [s for a in value.accesses for s in a.subscripts if not s.plain and not s.computed]
+    valued = [node for node in nodes if isinstance(node, Coordinate)]
+    in_arithmetic = {index for each in (unplain, valued) for part in each for index in part.indices}
+    return not any(
+        (index in measured and subscript.plain in (None, *sizes.partial))
+        or (index in in_arithmetic and subscript.computed)
+        for index, subscript in zip(target.indices, access.subscripts)
+    )
 
 
 def as_stored(target: Access, value: Expr, for_sparse_result: bool) -> Expr:

@@ -33,7 +33,7 @@ def iterators(
 def _drives(access: Access, index: Index, bound: Collection[Index]) -> bool:
     for level, subscript in access.levels:
         if unbound := [other for other in subscript.indices if other not in bound]:
-            return level.is_sparse and unbound == [index]
+            return level.is_sparse and unbound == [index] and not subscript.computed
     return False
 
 
@@ -44,12 +44,13 @@ def points(
     everyone = frozenset(drivers)
 
     def of(node: Expr) -> list[Point]:
-        if node in everyone and isinstance(node, Access):
-            return [frozenset([node])]
-        candidates: list[Point] = []
+        own = [frozenset([node])] if node in everyone and isinstance(node, Access) else []
+        if own and not node.parts:
+            return own
+        candidates: list[Point] = own
         if everyone.intersection(node.accesses):
-            for child in node.children:
-                candidates = _disjunction(candidates, of(child), limit)
+            for part in node.parts:
+                candidates = _disjunction(candidates, of(part), limit)
         found = [
             point
             for point in dict.fromkeys([*candidates, frozenset()])

@@ -18,7 +18,7 @@ from typing import Literal, NamedTuple, cast
 
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Apply, Expr, Reduce, is_apply, replaced
+from sparsenb.notation.tree import Access, Apply, Computed, Expr, Reduce, is_apply, replaced
 from sparsenb.planning.backgrounds import Fills
 from sparsenb.storage.formats import Format
 from sparsenb.storage.spelling import format_name
@@ -96,6 +96,11 @@ class Forall(_Node):
     tile: int = 0
     bounds: Bounds = Bounds()
     band: Band | None = None
+
+    @property
+    def place(self) -> Computed | None:
+        """The subscript that gives the index its one value, if this is where a scatter writes."""
+        return next((end for end in self.bounds.lower if isinstance(end, Computed)), None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -244,10 +249,17 @@ class Nest(_Node):
 
     @cached_property
     def values(self) -> tuple[Expr, ...]:
-        """What the nest computes: each of its `rows` and its `others`, and then its target."""
+        """What the nest computes: its `places`, `rows` and `others`, and then its target."""
         assignments = (node for node in walk(self.body) if isinstance(node, Assign))
         others = (part.value for each in assignments for part in each.also if self.others)
-        return *(value_of(row.producer) for row in self.rows), *others, value_of(self.body)
+        rows = (value_of(row.producer) for row in self.rows)
+        return *self.places, *rows, *others, value_of(self.body)
+
+    @cached_property
+    def places(self) -> tuple[Computed, ...]:
+        """The computed subscripts that it scatters through."""
+        loops = (node for node in walk(self.body) if isinstance(node, Forall))
+        return tuple(loop.place for loop in loops if loop.place)
 
     @cached_property
     def pattern(self) -> str:

@@ -5,7 +5,7 @@ planned, and its sizes checked, from the inputs alone.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import pairwise, takewhile
@@ -14,7 +14,8 @@ from typing import NamedTuple
 from sparsenb.notation.program import Program
 from sparsenb.notation.sizes import Shapes, Sizer
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.types import TensorType
+from sparsenb.notation.tree import Computed
+from sparsenb.notation.types import TensorType, typed_subscript
 from sparsenb.planning.backgrounds import Fills, Scalars, find_fills
 from sparsenb.planning.fusion import fused_neighbours
 from sparsenb.planning.options import Options
@@ -41,6 +42,8 @@ class InputSizes(NamedTuple):
     data: int
     entries: Mapping[str, int]  # of each sparse input
     scalars: Scalars  # the values of the inputs that have no subscripts
+    reach: Callable[[Computed, Mapping[Index, int]], int]  # the size that a subscript needs
+    reached: dict[int, dict[Index, int]]  # those of each scatter, by number, once they are known
 
 
 class SizedPlan(NamedTuple):
@@ -50,6 +53,12 @@ class SizedPlan(NamedTuple):
     sizes: Sizes
     extents: Mapping[Index, int]
     shapes: Shapes
+    measured: tuple[Computed, ...] = ()  # the subscripts whose values give the result its shape
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it needs a shape that only running the statements before it can give."""
+        return any(computed.index not in self.extents for computed in self.measured)
 
 
 class Planner:
@@ -61,6 +70,7 @@ class Planner:
         self.sizers = [Sizer(statement) for statement in program.statements]
         self.plan = lru_cache(KEPT_VARIANTS * len(self.sizers))(self._plan)
         self.together = lru_cache(KEPT_VARIANTS)(self._together)
+        self.scattered = lru_cache(KEPT_VARIANTS)(self._scattered)
         # The names that each statement reads. An update reads its target, if that has a value.
         self.reads = [
             dict.fromkeys(a.name for a in (*s.expression.accesses, *[s.target] * bool(s.update)))
@@ -73,6 +83,10 @@ class Planner:
         if self.program.temporaries:
             plans = place_temporaries(self.program, plans, [s for _, s in facts], self.options)
         return [replace(plan, alone=own) for plan, own in zip(_with_shared_loops(plans), alone)]
+
+    def _scattered(self, number: int, types: Types) -> tuple[Computed, ...]:
+        """A scatter's subscripts with their types, which its shape needs before it has a plan."""
+        return tuple(typed_subscript(each, dict(types)) for each in self.sizers[number].scattered)
 
     def _plan(self, number: int, types: Types, sizes: Sizes) -> StatementPlan:
         statement = self.program.statements[number]
@@ -98,6 +112,7 @@ def plan_program(
 ) -> list[SizedPlan]:
     """A plan for each statement. Without `inputs`, there are no extents.
 
+    Nor are there any after a statement that `is_waiting`.
     `revised` has, by number, the facts for any statement whose first plan failed on this data.
     """
     types, shapes = dict(input_types), dict(inputs.shapes if inputs else {})
@@ -113,10 +128,21 @@ def plan_program(
     facts = []
     for number, sizer in enumerate(planner.sizers):
         target, extents = sizer.statement.target.name, {}
+        operands = tuple([(name, types[name]) for name in planner.reads[number] if name in types])
+        measured: tuple[Computed, ...] = ()
         if inputs:
-            continues = sizer.statement.update and target in shapes
-            shape = shapes[target] if continues else program.declaration(target).shape
+            continues, declared = (
+                sizer.statement.update and target in shapes,
+                program.declaration(target),
+            )
+            shape = shapes[target] if continues else declared.shape_for(inputs.integers)
             extents = sizer.extents(shapes, shape, inputs.integers)
+            if sizer.scattered and shape is None:
+                measured = planner.scattered(number, operands)
+                if number not in inputs.reached and number not in program.sized_late:
+                    inputs.reached[number] = {c.index: inputs.reach(c, extents) for c in measured}
+                extents |= inputs.reached.get(number, {})
+                inputs = inputs if number in inputs.reached else None
         sizes = revised.get(number) or _size_facts(sizer, extents, data)
         if planner.options.is_auto and max([*extents.values(), *longest], default=0) >= TINY:
             sizes = replace(
@@ -124,11 +150,10 @@ def plan_program(
                 extents=tuple([(index, rough(extent)) for index, extent in extents.items()]),
                 entries=tuple([(n, entries[n]) for n in planner.reads[number] if n in entries]),
             )
-        operands = tuple([(name, types[name]) for name in planner.reads[number] if name in types])
         if fills := planner.fills(number, dict(operands), scalars):
             sizes = replace(sizes, fills=fills)
         plan = planner.plan(number, operands, sizes)
-        plans.append(SizedPlan(plan, sizes, extents, shapes))
+        plans.append(SizedPlan(plan, sizes, extents, shapes, measured))
         facts.append((operands, sizes))
 
         result = plan.result

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Statement
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Expr, Reduce, reduced_indices
+from sparsenb.notation.tree import Access, Expr, Reduce, Scatter, reduced_indices
 from sparsenb.planning.graph import Edge, edges, topological_order
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Conversion, Nest, Sizes, Step
@@ -19,7 +19,9 @@ def check_empty_reductions(statement: Statement, sizes: Sizes) -> None:
     for node in statement.expression.walk() if sizes.empty else ():
         if not isinstance(node, Reduce) or node.operator not in ("min", "max", *PLACES):
             continue
-        is_the_update = node is statement.expression and node.operator == statement.update
+        whole = statement.expression
+        terms = whole.body if isinstance(whole, Scatter) else whole
+        is_the_update = node is terms and node.operator == statement.update
         if (empty := sizes.empty.intersection(node.over)) and not is_the_update:
             index = min(empty).name
             message = f"`{index}` has size 0, so there is no {node.operator[-3:]}imum over it."

@@ -216,7 +216,7 @@ def ranking_assembly(target: Access, loops: tuple[Index, ...], keeps: Expr) -> A
 
 def has_split_blocks(target: Access) -> bool:
     """Is it a sparse result that is written block by block, and not as a list of entries?"""
-    return target.is_sparse and len(target.indices) > len(target.subscripts)
+    return target.is_sparse and len(target.spanning.indices) > len(target.subscripts)
 
 
 def _has_levels_of(operand: Access, target: Access, sizes: Sizes) -> bool:

@@ -39,7 +39,9 @@ from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Assembly, Assign, Nest, Path, Step
 from sparsenb.planning.results import choose_assembly, has_split_blocks, ranking_assembly
 from sparsenb.planning.rewrites.bands import band_forms
+from sparsenb.planning.rewrites.inverses import inverse_forms
 from sparsenb.planning.rewrites.regrouping import FACTOR, checked_operands, exponentials, factorings
+from sparsenb.planning.scatters import counted_in_order, with_places
 from sparsenb.planning.unordered import barely_read, read_unordered
 from sparsenb.support.operators import IN_REGISTERS, PLACES
 from sparsenb.support.stack import recursive
@@ -107,7 +109,10 @@ class Search:
 
     def _with_bands(self, goal: Goal) -> list[Goal]:
         is_open = self.options.is_auto and not self.tiles and not goal.is_temporary
-        return band_forms(goal, self.copies) if is_open else [goal]
+        forms = band_forms(goal, self.copies) if is_open else [goal]
+        if not self.is_free:
+            return forms
+        return [form for each in forms for form in inverse_forms(each, self.copies)]
 
     def _forms(self, node: Expr) -> Iterable[Expr]:
         if not self.may_regroup:
@@ -156,8 +161,11 @@ class Search:
         value = replace(top, over=inner_loops, body=body) if top and inner_loops else body
         assign = Assign(goal.target, value, top.operator if top and spread else goal.combine)
         points = single_valued(value, loops) if self.options.is_auto else ()
-        assembly = choose_assembly(goal.target, loops, whole, goal.sizes, points)
-        runs = self.costs.runs(assign.value, loops)
+        runs, places = self.costs.runs(assign.value, loops), goal.target.own_computed
+        if places:
+            points += counted_in_order(goal.target, loops, points)
+            assign, loops, runs = with_places(assign, loops, runs)
+        assembly = choose_assembly(assign.target, loops, whole, goal.sizes, points)
         if goal.keeps:
             assembly = ranking_assembly(goal.target, loops, goal.keeps)
         elif assembly.mode == "workspace" and self.costs.are_few(runs[-1], loops[-1]):
@@ -169,13 +177,15 @@ class Search:
         if not goal.target.is_sparse and not tiles:
             may_scatter = self.is_free and self.options.vectorize in ("auto", "none")
             unordered, assign = read_unordered(assign, goal.sizes, may_scatter)
-        plan = concretize(assign, loops, assembly, tiles, goal.initial, self.options.is_auto)
-        unordered -= searched_operands(plan)
+        is_auto = self.options.is_auto
+        plan = concretize(assign, loops, assembly, tiles, goal.initial, is_auto, places)
+        subscripts = {a.name for each in (*places, *body.computed) for a in each.accesses}
+        unordered -= searched_operands(plan) | subscripts
         modest = self._scanned(body, order)
-        entries = self.costs.distinct(goal.target, loops, runs)
+        entries = self.costs.distinct(assign.target, loops, runs)
         few = frozenset() if tiles else barely_read(body, order, place.runs, self.costs)
         facts = assembly, goal.sizes, unordered, goal.is_temporary, modest, entries
-        nest = Nest(plan, *facts, checked_by_row=few - unordered, scan=goal.scan)
+        nest = Nest(plan, *facts, checked_by_row=few - unordered - subscripts, scan=goal.scan)
         return place.steps | {nest: cost}
 
     def _scanned(self, body: Expr, order: Path) -> frozenset[str]:

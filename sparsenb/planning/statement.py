@@ -37,6 +37,7 @@ from sparsenb.planning.rewrites.scans import with_running_totals
 from sparsenb.planning.rewrites.screening import SCREEN, screening
 from sparsenb.planning.rewrites.selections import without_unchosen
 from sparsenb.planning.rewrites.structure import corrected, distributed, in_stages, multiplied_out
+from sparsenb.planning.scatters import as_operand, scattering, with_every_term
 from sparsenb.planning.search import Search, Steps
 from sparsenb.planning.tops import has_top, top_goals, with_candidates_settled
 from sparsenb.storage.formats import dense_format
@@ -116,7 +117,8 @@ def plan_statement(
     written, value = typed_values(statement, types, declared, dict(sizes.fills).get)
     check_empty_reductions(statement, sizes)
     value = with_declared_type(value, declared, statement.target)
-    format = result_format(value, declared, statement.target, types.get(statement.target.name))
+    old = types.get(statement.target.name)
+    format = result_format(as_operand(value, declared), declared, statement.target, old)
     result = replace(statement.target, format=format, dtype=value.dtype)
     check_tiles(result, value, options)
     found = plan_value(statement, result, value, sizes, options, taken)
@@ -204,7 +206,7 @@ def _search(
 
     conversions: dict[Conversion, None] = {}
     may_split &= not has_top(value) and not (options.is_auto and bands_in_unions(value))
-    splits = find_splits(target, value, sizes) if may_split else None
+    splits = find_splits(target, value, sizes) if may_split and not value.computed else None
     if splits is None:
         value, splits = _without_blocks(value, copies, conversions), {}
     if splits:
@@ -232,7 +234,10 @@ def _search(
 def _cheapest(search: Search, template: Goal, statement: Statement) -> Steps:
     """The cheapest steps. `auto` may screen a sparse result, or transpose dense matrices."""
     copies = search.copies
-    if search.options.is_auto and not template.keeps and (screen := screening(template, copies)):
+    if template.value.computed:
+        template = scattering(template, copies, _update_in_place(template, statement))
+    may_screen = search.options.is_auto and not template.keeps and not template.combine
+    if may_screen and (screen := screening(template, copies)):
         before = {step: 0.0 for goal in screen.before for step in search.best([goal])}
         search.costs.entries |= {step.name: 1.0 for step in before}  # few rows should be full
         goal = _goal(template, statement, lambda node: node, screen.within)
@@ -286,11 +291,11 @@ def _regrouped(goal: Goal, copies: Copies) -> list[Goal]:
 
 
 def _without_blocks(node: Expr, copies: Copies, conversions: dict[Conversion, None]) -> Expr:
+    node = node.map_parts(lambda part: _without_blocks(part, copies, conversions))
     if isinstance(node, Access) and node.format.is_blocked:
-        copy, conversion = copies.without_blocks(node)
+        node, conversion = copies.without_blocks(node)
         conversions[conversion] = None
-        return copy
-    return node.map(lambda child: _without_blocks(child, copies, conversions))
+    return node
 
 
 def _goal(
@@ -308,6 +313,8 @@ def _goal(
         goal = goal.rewritten(rewrite(goal.value), *SHARE)
         return goal.rewritten(pad_reductions(goal.value), *PAD)
 
+    if template.target.computed:
+        return with_every_term(prepared(template))
     if parts := _update_in_place(template, statement):
         initial, combine, change = parts
         goal = prepared(template.rewritten(change, *_IN_PLACE, combine=combine, initial=initial))

@@ -16,9 +16,9 @@ from math import inf
 
 from sparsenb.notation.program import Program
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Expr, Top, reduced_indices, replaced, substitute
+from sparsenb.notation.tree import Access, Expr, Scatter, Top, reduced_indices, replaced, substitute
 from sparsenb.planning.contraction import memory_costs, room_for
-from sparsenb.planning.inlining import as_stored, can_inline, is_too_long
+from sparsenb.planning.inlining import as_stored, can_inline, fits, is_too_long
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Nest, Sizes, Step
 from sparsenb.planning.results import selects_by_coordinates
@@ -87,9 +87,11 @@ class _Chooser:
     def choose(self, number: int) -> None:
         """Decides on the temporary that this statement assigns. Later ones have been decided."""
         let, readers = self.groups[number], self._readers(number)
+        if any(number <= late <= max(readers, default=number) for late in self.program.sized_late):
+            return None  # what comes after such a scatter is planned only once it has its shape
         if not readers:
             return self._remove(number, "is never read, so it is not computed")
-        if self._is_stale(number, readers[-1]):
+        if self._is_stale(number, readers[-1]) or self._must_be_formed(number, readers):
             return None
         options = [
             ({n: self._inlined(number, n) for n in readers}, "is inlined where it is read"),
@@ -126,6 +128,13 @@ class _Chooser:
         read = {a.name for _, value in self.groups[number].equations for a in value.accesses}
         return not read.isdisjoint(self.names[number:reader])
 
+    def _must_be_formed(self, number: int, readers: list[int]) -> bool:
+        """Whether the temporary is a scatter, or an index array."""
+        values = (value for reader in readers for _, value in self.groups[reader].equations)
+        arrays = (a.name for value in values for each in value.computed for a in each.accesses)
+        is_scatter = isinstance(self.groups[number].plan.statement.expression, Scatter)
+        return is_scatter or self.names[number] in arrays
+
     def _remove(self, number: int, fate: str) -> None:
         group = self.groups[number]
         plan = replace(group.plan.with_steps({}), fate=f"`{self.names[number]}` {fate}.")
@@ -143,6 +152,8 @@ class _Chooser:
         """The reader, with the definition in place of each access."""
         ((target, value),), group = self.groups[number].equations, self.groups[reader]
         if not can_inline(target, value):
+            return None
+        if not all(fits(target, value, a, group.sizes) for a in group.accesses(target.name)):
             return None
         for access in group.accesses(target.name):
             group, by = self._joined(group, number, access)
@@ -177,7 +188,8 @@ class _Chooser:
         """The group with new indices for a definition, and the subscript for each old one."""
         let, names = self.groups[number], set(group.indices)
         ((target, value),) = let.equations
-        new = {index: _fresh(index, names) for index in reduced_indices(value)}
+        own = dict.fromkeys([*reduced_indices(value), *(each.index for each in value.computed)])
+        new = {index: _fresh(index, names) for index in own}
         by = dict(zip(target.indices, access.subscripts))
         by |= {old: Subscript.of(index) for old, index in new.items()}
         origins = {**group.origins, **{index: (number, old) for old, index in new.items()}}
@@ -211,7 +223,9 @@ _SLIGHTLY_MORE = 1.05  # work that is worth doing to spare a temporary's memory 
 
 
 def _index_names(plan: StatementPlan) -> frozenset[str]:
-    return frozenset(index.name for index in (*plan.result.indices, *reduced_indices(plan.value)))
+    gathered = (computed.index for computed in plan.value.computed)
+    indices = (*plan.result.indices, *reduced_indices(plan.value), *gathered)
+    return frozenset(index.name for index in indices)
 
 
 def _fresh(index: Index, taken: set[str]) -> Index:
@@ -227,7 +241,10 @@ def _merged(
     """A statement's facts, with those of a definition whose indices are replaced `by` others."""
 
     def renamed(indices: frozenset[Index]) -> set[Index]:
-        return {index for old in indices if old in by for index in by[old].indices}
+        parts = [by[old] for old in indices if old in by]
+        return {index for part in parts for index, _ in part.terms} | {
+            part.spanned for part in parts if part.computed
+        }
 
     extents = [(new[index], extent) for index, extent in other.extents if index in new]
     return replace(

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 from sparsenb.support.source import Span
 
@@ -26,6 +27,15 @@ class SparseError(ValueError):
 
 class SubscriptError(SparseError, IndexError):
     """A subscript falls outside its array."""
+
+
+class StraySubscript(SubscriptError):
+    """Compiled code computed a subscript outside its array. The driver then says where.
+
+    `found` is that subscript's node, its value, and the values of its first indices.
+    """
+
+    found: tuple[Any, ...] = ()
 
 
 class TooLargeError(SparseError, MemoryError):

@@ -31,7 +31,7 @@ def quoted(hint):
 
 def run(source, given=INPUTS, **options):
     kernel = snb.kernel(source, **options)
-    return kernel(**{name: given[name] for name in kernel.program.inputs})
+    return kernel(**{name: given[name] for name in kernel.program.inputs if name in given})
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,8 @@ def run(source, given=INPUTS, **options):
         ("t = sum(x(j))", "`sum[j](…)`", "t = sum[j](x(j))"),
         ("t = max(x(j))", "`max[j](…)`", "t = max[j](x(j))"),
         ("y(i) = x(i) - x(i-1)", "`x(i+1) - x(i)`", "y(i) = x(i+1) - x(i)"),
-        ("D(i,i) = A(i,i)", "where(i == j", "D(i,j) = where(i == j, A(i,j), 0)"),
+        ("y(i) = tahn(x(i))", "`tanh`", "y(i) = tanh(x(i))"),
+        ("y(i) = x(x(i) // 2)", "`i64(x(i) // 2)`", "y(i) = x(i64(x(i) // 2))"),
         ("y(i) = -b(i)", "multiply by 1", "y(i) = -(1 * b(i))"),
         ("y(i) = n(i) & 300", "wider type", "y(i) = i64(n(i)) & 300"),
         ("t: u8\nt = 300", "the result a wider type", "t: i16\nt = 300"),

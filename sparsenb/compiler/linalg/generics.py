@@ -6,6 +6,9 @@ with a generic of its own, unless it is only added to an array that the sum can 
     y(i) = tanh(sum[j](A(i,j)))     sum_j(i) += A(i,j), and then y(i) = tanh(sum_j(i))
     y(i) = b(i) + sum[j](A(i,j))    y(i) += A(i,j), from b
 
+A generic's maps are affine, so a gather is a `tensor.extract`. A scatter is a reduction over all
+its terms, of which each element takes those whose subscripts equal its own.
+
 Blocks and the tests that only decide which entries are stored belong to formats, and are left out.
 """
 
@@ -25,6 +28,7 @@ from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import (
     Access,
     Apply,
+    Computed,
     Coordinate,
     Expr,
     Extent,
@@ -35,7 +39,7 @@ from sparsenb.notation.tree import (
 )
 from sparsenb.notation.types import apply, cast, literal
 from sparsenb.planning.absence import Support, absence, evaluate
-from sparsenb.planning.concretization import temporary_name
+from sparsenb.planning.concretization import landing, temporary_name
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.planning.results import natural_format
 from sparsenb.planning.statement import StatementPlan
@@ -104,9 +108,12 @@ class _Cutter:
             self.assign(target, nest.scan.total)
             return
         outer = (index.whole for index in nest.loops if index.whole not in target.indices)
-        if summed := tuple(dict.fromkeys(outer)):
-            if isinstance(value, Reduce) and value.operator == combine:
-                summed, value = tuple(dict.fromkeys(summed + value.over)), value.body
+        summed = tuple(dict.fromkeys(outer))
+        if summed and isinstance(value, Reduce) and value.operator == combine:
+            summed, value = tuple(dict.fromkeys(summed + value.over)), value.body
+        for place in (place for place in nest.places if place.index in nest.loops):
+            value = landing(value, place, str(combine))
+        if summed:
             value = Reduce(str(combine), summed, value, dtype=target.dtype)
         if nest.initial and combine:
             self.update(target, nest.initial, combine, value)
@@ -163,7 +170,7 @@ class _Cutter:
         match leaf:
             case Access():
                 return Present(leaf)
-            case Guard(condition):
+            case Guard(condition) | (Apply() as condition):
                 return self.flat(condition)
             case Reduce(_, over, body):
                 return self.flat(Reduce("or", over, Present(body), dtype=DTYPES["bool"]))
@@ -282,6 +289,8 @@ class Body:
                 return b.emit("element", place, [type], tensor=name).result
             case Coordinate(subscript):
                 return b.cast(self._subscript(subscript), type)
+            case Computed(value):
+                return self.value(value)
             case Extent(index):
                 return b.cast(self.numbers[index], type)
             case Present(operand):
@@ -310,6 +319,8 @@ class Body:
 
     def _subscript(self, subscript: Subscript) -> Value:
         b = self.builder
+        if subscript.computed:
+            return b.cast(self.value(subscript.computed), INDEX)
         terms = [(self._index(index), n) for index, n in subscript.terms]
         terms += [(self.numbers[name], n) for name, n in subscript.inputs]
         return b.combine("add", [*(b.mul(v, n) for v, n in terms), b.constant(subscript.offset)])

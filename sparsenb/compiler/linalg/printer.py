@@ -75,7 +75,7 @@ class OperandPrinter(MlirPrinter):
 
     def is_mapped(self, access: Access) -> bool:
         """Is it an operand with an indexing map? Those maps have no inputs and no pads."""
-        is_affine = not any(s.inputs or s.pad is not None for s in access.subscripts)
+        is_affine = not any(s.inputs or s.computed or s.pad is not None for s in access.subscripts)
         return access.name in self.tensors and is_affine
 
     def extent(self, index: Index) -> str:
@@ -83,7 +83,8 @@ class OperandPrinter(MlirPrinter):
         index = index.written
         if index not in self.extents:
             name = f"size_{index.name}"
-            use = next((use for use in self.sizer.uses if use.subscript.plain == index), None)
+            uses = (*self.sizer.uses, *self.sizer.gathers)
+            use = next((use for use in uses if use.subscript.spanning == index), None)
             if use and not self._stops_short(index):
                 tensor, axis = self.operands[use.access.name], self.constant(use.axis, INDEX)
                 self.extents[index] = size = self.supply.fresh(name)
@@ -101,7 +102,7 @@ class OperandPrinter(MlirPrinter):
     def _stops_short(self, index: Index) -> bool:
         """Whether an index stops short of its dimension, as `i` does in `x(i+k) * w(k)`."""
         statement = self.sizer.statement
-        is_fixed = self.program.declaration(statement.target.name).shape or statement.update
+        is_fixed = self.program.declaration(statement.target.name).has_shape or statement.update
         free = set(statement.target.indices)
         others = set() if is_fixed or index in free else free
         sums = (use.subscript.indices for use in self.sizer.affine)
@@ -176,7 +177,8 @@ class _Printer(OperandPrinter):
         starts = [
             self.start_of(replace(generic, target=t, combine=c)) for t, c in zip(targets, combines)
         ]
-        sizes = {n.index: self.size(n.index) for n in generic.body.walk() if isinstance(n, Extent)}
+        lengths = (node.index for node in generic.body.walk_all() if isinstance(node, Extent))
+        sizes = {index: self.size(index) for index in lengths}
         results = [self.tensor(target.name, target.format, target.dtype) for target in targets]
         self.line(f"{', '.join(result.name for result in results)} = linalg.generic {{")
         with self.indented(2):

@@ -1,0 +1,210 @@
+"""Works out, with NumPy, how far a computed subscript reaches, and where it leaves its array.
+
+Compiled code checks each subscript that it computes. This is for what that cannot do: to give a
+scatter its shape, to check the parts of an index array that sparse loops skip, and to say where.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from sparsenb.execution.operands.taking import canonical
+from sparsenb.notation.digits import digits
+from sparsenb.notation.printing import show
+from sparsenb.notation.subscript import Index, Subscript
+from sparsenb.notation.tree import (
+    Access,
+    Apply,
+    Computed,
+    Coordinate,
+    Expr,
+    Extent,
+    Literal,
+    Present,
+    is_apply,
+    is_implicit_cast,
+)
+from sparsenb.planning.conditions import is_condition
+from sparsenb.planning.program import SizedPlan
+from sparsenb.planning.statement import StatementPlan
+from sparsenb.storage.packing import to_dense
+from sparsenb.storage.stored import Stored
+from sparsenb.support.errors import SparseError, StraySubscript, SubscriptError
+from sparsenb.support.operators import OPERATORS
+
+_MOST_TRIED = 2**24  # values of a subscript, beyond those that its own arrays hold
+_LONGEST = 2**62
+
+
+def unchecked_subscripts(plans: Sequence[SizedPlan]) -> Iterator[tuple[int, Computed]]:
+    """The subscripts on inputs that need a check beforehand, each with its statement's number."""
+    assigned = set[str]()
+    for number, sized in enumerate(plans):
+        for computed in _skipped(sized.plan) if sized.plan.expression.computed else ():
+            is_on_inputs = assigned.isdisjoint(access.name for access in computed.accesses)
+            if is_on_inputs and computed.index in sized.extents and computed not in sized.measured:
+                yield number, computed
+        assigned.add(sized.plan.result.name)
+
+
+def _skipped(plan: StatementPlan) -> list[Computed]:
+    """The subscripts of which loops may skip some values, if it is cheap to try them all."""
+    whole = plan.expression
+    is_sparse = any(access.is_sparse for access in (plan.result, *whole.accesses))
+    if not (is_sparse or plan.statement.is_let or any(map(is_condition, whole.walk()))):
+        return []
+    return [c for c in whole.computed if _is_along_one_array(c) or digits(c.value)]
+
+
+def _is_along_one_array(node: Expr) -> bool:
+    """Whether it has no more values than one of the dense arrays that it reads."""
+    arrays = [access for access in node.accesses if access.subscripts]
+    is_dense = not any(access.is_sparse or _is_padded(access) for access in arrays)
+    return is_dense and any(set(node.indices) <= {s.plain for s in a.subscripts} for a in arrays)
+
+
+def _is_padded(access: Access) -> bool:
+    return any(subscript.pad is not None for subscript in access.subscripts)
+
+
+@dataclass(frozen=True)
+class Subscripts:
+    """Evaluates the subscripts of one statement, on these tensors and extents."""
+
+    tensors: Mapping[str, Stored]
+    extents: Mapping[Index, int]
+
+    def reach(self, computed: Computed) -> int:
+        """The least size that holds all of a subscript's values. None of them may be negative."""
+        if not all(self.extents[index] for index in computed.indices):
+            return 0
+        array, size = _uncast(computed.value), self.extents.get(computed.index, _LONGEST)
+        if isinstance(array, Access) and not array.is_sparse and self._is_whole(array):
+            values = self.tensors[array.name].values
+            most = int(values.view(f"u{values.itemsize}").max())  # a negative one is huge
+            if most < min(size, np.iinfo(values.dtype).max + 1):
+                return most + 1
+        least, most = self._range(computed.value, computed)
+        if least < 0 or most >= size:
+            raise self._first_stray(computed) or self._error(
+                computed, most if least >= 0 else least
+            )
+        return most + 1
+
+    def diagnose(self, stray: StraySubscript) -> SubscriptError:
+        """The error for a subscript that compiled code refused. Threads may have met any first."""
+        computed, value, *place = stray.found
+        first = self._first_stray(computed) if _is_along_one_array(computed) else None
+        return first or self._error(computed, value, place)
+
+    def _range(self, node: Expr, within: Computed) -> tuple[int, int]:
+        """The least and the greatest value. Interval arithmetic is exact if no index repeats."""
+        used = [index for child in node.children for index in child.indices]
+        if isinstance(node, Coordinate) and node.subscript.plain:
+            return 0, self.extents[node.subscript.plain] - 1
+        if isinstance(node, Access) and self._is_whole(node):
+            stored = canonical(node.name, self.tensors[node.name])
+            is_full = stored.values.size == prod(stored.shape)
+            values = stored.values if is_full else np.append(stored.values, stored.format.fill)
+            return int(values.min()), int(values.max())
+        if is_implicit_cast(node) and node.children[0].dtype.kind in "biu":
+            return self._range(node.children[0], within)
+        if node is within.value and is_apply(node, "abs"):  # it is enough that it is not negative
+            return 0, max(map(abs, self._range(node.children[0], within)))
+        if is_apply(node, "add", "sub", "mul", "neg") and len(set(used)) == len(used):
+            assert isinstance(node, Apply)
+            corners = product(*(self._range(child, within) for child in node.children))
+            ends = [
+                OPERATORS[node.operator].function(*np.array(c, object)[:, None])[0] for c in corners
+            ]
+            return min(ends), max(ends)
+        if not self._can_list(node):
+            message = f"`{show(within)}` has too many values to try, so they cannot give a size."
+            raise SparseError(message, within.span, f"Declare the shape of `{within.tensor}`.")
+        values = self._values(node, node.indices)
+        return int(values.min()), int(values.max())
+
+    def _is_whole(self, access: Access) -> bool:
+        """Whether an access reads each element of its tensor."""
+        sizes = (s.plain and self.extents[s.plain] for s in access.subscripts)
+        is_square = len(access.indices) < len(access.subscripts)
+        return not is_square and tuple(sizes) == self.tensors[access.name].shape
+
+    def _can_list(self, node: Expr) -> bool:
+        count = prod(self.extents[index] for index in node.indices)
+        is_few = count <= _MOST_TRIED and not any(map(_is_padded, node.accesses))
+        return is_few or _is_along_one_array(node)
+
+    def _values(self, node: Expr, grid: Sequence[Index]) -> Any:
+        """An expression's values, with an axis for each index of the `grid` that it uses."""
+        match node:
+            case Literal(value):
+                return np.asarray(value)
+            case Extent(index):
+                return np.asarray(self.extents[index])
+            case Coordinate(subscript):
+                return self._places(subscript, grid)
+            case Access(name, subscripts) | Present(Access(name, subscripts)):
+                stored = canonical(name, self.tensors[name])
+                if isinstance(node, Present):
+                    marks, format = (
+                        np.ones_like(stored.values, bool),
+                        replace(stored.format, fill=0),
+                    )
+                    stored = replace(stored, format=format, values=marks)
+                return to_dense(stored)[tuple(self._places(s, grid) for s in subscripts)]
+        assert isinstance(node, Apply)
+        arguments = [self._values(argument, grid) for argument in node.arguments]
+        is_cast = node.operator not in OPERATORS
+        with np.errstate(all="ignore"):
+            result = arguments[0] if is_cast else OPERATORS[node.operator].function(*arguments)
+            return np.asarray(result).astype(node.dtype, copy=False)
+
+    def _places(self, subscript: Subscript, grid: Sequence[Index]) -> Any:
+        if computed := subscript.computed:
+            self.reach(computed)
+            return self._values(computed.value, grid)
+        start = sum(n * int(self.tensors[name].values) for name, n in subscript.inputs)
+        places = np.asarray(start + subscript.offset)
+        for index, n in subscript.terms:
+            shape = [-1 if index == other else 1 for other in grid]
+            places = places + n * np.arange(self.extents[index]).reshape(shape)
+        return places
+
+    def _first_stray(self, computed: Computed) -> SubscriptError | None:
+        """The error for the first value that is out of range, if they can all be tried."""
+        if not self._can_list(computed):
+            return None
+        values = np.asarray(self._values(_uncast(computed.value), computed.indices))
+        is_stray = (values < 0) | (values >= self.extents.get(computed.index, _LONGEST))
+        if not is_stray.any():
+            return None
+        place = np.unravel_index(is_stray.argmax(), is_stray.shape)
+        return self._error(computed, int(values[place]), list(map(int, place)))
+
+    def _error(self, computed: Computed, value: int, place: Sequence[int] = ()) -> SubscriptError:
+        """Says that a subscript has this value where its first indices have those in `place`."""
+        at, array = dict(zip(computed.indices, place)), _uncast(computed.value)
+        if isinstance(array, Access) and at and all(s.plain in at for s in array.subscripts):
+            position = ", ".join(str(at[s.spanned]) for s in array.subscripts)
+            fact = f"`{array.name}[{position}]` is {value}"
+        else:
+            where = ", ".join(f"{index} = {number}" for index, number in at.items())
+            fact = f"`{show(computed)}` is {value}" + f" at {where}" * bool(where)
+        size = self.extents.get(computed.index)
+        dimension = f"axis {computed.axis} of `{computed.tensor}`"
+        if size is None:
+            return SubscriptError(f"{fact}, which cannot be a place on {dimension}.", computed.span)
+        message = f"{fact}, which is outside {dimension}, of size {size}."
+        hint = "Subscripts do not count from the end." if value < 0 else ""
+        return SubscriptError(message, computed.span, hint)
+
+
+def _uncast(node: Expr) -> Expr:
+    while is_implicit_cast(node):
+        node = node.children[0]
+    return node

@@ -1,0 +1,153 @@
+"""Runs a computed subscript backwards, from a coordinate to the indices that give it.
+
+Loops must sometimes reach the coordinate first. A sparse result is built row by row, so a scatter
+needs the terms of each row. A sparse row lists its columns, so a gather needs the picks of each.
+
+    M(label(i), j) = A(i,j)         for all r, for all i with label(i) == r:     M(r,j) += A(i,j)
+    Z(i,q) = A(i, pick(q))          for all i, s, for all q with pick(q) == s:   Z(i,q) = A(i,s)
+
+The *inverse* of an index array is a sparse temporary, which a counting sort makes. It is the
+one-hot matrix that one would build by hand. A subscript such as `i * len(k) + k` is just solved.
+"""
+
+from dataclasses import replace
+from functools import reduce
+
+from sparsenb.notation.digits import Undoing, digits
+from sparsenb.notation.subscript import Index, Subscript
+from sparsenb.notation.tree import (
+    Access,
+    Computed,
+    Coordinate,
+    Expr,
+    Present,
+    Reduce,
+    replaced,
+)
+from sparsenb.notation.types import alike, apply, literal
+from sparsenb.planning.absence import absence, same
+from sparsenb.planning.concretization import passing
+from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.inlining import as_if
+from sparsenb.storage.formats import coordinate_format
+from sparsenb.support.promotion import DTYPES
+
+_BY_ROWS = (
+    "Collect each row's terms",
+    "The subscript is run backwards, so each row of the result finds its own terms and no two "
+    "threads collide.",
+)
+_BY_ENTRIES = (
+    "Follow the entries",
+    "The subscript is run backwards, so each stored entry finds who picks it, and nothing is "
+    "searched for.",
+)
+
+
+def inverse_forms(goal: Goal, copies: Copies) -> list[Goal]:
+    """The goal, and its forms in which subscripts are run backwards."""
+    if not goal.value.computed and not goal.target.computed:
+        return [goal]
+    forms = dict.fromkeys([goal, _gathered_by_entries(goal, copies)])
+    return list(forms | dict.fromkeys(_scattered_by_rows(form, copies) for form in forms))
+
+
+def _scattered_by_rows(goal: Goal, copies: Copies) -> Goal:
+    """The goal of a sparse scatter with ordinary indices on all levels but the last."""
+    target, value = goal.target, goal.value
+    rows = [s.computed for _, s in target.levels[:-1] if s.computed]
+    listed = [computed for computed in rows if not digits(computed.value)]
+    plain = {subscript.plain for subscript in target.subscripts}
+    is_transposition = any(plain.issuperset(computed.indices) for computed in listed)
+    if not target.is_sparse or not rows or listed[1:] or is_transposition:
+        return goal
+    assert goal.combine
+    tests, needs = _inverted(rows, copies)
+    by_rows = _with_indices_for(rows, target)
+    over = tuple(index for index in target.indices if index not in by_rows.indices)
+    if isinstance(value, Reduce) and value.operator == goal.combine:
+        over, value = over + value.over, value.body
+    value = _where(tests, value, goal.combine, over)
+    return goal.rewritten(value, *_BY_ROWS, target=by_rows, needs=(*goal.needs, *needs))
+
+
+def _gathered_by_entries(goal: Goal, copies: Copies) -> Goal:
+    """The goal with each sparse operand that would be searched read from a gathered copy."""
+    needs, copied = list(goal.needs), dict[Expr, Expr]()
+    for access in (node for node in goal.value.walk() if isinstance(node, Access)):
+        if not (searched := _searched(access)):
+            continue
+        tests, inverses = _inverted(searched, copies)
+        over = tuple(computed.index for computed in searched)
+        entries = _where(tests, _with_indices_for(searched, access), "add", over)
+        has_same_fill = goal.target.is_sparse and same(
+            absence(access).fill, goal.target.format.fill
+        )
+        if access == goal.value and has_same_fill and not goal.combine and not goal.keeps:
+            return goal.rewritten(entries, *_BY_ENTRIES, needs=(*needs, *inverses))
+        copied[access] = copy = _gathered(access, copies)
+        needs.append(replace(copies.goal(copy, entries), needs=inverses))
+    return goal.rewritten(replaced(goal.value, copied), *_BY_ENTRIES, needs=tuple(needs))
+
+
+def _searched(access: Access) -> list[Computed]:
+    """The subscripts that would be searched for in every row, whatever entries that row has."""
+    used = [index for subscript in access.subscripts for index in subscript.indices]
+    lower = (s.computed for level, s in access.levels[1:] if level.is_sparse and s.computed)
+    return [c for c in lower if c.indices and all(used.count(index) == 1 for index in c.indices)]
+
+
+def _gathered(access: Access, copies: Copies) -> Access:
+    """A temporary that has an entry wherever the access has one."""
+    indices = dict.fromkeys(index for _, subscript in access.levels for index in subscript.indices)
+    copy = copies.listing(access.name, *indices, of=access)
+    format = replace(copy.format, fill=access.format.fill)
+    return replace(access, name=copy.name, subscripts=copy.subscripts, format=format)
+
+
+def _with_indices_for(chosen: list[Computed], access: Access) -> Access:
+    subscripts = (Subscript.of(s.spanned) if s.computed in chosen else s for s in access.subscripts)
+    return replace(access, subscripts=tuple(subscripts))
+
+
+def _where(tests: list[Expr], term: Expr, operator: str, over: tuple[Index, ...]) -> Expr:
+    """The reduction of those terms that are present and pass the tests."""
+    terms = passing(tests, term, operator)
+    return Reduce(operator, over, terms, dtype=term.dtype, span=term.span) if over else terms
+
+
+def _inverted(subscripts: list[Computed], copies: Copies) -> tuple[list[Expr], tuple[Goal, ...]]:
+    """The tests that each subscript equals its own index, and the inverses that those read."""
+    tests, needs = list[Expr](), list[Goal]()
+    for computed in subscripts:
+        if solved := digits(computed.value):
+            place = _coordinate(computed.index)
+            for index, steps in solved.items():
+                tests.append(apply("eq", _coordinate(index), reduce(_undone, steps, place)))
+        else:
+            needs.append(_inverse(computed, copies))
+            tests.append(Present(needs[-1].target.spanning))
+    return tests, tuple(needs)
+
+
+def _inverse(computed: Computed, copies: Copies) -> Goal:
+    """The goal that lists, for each value of a subscript, the indices that give it."""
+    inverse = copies.listing("inverse", computed.index, *computed.indices, of=computed)
+    levels = inverse.format.levels
+    format = coordinate_format(range(len(levels)), dense_first=not levels[0].is_sparse)
+    subscripts = Subscript(computed=computed), *inverse.subscripts[1:]
+    target = replace(inverse, subscripts=subscripts, format=format, span=computed.span)
+    everywhere = as_if("dense", literal(True, inverse.dtype))
+    return replace(copies.goal(target, everywhere), combine="or")
+
+
+def _coordinate(index: Index) -> Expr:
+    return Coordinate(Subscript.of(index), dtype=DTYPES["i64"])
+
+
+def _undone(place: Expr, step: Undoing) -> Expr:
+    operator, operand = step
+    if operator != "exact":
+        return alike(operator, place, operand)
+    divides = apply("eq", alike("mod", place, operand), literal(0, place.dtype))
+    return apply("select", divides, alike("floordiv", place, operand), literal(-1, place.dtype))

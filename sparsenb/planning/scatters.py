@@ -1,0 +1,154 @@
+"""Plans a scatter: the loops follow its terms, and each term goes where its subscripts say.
+
+    best(head(e)) max= w(e)         for all e
+                                      for all r equal to head(e)
+                                        best(r) max= w(e)
+
+The search orders only the terms' loops. Each computed subscript then gets a loop of one iteration,
+so that all that follows sees an ordinary target. `rewrites/inverses.py` has the other way round.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sparsenb.notation.digits import digits, may_collide
+from sparsenb.notation.program import Declaration
+from sparsenb.notation.subscript import Index
+from sparsenb.notation.tree import Access, Expr, Scatter, is_apply, replaced
+from sparsenb.notation.types import apply, astype
+from sparsenb.planning.absence import absence, same
+from sparsenb.planning.bounds import confined
+from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.graph import depth_of
+from sparsenb.planning.inlining import as_if
+from sparsenb.planning.plan import Assign, Path
+from sparsenb.planning.rewrites.padding import pad_reductions
+from sparsenb.planning.rewrites.selections import without_unchosen
+from sparsenb.storage.formats import Fill, Format, dense_format, sparse_format
+from sparsenb.support.operators import OPERATORS
+
+_SCATTER = "Scatter", "The loops follow the terms, and each term goes where its subscripts say."
+_FIRST = "Scatter first", "The terms are combined in a temporary, from which the result is made."
+
+
+def as_operand(value: Expr, declared: Declaration) -> Expr:
+    """The value with a tensor in place of its scatter, from which a result's format follows."""
+    if not (scatter := _scatter_in(value)):
+        return value
+    rank = len(scatter.indices)
+    format = dense_format(rank)
+    if _is_sparse(scatter) or (declared.format and declared.format.is_sparse):
+        format = sparse_format(range(rank), rank == 2, _identity(scatter))
+    tensor = replace(scatter.target.spanning, format=format, dtype=scatter.dtype)
+    return replaced(value, {scatter: tensor})
+
+
+def _is_sparse(scatter: Scatter) -> bool:
+    """Whether the terms can be expected to reach few of the result's elements."""
+    subscripts, body = scatter.target.subscripts, pad_reductions(scatter.body)
+    few = confined(body) if same(absence(body).fill, _identity(scatter)) else set()
+    if len(subscripts) == 1:
+        tensors = [access for access in scatter.accesses if access.subscripts]
+        return bool(few) and all(a.is_sparse and len(a.subscripts) == 1 for a in tensors)
+    if all(s.computed and any(a.subscripts for a in s.computed.accesses) for s in subscripts):
+        return True
+    used = [index for subscript in subscripts for index in subscript.indices]
+    few |= {index for index in used if used.count(index) > 1}  # as on a diagonal
+    return bool(few) and all(few.intersection(s.indices) or not s.indices for s in subscripts)
+
+
+def _scatter_in(value: Expr) -> Scatter | None:
+    nodes = value.walk() if value.computed else ()
+    return next((node for node in nodes if isinstance(node, Scatter)), None)
+
+
+def _identity(scatter: Scatter) -> Fill:
+    identity = OPERATORS[scatter.operator].identity(scatter.dtype)
+    assert identity is not None
+    return identity.item() or 0
+
+
+def scattering(goal: Goal, copies: Copies, in_place: tuple[Access, str, Expr] | None) -> Goal:
+    """The goal that assigns each term of its scatter, if it has one.
+
+    `in_place` has the start, the operator and the change of an update to a dense array.
+    """
+    if not (scatter := _scatter_in(goal.value)):
+        return goal
+    initial, _, value = in_place or (None, None, goal.value)
+    if is_apply(value, "neg") and isinstance(inner := value.children[0], Scatter):
+        value = replace(inner, body=apply("neg", inner.body))
+    target = goal.target
+    if isinstance(value, Scatter) and (initial or target.is_sparse or target.format.fill == 0):
+        placed = _placed(value, target)
+        return goal.rewritten(
+            value.body, *_SCATTER, target=placed, combine=value.operator, initial=initial
+        )
+    is_update = target.name in {a.name for a in goal.value.accesses if a not in scatter.accesses}
+    temporary = replace(copies.listing("terms", *scatter.indices), dtype=scatter.dtype)
+    format = replace(temporary.format, fill=_identity(scatter) if is_update else target.format.fill)
+    if not target.is_sparse and (is_update or target.format.fill == 0):
+        format = dense_format(len(scatter.indices))
+    temporary = replace(temporary, format=format, span=scatter.span)
+    terms = copies.goal(_placed(scatter, temporary), pad_reductions(scatter.body))
+    first = with_every_term(replace(terms, combine=scatter.operator))
+    value = replaced(goal.value, {scatter: temporary})
+    return goal.rewritten(value, *_FIRST, needs=(*goal.needs, first))
+
+
+def _placed(scatter: Scatter, tensor: Access) -> Access:
+    """The tensor under the scatter's subscripts. Blocks are made afterwards."""
+
+    def apart(node: Expr) -> Expr:
+        """Gives a sparse index array a cursor of its own, which no merge of the terms moves."""
+        node = node.map_parts(apart)
+        return (
+            replace(node, annihilates=False)
+            if isinstance(node, Access) and node.is_sparse
+            else node
+        )
+
+    subscripts = scatter.target.map_parts(apart).subscripts
+    return replace(tensor, subscripts=subscripts, format=_unblocked(tensor.format))
+
+
+def _unblocked(format: Format) -> Format:
+    if not format.is_blocked:
+        return format
+    return sparse_format(format.dimension_order, not format.levels[0].is_sparse, format.fill)
+
+
+def with_every_term(goal: Goal) -> Goal:
+    """A scatter's goal, made to visit its absent terms unless they change nothing."""
+    target, value = goal.target, goal.value
+    scatter = Scatter(str(goal.combine), target, value, dtype=value.dtype)
+    identity, fill = _identity(scatter), absence(value).fill
+    untouched = astype(target.format.fill, value.dtype) if target.is_sparse else identity
+    if not same(untouched, identity) and may_collide(scatter):
+        untouched = None
+    if fill is not None and not same(fill, untouched):
+        return replace(goal, value=as_if("dense", value))
+    if target.is_sparse and same(untouched, identity):
+        return replace(goal, value=without_unchosen(value, untouched))
+    return goal
+
+
+def with_places(assign: Assign, loops: Path, runs: list[float]) -> tuple[Assign, Path, list[float]]:
+    """The assignment to an ordinary target, with a loop just where each subscript is known."""
+    runs = list(runs)
+    for computed in reversed(assign.target.own_computed):
+        depth = depth_of(computed.indices, loops)
+        loops = (*loops[:depth], computed.index, *loops[depth:])
+        runs.insert(depth, runs[depth])
+    return replace(assign, target=assign.target.spanning), loops, runs
+
+
+def counted_in_order(target: Access, loops: Path, points: Sequence[Index]) -> Path:
+    """The digits of the target's subscripts, if these loops bring its entries in order, once each.
+
+    The loops over `points` have one iteration at most.
+    """
+    subscripts = sorted(target.subscripts, key=lambda s: depth_of(s.indices, loops))
+    spelled = [tuple(digits(s.computed.value)) if s.computed else s.indices for s in subscripts]
+    wanted = tuple(index for own in spelled for index in own)
+    return wanted if wanted == tuple(i for i in loops if i in wanted or i not in points) else ()

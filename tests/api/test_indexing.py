@@ -1,0 +1,91 @@
+"""Gathers and scatters, against NumPy's fancy indexing and `ufunc.at`."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import sparsenb as snb
+from tests.kernels import assert_canonical, dense
+
+rng = np.random.default_rng(3)
+N = 70
+a = rng.integers(-4, 9, (N, N)) * (rng.random((N, N)) < 0.1) * 1.0
+a[5] = 0
+b = np.array([[0, 2.0, 0], [1, 0, 3]])
+x, w, X = rng.random(N), rng.normal(size=200), rng.random((N, 5))
+head, tail, label = rng.integers(0, N, 200), rng.integers(0, N, 200), rng.integers(0, 6, N)
+p, node = rng.permutation(N), rng.integers(0, N, (30, 3))
+Ke = rng.random((30, 3, 3))
+DATA = {"A": sparse.csr_array(a), "B": sparse.csr_array(b), "n": N, "x": x, "w": w, "X": X}
+DATA |= {"head": head, "tail": tail, "label": label, "p": p, "node": node, "Ke": Ke}
+
+
+def call(source, options=None, **changes):
+    """The result, which the fast entry must repeat to the bit."""
+    kernel, data = snb.kernel(source, **options or {}), DATA | changes
+    inputs = {name: data[name] for name in (*kernel.program.inputs, *changes)}
+    first, *_, last = (kernel(**inputs) for _ in range(4))
+    assert dense(first).tobytes() == dense(last).tobytes()
+    assert_canonical(last)
+    return last
+
+
+def at(ufunc, start, shape, where, terms):
+    result = np.full(shape, start)
+    ufunc.at(result, where, terms)
+    return result
+
+
+def reach(*arrays):
+    return tuple(array.max() + 1 for array in arrays)
+
+
+rows, columns = np.indices((N, N))
+assembled = at(np.add, 0.0, reach(node, node), (node[:, :, None], node[:, None, :]), Ke)
+DENSE = {
+    "y(e) = x(head(e)) - x(tail(e))": x[head] - x[tail],
+    "y(i) = p(p(p(i)))": p[p[p]],
+    "y(i) = x((i + 1) % len(i))": np.roll(x, -1),
+    "y(i) = x(i) - sum[j](x(j)) / len(j)": x - x.mean(),
+    "y(e) = Ke(e,a,0) * x(node(e,a))": (Ke[..., 0] * x[node]).sum(1),
+    "y(e) = A(head(e), tail(e))": a[head, tail],
+    "y(e) = A(head(e), j) * x(p(j))": a[head] @ x[p],
+    "y(e) = max[i](A(i, head(e)))": a[:, head].max(0),
+    "y(i) = x(argmax[j](A(i,j)))": x[a.argmax(1)],
+    "y(i) = x(j) * w(i64(abs(A(i,j))))": w[abs(a).astype(int)] @ x,
+    "let S(i,j) = X(i,k) * X(j,k)\ny(e) = S(head(e), tail(e))": (X @ X.T)[head, tail],
+    "count(label(i)) = 1": np.bincount(label),
+    "y: [n + 1]\ny(head(e)) max= w(e)": at(np.maximum, -np.inf, N + 1, head, w),
+    "y(label(i)) -= A(i,j) * x(j)": -np.bincount(label, a @ x),
+    "M(label(i), j) min= A(i,j)": at(np.minimum, np.inf, (6, N), label, a),
+    "Y(head(e), f) = w(e) * X(tail(e), f)": at(
+        np.add, 0.0, (*reach(head), 5), head, w[:, None] * X[tail]
+    ),
+    "v(2*i + 1) = x(i)": np.stack([0 * x, x], 1).ravel(),
+    "h(abs(i - j)) = A(i,j)": np.bincount(abs(rows - columns).ravel(), a.ravel()),
+    "let c(i) = label(i) // 2\nlet s(c(i)) = x(i)\ny(i) = s(c(i))": np.bincount(label // 2, x)[
+        label // 2
+    ],
+}
+SPARSE = {
+    "Z(e,j) = A(head(e), j)": a[head],
+    "Z(i,e) = A(i, head(e))": a[:, head],
+    "Z(i,j) = A(p(i), p(j)) - A(i,j)": a[p][:, p] - a,
+    "Z(p(i), p(j)) = A(i,j)": at(np.add, 0.0, (N, N), np.ix_(p, p), a),
+    "M(label(i), j) = A(i,j)": at(np.add, 0.0, (6, N), label, a),
+    "C(label(i), label(j)) = A(i,j)": at(np.add, 0.0, (6, 6), np.ix_(label, label), a),
+    "K(node(e,a), node(e,b)) = Ke(e,a,b)": assembled,
+    "W: [n, n]\nW(head(e), tail(e)) min= w(e)": at(np.minimum, np.inf, (N, N), (head, tail), w),
+    "D(i,i) = x(i)": np.diag(x),
+    "H(i, label(i)) = 1.0": np.eye(6)[label],
+    "Z(i+1, j+2) = A(i,j)": np.pad(a, ((1, 0), (2, 0))),
+    "C(i * len(k) + k, j * len(l) + l) = A(i,j) * B(k,l)": np.kron(a, b),
+}
+
+
+@pytest.mark.parametrize("strategy", ["auto", "any-storage-any-loop"])
+@pytest.mark.parametrize("source", DENSE | SPARSE)
+def test_values_are_numpys(source, strategy):
+    result, expected = call(source, {"strategy": strategy}), (DENSE | SPARSE)[source]
+    assert isinstance(result, np.ndarray) == (source in DENSE)
+    np.testing.assert_allclose(dense(result), expected, atol=1e-12, strict=True)
