@@ -71,7 +71,7 @@ def derive(shortlist: Shortlist, options: Options, load: Workload) -> list[Deduc
     goal, steps = with_inner_factoring(shortlist.searched).goal, list(shortlist.searched.steps)
     rules = [("", ""), *((step.rule, step.reason) for step in goal.derivation)]
     forms = [*(step.before for step in goal.derivation), goal]
-    deductions, told, total = [], set[Step](), estimate(steps, load).total
+    deductions, told, total = [], put_off(steps), estimate(steps, load).total
     for rule, form in zip(rules, forms):
         helpers = _needed_for(form.value, steps)
         own = steps if form is goal else [*helpers, *_as_it_stands(form, options)]
@@ -81,7 +81,6 @@ def derive(shortlist: Shortlist, options: Options, load: Workload) -> list[Deduc
         bounded = tuple(loop for loop in work.loops if any(loop.bounds) or loop.band)
         deductions.append(Deduction(*rule, (*new, equation), work.total, bounded))
         told.update(helpers)
-    told.update(put_off(steps))
     deductions += _placements([step for step in steps if step not in told], total)
     return [*_transposing_last(deductions), *_fusions(shortlist.winner.steps, load)]
 
@@ -224,7 +223,7 @@ def _written_out(steps: Sequence[Step], kept: Sequence[Step]) -> Expr:
 
     def expanded(node: Expr) -> Expr:
         match node:
-            case Guard(_, value) if _is_masked(node):
+            case Guard(Access(mask), value) if _is_masked(node) and mask in makers:
                 return expanded(value)
             case Access(name) if isinstance(maker := makers.get(name), Conversion):
                 return expanded(replace(node, name=maker.source))

@@ -11,7 +11,7 @@ from sparsenb.ir.listing import Line
 from sparsenb.ir.pseudocode.printer import Fold, outline
 from sparsenb.planning.laziness import usual
 from sparsenb.planning.plan import Conversion, Nest
-from sparsenb.support.decisions import Decision
+from sparsenb.support.decisions import Decision, in_words
 from sparsenb.support.operators import OPERATORS
 from sparsenb.views import links
 from sparsenb.views.canvas import Canvas
@@ -230,7 +230,8 @@ def loops_view(scene: Scene, race: Markup | None = None) -> Markup:
 def verdict(scene: Scene) -> str:
     """Says which loops are parallel, and which the strategy considers."""
     compilation = scene.compilation
-    loops = compilation.loops
+    shown = (part for part in compilation.parts if part.nest not in scene.on_demand)
+    loops = [loop for part in shown for loop in scene.loops(part)]
     parallel = [loop for loop in loops if loop.kind.startswith("parallel")]
     indices = ", ".join(dict.fromkeys(f"`{i}`" for loop in parallel for i in loop.indices))
     if not loops:
@@ -284,7 +285,11 @@ def _assembly(part: Part) -> str:
 
 def other_decisions(scene: Scene) -> list[tuple[str, str]]:
     """The topic and the sentence of each decision that is not about a listed loop."""
-    return list(dict.fromkeys((d.topic, with_subject(d)) for d in scene.decisions[None]))
+    found = list(dict.fromkeys((d.topic, with_subject(d)) for d in scene.decisions[None]))
+    if names := [f"`{step.name}`" for step in scene.on_demand]:
+        sentence = f"Only a failed check makes it form {in_words(names)}. Code shows their loops."
+        found.append(("on demand", sentence))
+    return found
 
 
 def with_subject(decision: Decision) -> str:

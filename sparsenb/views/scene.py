@@ -12,8 +12,8 @@ from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr
 from sparsenb.planning.lattice import LatticePoint, lattice_of
-from sparsenb.planning.laziness import rare_nodes
-from sparsenb.planning.plan import Bounds, Conversion, Forall, Nest, spine, value_of, walk
+from sparsenb.planning.laziness import put_off, rare_nodes
+from sparsenb.planning.plan import Bounds, Conversion, Forall, Nest, Step, spine, value_of, walk
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import Decision
@@ -84,8 +84,15 @@ class Scene:
         return show(replace(access, name=self.original(access.name)))
 
     def steps(self, plan: StatementPlan) -> Iterator[Conversion | Part]:
-        for step in plan.steps:
+        """A statement's conversions and compiled nests, but for those that run on demand."""
+        for step in (step for step in plan.steps if step not in self.on_demand):
             yield step if isinstance(step, Conversion) else self._parts[id(step)]
+
+    @cached_property
+    def on_demand(self) -> list[Step]:
+        """The steps that run only if a check fails."""
+        plans = (plan for plan in self.compilation.plans if not plan.fate)
+        return [step for plan in plans for step in plan.steps if step in put_off(plan.steps)]
 
     @cached_property
     def _parts(self) -> dict[int, Part]:

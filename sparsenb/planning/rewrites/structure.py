@@ -91,7 +91,7 @@ def in_stages(goal: Goal, copies: Copies) -> Iterator[Goal]:
     for form in factorings(outermost):
         sums = [n for n in form.walk() if isinstance(n, Reduce) and n is not form and n.indices]
         if sums and (inner := distributed(sums[-1])) != sums[-1]:
-            first = copies.table(inner, inner.indices)
+            first = copies.table(inner, inner.indices, word="stage")
             outer = replaced(goal.value, {outermost: replaced(form, {sums[-1]: first.target})})
             yield goal.rewritten(distributed(outer), *_STAGES, needs=(*goal.needs, first))
 
