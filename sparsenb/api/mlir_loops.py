@@ -150,8 +150,8 @@ class MlirLoops:
 
     def replace(self, **changes: Any) -> MlirLoops:
         """The same function with some options changed."""
-        options = vars(self.options) | {"threads": self.threads, "vectorize": self.vectorize}
-        return MlirLoops(self.function, self.functions, **(options | changes))
+        options: dict[str, Any] = {"threads": self.threads, "vectorize": self.vectorize}
+        return MlirLoops(self.function, self.functions, **(vars(self.options) | options | changes))
 
 
 def _for_session(arguments: Sequence[Any]) -> list[Any]:
