@@ -3,7 +3,7 @@
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.opcodes import ELEMENTWISE, LIBRARY_MATH, POLYNOMIAL_MATH
 from sparsenb.ir.structure import carried_arguments, first_initial, initial_values
-from sparsenb.ir.types import F32, I64, INDEX, MemRef, Scalar
+from sparsenb.ir.types import I64, INDEX, MemRef, Scalar
 
 _HANDLED = ELEMENTWISE | {"load", "store", "assert", "dim", "worker", "threads", "prefetch"}
 _CONTROL = {"for", "while", "merge", "if", "yield", "condition"}
@@ -56,8 +56,7 @@ class Uniformity:
             return "its lanes would write one element"
         if not self.varies(*values):
             return ""
-        is_polynomial = op.name in POLYNOMIAL_MATH and op.result.type == F32
-        if op.name in LIBRARY_MATH and not is_polynomial:
+        if op.name in LIBRARY_MATH - POLYNOMIAL_MATH:
             return f"`{op.name}` is a library call on one number"
         if any(isinstance(v.type, MemRef) and (v.type.strided or self.varies(v)) for v in values):
             return "an array's strides are not known"

@@ -17,7 +17,7 @@ MATH = frozenset(
     | {"log2", "log10", "round", "sinh", "cosh", "tan", "pow", "atan2", "copysign", "fma"}
 )
 LIBRARY_MATH = MATH - {"abs", "sqrt", "floor", "ceil", "round", "copysign", "fma"}  # libm's
-POLYNOMIAL_MATH = frozenset({"exp", "log", "log1p"})  # those that need no call on f32
+POLYNOMIAL_MATH = LIBRARY_MATH - {"sinh", "cosh", "tan", "atan2"}  # written out, with no call
 ELEMENTWISE = (
     COMPARISONS
     | MATH

@@ -4,16 +4,10 @@ from collections.abc import Sequence
 
 from sparsenb.backend.codegen.elementary import elementary
 from sparsenb.backend.codegen.parts import Parts, register_type
-from sparsenb.backend.writer import LlvmWriter, Register, lane_count, lane_type, like, literal
+from sparsenb.backend.writer import LlvmWriter, Register, like, literal
 from sparsenb.ir.opcodes import COMPARISONS, POLYNOMIAL_MATH
 from sparsenb.ir.types import Scalar
 
-# LLVM has no intrinsics for these, so they are called directly.
-LIBM_DECLARATIONS = {
-    f"@{name}{suffix}": f"declare {type} @{name}{suffix}({type}) nounwind willreturn memory(none)"
-    for name in ("expm1", "log1p")
-    for type, suffix in (("double", ""), ("float", "f"))
-}
 _INTRINSICS = {"abs": "fabs", "fma": "fmuladd", "round": "roundeven"}
 
 
@@ -62,8 +56,8 @@ def _complex(writer: LlvmWriter, name: str, *parts: Register) -> Parts:
 
 def _float(writer: LlvmWriter, name: str, *operands: Register) -> Register:
     first = operands[0]
-    if name in POLYNOMIAL_MATH and lane_type(first.type) == "float":
-        return elementary(writer, name, first)
+    if name in POLYNOMIAL_MATH:
+        return elementary(writer, name, *operands)
     match name:
         case "add" | "sub" | "mul" | "div" | "rem":
             return writer.binary(f"f{name}", *operands)
@@ -74,24 +68,9 @@ def _float(writer: LlvmWriter, name: str, *operands: Register) -> Register:
             wins = _float(writer, "lt" if name == "min" else "gt", *operands)
             is_nan = writer.compare("fcmp uno", first, first)
             return writer.select(is_nan, first, writer.select(wins, *operands))
-        case "expm1" | "log1p":
-            return _call_on_lanes(writer, name, first)
     if name in COMPARISONS:
         return writer.compare("fcmp une" if name == "ne" else f"fcmp o{name}", *operands)
     return writer.call(first.type, f"@llvm.{_INTRINSICS.get(name, name)}", *operands)
-
-
-def _call_on_lanes(writer: LlvmWriter, name: str, operand: Register) -> Register:
-    type = lane_type(operand.type)
-    function = f"@{name}f" if type == "float" else f"@{name}"
-    if not lane_count(operand.type):
-        return writer.call(type, function, operand)
-    result = operand
-    for lane in range(lane_count(operand.type)):
-        value = writer.value(type, f"extractelement {operand}, i32 {lane}")
-        value = writer.call(type, function, value)
-        result = writer.value(result.type, f"insertelement {result}, {value}, i32 {lane}")
-    return result
 
 
 def _integer(writer: LlvmWriter, name: str, element: Scalar, *operands: Register) -> Register:

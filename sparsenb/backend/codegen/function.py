@@ -15,7 +15,6 @@ from sparsenb.backend.codegen.calls import (
     MainConvention,
     symbol,
 )
-from sparsenb.backend.codegen.elementwise import LIBM_DECLARATIONS
 from sparsenb.backend.codegen.loops import NaturalLoop, find_loops
 from sparsenb.backend.codegen.operations import Operations, Sites
 from sparsenb.backend.codegen.parts import Parts, part_types
@@ -54,8 +53,7 @@ def write_program(functions: Sequence[Function], target: Target) -> LlvmModule:
     ]
     sites = Sites()
     code = "\n".join(_FunctionWriter(each, sites, target).text() for each in signatures)
-    declarations = {**RUNTIME_DECLARATIONS, **LIBM_DECLARATIONS}
-    used = [line for name, line in declarations.items() if f"{name}(" in code]
+    used = [line for name, line in RUNTIME_DECLARATIONS.items() if f"{name}(" in code]
     used += table_definitions(code)
     return LlvmModule(
         "\n".join([code, *used, _METADATA]), symbol(main.name), sites, _UNROLL in code
