@@ -1,5 +1,6 @@
 """Refuses arrays that cannot fit in memory, before anything is written to them."""
 
+import ctypes
 import math
 import os
 import sys
@@ -22,15 +23,19 @@ _UNITS = ("bytes", "kB", "MB", "GB", "TB", "PB", "EB")
 
 
 def memory_limit() -> int:
-    """The most bytes that an array may take. Unix may grant more, and then kill the process."""
-    if sys.platform == "win32":  # which never grants what it does not have
-        return ALLOWANCE.get()
+    """The most bytes that an array may take. The system may grant more, and then thrash or kill."""
+    if sys.platform == "win32":
+        return min(_installed(), ALLOWANCE.get())
     address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
     return min(address_space if address_space >= 0 else sys.maxsize, _installed(), ALLOWANCE.get())
 
 
 @cache
 def _installed() -> int:
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # a MEMORYSTATUSEX: its own size, then the total
+        ctypes.WinDLL("kernel32").GlobalMemoryStatusEx(status)
+        return status[1]
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return min([physical, *container_caps(Path("/"))])
 
