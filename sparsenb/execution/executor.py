@@ -148,6 +148,7 @@ class Execution:
             except NotFormed as missing:
                 self._demanded = self._demanded.union(missing.args)
                 self._list_steps()
+                start, before = 0, self.inputs.stored  # an earlier statement may gain a step too
                 position, self.tensors = start, dict(before)
                 continue
             except ProductOutOfRange:

@@ -1,7 +1,8 @@
 """Indices, and the affine sums of them that select from a tensor."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 from sparsenb.support.caching import cached_property
@@ -56,6 +57,11 @@ class Index(NamedTuple):
     def __str__(self) -> str:
         part = f"{'%' if self.is_within else '/'}{self.block_size}"
         return self.name + "'" * self.twin + (part if self.block_size else "")
+
+
+def unused_twin(index: Index, taken: Container[Index]) -> Index:
+    """A new index with the same extent."""
+    return next(twin for n in count(1) if (twin := index._replace(twin=n)) not in taken)
 
 
 @dataclass(frozen=True)

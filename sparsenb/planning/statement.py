@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 from math import inf
 
 from sparsenb.notation.printing import show
@@ -31,12 +32,14 @@ from sparsenb.planning.rewrites.bands import bands_in_unions
 from sparsenb.planning.rewrites.blocks import converts_blocks, find_splits, split_indices
 from sparsenb.planning.rewrites.dense_layouts import transposed
 from sparsenb.planning.rewrites.frontiers import following_sums
+from sparsenb.planning.rewrites.joins import GROUPS
 from sparsenb.planning.rewrites.padding import PAD, pad_reductions, without_empty_reductions
 from sparsenb.planning.rewrites.regrouping import SHARE, merge_nested_sums, share_sums
-from sparsenb.planning.rewrites.scans import with_running_totals
+from sparsenb.planning.rewrites.scans import RUNNING_TOTALS
 from sparsenb.planning.rewrites.screening import SCREEN, screening
 from sparsenb.planning.rewrites.selections import without_unchosen
 from sparsenb.planning.rewrites.structure import corrected, distributed, in_stages, multiplied_out
+from sparsenb.planning.rewrites.tabulation import tabulated
 from sparsenb.planning.scatters import as_operand, scattering, with_every_term
 from sparsenb.planning.search import Search, Steps
 from sparsenb.planning.tops import has_top, top_goals, with_candidates_settled
@@ -285,8 +288,8 @@ def _regrouped(goal: Goal, copies: Copies) -> list[Goal]:
             if (expanded := multiplied_out(goal.value)) != goal.value:
                 forms += in_stages(goal, copies)
                 forms.append(goal.rewritten(expanded, "Multiply out", _DISTRIBUTES))
-            for grouping in dict.fromkeys([goal, forms[0]]):
-                forms += with_running_totals(grouping, copies)
+            groupings = product(dict.fromkeys([goal, *forms]), (RUNNING_TOTALS, GROUPS))
+            forms += (tabulated(grouping, copies, kind) for grouping, kind in groupings)
     return [form for form in dict.fromkeys(forms) if form != goal]
 
 

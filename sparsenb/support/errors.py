@@ -53,7 +53,7 @@ class ProductOutOfRange(Exception):
 class NotFormed(Exception):
     """A nest needs the tensor that this names: a temporary, or an operand's sorted copy.
 
-    The driver forms it, and starts the statement again.
+    The driver forms it, and starts again.
     """
 
 

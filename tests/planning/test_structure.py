@@ -89,12 +89,12 @@ def test_a_checks_temporaries_are_formed_only_if_an_element_needs_them():
     rng = np.random.default_rng(0)
     T = rng.uniform(1, 2, (3000, 200)) * (rng.random((3000, 200)) < 0.05)
     T[:, 0] = 1e9 + rng.normal(size=3000)
-    kernel = snb.kernel("y(j) = sum[i]((X(i,j) - m(j)) * v(i))")
+    kernel = snb.kernel("let u(i) = sqrt(v(i))\nt = u(i)\ny(j) = sum[i]((X(i,j) - m(j)) * u(i))")
     passes = []
     for m in -np.ones(200), T.mean(axis=0), -np.ones(200):
         inputs = {"X": sparse.csr_array(T), "m": m, "v": rng.random(3000)}
-        terms = (T - m) * inputs["v"][:, None]
-        y, *again = (kernel(**inputs) for _ in range(4))
+        terms = (T - m) * np.sqrt(inputs["v"])[:, None]
+        y, *again = (kernel(**inputs).y for _ in range(4))
         assert (abs(y - terms.sum(axis=0)) <= 1e-11 * abs(terms).sum(axis=0)).all()
         assert_array_equal(again, [y] * 3)
         execution = Execution(Executor(kernel.compiler), bind(kernel.program, inputs), 1)

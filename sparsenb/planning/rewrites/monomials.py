@@ -7,12 +7,12 @@ sum[k](U(i,k))**2           U(i,k) * U(i,k'), summed over k and k' too
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
-from itertools import count, islice, product
+from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
 
-from sparsenb.notation.subscript import Index, Subscript
+from sparsenb.notation.subscript import Index, Subscript, unused_twin
 from sparsenb.notation.tree import (
     Access,
     Apply,
@@ -194,8 +194,7 @@ class Distributor:
             yield Monomial((*first.factors, *factors), (*first.over, *over))
 
     def _copy(self, index: Index) -> Index:
-        copies = (index._replace(twin=number) for number in count(1))
-        copy = next(copy for copy in copies if copy not in self.taken)
+        copy = unused_twin(index, self.taken)
         self.taken.add(copy)
         return copy
 
