@@ -56,7 +56,7 @@ class Uniformity:
             return "its lanes would write one element"
         if not self.varies(*values):
             return ""
-        if op.name in LIBRARY_MATH - POLYNOMIAL_MATH:
+        if op.name in LIBRARY_MATH - POLYNOMIAL_MATH or op.attrs.get("library"):
             return f"`{op.name}` is a library call on one number"
         if any(isinstance(v.type, MemRef) and (v.type.strided or self.varies(v)) for v in values):
             return "an array's strides are not known"

@@ -96,9 +96,12 @@ declare(
 )
 declare("select", "condition, a, b", "A scalar condition also picks vectors or memrefs.", **_MARKS)
 declare("cast", "a", "NumPy's `astype` between real types. To bool, it is `a != 0`.", **_MARKS)
-declare(MATH - {"pow", "atan2", "copysign", "fma", "round"}, "a", "C's function, on floats.")
+_CALL = {"library": Attribute(bool, "It calls the C library on f64, where a polynomial would do.")}
+declare(
+    MATH - {"pow", "atan2", "copysign", "fma", "round"}, "a", "C's function, on floats.", **_CALL
+)
 declare("round", "a", "The nearest whole float. A half goes to the even one, as in C's `rint`.")
-declare("pow atan2 copysign", "a, b", "C's function, on floats.")
+declare("pow atan2 copysign", "a, b", "C's function, on floats.", **_CALL)
 declare("fma", "a, b, c", "a * b + c on floats, rounded once.")
 declare("trailing_zeros popcount", "a", "Counts an integer's bits.")
 declare("complex", "real, imag", "Makes a complex number.")

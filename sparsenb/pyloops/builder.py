@@ -1,13 +1,14 @@
 """An IR builder with value numbering and run-time checks, for translating Python."""
 
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from sparsenb.ir.builder import Builder, Operand, Values
-from sparsenb.ir.core import Block, Value
-from sparsenb.ir.types import BOOL, INDEX, Type
+from sparsenb.ir.core import Block, Op, Value
+from sparsenb.ir.opcodes import POLYNOMIAL_MATH
+from sparsenb.ir.types import BOOL, F64, INDEX, Type
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import OPERATORS
 
@@ -40,6 +41,18 @@ class NestBuilder(Builder):
         outer, self.assumption = self.assumption, condition
         yield
         self.assumption = outer
+
+    def emit(
+        self,
+        name: str,
+        operands: Values = (),
+        types: Sequence[Type] = (),
+        blocks: Sequence[Block] = (),
+        **attrs: Any,
+    ) -> Op:
+        if name in POLYNOMIAL_MATH and types[0] == F64:
+            attrs["library"] = True  # as Python does, since a polynomial's last bit may differ
+        return super().emit(name, operands, types, blocks, **attrs)
 
     def pure(self, name: str, operands: Values, type: Type) -> Value:
         self._operations += 1

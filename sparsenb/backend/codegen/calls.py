@@ -16,6 +16,9 @@ RUNTIME_DECLARATIONS = {
     "@sparsenb.poll": "declare preserve_mostcc i64 @sparsenb.poll(ptr) cold nounwind",
     "@sparsenb.allocate": "declare ptr @sparsenb.allocate(ptr, i64, ptr) nounwind",
     "@sparsenb.launch": "declare i64 @sparsenb.launch(ptr, ptr) nounwind",
+    # LLVM has no intrinsics for these functions of the C library.
+    "@expm1": "declare double @expm1(double) nounwind willreturn memory(none)",
+    "@log1p": "declare double @log1p(double) nounwind willreturn memory(none)",
 }
 CONTEXT = Register("ptr", "%context")
 _STOP = "stop"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import permutations
 
-from sparsenb.backend.codegen.calls import RuntimeCalls
+from sparsenb.backend.codegen.calls import RUNTIME_DECLARATIONS, RuntimeCalls
 from sparsenb.backend.codegen.elementwise import cast, elementwise, select_bits
 from sparsenb.backend.codegen.lanes import lane_operation
 from sparsenb.backend.codegen.memory import Buffer, load_scalar, store_scalar
@@ -72,6 +72,9 @@ class Operations:
             case "select", [condition, *sides] if self.would_branch(op):
                 pairs = zip(*self.all_parts(sides))
                 return [select_bits(writer, self.register(condition), *pair) for pair in pairs]
+            case name, operands if op.attrs.get("library"):
+                function = f"@{name}" if f"@{name}" in RUNTIME_DECLARATIONS else f"@llvm.{name}"
+                return [writer.call("double", function, *map(self.register, operands))]
             case name, [*_, last] if name in ELEMENTWISE:
                 return elementwise(writer, name, last.type.element, self.all_parts(op.operands))
             case "permute" | "compress" | "expand", [vector, guide]:
