@@ -51,6 +51,7 @@ class Loops:
     """
 
     magic = "%%loops"
+    declared_types = None  # a Python function's come from its arguments
 
     def __init__(
         self,

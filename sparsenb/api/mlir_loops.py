@@ -70,6 +70,7 @@ class MlirLoops:
             [own_name(value, "arg") for value in function.blocks[0].arguments],
             [n for n in sorted(self._written) if _kind(types[n]) == "memref"],
         )
+        self.declared_types = dict(zip(self.definition.names, map(str, types)))
         self._compile = functools.lru_cache(_KEPT_VARIANTS)(self._compiled)
 
     @property

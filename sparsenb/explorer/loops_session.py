@@ -21,7 +21,8 @@ def loops_session(loops: Any, arguments: Sequence[Any] | None) -> LoopsSession:
     """Opens a session on copies of the arguments. One without arguments cannot run."""
     if arguments is None:
         hint = f"To time it, call `{loops.__name__}.explore(…)` with arguments."
-        return LoopsSession(loops, (), (f"Types are guessed, and values are samples. {hint}",))
+        about = "Values are" if loops.declared_types else "Types are guessed, and values are"
+        return LoopsSession(loops, (), (f"{about} samples. {hint}",))
     _explain(loops, arguments)  # bad arguments get the function's own errors
     if overlapping(arguments, loops.definition.written):
         remark = "The arguments overlap, which copies would not, so nothing is run here."
@@ -59,7 +60,8 @@ class LoopsSession(Session):
 
     def operands(self) -> dict[str, str]:
         (part,) = self.scene.compilation.parts
-        return {value.name: _type_name(value.type) for value in part.listed.arguments}
+        found = {value.name: _type_name(value.type) for value in part.listed.arguments}
+        return self.loops.declared_types or found
 
     def choices(self) -> list[Choice]:
         options, compilation = self.loops.options, self.scene.compilation

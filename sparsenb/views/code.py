@@ -54,7 +54,7 @@ def code_view(compilation: Compilation, stage: str, diff: bool = False) -> Marku
         is_changed=any(mark for _, mark in marked),
         listing=listing(marked, stage),
         count=len(lines),
-        file=f"{stage}.{_SUFFIXES.get(stage, 'mlir')}",
+        file=f"{'kernel' if stage == 'c' else stage}.{_SUFFIXES.get(stage, 'mlir')}",
         graphs=list(flow_figures(compilation)) if stage == "cfg" else [],
     )
 

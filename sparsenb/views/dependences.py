@@ -263,7 +263,7 @@ class _SpacePainter:
             self.canvas.arrow(curve, self.colour(arrow.variable), _LINES[arrow.kind])
 
     def colour(self, variable: str) -> str:
-        return self.palette.classes.get(variable, "snb-reduce")
+        return self.palette.classes.get(variable.partition(".")[0], "snb-reduce")
 
     def legend(self, y: float) -> None:
         x = -34 if self.space.loops[1:] else -4

@@ -73,8 +73,11 @@ class Scene:
             plans = self.compilation.plans
             names = (a.name for plan in plans for a in (*plan.expression.accesses, plan.result))
             return Palette(names, self.originals)
-        arguments = (value for part in self.compilation.parts for value in part.listed.arguments)
-        return Palette(value.name for value in arguments if isinstance(value.type, MemRef))
+        functions = [part.listed for part in self.compilation.parts]
+        values = [value for function in functions for value in function.arguments]
+        values += [op.result for each in functions for op in each.walk() if op.name == "alloc"]
+        # A sparse tensor's arrays, such as `A.values`, share its colour.
+        return Palette(v.name.partition(".")[0] for v in values if isinstance(v.type, MemRef))
 
     def original(self, name: str) -> str:
         return self.originals.get(name, name)

@@ -121,7 +121,7 @@ class Conflict:
 
     def _is_given(self, atom: Value) -> bool:
         given = atom in self.nests.function.arguments or atom in self.nests.sizes.values()
-        return given or atom in self._counters
+        return given or atom in self._counters or bool(atom.op and atom.op.name == "worker")
 
     def _may_expand(self) -> bool:
         self._expansions += 1

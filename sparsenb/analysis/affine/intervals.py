@@ -83,6 +83,8 @@ class Intervals:
             elif op.name == "while":
                 for inner in op.blocks:
                     self._block(inner, repeats * 2**64)
+            elif op.name == "worker":
+                self._known[op.result] = Interval(0, SMALL - 1)
             elif op.name == "dim":
                 limit = 2**63 if op.operands[0].name in self._large else SMALL
                 self._known[op.result] = Interval(0, limit - 1)

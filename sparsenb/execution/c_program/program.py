@@ -15,9 +15,9 @@ from sparsenb.ir.listing import Line, Listing
 from sparsenb.storage.stored import Stored
 
 _SPARSE_INPUTS = (
-    "In a sparse tensor, level n keeps the children of position p from posn[p] to posn[p + 1], "
-    "with their coordinates in crdn. They must be in range, sorted and free of duplicates, which "
-    "is not checked, and each array needs room for at least one element."
+    "A sparse tensor's arrays are numbered by level. In csr, row i has the entries from pos1[i] to "
+    "pos1[i + 1], with their columns in crd1. Coordinates must be in range, sorted and free of "
+    "duplicates, which is not checked, and each array needs room for at least one element."
 )
 
 

@@ -151,6 +151,8 @@ def _decided(name: str, left: Value, right: Value) -> bool | None:
     """The outcome of comparing two integers, if it is the same for all that their types hold."""
     if left.type.element.kind not in "biu":
         return None
+    if left is right:
+        return name in ("eq", "le", "ge")
     (a, b), (c, d) = _limits(left), _limits(right)
     if name in ("eq", "ne"):
         return name == "ne" if b < c or d < a else None

@@ -80,7 +80,9 @@ def _loop(t: Translator, op: Operation, name: str, step: int) -> Iterator[dict[s
     """Surrounds the building of a loop's blocks. Afterwards, what it gave has the attributes."""
     if len(t.scratch) == MAX_LOOP_DEPTH:
         raise SparseError(f"Loops may nest at most {MAX_LOOP_DEPTH} deep.", op.span)
-    label = LoopLabel((name,), f"{op.name}, line {op.span.line}", steps=(step,))
+    kind = op.name.partition(".")[2]
+    what = {"for": "range", "parallel": "range", "while": "test"}.get(kind, "array")
+    label = LoopLabel((name,), f"the {what} on line {op.span.line}", steps=(step,))
     attrs: dict[str, Any] = {"label": label, "extra_slots": {}}
     t.builder.forget_loads()
     t.scratch.append([])
@@ -176,8 +178,7 @@ def _while(t: Translator, op: Operation) -> Sequence[Meaning]:
     b, initial, (first, second) = t.builder, t.all_of(op.operands), (t.body(op, n) for n in (0, 1))
     check_types(op, [value.type for value in first.arguments], [v.type for v in op.operands])
     before = Block(_arguments(first.arguments, initial))
-    name = before.arguments[0].name if before.arguments else "forever"
-    with _loop(t, op, name, 1) as attrs:
+    with _loop(t, op, "trip", 1) as attrs:
         with b.inside(before):
             end = t.inline(op, first, with_numbers(initial, before.arguments), "scf.condition")
             end.check(operands=1 + len(op.results))

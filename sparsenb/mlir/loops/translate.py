@@ -14,6 +14,8 @@ from sparsenb.mlir.tree import MlirFunction, MlirType, Opaque, ShapedType, Unsup
 from sparsenb.storage.formats import Format
 from sparsenb.support.source import Span
 
+_LOOPS = ("scf.for", "scf.parallel", "scf.while", "affine.for", "affine.parallel")
+
 
 class Piece(NamedTuple):
     """An argument of the IR. A sparse tensor gives several: its arrays, then its levels' sizes."""
@@ -43,15 +45,16 @@ class Translation:
 
 
 def has_loops(function: MlirFunction, functions: Mapping[str, MlirFunction]) -> bool:
-    """Whether a function is for this front end: it reaches a memref, or has no tensor at all."""
+    """Whether a function is for this front end: it has a loop or a memref, or no tensor."""
     reached, kinds = {function.name: function}, set[str]()
     for each in (pending := [function]):
         types = [*each.type.inputs, *(value.type for op in each.walk() for value in op.results)]
         kinds.update(type.kind for type in types if isinstance(type, ShapedType))
+        kinds.update("loop" for op in each.walk() if op.name in _LOOPS)
         for name in (op.attributes.get("callee") for op in each.walk()):
             if isinstance(name, str) and name in functions and name not in reached:
                 pending.append(reached.setdefault(name, functions[name]))
-    return "memref" in kinds or "tensor" not in kinds
+    return not kinds.isdisjoint({"loop", "memref"}) or "tensor" not in kinds
 
 
 def sparse_format(type: MlirType) -> Format | None:
@@ -96,7 +99,7 @@ def translate(
         name, own = own_name(parameter, "arg"), (p for p in pieces if p.position == position)
         values = {p.suffix[1:]: t.builder.argument(p.type, t.unique(name + p.suffix)) for p in own}
         given.append(_meaning(t, position, parameter.type, values))
-    returned: dict[Value, int] = {}
+    returned: list[Value] = []
     results = []
     for meaning in inline_function(t, function, given):
         if isinstance(meaning, tuple):
@@ -105,9 +108,11 @@ def translate(
             isinstance(meaning, Buffer) and meaning in given
         ):
             results.append(Returned(given.index(meaning), is_argument=True))
+        elif isinstance(meaning, Buffer) and meaning.memref in returned:
+            results.append(Returned(returned.index(meaning.memref)))
         else:
-            value = meaning.memref if isinstance(meaning, Buffer) else meaning
-            results.append(Returned(returned.setdefault(value, len(returned))))
+            results.append(Returned(len(returned)))
+            returned.append(meaning.memref if isinstance(meaning, Buffer) else meaning)
     return Translation(t.builder.finish(*returned), tuple(results))
 
 
