@@ -13,7 +13,7 @@ import numpy as np
 from sparsenb.notation.tree import Apply, Expr, Reduce, Top, remembered
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.copies import Copies, Goal
-from sparsenb.planning.rewrites.padding import pad_reductions
+from sparsenb.planning.rewrites.padding import pad_reductions, without_empty_reductions
 
 
 @remembered
@@ -65,7 +65,9 @@ def _ranking(goal: Goal) -> Goal:
     """The goal whose value is a `top`'s expression, and which keeps only its largest entries."""
     top = goal.value
     assert isinstance(top, Top)
-    value = top.body
+    value = without_empty_reductions(top.body, goal.sizes.empty)
+    if absence(top.body).fill is None and absence(value).fill is not None:
+        value = Apply("dense", (value,), dtype=value.dtype)
     if isinstance(value, Reduce) and top.index in goal.sizes.vast:  # too long for a workspace
         value = (
             Apply("sparse", (value,), dtype=value.dtype) if absence(value).annihilates else value

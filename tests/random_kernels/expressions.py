@@ -22,7 +22,10 @@ class Affine:
 
 @dataclass(frozen=True)
 class Node:
-    """`kind` is read, stored, number, index, an operator, or a reduction over `over`."""
+    """`kind` is read, stored, number, index, an operator, or a reduction over `over`.
+
+    A `top` has its index, count and fill as its value. A read may have a `pad`.
+    """
 
     kind: str
     children: tuple = ()
@@ -30,6 +33,7 @@ class Node:
     subscripts: tuple = ()
     over: tuple = ()
     bare: bool = False  # written with no parentheses, or with its sum left implicit
+    pad: object = None
 
     def __str__(self):
         parts = [str(child) for child in self.children]
@@ -38,6 +42,8 @@ class Node:
             return text if self.kind == "read" else f"stored({text})"
         if self.kind in ("number", "index"):
             return f"({self.value})" if str(self.value).startswith("-") else str(self.value)
+        if self.kind == "top":
+            return f"top[{self.value[0]}]({parts[0]}, {self.value[1]})"
         if self.over:
             return parts[0] if self.bare else f"{self.kind}[{','.join(self.over)}]({parts[0]})"
         if self.kind in INFIX:
@@ -55,7 +61,8 @@ class Node:
     def free_subscripts(self):
         """The subscripts that use none of the indices reduced in here."""
         below = [s for child in self.children for s in child.free_subscripts()]
-        return [s for s in (*self.subscripts, *below) if not dict(s.terms).keys() & self.over]
+        own = self.subscripts if self.pad is None else ()
+        return [s for s in (*own, *below) if not dict(s.terms).keys() & self.over]
 
     def pins(self, index):
         """Does a subscript that is just this index give its size?"""

@@ -24,8 +24,10 @@ FAMILIES = [["f8"], ["f8"], ["f4"], FLOATS, INTEGERS, ["?"], ["i8"], INTEGERS + 
 FAMILIES += [[*FLOATS, "c8", "c16", "i4"]]
 FUNCTIONS = ["abs", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "floor", "ceil"]
 FUNCTIONS += ["sign", "conj", "real", "imag", "neg", "neg", "neg", "abs"]
+FUNCTIONS += ["log2", "log10", "round", "isnan", "isinf", "sigmoid", "relu"]
 BINARY = [*"+++--*****/%", "//", "**", "min", "max", "==", "!=", "<", "<=", ">", ">="]
 REDUCTIONS = ["sum", "sum", "sum", "sum", "prod", "min", "max", "any", "all"]
+REDUCTIONS += ["argmax", "argmin", "mean"]
 ASSIGNMENTS = [*["="] * 12, "+=", "+=", "-=", "*=", "min=", "max="]
 
 
@@ -190,6 +192,8 @@ class Generator:
         return Node("sum", (Node("*", (image, self.read(windows)), bare=True),), over=windows)
 
     def expression(self, scope, depth):
+        if scope and self.chance(0.05):
+            return self.top(scope, depth)
         if depth == 0:
             return self.access(scope) if self.chance(0.9) else self.other_leaf(scope)
         kind = self.random.choices(["binary", "function", "where", "reduce"], [6, 2, 1, 2.5])[0]
@@ -208,6 +212,27 @@ class Generator:
         others = [self.argument(scope, depth) for _ in range(2 if kind == "where" else 1)]
         arguments = self.random.sample([first, *others], len(others) + 1)
         return Node("where" if kind == "where" else operator, tuple(arguments))
+
+    def top(self, scope, depth):
+        """Of a new operand, or of a product of two, so that its entries are beyond doubt."""
+        own = self.some(scope, 1, 2, 2, 3)
+        summed = self.some([index for index in INDICES if index not in scope], 0, 1)
+        along, most = self.random.choice(own), self.random.choice([0, 1, 1, 2, 2, 3, 9])
+        if not depth:
+            body = self.fresh(own)
+            return Node("top", (body,), (along, most, self.operands[body.value].fill))
+        fills, self.fills = self.fills, []
+        factors = self.fresh(own[:-1] + summed or own), self.fresh(summed + own[-1:])
+        self.fills, body = fills, Node("*", factors)
+        return Node(
+            "top", (Node("sum", (body,), over=summed) if summed else body,), (along, most, 0)
+        )
+
+    def fresh(self, indices):
+        """A read of an operand that no other node has."""
+        name = self.new_operand(tuple(self.sizes[index] for index in indices))
+        del self.shapes[name]
+        return Node("read", value=name, subscripts=tuple(map(plain, indices)))
 
     def argument(self, scope, depth):
         if self.chance(0.75):

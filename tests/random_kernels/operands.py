@@ -26,6 +26,7 @@ class Operand:
     array: object
     stored: np.ndarray | None = None
     declaration: str = ""
+    fill: float = 0
 
 
 def draw_layout(random, shape, fills=()):
@@ -123,7 +124,8 @@ def draw_tensor(random, rng, shape, dtype, specials, fills):
         kinds = ["coo", "csr", "csc"] if len(shape) == 2 else ["coo"]
         value = _scipy(random, rng, array, entries, name if name in kinds else random.choice(kinds))
         name = "" if name in kinds else name
-    return Operand(value, array, _padded(entries, layout.keys) if layout.keys else None, name)
+    stored = _padded(entries, layout.keys) if layout.keys else None
+    return Operand(value, array, stored, name, layout.fill)
 
 
 def _any_memory_layout(random, array):

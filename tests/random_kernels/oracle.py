@@ -35,6 +35,7 @@ FUNCTIONS = {
     "neg": np.negative,
     "not": np.invert,
     "truth": lambda x: np.asarray(x) != 0,
+    "relu": lambda x: np.maximum(x, 0),
     "f32": lambda x: _real(x, "f4"),
     "f64": lambda x: _real(x, "f8"),
     "i16": lambda x: _real(x, "i2"),
@@ -43,7 +44,9 @@ DECLARED = {"f32": np.float32, "f64": np.float64, "c128": np.complex128}
 CASTS = ("f32", "f64", "i16", "bool")
 COMBINERS = {"sum": "+", "prod": "*", "min": "min", "max": "max", "any": "|", "all": "&"}
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "truth")
+TESTS = ("isnan", "isinf", "argmax", "argmin", "top")  # their operands keep their own types
 ROUNDED = ("/", "**", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh")
+ROUNDED += ("log2", "log10")
 
 
 class Refused(Exception):
@@ -140,6 +143,12 @@ class _Oracle:
             return self.read(node)
         if node.kind in ("sum", "prod"):
             return self.reduce(COMBINERS[node.kind], node.over, self.term(*node.children, least))
+        if node.kind == "mean":
+            return self.mean(node, least)
+        if node.kind == "top":
+            return self.top(self.value(*node.children), *node.value)
+        if node.kind in ("argmax", "argmin"):
+            return self.place(node.kind, node.over, self.value(*node.children))
         arguments = [
             self.value(child, least if _is_number(node, place) else None)
             for place, child in enumerate(node.children)
@@ -151,6 +160,46 @@ class _Oracle:
         if node.kind in COMPARISONS and any(part.kind == "index" for part in node.walk()):
             return replace(result, perhaps=np.ones(np.shape(result.array), bool))  # a condition
         return result
+
+    def mean(self, node, least):
+        (body,), count = node.children, np.prod([self.sizes[index] for index in node.over])
+        terms = self.polynomial(body, least)[1]
+        if np.asarray(terms.array).dtype.kind not in "fc":
+            terms = replace(terms, array=np.asarray(terms.array, float))
+        return apply("/", self.reduce("+", node.over, terms), Value(int(count), is_literal=True))
+
+    def place(self, name, over, body):
+        """NumPy's `argmax` or `argmin`, with the indices `over` laid out as one axis."""
+        extents = [self.sizes[index] if index in over else 1 for index in INDICES]
+        if not all(extents):
+            raise Refused("the place of an empty minimum or maximum")
+        axes = [INDICES.index(index) for index in over]
+
+        def flat(array):
+            moved = np.moveaxis(array, axes, range(-len(axes), 0))
+            return moved.reshape(*moved.shape[: -len(axes)], np.prod(extents))
+
+        terms, errors, _ = map(flat, np.broadcast_arrays(body.array, body.error, np.empty(extents)))
+        found = getattr(np, name)(terms, -1, keepdims=True)
+        best, slack = (np.take_along_axis(each, found, -1) for each in (terms, errors))
+        is_close = (errors + slack > 0) & ~(np.abs(terms.real * 1.0 - best.real) > errors + slack)
+        error = np.where((is_close & (np.arange(terms.shape[-1]) != found)).any(-1), np.inf, 0)
+        found, error = (np.expand_dims(each, axes) for each in (found[..., 0], error))
+        return Value(found, error, False, np.ones(found.shape, bool), is_computed=True)
+
+    def top(self, body, along, most, fill):
+        """Keeps each stored entry that fewer than `most` others beat."""
+        axis = INDICES.index(along)
+        terms, errors, absent = np.broadcast_arrays(body.array, body.error, body.perhaps)
+        rivals = np.zeros(terms.shape, int)
+        for number in range(terms.shape[axis]):
+            rival, is_absent = (np.take(each, [number], axis) for each in (terms, absent))
+            holds, loses = (rival >= terms) | (rival != rival), (terms >= rival) | (terms != terms)
+            rivals += ~is_absent & holds & (~loses | (number < self.grid[along]))
+        absent = absent | (rivals >= most)
+        error = np.where(errors.any(axis, keepdims=True), np.inf, np.zeros(terms.shape))
+        array = np.where(absent, terms.dtype.type(fill), terms)
+        return replace(body, array=array, error=error, absent=absent, perhaps=absent)
 
     def term(self, node, least):
         """The term of a sum. If it multiplies narrow integers, they do not wrap."""
@@ -188,6 +237,8 @@ class _Oracle:
             + np.full((1,) * len(INDICES), s.offset + (self.known[s.shift][0] if s.shift else 0))
             for s in node.subscripts
         )
+        if node.pad is not None:
+            array, stored, places = _with_boundary(array, stored, places, *node.pad)
         absent = np.False_ if stored is None else ~stored[places]
         values = np.full(array[places].shape, ~absent) if node.kind == "stored" else array[places]
         return Value(values, 0.0, absent, absent, met_infinity=np.isinf(values).any())
@@ -234,13 +285,29 @@ class _Oracle:
         return _finished(result, exact=True)
 
 
+def _with_boundary(array, stored, places, pad, fill):
+    """The array after `np.pad`, with its stored entries, and the places in it."""
+    width = max(int(np.abs(place).max(initial=0)) for place in places) + 1
+    mode = {"mode": pad} if pad in ("wrap", "edge") else {"constant_values": pad}
+    if stored is not None:
+        is_entry = not (pad == fill or (pad != pad and fill != fill))
+        stored = np.pad(
+            stored, width, **(mode if "mode" in mode else {"constant_values": is_entry})
+        )
+    return np.pad(array, width, **mode), stored, tuple(place + width for place in places)
+
+
 def _operation(kind, arguments):
+    if kind == "sigmoid":
+        (x,), one = arguments, Value(1, is_literal=True)
+        x = replace(x, array=np.asarray(x.array, apply("exp", x).array.dtype))
+        return apply("/", one, apply("+", one, apply("exp", apply("neg", x))))
     return arguments[0] if kind == "group" else apply({"bool": "truth"}.get(kind, kind), *arguments)
 
 
 def _is_number(node, place):
     """Is this operand arithmetic's, and not a condition, a string of bits or what a cast takes?"""
-    others = (*COMPARISONS, *CASTS, "&", "|", "^", "not", "any", "all")
+    others = (*COMPARISONS, *CASTS, *TESTS, "&", "|", "^", "not", "any", "all")
     return node.kind not in others and (node.kind, place) != ("where", 0)
 
 
@@ -374,7 +441,9 @@ def _is_ill_defined(name, arguments, arrays):
             return is_pole | (
                 _is_on_cut(arguments[0]) & (name == "**") & any(map(np.iscomplexobj, arrays))
             )
-    has_cut = name in ("sqrt", "log", "log1p", "**") and any(map(np.iscomplexobj, arrays))
+    has_cut = name in ("sqrt", "log", "log1p", "log2", "log10", "**") and any(
+        map(np.iscomplexobj, arrays)
+    )
     return has_cut & _is_on_cut(arguments[0])
 
 

@@ -23,6 +23,7 @@ from sparsenb.notation.tree import (
     Literal,
     Present,
     Reduce,
+    Top,
     is_apply,
     remembered,
 )
@@ -75,6 +76,8 @@ def _pad_place(node: Reduce) -> Expr:
 
 def without_empty_reductions(node: Expr, empty: Collection[Index]) -> Expr:
     """A reduction over no terms is its identity. After this, every reduction has a term."""
+    if isinstance(node, Top):  # it needs its indices until it has a nest of its own
+        return node
     if isinstance(node, Reduce) and any(index in empty for index in node.over):
         identity = OPERATORS[node.operator].identity(node.dtype)
         return literal(identity, node.dtype, node.annihilates and absence(node.body).annihilates)

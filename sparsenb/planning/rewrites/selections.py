@@ -90,7 +90,7 @@ def _chosen(node: Expr, fill: Any) -> Expr | None:
             return Reduce("or", over, apply("and", Present(body), chosen), dtype=chosen.dtype)
         case Apply("dense" | "sparse" | "pair") | Top():  # it has made its own choice
             return None
-        case Guard(_, value, _):
+        case Guard(_, value, _) | Apply("select", (_, _, value), is_lazy=True):
             return _chosen(value, fill)
         case Apply("select", (condition, then, otherwise)):
             tests = [_chosen(side, fill) or _is_entry(side, fill) for side in (then, otherwise)]
