@@ -20,6 +20,7 @@ from sparsenb.transforms.checks import check_overflow, check_subscripts
 from sparsenb.transforms.cleanup.dead_code import remove_dead_arithmetic
 from sparsenb.transforms.cleanup.simplify import simplify
 from sparsenb.transforms.loops.coalesce import coalesce_loops
+from sparsenb.transforms.loops.interior import split_off_interiors
 from sparsenb.transforms.loops.lookup import look_up_rows
 from sparsenb.transforms.loops.prefetch import prefetch
 from sparsenb.transforms.loops.specialize import specialize_widths
@@ -137,6 +138,7 @@ PIPELINE: list[Pass | Stage] = [
     Pass("parallel-to-for", lambda f, s: parallel_to_for(f)),
     Pass("simplify-lowered", _simplify),
     Stage("lowered"),
+    Pass("split-off-interiors", lambda f, s: split_off_interiors(f), when=_auto),
     Pass("coalesce-loops", lambda f, s: coalesce_loops(f), when=_auto),
     Pass("prefetch", lambda f, s: prefetch(f, s.target.tuning), when=_auto),
     Pass("find-stretches", lambda f, s: find_stretches(f, s.target.tuning), when=_auto),

@@ -10,7 +10,6 @@ from sparsenb.emission.levels import Levels
 from sparsenb.emission.scope import Scope
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Value
-from sparsenb.ir.numerics import arithmetic
 from sparsenb.notation.boundaries import pad_of
 from sparsenb.notation.subscript import Pad
 from sparsenb.notation.tree import Access, Expr
@@ -64,6 +63,7 @@ def folded(b: Builder, pad: Pad | None, place: Value, size: Value, is_inside: Va
         return named(b.select(is_inside, place, edge), "nearest")
 
     def around() -> list[Value]:  # a division is slow, so it has a branch to itself
-        return [arithmetic.apply(b, "mod", [place, size])]
+        rest = named(b.op("rem", place, size), "rest")
+        return [b.select(b.op("lt", rest, 0), b.add(rest, size), rest)]
 
     return named(b.if_(is_inside, lambda: [place], around)[0], "wrapped")

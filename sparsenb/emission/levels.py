@@ -159,7 +159,8 @@ class Levels:
             return b.cast(self.evaluate(subscript.computed, scope), INDEX)
         terms = [(scope.coordinates[index], n) for index, n in subscript.terms if index != without]
         terms += [(self.parameters.integer(name), n) for name, n in subscript.inputs]
-        return b.combine("add", [*(b.mul(v, n) for v, n in terms), b.constant(subscript.offset)])
+        total = b.combine("add", [*(b.mul(v, n) for v, n in terms), b.constant(0)])
+        return b.op("add" if subscript.offset > 0 else "sub", total, abs(subscript.offset))
 
     def bounds(self, index: Index, scope: Scope) -> tuple[Value, Value]:
         """The range of an index: its current tile or bounds, or else its whole extent."""

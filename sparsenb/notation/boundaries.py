@@ -9,10 +9,11 @@ The declaration's `pad` goes on each subscript that may leave its dimension.
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from sparsenb.notation.program import UNDECLARED, Declaration, Statement
-from sparsenb.notation.subscript import Pad, Subscript
-from sparsenb.notation.tree import Access
+from sparsenb.notation.subscript import Index, Pad, Subscript
+from sparsenb.notation.tree import Access, Expr
 from sparsenb.support.errors import SparseError, SubscriptError
 
 _OPTION = re.compile(r"\bpad\s*=\s*(\S*)")
@@ -42,16 +43,35 @@ def pad_of(access: Access) -> Pad | None:
     return next((s.pad for s in access.subscripts if s.pad is not None), None)
 
 
+def dimension_of(access: Access, axis: int) -> Index:
+    """The index that would run over the whole of one of a tensor's dimensions."""
+    return Index(f"{access.name}.{axis}")
+
+
 def with_pads(statement: Statement, declarations: Mapping[str, Declaration]) -> Statement:
     """The statement with a pad on each subscript that needs one. No other may be negative."""
-    accesses = statement.expression.accesses
+    accesses, target = statement.expression.accesses, statement.target
     pads = {a.name: declarations.get(a.name, UNDECLARED).pad for a in accesses}
-    for access in (access for access in accesses if pads[access.name] is None):
+    unpadded = [access for access in accesses if pads[access.name] is None]
+    for access in unpadded:
         for subscript in access.subscripts:
             _check_start(subscript, access)
-    if all(pad is None for pad in pads.values()):
+    if len(unpadded) == len(accesses):
         return statement
-    raise SparseError("`pad=` is not supported.", statement.span)
+    # An index on its own stays inside, unless something else may give it another size.
+    declared = declarations.get(target.name, UNDECLARED)
+    is_fixed = bool(statement.update or declared.shape or declared.sizes)
+    sized = {index for access in (*unpadded, *[target] * is_fixed) for index in access.indices}
+
+    def padded(node: Expr) -> Expr:
+        node = node.map_parts(padded)
+        if not isinstance(node, Access):
+            return node
+        pad, own = pads[node.name], node.subscripts
+        subscripts = (s if s.plain and s.plain not in sized else replace(s, pad=pad) for s in own)
+        return replace(node, subscripts=tuple(subscripts))
+
+    return replace(statement, expression=padded(statement.expression))
 
 
 def _check_start(subscript: Subscript, access: Access) -> None:

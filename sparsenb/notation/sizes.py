@@ -2,12 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import prod
 
+from sparsenb.notation.boundaries import dimension_of
 from sparsenb.notation.printing import show, show_subscript
 from sparsenb.notation.program import Statement
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Coordinate, Extent, Scatter, reduced_indices
+from sparsenb.notation.tree import Access, Coordinate, Extent, Reduce, Scatter, reduced_indices
 from sparsenb.support.errors import SparseError, SubscriptError
+from sparsenb.support.operators import PLACES
+
+_TOO_LONG = 2**62  # arithmetic on subscripts could overflow
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -35,7 +40,8 @@ class Sizer:
         self.statement = statement
         expression = statement.expression
         uses = [use for access in expression.accesses for use in _uses(access)]
-        self.uses = [use for use in uses if not use.subscript.computed]
+        self.uses = [u for u in uses if not u.subscript.computed and u.subscript.pad is None]
+        self.padded = [use for use in uses if use.subscript.pad is not None]
         self.gathers = [use for use in uses if use.subscript.computed]
         self.scattered = expression.target.own_computed if isinstance(expression, Scatter) else ()
         self.affine = [use for use in self.uses if not use.subscript.plain]
@@ -50,7 +56,8 @@ class Sizer:
         self.cyclic = [
             (index, use) for use in self.gathers for index in _lengths(use) if index not in pinned
         ]
-        own = (use.subscript.spanned for use in self.gathers)
+        own = (dimension_of(use.access, use.axis) for use in (*self.gathers, *self.padded))
+        self.flat = [n for n in expression.walk() if isinstance(n, Reduce) and _numbers_terms(n)]
         self.indices = (*statement.target.indices, *dict.fromkeys([*self.reduced, *own]))
 
     def extents(
@@ -64,25 +71,33 @@ class Sizer:
         self._match(self.exact, shapes, extents)
         if result is not None:
             self._match_result(result, shapes, extents)
-        for use in self.gathers:
-            extents[use.subscript.spanned] = use.size(shapes)
+        for use in (*self.gathers, *self.padded):
+            extents[dimension_of(use.access, use.axis)] = use.size(shapes)
         for index, use in self.cyclic:
             extents.setdefault(index, use.size(shapes))
         if self.affine:
             self._stretch(shapes, integers, extents)
-            for use in self.uses:
-                _check_bounds(use, shapes, integers, extents)
+        if self.padded:
+            self._size_by_padded(shapes, integers, extents)
+        for use in self.uses if self.affine else ():
+            _check_bounds(use, shapes, integers, extents)
         for index in self.indices if len(extents) < len(self.indices) else ():
             if index not in extents and all(index != each.index for each in self.scattered):
                 raise self._unsized(index, extents)
+        for node in self.flat:
+            if prod(extents[index] for index in node.over) >= _TOO_LONG:
+                message = f"This `{node.operator}` has too many terms to number in 64 bits."
+                raise SparseError(message, node.span, "Take it over one index at a time.")
         return extents
 
-    def _match(self, uses: list[Use], shapes: Shapes, extents: dict[Index, int]) -> None:
+    def _match(
+        self, uses: list[Use], shapes: Shapes, extents: dict[Index, int], only: Index | None = None
+    ) -> None:
         """Gives each index the size of the dimensions that it subscripts, which must agree."""
         for use in uses:
-            index, size = use.subscript.indices[0], use.size(shapes)
+            index, size = only or use.subscript.indices[0], use.size(shapes)
             if extents.setdefault(index, size) != size:
-                first = next(other for other in uses if other.subscript.plain == index)
+                first = next(other for other in uses if index in other.subscript.indices)
                 raise SparseError(
                     f"The sizes of `{index.name}` do not match: it is "
                     f"{first.describe(shapes)}, but {use.describe(shapes)}.",
@@ -119,6 +134,22 @@ class Sizer:
                 reaches = (_reach(use, index, shapes, integers, extents) for use in limits)
                 extents[index] = max(0, min(reaches))
 
+    def _size_by_padded(
+        self, shapes: Shapes, integers: Mapping[str, int], extents: dict[Index, int]
+    ) -> None:
+        """Gives each index that has no size yet that of the padded dimensions which it is in."""
+        affine = [use for use in self.padded if not use.subscript.computed]
+        for index in sorted(
+            {i for use in affine for i in use.subscript.indices}, key=self._urgency
+        ):
+            if index not in extents:
+                self._match(
+                    [u for u in affine if index in u.subscript.indices], shapes, extents, index
+                )
+                self._stretch(shapes, integers, extents)
+        for use in self.padded:
+            _check_padded(use, shapes, integers, extents)
+
     def _urgency(self, index: Index) -> tuple[bool, int]:
         return index not in self.reduced, -self.indices.index(index)
 
@@ -142,6 +173,11 @@ def _lengths(gather: Use) -> list[Index]:
     return [index for index in lengths if index in computed.indices]
 
 
+def _numbers_terms(node: Reduce) -> bool:
+    """Whether it is an `argmax` or `argmin` that gives a place in a flattened array."""
+    return node.operator in PLACES and len(node.over) > 1
+
+
 def _uses(access: Access) -> list[Use]:
     return [Use(access, axis, subscript) for axis, subscript in enumerate(access.subscripts)]
 
@@ -162,6 +198,19 @@ def _reach(
     step = use.subscript.coefficient(index)
     room = use.size(shapes) - 1 - greatest if step > 0 else least
     return room // abs(step) + 1
+
+
+def _check_padded(
+    use: Use, shapes: Shapes, integers: Mapping[str, int], extents: dict[Index, int]
+) -> None:
+    """Refuses a padded subscript that has no element to go back to, or that could overflow."""
+    if not all(extents.get(index) for index in use.subscript.indices):
+        return
+    if isinstance(pad := use.subscript.pad, str) and not use.size(shapes):
+        message = f"`pad={pad}` needs an element to read, but the size is {use.describe(shapes)}."
+        raise SubscriptError(message, use.access.span)
+    if max(map(abs, span_of(use.subscript, integers, extents))) >= _TOO_LONG:
+        raise SubscriptError("This subscript is too large for any array.", use.access.span)
 
 
 def _check_bounds(

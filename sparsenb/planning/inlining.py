@@ -38,7 +38,8 @@ def can_inline(target: Access, value: Expr) -> bool:
 def fits(target: Access, value: Expr, access: Access, sizes: Sizes) -> bool:
     """Whether the definition can take an access's subscripts in place of its own indices.
 
-    `len(i)` needs a whole index, and a computed subscript can replace only a plain one.
+    `len(i)` needs a whole index, and a computed subscript can replace only a plain one. A padded
+    one reads what no definition gives.
     """
     nodes = list(value.walk_all())
     measured = {node.index for node in nodes if isinstance(node, Extent)}
@@ -48,6 +49,7 @@ def fits(target: Access, value: Expr, access: Access, sizes: Sizes) -> bool:
     return not any(
         (index in measured and subscript.plain in (None, *sizes.partial))
         or (index in in_arithmetic and subscript.computed)
+        or subscript.pad is not None
         for index, subscript in zip(target.indices, access.subscripts)
     )
 

@@ -43,7 +43,9 @@ SUM, PRODUCT = "S(i,j) = A(i,j) + C(i,j)", "S(i,j) = A(i,j) * C(i,j)"
 MASKED = "y(i) = sum[k](M(i,k) * abs(sum[j](A(i,j) * C(k,j))))"
 COLUMN = "Y(i,k) = A(i,j) * V(j,k)"
 ARGMAX = "y(i) = argmax[j](D(i,j))"
+RING = "x: pad=wrap\ny(i) = x(i-2) - x(i+3)"
 EXPECTED = {
+    RING: np.roll(DENSE["x"], 2) - np.roll(DENSE["x"], -3),
     COLUMN: A @ DENSE["V"],
     ARGMAX: DENSE["D"].argmax(axis=1),
     MASKED: ((1 + A[:, :8]) * (A @ A[::-1].T)).sum(axis=1),
@@ -82,6 +84,7 @@ EXAMPLES = {
     "outline": [(SPMV, "more launch"), (NEST, "more launch")],
     "parallel-to-for": [(SPMV, "fewer parallel"), (NEST, "fewer parallel")],
     "simplify-lowered": [(SPMV, "fewer shr")],
+    "split-off-interiors": [(RING, "more for")],
     "coalesce-loops": [(SCALE, "fewer for")],
     "prefetch": [(SPMV, "more prefetch"), (SPMM, "more prefetch"), (SPGEMM, "more prefetch")],
     "find-stretches": [(SPGEMM, "more for")],

@@ -247,7 +247,24 @@ class Generator:
             return Node("index", value=self.random.choice(scope))
         return replace(self.access(scope), kind="stored")
 
+    def padded(self, scope):
+        """A read of a new operand that has a boundary. Other reads give its indices their sizes."""
+        subscripts = []
+        for index in self.some(scope, 1, 2, 2, 3):
+            terms = {self.random.choice(scope): 1} if self.chance(0.25) else {}
+            terms[index] = self.random.choice([1, 1, 1, 1, 2, -1])
+            subscripts.append(Affine(tuple(terms.items()), self.random.choice([0, 1, -1, -2, 9])))
+        sizes = (self.sizes[s.terms[-1][0]] + self.random.choice([0, 0, -1, 2]) for s in subscripts)
+        name = self.new_operand(tuple(max(size, 1) for size in sizes))
+        del self.shapes[name]
+        operand = self.operands[name]
+        pad = self.random.choice(["wrap", "edge", operand.fill, operand.fill, 1])
+        operand.declaration += f" pad={pad}"
+        return Node("read", value=name, subscripts=tuple(subscripts), pad=(pad, operand.fill))
+
     def access(self, scope):
+        if scope and self.chance(0.06):
+            return self.padded(scope)
         items = list(self.some(scope, 1, 2, 2, 2, 2, 3))
         if items and len(items) < 3 and self.chance(0.08):
             items.append(self.random.choice(items))

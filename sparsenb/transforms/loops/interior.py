@@ -108,6 +108,6 @@ class _Splitter(DecidingRewriter):
                 lower, upper = self.all_new(self.loops[atom].operands[:2])
                 value = b.sub(upper, 1) if factor * sign > 0 else lower
             else:
-                value = self.new(atom)
+                value = b.cast(self.new(atom), INDEX)
             total = b.add(total, b.mul(value, factor))
         return total
