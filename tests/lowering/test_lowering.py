@@ -13,6 +13,7 @@ from sparsenb.ir.verifier import verify
 from sparsenb.lowering.control_flow import parallel_to_for, to_blocks
 from sparsenb.lowering.outline import outline
 from tests.backend.programs import compiled, lower, parallel, spmv
+from tests.ir.text import read
 
 BIG = 2**63 - 1
 
@@ -55,31 +56,48 @@ def test_a_band_visits_each_point_once(rank):
     assert {arguments: list(call(4, *arguments)) for arguments in cases} == cases
 
 
+COLLATZ = """func.func @collatz(%n: index) -> index {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %all = scf.for %start = %c1 to %n step %c1 iter_args(%total = %c0) -> index {
+    %end:2 = scf.while (%x = %start, %steps = %total) : (index, index) -> (index, index) {
+      %more = arith.cmpi sgt, %x, %c1 : index
+      scf.condition(%more) %x, %steps : index, index
+    } do {
+    ^bb0(%x: index, %steps: index):
+      %low = arith.andi %x, %c1 : index
+      %even = arith.cmpi eq, %low, %c0 : index
+      %next = scf.if %even -> index {
+        %half = arith.shrsi %x, %c1 : index
+        scf.yield %half : index
+      } else {
+        %odd = affine.apply affine_map<(x) -> (3 * x + 1)>(%x)
+        scf.yield %odd : index
+      }
+      %count = arith.addi %steps, %c1 : index
+      scf.yield %next, %count : index, index
+    }
+    scf.yield %end#1 : index
+  }
+  return %all : index
+}"""
+
+
 def test_loops_and_conditions_become_blocks():
-    builder = Builder("collatz")
-    n = builder.argument(INDEX, "n")
-
-    def step(x, steps):
-        (following,) = builder.if_(
-            builder.op("eq", builder.op("and", x, 1), 0),
-            lambda: [builder.op("shr", x, 1)],
-            lambda: [builder.add(builder.mul(x, 3), 1)],
-        )
-        return [following, builder.add(steps, 1)]
-
-    def count(start, total):
-        return builder.while_([start, total], lambda x, _: builder.op("gt", x, 1), step)[1:]
-
-    function = builder.finish(*builder.for_(1, n, count, [builder.constant(0)]))
-    check_stages(function, {(0,): [0], (4,): [0 + 1 + 7], (8,): [0 + 1 + 7 + 2 + 5 + 8 + 16]})
+    check_stages(read(COLLATZ), {(0,): [0], (4,): [0 + 1 + 7], (8,): [0 + 1 + 7 + 2 + 5 + 8 + 16]})
 
 
 @pytest.mark.parametrize("step", [1, 3, 40_000])
 def test_a_long_loop_is_whole_after_running_in_strips(step):
-    builder = Builder("sum")
-    bounds = [builder.argument(INDEX, name) for name in ("lower", "upper")]
-    totals = builder.for_(*bounds, lambda i, s: [builder.add(s, i)], [builder.constant(0)], step)
-    call = compiled(builder.finish(*totals))
+    function = read(f"""func.func @sum(%lower: index, %upper: index) -> index {{
+      %c0 = arith.constant 0 : index
+      %sum = affine.for %i = %lower to %upper step {step} iter_args(%s = %c0) -> index {{
+        %more = arith.addi %s, %i : index
+        affine.yield %more : index
+      }}
+      return %sum : index
+    }}""")
+    call = compiled(function)
     for lower_, upper in [(0, 32768), (0, 32769), (-5, 200_000), (9, 3), (BIG - 70_000, BIG)]:
         assert int(call(1, lower_, upper)) % 2**64 == sum(range(lower_, upper, step)) % 2**64
 

@@ -1,14 +1,16 @@
+"""What `cases/passes/simplify.mlir` cannot show: options, attributes, and random programs."""
+
 import numpy as np
 import pytest
 
 from sparsenb.ir.builder import Builder
-from sparsenb.ir.core import LoopLabel
 from sparsenb.ir.interpreter.running import interpret
 from sparsenb.ir.mlir.printer import print_mlir
-from sparsenb.ir.types import BOOL, F64, INDEX, U8, MemRef
+from sparsenb.ir.types import INDEX, MemRef
 from sparsenb.ir.verifier import verify
 from sparsenb.transforms.cleanup.simplify import simplify
-from tests.ir.programs import parallel, random_arguments, random_program
+from tests.ir.programs import random_arguments, random_program
+from tests.ir.text import read
 
 
 def simplified(function, **options):
@@ -44,15 +46,6 @@ def test_random_programs_keep_their_meaning_and_their_labelled_loops(seeds):
         np.testing.assert_equal([*actual, *ours], [*expected, *theirs], f"seed {seed}")
 
 
-def test_shares_operations_and_loads_of_arrays_that_are_never_written():
-    b, x, y, n = start()
-    b.store(b.add(b.load(x, n), b.load(y, n)), y, n)
-    function = b.finish(b.load(x, n), b.load(y, n), b.mul(n, 3), b.mul(3, n))
-    assert shape(simplified(function).entry) == "load load add store load mul"
-    overlapping = simplified(function, arguments_overlap=True)
-    assert shape(overlapping.entry) == "load load add store load load mul"
-
-
 def test_loads_with_different_attributes_stay_apart():
     b, x, _, n = start()
     function = simplified(b.finish(b.load(x, n), b.load(x, n, role="positions")))
@@ -67,84 +60,58 @@ def test_a_store_through_another_name_counts():
     assert interpret([function], np.array([1]), np.array([2]), 1) == [1, 7]
 
 
-def test_hoists_as_far_as_is_safe_and_keeps_origins():
-    b, x, y, n = start()
-
-    def inner(i, j):
-        with b.at(tensor="y"):
-            at = b.add(b.add(b.mul(n, n), i), j)
-        b.store(b.op("div", b.load(x, 0), b.op("rem", 5, n)), y, at)
-
-    b.for_(0, n, lambda i: b.for_(0, n, lambda j: inner(i, j)))
-    function = simplified(b.finish())
-    assert shape(function.entry) == "mul for(add for(add load rem div store))"
-    assert {op.origin.tensor for op in function.walk() if op.name in ("mul", "add")} == {"y"}
+def test_a_load_is_not_shared_past_a_store_if_arguments_overlap():
+    function = read("""func.func @f(%x: memref<?xf64>, %y: memref<?xf64>, %n: index) -> f64 {
+      %first = memref.load %x[%n] : memref<?xf64>
+      memref.store %first, %y[%n] : memref<?xf64>
+      %second = memref.load %x[%n] : memref<?xf64>
+      return %second : f64
+    }""")
+    assert shape(simplified(function).entry) == "load store"
+    assert shape(simplified(function, arguments_overlap=True).entry) == "load store load"
 
 
-def test_removes_what_is_unused():
-    b, x, y, n = start()
-    b.if_(b.op("lt", n, 9), lambda: [b.load(x, 4)], lambda: [n])
-    b.alloc(F64, [n], "unused")
-    b.while_([n], lambda k: b.op("gt", k, 0), lambda k: [b.sub(k, 1)])
-    b.for_(0, n, lambda i, s, t: [b.add(s, b.load(x, i)), b.mul(t, i)], [n, n])
-    _, kept = parallel(b, [(0, n, 1)], lambda i: [b.load(y, i), i], [n, n], ["add", "max"])
-    function = simplified(b.finish(kept))
-    assert shape(function.entry) == "parallel()"
-    assert [op.attrs["value"] for op in function.walk() if op.name == "constant"] == [0, 1]
-    assert [op.attrs["kinds"] for op in function.walk() if op.name == "reduce"] == [("max",)]
+def test_a_hoisted_operation_keeps_its_origin():
+    function = read("""func.func @f(%y: memref<?xi32>, %k: i32) {
+      affine.for %i = 0 to 9 {
+        %square = arith.muli %k, %k : i32
+        affine.store %square, %y[%i] : memref<?xi32>
+      }
+      return
+    }""")
+    *_, square, loop, _ = simplified(function).entry.ops
+    assert (square.origin.span.text, loop.name) == ("arith.muli %k, %k", "for")
 
 
-def test_an_empty_labelled_loop_stays():
-    b, x, _, n = start()
-    b.if_(b.op("lt", n, 9), lambda: b.for_(0, n, lambda i: None, label=LoopLabel(("i",))))
-    assert shape(simplified(b.finish()).entry) == "lt if(for())()"
-
-
-def test_a_value_handed_unchanged_through_nested_loops_is_not_carried():
-    b, _, y, n = start()
-
-    def inner(j, a):
-        b.store(b.mul(a, a), y, j)
-        return b.if_(b.op("lt", j, 2), lambda: [a], lambda: [a])
-
-    function = simplified(b.finish(*b.for_(0, n, lambda i, a: b.for_(0, i, inner, [a]), [n])))
-    assert shape(function.entry) == "mul for(for(store))"
-    assert not any(op.results for op in function.walk() if op.blocks)
+def test_an_empty_loop_stays_only_if_it_is_labelled():
+    text = "func.func @f(%c: i1) { scf.if %c { affine.for %i = 0 to 9 {} } return }"
+    assert shape(simplified(read(text, labelled=True)).entry) == "if(for())()"
+    assert shape(simplified(read(text)).entry) == ""
 
 
 @pytest.mark.parametrize(
     ("type", "name", "amount"),
-    [(INDEX, "add", 3), (U8, "add", 200), (U8, "or", 6), (BOOL, "or", False), (BOOL, "or", True)],
+    [
+        ("index", "addi", 3),
+        ("i8", "addi", 100),
+        ("i8", "ori", 6),
+        ("i1", "ori", 0),
+        ("i1", "ori", 1),
+    ],
 )
-@pytest.mark.parametrize("constant", [False, True])
-def test_closed_forms(type, name, amount, constant):
-    b = Builder("f")
-    lower, upper, step = (b.argument(INDEX, name) for name in ("lower", "upper", "step"))
-    initial, k = b.argument(type, "initial"), b.argument(type, "k")
-    k = b.constant(amount, type) if constant else k
-    before = b.finish(*b.for_(lower, upper, lambda i, s: [b.op(name, k, s)], [initial], step))
+@pytest.mark.parametrize("operand", ["%k", "%constant"])
+def test_closed_forms(type, name, amount, operand):
+    before = read(f"""func.func @f(%lower: index, %upper: index, %step: index,
+        %initial: {type}, %k: {type}) -> {type} {{
+      %constant = arith.constant {amount} : {type}
+      %r = scf.for %i = %lower to %upper step %step iter_args(%s = %initial) -> {type} {{
+        %next = arith.{name} {operand}, %s : {type}
+        scf.yield %next : {type}
+      }}
+      return %r : {type}
+    }}""")
     after = simplified(before)
     assert "for" not in shape(after.entry)
     for bounds in [(0, 5, 1), (-3, 9, 4), (2, 9, 7), (4, 4, 1), (5, 1, 2)]:
-        arguments = *bounds, 0 if type == BOOL else 9, amount
+        arguments = *bounds, 0 if type == "i1" else 9, amount
         assert interpret([after], *arguments) == interpret([before], *arguments)
-
-
-def test_a_count_over_two_loops_needs_neither():
-    b, _, _, n = start()
-
-    def inner(i, count):
-        return b.for_(0, n, lambda j, count: [b.add(count, 1)], [count])
-
-    assert shape(simplified(b.finish(*b.for_(0, n, inner, [b.constant(0)]))).entry) == "max mul"
-
-
-def test_floats_and_cursors_keep_their_loops():
-    b, _, y, n = start()
-
-    def body(i, total, cursor):
-        b.store(i, y, cursor)
-        return [b.add(total, 0.1), b.add(cursor, 1)]
-
-    function = simplified(b.finish(*b.for_(0, n, body, [b.constant(0, F64), n])))
-    assert shape(function.entry) == "for(store add add)"
