@@ -41,14 +41,18 @@ class LoopsSession(Session):
     can_run: bool = False
 
     views = ("Loops", "Dependences", "Reduce", "Compare", "Code")
-    baseline = "--max-nested 0"
+    baseline = "sequential"
 
     def explain(self) -> Compilation:
         return _explain(self.loops, self.given)
 
     @property
     def strategy(self) -> str:
-        return self._flags().strip() or "default"
+        """The options in words, as a switch shows them."""
+        options = self.loops.options
+        named = {None: "every safe loop", 0: self.baseline, 1: "one level"}
+        depth = named.get(options.max_nested, f"{options.max_nested} levels")
+        return depth + ", with reductions" * options.parallel_reductions
 
     @property
     def threads(self) -> int:

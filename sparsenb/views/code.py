@@ -85,7 +85,7 @@ def _differences(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
 # Highlighted listings
 
 
-class _MlirLexer(RegexLexer):
+class MlirLexer(RegexLexer):
     tokens = {
         "root": [
             (r"//.*", token.Comment),
@@ -135,7 +135,7 @@ def listing(lines: Iterable[tuple[str, str]], stage: str = "mlir") -> Markup:
     Past the first lines, there is no highlighting, and there are pages that a browser lays out
     only when they come into sight.
     """
-    lexer, rest = _LEXERS.get(stage, _MlirLexer)(), iter(lines)
+    lexer, rest = _LEXERS.get(stage, MlirLexer)(), iter(lines)
     parts = [_marked_lines([text], mark, lexer) for text, mark in islice(rest, _MOST_HIGHLIGHTED)]
     while page := list(islice(rest, _PAGE)):
         runs = groupby(page, key=lambda line: line[1])

@@ -31,6 +31,13 @@ class Remark:
     outcome: str
     reason: str
 
+    @property
+    def label(self) -> str:
+        """Its tag. Readers of a loop nest know "scalar" as a kind of variable."""
+        if self.topic == "mlir":
+            return "compare"
+        return "no lanes" if self.outcome == "scalar" else self.outcome
+
 
 _RARE = Remark("rare", "rarely", "It runs only for an element that the other loops leave in doubt.")
 

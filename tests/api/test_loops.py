@@ -31,6 +31,8 @@ def arguments_for(case, compilation):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_cases(case):
+    if case["name"] in ("distance_n", "mirror_triangle", "flat_rows"):
+        pytest.importorskip("islpy")
     for reductions, key in ((False, "kinds"), (True, "kinds_with_reductions")):
         compiled = snb.loops(case["source"], parallel_reductions=reductions)
         compilation = compiled.explain()

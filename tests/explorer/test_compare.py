@@ -152,4 +152,4 @@ def test_no_mark_is_explained_where_all_choices_are_alike():
     loops = snb.loops("def f(a):\n  for i in range(1, len(a)):\n    a[i] += a[i - 1]")
     text = words(drawing.draw_compare(loops.explore().session))
     assert "Every choice gives the same loops" in text and "◆" not in text
-    assert "--parallel-reductions --max-nested 1" in text
+    assert "one level, with reductions" in text
