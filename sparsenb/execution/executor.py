@@ -15,7 +15,7 @@ from sparsenb.compiler.kernels import CompiledNest, Compiler
 from sparsenb.execution.binding import Variables
 from sparsenb.execution.operands.taking import diagnose
 from sparsenb.execution.steps import Compute, Finish, PythonWriter, RunStep, TensorCode, list_steps
-from sparsenb.execution.subscripts import Subscripts, unchecked_subscripts
+from sparsenb.execution.subscripts import Subscripts, check_subscripts
 from sparsenb.notation.subscript import Index
 from sparsenb.planning.plan import Sizes
 from sparsenb.planning.program import KEPT_VARIANTS, SizedPlan, plan_program
@@ -135,7 +135,7 @@ class Execution:
 
     def run(self, watch: Watch | None = None) -> dict[str, Stored]:
         """Runs the steps, and returns each result's final value."""
-        self._check_subscripts()
+        check_subscripts(self.plans, self.inputs.stored)
         position = 0
         start, before = 0, self.inputs.stored  # where the statement at hand began, and with what
         while position < len(self.steps):
@@ -192,13 +192,7 @@ class Execution:
         subscripts = Subscripts(self.tensors, sized.extents)
         self.inputs.reached[number] = {c.index: subscripts.reach(c) for c in sized.measured}
         self._list_steps()
-        self._check_subscripts(number)
-
-    def _check_subscripts(self, first: int = 0) -> None:
-        """Checks the index arrays that loops may read only in part, from one statement on."""
-        for number, computed in unchecked_subscripts(self.plans):
-            if number >= first:
-                Subscripts(self.inputs.stored, self.plans[number].extents).reach(computed)
+        check_subscripts(self.plans, self.inputs.stored)
 
     def _call(self, compiled: CompiledNest, threads: int, *arguments: Any) -> Any:
         """Calls `execute`, and returns its results as machine code would."""

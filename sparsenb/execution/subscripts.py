@@ -40,24 +40,37 @@ _MOST_TRIED = 2**24  # values of a subscript, beyond those that its own arrays h
 _LONGEST = 2**62
 
 
-def unchecked_subscripts(plans: Sequence[SizedPlan]) -> Iterator[tuple[int, Computed]]:
-    """The subscripts on inputs that need a check beforehand, each with its statement's number."""
+def check_subscripts(
+    plans: Sequence[SizedPlan], inputs: Mapping[str, Stored], every: bool = False
+) -> None:
+    """Checks the index arrays that loops may read only in part, or else `every` one."""
+    for number, computed in unchecked_subscripts(plans, every):
+        Subscripts(inputs, plans[number].extents).reach(computed)
+
+
+def unchecked_subscripts(
+    plans: Sequence[SizedPlan], every: bool = False
+) -> Iterator[tuple[int, Computed]]:
+    """Those subscripts on inputs that are cheap to try in full, with their statements' numbers."""
     assigned = set[str]()
     for number, sized in enumerate(plans):
-        for computed in _skipped(sized.plan) if sized.plan.expression.computed else ():
+        found = sized.plan.expression.computed
+        for computed in filter(_is_cheap, found if found and (every or _skips(sized.plan)) else ()):
             is_on_inputs = assigned.isdisjoint(access.name for access in computed.accesses)
             if is_on_inputs and computed.index in sized.extents and computed not in sized.measured:
                 yield number, computed
         assigned.add(sized.plan.result.name)
 
 
-def _skipped(plan: StatementPlan) -> list[Computed]:
-    """The subscripts of which loops may skip some values, if it is cheap to try them all."""
+def _skips(plan: StatementPlan) -> bool:
+    """Whether a statement's loops may pass over some values of its indices."""
     whole = plan.expression
     is_sparse = any(access.is_sparse for access in (plan.result, *whole.accesses))
-    if not (is_sparse or plan.statement.is_let or any(map(is_condition, whole.walk()))):
-        return []
-    return [c for c in whole.computed if _is_along_one_array(c) or digits(c.value)]
+    return is_sparse or plan.statement.is_let or any(map(is_condition, whole.walk()))
+
+
+def _is_cheap(computed: Computed) -> bool:
+    return _is_along_one_array(computed) or bool(digits(computed.value))
 
 
 def _is_along_one_array(node: Expr) -> bool:

@@ -18,6 +18,7 @@ from sparsenb.execution.explaining import planned
 from sparsenb.execution.operands.converting import export
 from sparsenb.execution.operands.taking import canonical, take
 from sparsenb.explorer.session import Choice, Session, snapshot
+from sparsenb.notation.printing import show_subscript
 from sparsenb.notation.program import Declaration, Program
 from sparsenb.notation.reader import parse_declaration
 from sparsenb.notation.tokens import logical_lines
@@ -290,6 +291,7 @@ def _spelled(declared: Declaration) -> str:
         format and format_name(format),
         format and declared.names_fill and format.fill == 0 and fill_name(format),
         declared.shape and "x".join(map(str, declared.shape)),
+        declared.sizes and f"[{', '.join(map(show_subscript, declared.sizes))}]",
         declared.dtype is not None and dtype_name(declared.dtype),
     )
     return " ".join(word for word in words if isinstance(word, str))

@@ -96,6 +96,10 @@ class Program:
         return tuple(name for name in assigned if name not in self.temporaries)
 
     @cached_property
+    def computes_subscripts(self) -> bool:
+        return any(statement.expression.computed for statement in self.statements)
+
+    @cached_property
     def index_arrays(self) -> frozenset[str]:
         """The tensors and scalars that must hold integers, since subscripts are made of them."""
         names = set[str]()

@@ -168,7 +168,8 @@ class Sizer:
 
 def _lengths(gather: Use) -> list[Index]:
     """The indices that a computed subscript uses both as they are and in `len`."""
-    assert (computed := gather.subscript.computed)
+    computed = gather.subscript.computed
+    assert computed
     lengths = (node.index for node in computed.walk() if isinstance(node, Extent))
     return [index for index in lengths if index in computed.indices]
 

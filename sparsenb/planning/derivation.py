@@ -36,6 +36,7 @@ from sparsenb.planning.plan import (
 )
 from sparsenb.planning.rewrites.dense_layouts import TRANSPOSE
 from sparsenb.planning.rewrites.regrouping import FACTOR
+from sparsenb.planning.scatters import scattering
 from sparsenb.planning.search import Search, Steps
 
 _TEMPORARY = (
@@ -142,7 +143,8 @@ def _as_it_stands(goal: Goal, options: Options) -> Steps:
     splits = {index.whole: index.block_size for index in indices if index.block_size}
     costs = Costs(goal.value, goal.sizes, splits, lanes=options.vectorize == "auto")
     copies = Copies(names, goal.sizes, indices, options.is_auto)
-    return _LiteralSearch(options, costs, copies).best([replace(goal, needs=())])
+    goal = scattering(replace(goal, needs=()), copies, None)
+    return _LiteralSearch(options, costs, copies).best([goal])
 
 
 def _fusions(steps: Collection[Step], load: Workload) -> Iterator[Deduction]:

@@ -27,7 +27,6 @@ from sparsenb.planning.rewrites.selections import without_unchosen
 from sparsenb.storage.formats import Fill, Format, dense_format, sparse_format
 from sparsenb.support.operators import OPERATORS
 
-_SCATTER = "Scatter", "The loops follow the terms, and each term goes where its subscripts say."
 _FIRST = "Scatter first", "The terms are combined in a temporary, from which the result is made."
 
 
@@ -81,8 +80,8 @@ def scattering(goal: Goal, copies: Copies, in_place: tuple[Access, str, Expr] | 
     target = goal.target
     if isinstance(value, Scatter) and (initial or target.is_sparse or target.format.fill == 0):
         placed = _placed(value, target)
-        return goal.rewritten(
-            value.body, *_SCATTER, target=placed, combine=value.operator, initial=initial
+        return replace(
+            goal, target=placed, value=value.body, combine=value.operator, initial=initial
         )
     is_update = target.name in {a.name for a in goal.value.accesses if a not in scatter.accesses}
     temporary = replace(copies.listing("terms", *scatter.indices), dtype=scatter.dtype)

@@ -9,7 +9,7 @@ from math import inf
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Declaration, Statement
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Expr, is_apply, reduced_indices
+from sparsenb.notation.tree import Access, Expr, Scatter, is_apply, reduced_indices
 from sparsenb.notation.types import TensorType, apply, cast, with_types
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.backgrounds import FillOf, with_fills
@@ -95,14 +95,24 @@ class StatementPlan:
         return replace(self, shortlist=self.shortlist.with_steps(steps))
 
     @property
+    def sides(self) -> tuple[Access, Expr]:
+        """The left side and the right. A scatter has its subscripts on the left, as written."""
+        if not isinstance(self.expression, Scatter):
+            return self.result, self.expression
+        return replace(
+            self.result, subscripts=self.expression.target.subscripts
+        ), self.expression.body
+
+    @property
     def assignment(self) -> str:
         update = self.statement.update
         return f"{OPERATORS[update].spelling}=" if update else "="
 
     def __str__(self) -> str:
         described = f"{format_name(self.result.format)} {dtype_name(self.result.dtype)}"
-        left = "let " * self.statement.is_let + show(self.result)
-        return f"{left} {self.assignment} {show(self.expression)}  # {described}"
+        target, right = self.sides
+        left = "let " * self.statement.is_let + show(target)
+        return f"{left} {self.assignment} {show(right)}  # {described}"
 
 
 def plan_statement(

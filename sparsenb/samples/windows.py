@@ -5,12 +5,13 @@ everything that the input holds at them. Nothing is masked or made up.
 
 The first rows and columns of a large sparse matrix are often empty, so an axis keeps coordinates
 at which there are entries, in whole blocks. Where neighbours matter, as in `x(i+1)`, or a
-coordinate is a value, as in `i > j`, it keeps a contiguous range instead.
+coordinate is a value, as in `i > j`, it keeps a contiguous range instead. An index array brings
+along the coordinates that it selects. Only where it cannot are its values changed.
 """
 
 import copy
 import itertools
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,9 +19,13 @@ import numpy as np
 
 from sparsenb.compiler.kernels import Compiler
 from sparsenb.execution.binding import Variables, bind
+from sparsenb.execution.executor import Executor
 from sparsenb.execution.operands.taking import canonical
+from sparsenb.execution.subscripts import check_subscripts
 from sparsenb.notation.sizes import Use, span_of
-from sparsenb.samples.inputs import Shapes, ShapeSolver
+from sparsenb.notation.subscript import Index
+from sparsenb.samples.index_arrays import Ranges, Root, fit_subscripts, folded, followed, selections
+from sparsenb.samples.shapes import Shapes, ShapeSolver
 from sparsenb.samples.slicing import Labels, meetings, part_of
 from sparsenb.storage.stored import Stored, path_to, run_of, walk, whole_coordinates
 from sparsenb.support.decisions import in_words
@@ -35,7 +40,8 @@ class Window:
     `kept` has, for each input that was cut, the original coordinates along each dimension. `shrunk`
     has the new shapes of the results whose declared shapes were cut, and `unsorted` the inputs for
     which a sorted copy stands. If `moves_values`, the kernel uses a coordinate as a value, and that
-    coordinate has been renumbered.
+    coordinate has been renumbered. `scatters` has the original coordinates for each scatter's
+    target and index, and `altered` the index arrays that select other elements than they did.
     """
 
     compiler: Compiler
@@ -44,10 +50,12 @@ class Window:
     shrunk: Shapes = field(default_factory=dict)
     unsorted: Sequence[str] = ()
     moves_values: bool = False
+    scatters: dict[tuple[str, Index], Labels] = field(default_factory=dict)
+    altered: Sequence[str] = ()
 
     @property
     def is_cut(self) -> bool:
-        return bool(self.kept or self.shrunk)
+        return bool(self.kept or self.shrunk or self.scatters)
 
 
 def window_of(compiler: Compiler, inputs: Mapping[str, Any]) -> Window:
@@ -58,25 +66,64 @@ def window_of(compiler: Compiler, inputs: Mapping[str, Any]) -> Window:
     stored = variables.stored = {name: canonical(name, s) for name, s in given.items()}
     unsorted = [name for name in stored if _was_sorted(given[name], stored[name])]
     shapes = {name: operand.shape for name, operand in stored.items()}
-    declared = [d.shape for d in program.declarations.values() if d.shape]
+    declared = [s for d in program.declarations.values() if (s := d.shape_for(variables.integers))]
+    if program.computes_subscripts:
+        check_subscripts(Executor(compiler).plan(variables, {})[0], stored, every=True)
+        declared += [(size,) for sizes in variables.reached.values() for size in sizes.values()]
     if all(max(s, default=0) <= _MOST_WHOLE.get(len(s), 4) for s in (*shapes.values(), *declared)):
         return Window(compiler, variables, unsorted=unsorted)
     # The solver takes block sizes from declarations, and these operands may have had none.
     formats = {n: replace(program.declaration(n), format=s.format) for n, s in stored.items()}
     whole = replace(program, declarations=program.declarations | formats)
     solver = ShapeSolver(whole, shapes, variables.integers)
-    sparse = {n: s for n, s in stored.items() if s.format.is_sparse and s.values.size}
+    attempts: list[Window] = []
+
+    def cut(ranges: Ranges) -> Variables:
+        attempts.append(_cut(Window(compiler, variables, unsorted=unsorted), solver, ranges))
+        return attempts[-1].variables
+
+    fit_subscripts(solver, cut)
+    return attempts[-1]
+
+
+def _cut(whole: Window, solver: ShapeSolver, ranges: Ranges) -> Window:
+    """A part of the inputs that has the solver's sizes, and index arrays within their `ranges`."""
+    program, stored = whole.compiler.program, whole.variables.stored
+    sparse = [name for name, s in stored.items() if s.format.is_sparse and s.values.size]
     for may_move in (False, True):
-        chooser = WindowChooser(solver, sparse, may_move)
-        kept = {n: chooser.labels(n) for n in stored if solver.shape(solver.first[n]) != shapes[n]}
-        variables.stored = stored | {name: part_of(stored[name], kept[name]) for name in kept}
-        if all(variables.stored[name].values.size for name in sparse):
+        chooser = WindowChooser(solver, stored, may_move)
+        is_cut = (n for n, s in stored.items() if solver.shape(solver.first[n]) != s.shape)
+        kept = {name: chooser.labels(name) for name in is_cut}
+        parts = stored | {name: part_of(stored[name], kept[name]) for name in kept}
+        if all(parts[name].values.size for name in sparse):
             break
+    altered = []
+    for name in sorted((ranges.keys() & stored.keys()) - whole.variables.integers.keys()):
+        values, is_true = _renumbered(parts[name].values, name, chooser, ranges[name])
+        parts[name] = replace(parts[name], values=values)
+        altered += [name] * (not is_true)
     assigned = (statement.target.name for statement in program.statements)
     results = {name: solver.shape(solver.seen[-1][name]) for name in assigned}
-    shrunk = {n: s for n, s in results.items() if program.declaration(n).shape not in (None, s)}
-    smaller = _resized(compiler, shrunk)
-    return Window(smaller, variables, kept, shrunk, unsorted, chooser.moves_values)
+    declared = {name: program.declaration(name).shape_for(solver.integers) for name in results}
+    shrunk = {name: shape for name, shape in results.items() if declared[name] not in (None, shape)}
+    scatters = {
+        (sizer.statement.target.name, index): chooser.kept(solver.sets[number, index])
+        for number, sizer in enumerate(solver.sizers)
+        for index in (sizer.indices if sizer.scattered else ())
+    }
+    variables = replace(whole.variables, stored=parts, reached={})
+    facts = kept, shrunk, whole.unsorted, chooser.moves_values, scatters, altered
+    return Window(_resized(whole.compiler, shrunk), variables, *facts)
+
+
+def _renumbered(
+    values: np.ndarray, name: str, chooser: WindowChooser, allowed: range
+) -> tuple[np.ndarray, bool]:
+    """An index array's values in the window, and whether they still select what they did."""
+    along = [chooser.kept(s.root) for s in selections(chooser.solver) if s.array == name]
+    if along and along.count(along[0]) == len(along) and np.isin(values, along[0]).all():
+        return np.searchsorted(along[0], values).astype(values.dtype), True
+    return folded(values, allowed[: min(map(len, along), default=len(allowed))]), False
 
 
 def _was_sorted(given: Stored, stored: Stored) -> bool:
@@ -87,21 +134,27 @@ def _was_sorted(given: Stored, stored: Stored) -> bool:
 def _resized(compiler: Compiler, shapes: Shapes) -> Compiler:
     """The same plans and code, with other declared shapes."""
     program, smaller = compiler.program, copy.copy(compiler)
-    declarations = {n: replace(program.declaration(n), shape=s) for n, s in shapes.items()}
+    declarations = {
+        n: replace(program.declaration(n), shape=s, sizes=None) for n, s in shapes.items()
+    }
     smaller.program = replace(program, declarations=program.declarations | declarations)
     return smaller
 
 
-def window_remark(window: Window) -> str:
+def window_remark(window: Window, is_renumbered: bool = True) -> str:
     """Says which part of the inputs a window shows. It is empty if that is all of them."""
     parts = [f"`{name}[{'; '.join(map(_ranges, axes))}]`" for name, axes in window.kept.items()]
     parts += [f"`{name}` cut to {'×'.join(map(str, s))}" for name, s in window.shrunk.items()]
     sentences = []
     if parts:
         sentences.append(f"The data is large, so this is a window of it: {in_words(parts)}.")
-    if any(len(axis) and axis[-1] >= len(axis) for axes in window.kept.values() for axis in axes):
+    axes = [*(axis for own in window.kept.values() for axis in own), *window.scatters.values()]
+    if is_renumbered and any(len(axis) and axis[-1] >= len(axis) for axis in axes):
         also = ", also where the kernel uses them as values" * window.moves_values
         sentences.append(f"Its coordinates are renumbered from 0{also}.")
+    if window.altered:
+        names = in_words(f"`{name}`" for name in window.altered)
+        sentences.append(f"The values of {names} are changed, to stay inside it.")
     if window.unsorted:
         names = in_words(f"`{name}`" for name in window.unsorted)
         sentences.append(f"In place of {names}, it shows a sorted copy, with repeats added up.")
@@ -124,8 +177,6 @@ _MOST_TRIED = 64  # coordinates of an axis, or entries of a tensor
 _MEETINGS = 3
 _SEARCHED = 2**16  # entries among which to look for two that share a coordinate
 
-Root = Hashable  # stands for a set of equally long axes and indices
-
 
 class WindowChooser:
     """Chooses the coordinates that a window keeps, in whole blocks, which are in `chosen`.
@@ -134,7 +185,8 @@ class WindowChooser:
     Ranges start at 0, and so keep their numbers, unless they `may_move` to where the entries are.
     """
 
-    def __init__(self, solver: ShapeSolver, sparse: Mapping[str, Stored], may_move: bool) -> None:
+    def __init__(self, solver: ShapeSolver, stored: Mapping[str, Stored], may_move: bool) -> None:
+        sparse = {n: s for n, s in stored.items() if s.format.is_sparse and s.values.size}
         self.solver = solver
         self.sizes = solver.sizes
         self.blocks = {root: solver.multiples.get(root, 1) for root in self.sizes}
@@ -161,18 +213,20 @@ class WindowChooser:
             self._reach(root, range(min(self.sizes[root], _MOST_TRIED)))
         for number, use in self.affine:
             self._reach(self._axis(number, use), self._values_of(number, use))
+        blocked = (root for root, size in self.blocks.items() if size > 1)
+        self.chosen |= followed(solver, stored, {*self.starts, *blocked})
         self._choose(sparse)
 
     def labels(self, name: str) -> list[Labels]:
         """The coordinates that an input keeps along each dimension."""
-        return [self._kept(root) for root in self._roots(name)]
+        return [self.kept(root) for root in self._roots(name)]
 
     @property
     def moves_values(self) -> bool:
         """Whether an index that is used as a value gets other numbers."""
-        return any(self._kept(r)[-1] >= self.sizes[r] for r in self.valued if self.sizes[r])
+        return any(self.kept(r)[-1] >= self.sizes[r] for r in self.valued if self.sizes[r])
 
-    def _kept(self, root: Root) -> Labels:
+    def kept(self, root: Root) -> Labels:
         if root in self.starts:
             return range(self.starts[root], self.starts[root] + self.sizes[root])
         size = self.blocks[root]

@@ -42,9 +42,9 @@ def header(
         Markup(" ").join(
             [
                 *["let"] * plan.statement.is_let,
-                formula(plan.result, scene),
+                formula(plan.sides[0], scene),
                 plan.assignment,
-                formula(plan.expression, scene, points),
+                formula(plan.sides[1], scene, points),
             ]
         )
         for plan in scene.compilation.plans

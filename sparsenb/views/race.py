@@ -19,6 +19,7 @@ from sparsenb.compiler.kernels import CompiledNest, Compiler, compiler_for
 from sparsenb.execution.explaining import explain
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.interpreter.running import Environment, interpret
+from sparsenb.notation.tree import Access
 from sparsenb.samples.windows import Window, window_of, window_remark
 from sparsenb.support.decisions import Decision
 from sparsenb.support.operators import OPERATORS
@@ -80,7 +81,24 @@ def find_writes(window: Window) -> Writes | None:
     compiled, arguments = reached
     writes = _nest_writes(compiled)
     interpret([compiled.part.sequential], *arguments, observer=writes)
+    if compiled.nest.places and not window.altered:
+        _restore_numbers(writes, compiled.nest.target, window)
     return writes
+
+
+def _restore_numbers(writes: Writes, target: Access, window: Window) -> None:
+    """Gives a scatter's iterations and elements the numbers that they have in the user's data."""
+    own = {str(index): at for (name, index), at in window.scatters.items() if name == target.name}
+    names = [writes.index.name, *(str(subscript.spanned) for _, subscript in target.levels)]
+    if not own.keys() >= set(names):
+        return
+    iterations, *axes = (own[name] for name in names)
+    renumbered, writes.updates, writes.is_renumbered = writes.updates, {}, False
+    for place, updates in renumbered.items():
+        writes.updates[tuple(axis[at] for axis, at in zip(axes, place))] = [
+            replace(u, iteration=iterations[u.iteration]) if u.iteration >= 0 else u
+            for u in updates
+        ]
 
 
 def _nest_writes(compiled: CompiledNest) -> Writes:
@@ -110,7 +128,7 @@ class Writes(BoundedObserver):
         self.stores, self.array = set(stores), stores[0].operands[1]
         self.inside, self.budget = set(loop.walk()), MOST_OPERATIONS
         self.updates: dict[Place, list[Update]] = defaultdict(list)
-        self.run, self.loaded = 0, index
+        self.run, self.loaded, self.is_renumbered = 0, index, True
 
     def observe(self, op: Op, environment: Environment) -> None:
         if op is self.loop and not environment.entered:
@@ -164,7 +182,8 @@ def race_view(scene: Scene, compiler: Compiler, inputs: Mapping[str, Any]) -> Ma
         compiler.program.source, compiler.formats, replace(compiler.options, strategy="auto")
     )
     remedy = _remedy(explain(auto, inputs))
-    return lost_update_view(scene, writes, window_remark(window), "`auto`", remedy)
+    remark = window_remark(window, writes.is_renumbered)
+    return lost_update_view(scene, writes, remark, "`auto`", remedy)
 
 
 def lost_update_view(scene: Scene, writes: Writes, remark: str, who: str, remedy: str) -> Markup:

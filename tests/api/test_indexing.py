@@ -1,5 +1,7 @@
 """Gathers and scatters, against NumPy's fancy indexing and `ufunc.at`."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -89,3 +91,50 @@ def test_values_are_numpys(source, strategy):
     result, expected = call(source, {"strategy": strategy}), (DENSE | SPARSE)[source]
     assert isinstance(result, np.ndarray) == (source in DENSE)
     np.testing.assert_allclose(dense(result), expected, atol=1e-12, strict=True)
+
+
+def broken(array, place, value):
+    array = array.copy()
+    array[place] = value
+    return array
+
+
+@pytest.mark.parametrize(
+    "source, changes, words",
+    [
+        (
+            "y(e) = x(head(e)) - x(tail(e))",
+            {"head": broken(head, [41, 150], N)},
+            r"head\[41\]` is 70",
+        ),
+        ("y(e) = x(head(e))", {"head": broken(head.astype("i1"), 7, -1)}, r"head\[7\]` is -1"),
+        ("y(e) = x(head(e))", {"head": broken(head.astype("u8"), 7, 2**63)}, f"is {2**63}"),
+        ("y(e) = Ke(e,a,0) * x(node(e,a))", {"node": broken(node, (9, 2), 99)}, r"node\[9, 2\]"),
+        ("y(label(i)) = A(i,j)", {"label": broken(label, 5, -3)}, r"label\[5\]` is -3"),
+        ("y: 6\ny(label(i)) = A(i,j)", {"label": broken(label, 5, 6)}, r"6, .* `y`, of size 6"),
+        ("Z(i,e) = A(i, head(e))", {"head": broken(head, 3, 2**40)}, r"axis 1 of `A`"),
+        ("y(i) = x(i) * w(p(p(i)))", {"p": broken(p, 8, N)}, r"p\[8\]` is 70"),
+        (
+            "y(i) = x(j) * w(3 * p(i) + label(j) * p(i))",
+            {"w": w[:9]},
+            r"is \d+ at i = \d+, j = \d+",
+        ),
+        ("Z: 70x70\nZ(i+1, j) = A(i,j)", {"A": DATA["A"]}, r"`i \+ 1` is 70 at i = 69"),
+    ],
+)
+def test_a_bad_subscript_says_where(source, changes, words):
+    """Also in a row with no entries, and after good calls have earned a fast entry."""
+    kernel = snb.kernel(source)
+    inputs = {name: DATA[name] for name in kernel.program.inputs}
+    for _ in range(3):
+        with suppress(IndexError):
+            kernel(**inputs)
+    with pytest.raises(IndexError, match=words):
+        kernel(**inputs | changes)
+
+
+def test_a_bad_subscript_leaves_out_as_it_was():
+    y = np.ones(N)
+    with pytest.raises(IndexError):
+        snb.kernel("y(head(e)) += w(e)")(y=y, head=broken(head, -1, N), w=w, out=y)
+    assert (y == 1).all()
