@@ -107,12 +107,14 @@ def with_element_type(shape: MlirType, element: ElementType) -> MlirType:
 class Opaque:
     """An attribute that is kept as text: `#arith.fastmath<fast>` has the body "fast".
 
-    An encoding that sparsenb cannot store has a `refusal`.
+    An encoding that sparsenb cannot store has a `refusal`. If another format holds the same
+    entries in other arrays, that is the `nearest`.
     """
 
     name: str
     body: str = ""
     refusal: UnsupportedError | None = field(default=None, compare=False)
+    nearest: Format | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"{self.name}<{self.body[:100]}>" if self.body else self.name

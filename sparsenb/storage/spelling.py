@@ -89,7 +89,10 @@ def _from_encoding(text: str) -> str:
     if not whole or start.strip() or "map" not in fields:
         hint = f"It reads like `{ENCODING}<{{ map = (i, j) -> (i: dense, j: compressed) }}>`."
         raise SparseError("This encoding has no `map`, or is not closed.", hint=hint)
-    if not re.fullmatch(r"[-(0., )]*(e[-+]?0+)?( ?:.*)?", fields.get("implicitVal", "")):
+    implicit = re.sub(
+        r"#complex.number|[a-z]+[0-9]+|e[-+]?[0-9]+", "", fields.get("implicitVal", "")
+    )
+    if re.search("[1-9]", implicit):
         raise SparseError("An encoding's `implicitVal` must be 0.", hint="Add `fill=` after it.")
     widths = ((name[:3], fields.get(name, "0")) for name in ("posWidth", "crdWidth"))
     options = (f"{option}={bits}" for option, bits in widths if bits != "0")

@@ -11,7 +11,6 @@ from sparsenb.planning.options import STRATEGIES
 
 FOLDER = Path(__file__).parents[1] / "cases" / "mlir"
 CASES = [case for case in json.loads((FOLDER / "index.json").read_text()) if case["kind"] == 1]
-CASES = [c for c in CASES if c["file"] not in ("t_unary_absent.mlir", "t_convert_reshape.mlir")]
 
 
 def array(listed, dtype):

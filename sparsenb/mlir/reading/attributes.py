@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from sparsenb.mlir.reading.literals import Spelling, elements, typed_number
@@ -26,6 +27,11 @@ from sparsenb.support.source import MAX_NESTING, MAX_RANK
 
 _SHAPED = ("tensor", "memref", "vector")
 _BUILTIN = re.compile(r"[su]?i[0-9]+|index|none|[bt]?f[0-9]+(E\w+)?|complex|tuple")
+_NEAREST_KINDS = {
+    "batch": "dense",
+    "loose_compressed": "compressed",
+    r"structured ?\[[0-9, ]*\]": "compressed",
+}
 _KEPT_AS_TEXT = ("strided", "loc", "dense_resource", "distinct")
 
 
@@ -180,7 +186,8 @@ class AttributeReader(Scanner):
         try:
             return parse_format(f"{ENCODING}<{body}>")
         except SparseError as error:
-            return Opaque(name.text, body, UnsupportedError(error.message, name.span, error.hint))
+            refusal = UnsupportedError(error.message, name.span, error.hint)
+            return Opaque(name.text, body, refusal, _nearest_format(body))
 
     def _array(self) -> tuple[Any, ...]:
         """Reads `array<i32: 1, 2>`, as plain numbers."""
@@ -298,6 +305,15 @@ class AttributeReader(Scanner):
             return number
 
         return total()
+
+
+def _nearest_format(encoding: str) -> Format | None:
+    """The format with `dense` or `compressed` in place of the kinds of level that only MLIR has."""
+    for kind, nearest in _NEAREST_KINDS.items():
+        encoding = re.sub(rf": ?{kind}", f": {nearest}", encoding)
+    with suppress(SparseError):
+        return parse_format(f"{ENCODING}<{encoding}>")
+    return None
 
 
 def _combined(operator: str, left: AffineExpr, right: AffineExpr) -> AffineExpr:

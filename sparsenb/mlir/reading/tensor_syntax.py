@@ -11,6 +11,7 @@ DYNAMIC = -(2**63)  # in a list of sizes, it stands for the next operand
 pattern("tensor.empty", "( %sizes... ) : type(result)")
 pattern("tensor.dim", "%source , %axis : type(source)", an_index)
 pattern("tensor.extract", "%source [ %place... ] : type(source)", element_of_first)
+pattern("tensor.insert", "%value into %target [ %place... ] : type(target,result)")
 pattern("tensor.cast sparse_tensor.convert", "%source : type(source) to type(result)")
 pattern("tensor.collapse_shape", "%source $reassociation : type(source) into type(result)")
 pattern("tensor.from_elements", "%elements... : type(result)")
@@ -40,9 +41,21 @@ def _from_and_to(reader: Reader, op: Operation, word: str) -> Sequence[MlirType]
 
 @syntax("tensor.expand_shape")
 def _expand_shape(reader: Reader, op: Operation) -> Sequence[MlirType]:
-    read_pattern(reader, op, "%source $reassociation output_shape")
-    _mixed_list(reader, op, "static_output_shape")
+    read_pattern(reader, op, "%source $reassociation")
+    if reader.accept("output_shape"):  # before MLIR 19, the result's type was enough
+        _mixed_list(reader, op, "static_output_shape")
     return _from_and_to(reader, op, "into")
+
+
+@syntax("tensor.pad")
+def _pad(reader: Reader, op: Operation) -> Sequence[MlirType]:
+    read_pattern(reader, op, "%source")
+    reader.accept("nofold")
+    for side in ("low", "high"):
+        reader.expect(side)
+        _mixed_list(reader, op, f"static_{side}")
+    op.regions.append(reader.region())
+    return _from_and_to(reader, op, "to")
 
 
 @syntax("tensor.extract_slice")

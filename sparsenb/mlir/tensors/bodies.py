@@ -9,7 +9,6 @@ from sparsenb.mlir.tensors.draft import (
     BoundsCheck,
     Draft,
     NamedTensor,
-    is_checkable,
     is_known_at_call,
 )
 from sparsenb.mlir.tensors.formulas import (
@@ -21,6 +20,7 @@ from sparsenb.mlir.tensors.formulas import (
     FormulaAlgebra,
     apply,
     index,
+    is_affine,
     number,
     presence,
     when,
@@ -148,11 +148,21 @@ class Bindings:
             raise op.unsupported("inside a loop nest's body" if self.loops else "among tensors")
         return [_OPERATIONS[op.name](self, op)]
 
+    def subscripts(
+        self, op: Operation, tensor: NamedTensor, values: Sequence[SsaValue]
+    ) -> list[Formula]:
+        place = [self.scalar(op, value) for value in values]
+        if [subscript.dtype for subscript in place] != [I64] * len(tensor.shape):
+            raise op.error(f"needs {len(tensor.shape)} subscripts of the type `index`")
+        return place
+
     def element(self, tensor: NamedTensor, subscripts: Sequence[Formula], op: Operation) -> Formula:
         """Reads a tensor. Affine subscripts are checked before the call, and others as it runs."""
         for subscript, size in zip(subscripts, tensor.shape):
-            if is_checkable(subscript) and not (
-                subscript.operator == "index" and self.loops[subscript.detail] == size
+            if (
+                subscript.operator != "index"
+                and is_affine(subscript)
+                and is_known_at_call(subscript)
             ):
                 operand = f"`%{tensor.hint}`"
                 self.draft.require(BoundsCheck(subscript, size, self.loops, operand, op.span))
@@ -181,20 +191,14 @@ def _extract(at: Bindings, op: Operation) -> Formula:
     if not op.operands:
         raise op.error("needs a tensor")
     tensor = at.tensor(op, op.operands[0])
-    place = [at.scalar(op, value) for value in op.operands[1:]]
-    if [subscript.dtype for subscript in place] != [I64] * len(tensor.shape):
-        raise op.error(f"needs {len(tensor.shape)} subscripts of the type `index`")
+    place = at.subscripts(op, tensor, op.operands[1:])
 
     def guarded(subscript: Formula, size: Formula) -> Formula:
         if subscript.operator == "index" and at.loops[subscript.detail] == size:
             return subscript
         if at.guard != TRUE:  # where it is not reached, it may be out of bounds
             return apply("select", at.guard, subscript, number(0))
-        # As a gather, it does not make the loop as long as this dimension.
-        is_bare = subscript.operator == "index" or not is_known_at_call(subscript)
-        return (
-            Formula("cast", (subscript,), I64) if is_bare and not subscript.arguments else subscript
-        )
+        return at.draft.shifted(subscript, number(0), is_whole=False)
 
     value = at.element(tensor, list(map(guarded, place, tensor.shape)), op)
     is_known = len(place) == 1 and place[0].number in range(len(tensor.elements))

@@ -13,7 +13,6 @@ from sparsenb.mlir.tensors.formulas import (
     apply,
     evaluated,
     index,
-    is_affine,
     leaf,
     number,
     when,
@@ -33,7 +32,7 @@ class NamedTensor:
 
     An argument has a `position`, and a constant has `data`. An integer that a call works out from
     its arguments has a `formula`. A tensor whose elements are all one value is `uniform`, and is
-    never formed; if it `is_blank`, as after `tensor.empty`, that value is only its fill.
+    never formed.
     """
 
     hint: str
@@ -44,13 +43,16 @@ class NamedTensor:
     data: Any = None
     formula: Formula | None = None
     uniform: Formula | None = None
-    is_blank: bool = False
     elements: tuple[Formula, ...] = ()  # of a short vector, which may serve as a shape
 
     @property
+    def declared_format(self) -> Format:
+        """The format of its type. A constant is dense, even if it is kept as a list of entries."""
+        return self.format if self.data is None else dense_format(len(self.shape))
+
+    @property
     def is_sparse(self) -> bool:
-        """Whether it has absent entries. A constant has none, however it is kept."""
-        return self.format.is_sparse and self.data is None
+        return self.declared_format.is_sparse
 
     @property
     def is_input(self) -> bool:
@@ -143,9 +145,9 @@ class Draft:
         self.assignments.append(Assignment(target, tuple(subscripts), value, **more))
         return target
 
-    def copy(self, source: NamedTensor, hint: str, format: Format) -> NamedTensor:
+    def copy(self, source: NamedTensor, hint: str) -> NamedTensor:
         place = indices_for(len(source.shape))
-        target = NamedTensor(hint, source.dtype, format, source.shape)
+        target = NamedTensor(hint, source.dtype, source.declared_format, source.shape)
         return self.assign(target, place, source.uniform or source.read(place))
 
     def everywhere(self, hint: str, format: Format, loops: Mapping[str, Formula]) -> Formula:
@@ -163,6 +165,17 @@ class Draft:
             hint = f"{tensor.hint}_size{axis}"
         made = NamedTensor(hint, I64, formula=formula)
         return self.integers.setdefault(formula, made).read()
+
+    def shifted(self, place: Formula, offset: Formula, is_whole: bool) -> Formula:
+        """The subscript `place + offset`.
+
+        An index that stands alone must cover its dimension. Unless it `is_whole`, it gets an offset
+        even if that is 0.
+        """
+        is_alone = offset.number == 0 and place.operator == "index"
+        if offset.number is None or (is_alone and not is_whole):
+            offset = self.integer(offset, "offset")
+        return apply("add", place, offset)
 
     def require(self, check: SizeCheck | BoundsCheck) -> None:
         """Makes a check now if the types decide it, and else before each call."""
@@ -206,11 +219,6 @@ def is_known_at_call(formula: Formula) -> bool:
     )
 
 
-def is_checkable(subscript: Formula) -> bool:
-    """Whether a subscript's range can be checked before the call."""
-    return is_affine(subscript) and is_known_at_call(subscript)
-
-
 def indices_for(rank: int) -> list[Formula]:
     return [index(name) for name in _INDEX_NAMES[:rank]]
 
@@ -236,7 +244,8 @@ def tensor_type(type: MlirType, span: Span) -> ShapedType:
 
 def format_of(type: MlirType, span: Span) -> Format:
     tensor = tensor_type(type, span)
-    if isinstance(tensor.layout, Opaque):
-        unknown = UnsupportedError(f"The encoding `{tensor.layout}` is not supported.", span)
-        raise tensor.layout.refusal or unknown
-    return tensor.layout or dense_format(tensor.rank)
+    if not isinstance(layout := tensor.layout, Opaque):
+        return layout or dense_format(tensor.rank)
+    if layout.nearest and layout.nearest.rank == tensor.rank:
+        return layout.nearest
+    raise layout.refusal or UnsupportedError(f"The encoding `{layout}` is not supported.", span)

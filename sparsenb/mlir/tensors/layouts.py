@@ -1,4 +1,4 @@
-"""The operations that move a tensor's elements: reshapes, slices and concatenation.
+"""The operations that move a tensor's elements: reshapes, slices, padding and concatenation.
 
 A sparse tensor's entries are scattered to their new places, so the work follows the entries:
 
@@ -7,6 +7,8 @@ A sparse tensor's entries are scattered to their new places, so the work follows
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
 
 from sparsenb.mlir.reading.tensor_syntax import DYNAMIC
 from sparsenb.mlir.tensors.bodies import Bindings
@@ -15,10 +17,12 @@ from sparsenb.mlir.tensors.draft import (
     NamedTensor,
     format_of,
     indices_for,
+    is_known_at_call,
     tensor_type,
 )
 from sparsenb.mlir.tensors.formulas import (
     I64,
+    TRUE,
     Formula,
     apply,
     cast,
@@ -75,7 +79,7 @@ def _regrouped(
         counts = product([source.shape[n] for n in old]), product([result.shape[n] for n in new])
         at.draft.require_equal(*counts, complaint, op.span)
     if source.uniform:
-        result.uniform, result.is_blank = source.uniform, source.is_blank
+        result.uniform = source.uniform
         return result
     if source.format.is_sparse:
         place = indices_for(len(source.shape))
@@ -118,6 +122,8 @@ def collapse_shape(at: Bindings, op: Operation) -> NamedTensor:
 
 def expand_shape(at: Bindings, op: Operation) -> NamedTensor:
     rank = len(_source(at, op).shape)
+    declared = tensor_type(op.results[0].type, op.span).shape
+    op.attributes.setdefault("static_output_shape", declared)
     (shape,) = _mixed_lists(at, op, "static_output_shape")
     groups = _groups(op, len(shape), rank)
     return _regrouped(at, op, shape, [(range(n, n + 1), new) for n, new in enumerate(groups)])
@@ -130,14 +136,6 @@ def reshape(at: Bindings, op: Operation) -> NamedTensor:
         raise op.unsupported("with a shape that is not a constant or `tensor.from_elements`")
     shape = [at.draft.size(cast(size, I64), op) for size in sizes.elements]
     return _regrouped(at, op, shape, [(range(len(source.shape)), range(len(shape)))])
-
-
-def _shifted(at: Bindings, place: Formula, offset: Formula, is_whole: bool) -> Formula:
-    """`place + offset`. Alone, an index would have to cover its dimension, so even 0 is added."""
-    is_hidden = offset.number is None or (offset.number == 0 and place.operator == "index")
-    if is_hidden and not (is_whole and offset.number == 0):
-        offset = at.draft.integer(offset, "offset")
-    return apply("add", place, offset)
 
 
 def extract_slice(at: Bindings, op: Operation) -> NamedTensor:
@@ -154,7 +152,7 @@ def extract_slice(at: Bindings, op: Operation) -> NamedTensor:
         step = apply("mul", strides[axis], place[axis]) if axis in kept else number(0)
         reach = apply("add", step, offsets[axis])
         at.draft.require(BoundsCheck(reach, whole, loops, f"`%{source.hint}`", op.span))
-        read.append(_shifted(at, step, offsets[axis], sizes[axis] == whole))
+        read.append(at.draft.shifted(step, offsets[axis], sizes[axis] == whole))
     result = _result(at, op, [sizes[axis] for axis in kept])
     return at.draft.assign(result, [place[axis] for axis in kept], source.read(read))
 
@@ -174,10 +172,48 @@ def _placed(
     """Makes `result` a tensor that holds `part` at these offsets, and zeros elsewhere."""
     place = indices_for(len(part.shape))
     if part.uniform:
-        part = at.draft.copy(part, part.hint, part.format)
+        part = at.draft.copy(part, part.hint)
     wholes = (own == size for own, size in zip(part.shape, result.shape))
-    moved = [_shifted(at, *each) for each in zip(place, offsets, wholes)]
+    moved = [at.draft.shifted(*each) for each in zip(place, offsets, wholes)]
     return at.draft.assign(result, moved, part.read(place))
+
+
+def pad(at: Bindings, op: Operation) -> NamedTensor:
+    op.check(results=1, regions=1)
+    source, (lows, highs) = _source(at, op), _mixed_lists(at, op, "static_low", "static_high")
+    if {len(lows), len(highs)} != {len(source.shape)}:
+        raise op.error(f"needs a low and a high width for each of {len(source.shape)} axes")
+    ends = list(map(total, zip(lows, source.shape)))
+    result = _result(at, op, list(map(total, zip(ends, highs))))
+    place = indices_for(len(lows))
+    inside = replace(at, loops={each.detail: size for each, size in zip(place, result.shape)})
+    if not (border := inside.case(op, 0, TRUE, *place)):
+        raise op.error("needs a region that gives the padding")
+    if border.number == 0:
+        return _placed(at, result, source, lows)
+    middle = _placed(at, replace(result, hint=f"moved_{source.hint}"), source, lows)
+    tests = (
+        apply("and", apply("ge", each, low), apply("lt", each, end))
+        for each, low, end in zip(place, lows, ends)
+    )
+    is_inside = reduce(lambda a, b: apply("and", a, b), tests, TRUE)
+    return at.draft.assign(result, place, apply("select", is_inside, middle.read(place), border))
+
+
+def insert(at: Bindings, op: Operation) -> NamedTensor:
+    """`tensor.insert`, which copies all the other elements."""
+    if len(op.operands) < 2 or len(op.results) != 1:
+        raise op.error("takes a scalar and a tensor, and gives a tensor")
+    value, old = at.scalar(op, op.operands[0]), at.tensor(op, op.operands[1])
+    chosen = at.subscripts(op, old, op.operands[2:])
+    if value.dtype != old.dtype or not all(map(is_known_at_call, chosen)):
+        raise op.unsupported("of another type, or at a place that depends on a tensor's elements,")
+    place, is_chosen = indices_for(len(chosen)), TRUE
+    for each, subscript, size in zip(place, chosen, old.shape):
+        at.draft.require(BoundsCheck(subscript, size, {}, f"`%{old.hint}`", op.span))
+        is_chosen = apply("and", is_chosen, apply("eq", each, subscript))
+    result = NamedTensor(op.results[0].name, old.dtype, old.declared_format, old.shape)
+    return at.draft.assign(result, place, apply("select", is_chosen, value, old.read(place)))
 
 
 def concatenate(at: Bindings, op: Operation) -> NamedTensor:

@@ -99,12 +99,7 @@ def run_nest(at: Bindings, op: Operation, nest: LoopNest) -> list[NamedTensor]:
     loops, lengths = _loop_sizes(at, op, nest)
     inside = replace(at, loops=loops)
     places = [_result_loops(op, place) for place in nest.subscripts[len(nest.ins) :]]
-    elements = [
-        tensor.read(place)
-        if all(s.operator == "index" for s in place)
-        else inside.element(tensor, place, op)
-        for tensor, place in zip(operands, nest.subscripts)
-    ]
+    elements = [inside.element(*each, op) for each in zip(operands, nest.subscripts)]
     for which, (outs, place) in enumerate(zip(nest.outs, places), len(nest.ins)):
         if len(place) < len(loops):
             elements[which] = leaf("old", which, outs.dtype)
@@ -115,7 +110,9 @@ def run_nest(at: Bindings, op: Operation, nest: LoopNest) -> list[NamedTensor]:
     for name, outs, place, old, value in zip(
         op.results, nest.outs, places, elements[len(nest.ins) :], values
     ):
-        target = NamedTensor(name.name, outs.dtype, outs.format, tuple(loops[n] for n in place))
+        target = NamedTensor(
+            name.name, outs.dtype, outs.declared_format, tuple(loops[n] for n in place)
+        )
         value = _element_of(target, inside, op, place, outs, old, value, lengths)
         results.append(at.draft.assign(target, list(map(index, place)), value, start=outs))
     return results
@@ -184,5 +181,5 @@ def _element_of(
     step = step._replace(term=substituted(step.term, lengths))
     if is_semiring:
         _, has_term, identity = value.arguments
-        return reducer.of_present(step, has_term, identity, outs)
+        return reducer.of_present(step, has_term, identity)
     return reducer.plain(step, start)

@@ -2,7 +2,7 @@
 
 old + A(i,j) * x(j)                         start + sum[j](A(i,j) * x(j))
 where(A(i,j) < old, A(i,j), old)            min(start, min[j](A(i,j)))
-sparse_tensor.reduce of old * A(i,j)        start * prod[j](where(stored(A(i,j)), A(i,j), 1))
+sparse_tensor.reduce of old * A(i,j)        identity * prod[j](where(stored(A(i,j)), A(i,j), 1))
 """
 
 from collections.abc import Mapping
@@ -49,6 +49,8 @@ class Accumulation(NamedTuple):
 
 def accumulation(value: Formula, old: Formula) -> Accumulation | None:
     """Reads a body's value as a step of a reduction, if it is one."""
+    if value == old:
+        return Accumulation("or" if old.dtype.kind == "b" else "add", number(0, old.dtype))
     if changes_only_sign(value):
         (unsigned,) = value.arguments
         return accumulation(unsigned, cast(old, unsigned.dtype))
@@ -114,36 +116,28 @@ class Reducer:
 
     def plain(self, step: Accumulation, start: Formula) -> Formula:
         """The start, combined with every term."""
-        total = self._total(step)
+        return self._joined(step, start, self._total(step))
+
+    def of_present(self, step: Accumulation, has_term: Formula, identity: Formula) -> Formula:
+        """`sparse_tensor.reduce`, which starts from its own identity and skips absent terms."""
+        step = step.only_if(has_term)
+        if not self.target.is_sparse or has_term == TRUE:
+            return self.plain(step, identity)
+        # With the identity as its fill, this has an entry just where there was a term.
+        format = replace(self.target.format, fill=step.identity.number)
+        terms = NamedTensor("terms", step.term.dtype, format, self.target.shape)
+        self.draft.assign(terms, self.place, cast(self._total(step), terms.dtype))
+        total = terms.read(self.place)
+        value = self._joined(step, identity, total)
+        return Formula("when", (presence(total), value), value.dtype)
+
+    def _joined(self, step: Accumulation, start: Formula, total: Formula) -> Formula:
         start = cast(start, step.term.dtype)
         if where_present(start) != step.identity:
             total = apply(step.operator, cast(start, total.dtype), total)
         elif step.operator == "sub":
             total = apply("neg", total)
         return cast(total, self.target.dtype)
-
-    def of_present(
-        self, step: Accumulation, has_term: Formula, identity: Formula, outs: NamedTensor
-    ) -> Formula:
-        """`sparse_tensor.reduce`. It starts from `outs`, or from `identity` where that is blank."""
-        step, old = step.only_if(has_term), outs.read(self.place)
-        if not self.target.is_sparse or has_term == TRUE:
-            start = apply("select", presence(old), where_present(old), identity)
-            return self.plain(step, identity if outs.is_blank else start)
-        # With the identity as its fill, this has an entry just where there was a term.
-        format = replace(self.target.format, fill=step.identity.number)
-        terms = NamedTensor("terms", step.term.dtype, format, self.target.shape)
-        self.draft.assign(terms, self.place, cast(self._total(step), terms.dtype))
-        total = terms.read(self.place)
-        start = cast(apply("select", presence(old), where_present(old), identity), terms.dtype)
-        value = (
-            total
-            if start == step.identity and step.operator != "sub"
-            else apply(step.operator, start, total)
-        )
-        value = cast(value, self.target.dtype)
-        is_present = apply("or", presence(old), presence(total))
-        return Formula("when", (is_present, value), value.dtype)
 
     def _total(self, step: Accumulation) -> Formula:
         """The terms alone, combined. A sum or a product of narrow integers is in 64 bits."""

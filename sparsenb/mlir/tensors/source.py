@@ -135,9 +135,11 @@ class _SourceWriter:
         return f"{name}({comma.join(texts)})" if texts else name
 
     def subscript(self, formula: Formula) -> str:
-        scalars = (tensor for tensor in _tensors_in(formula) if not tensor.shape)
+        """A subscript's text. A bare name there is an index, unless it is an integer input."""
+        scalars = {tensor for tensor in _tensors_in(formula) if not tensor.shape}
         self.integers |= {each for each in scalars if each.is_input and each.dtype == I64}
-        return self.spell(formula)
+        is_ambiguous = is_affine(formula) and not scalars <= self.integers
+        return self.call("i64", formula) if is_ambiguous else self.spell(formula)
 
     @recursive
     def spell(self, formula: Formula, weakest: int = COMPARISON) -> str:

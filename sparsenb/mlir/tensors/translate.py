@@ -22,7 +22,7 @@ from sparsenb.mlir.tensors.named import NAMED_NESTS, converted, elementwise
 from sparsenb.mlir.tensors.nests import generic, ins_and_outs, run_nest
 from sparsenb.mlir.tensors.source import KernelText, write_source
 from sparsenb.mlir.tree import Elements, MlirFunction, Operation, ShapedType, UnsupportedError
-from sparsenb.storage.formats import Format, coo_format, dense_format
+from sparsenb.storage.formats import Format, coo_format
 from sparsenb.storage.packing import from_coordinates
 from sparsenb.storage.spelling import parse_format
 from sparsenb.storage.values import check_fill
@@ -60,8 +60,7 @@ def _as_results(draft: Draft, symbols: Sequence[Symbol]) -> list[NamedTensor]:
             is_whole = each.operator == "read" and not each.arguments
             each = each.detail if is_whole else NamedTensor("", each.dtype, uniform=each)
         if each.is_input or each.uniform or each in results:
-            format = dense_format(len(each.shape)) if each.data is not None else each.format
-            each = draft.copy(each, "" if each.is_input else each.hint, format)
+            each = draft.copy(each, "" if each.is_input else each.hint)
         results.append(each)
     return results
 
@@ -174,7 +173,7 @@ def _empty(at: Bindings, op: Operation) -> NamedTensor:
         raise op.error(f"needs a size for each `?`, of which there are {declared.count(None)}")
     sizes = iter(at.scalars(op))
     shape = [at.draft.size(next(sizes), op) if n is None else number(n) for n in declared]
-    tensor = _like_result(op, shape, is_blank=True)
+    tensor = _like_result(op, shape)
     tensor.uniform = number(tensor.format.fill, tensor.dtype)
     return tensor
 
@@ -183,7 +182,9 @@ def _fill(at: Bindings, op: Operation) -> NamedTensor:
     op.check(operands=2, results=1, regions=len(op.regions))
     _, (outs,) = ins_and_outs(at, op)
     value = converted(op, at.scalar(op, op.operands[0]), outs.dtype)
-    return NamedTensor(op.results[0].name, outs.dtype, outs.format, outs.shape, uniform=value)
+    return NamedTensor(
+        op.results[0].name, outs.dtype, outs.declared_format, outs.shape, uniform=value
+    )
 
 
 def _convert(at: Bindings, op: Operation) -> NamedTensor:
@@ -193,12 +194,12 @@ def _convert(at: Bindings, op: Operation) -> NamedTensor:
     result = _like_result(op, at.draft.fitted(source.shape, op))
     if result.format.is_sparse and "sparsenb.fill" not in op.attributes:
         result.format = replace(result.format, fill=source.format.fill)
-    if (result.format, result.dtype) == (source.format, source.dtype):
+    if (result.format, result.dtype) == (source.declared_format, source.dtype):
         return source
     place = indices_for(len(source.shape))
     value = converted(op, source.uniform or source.read(place), result.dtype)
     if source.uniform:
-        return replace(result, uniform=value, is_blank=source.is_blank)
+        return replace(result, uniform=value)
     return at.draft.assign(result, place, value)
 
 
@@ -222,7 +223,7 @@ def _number_of_entries(at: Bindings, op: Operation) -> Formula:
     if not source.is_sparse:
         return product(source.shape)
     if source.uniform:
-        source = at.draft.copy(source, source.hint, source.format)
+        source = at.draft.copy(source, source.hint)
     place = indices_for(len(source.shape))
     each = cast(presence(source.read(place)), I64)
     count = Formula("reduce", (each,), I64, ("add", tuple(index.detail for index in place)))
@@ -240,6 +241,8 @@ _OPERATIONS: dict[str, Callable[[Bindings, Operation], Symbol]] = {
     "tensor.collapse_shape": layouts.collapse_shape,
     "tensor.expand_shape": layouts.expand_shape,
     "tensor.reshape": layouts.reshape,
+    "tensor.pad": layouts.pad,
+    "tensor.insert": layouts.insert,
     "tensor.extract_slice": layouts.extract_slice,
     "sparse_tensor.concatenate": layouts.concatenate,
 }
