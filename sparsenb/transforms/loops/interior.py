@@ -6,7 +6,7 @@
 The iterations keep their order. The middle loop can then go on vector lanes like any other.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sparsenb.analysis.affine.linear import Forms, Linear
@@ -31,27 +31,39 @@ def _is_test(op: Op) -> bool:
     return "boundary" in op.attrs
 
 
+def _used(loop: Op) -> Iterator[Value]:
+    return (operand for op in loop.walk() for operand in op.operands)
+
+
+def _conjuncts(value: Value) -> list[Op]:
+    """The operations whose results a value joins with `and`, or else its own."""
+    if value.op and value.op.name == "and":
+        return [op for operand in value.op.operands for op in _conjuncts(operand)]
+    return [value.op or Op("argument")]
+
+
 class _Splitter(DecidingRewriter):
     def __init__(self, function: Function) -> None:
         super().__init__(Builder(function.name))
         # Sizes were refused if a padded subscript could overflow.
         self.forms = Forms(function, lambda value: value.type == INDEX)
         self.loops = {op.blocks[0].arguments[0]: op for op in function.walk() if op.name == "for"}
-        self.passing: set[Op] = set()  # the tests that hold in the loop being built
+        self.passing: set[Value] = set()  # the tests that hold in the loop being built
+
+    def new(self, old: Value) -> Value:
+        return self.builder.truth(True) if old in self.passing else super().new(old)
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        if op in self.passing:
-            return [self.builder.truth(True)]
-        tests = self.tests_of(op)
-        if not tests or any(map(self.tests_of, op.blocks[0].walk())):
+        if not self.is_split(op) or any(map(self.is_split, op.blocks[0].walk())):
             return super().rewrite(op)
         b, (lower, upper, _, *carried) = self.builder, self.all_new(op.operands)
+        tests = self.tests_of(op)
         firsts, ends = zip(*(self.inside_range(test, op) for test in tests))
         first = b.op("min", b.combine("max", [lower, *firsts]), b.op("max", lower, upper))
         end = b.op("max", b.combine("min", [upper, *ends]), first)
         self.decide("boundary", op, "split", _WHY)
         before = self.part(op, lower, first, carried)
-        self.passing = set(tests)
+        self.passing = {value for value in _used(op) if set(tests).issuperset(_conjuncts(value))}
         inside = self.part(op, first, end, before, **op.attrs)
         self.passing = set()
         return self.part(op, end, upper, inside)
@@ -64,11 +76,13 @@ class _Splitter(DecidingRewriter):
         operands = [lower, upper, self.builder.constant(1), *carried]
         return self.builder.emit("for", operands, types, [block], **attrs).results
 
+    def is_split(self, loop: Op) -> bool:
+        is_counted = loop.name == "for" and loop.operands[2].constant == 1
+        return is_counted and any(self.owner(test) is loop for test in self.tests_of(loop))
+
     def tests_of(self, loop: Op) -> list[Op]:
-        """The tests that splitting this loop would settle."""
-        if loop.name != "for" or loop.operands[2].constant != 1:
-            return []
-        tests = [test for test in filter(_is_test, loop.walk()) if self.owner(test) is loop]
+        """The tests that splitting this loop would settle, those made before it included."""
+        tests = dict.fromkeys(op for v in _used(loop) for op in _conjuncts(v) if _is_test(op))
         inside = defined_inside(loop) if tests else set()
         return [test for test in tests if inside.isdisjoint(self.needs(test, loop, inside))]
 
@@ -91,12 +105,16 @@ class _Splitter(DecidingRewriter):
         """The iterations in which `0 <= place < size`, whatever the loops inside them do."""
         b, variable = self.builder, loop.blocks[0].arguments[0]
         place, size = self.forms[test.operands[0]], test.operands[1]
-        if place.terms[variable] < 0:  # counted from the far end, it goes up
+        if place.terms.get(variable, 0) < 0:  # counted from the far end, it goes up
             place = Linear({size: 1}) - 1 - place
-        step, rest = b.constant(place.terms[variable]), place.substitute(variable, Linear())
+        step, rest = place.terms.get(variable, 0), place.substitute(variable, Linear())
         least, greatest = self.extreme(rest, loop, -1), self.extreme(rest, loop, 1)
         room = b.sub(b.sub(self.new(size), 1), greatest)
-        before, last = (arithmetic.apply(b, "floordiv", [n, step]) for n in (least, room))
+        if not step:  # all of them, or none
+            lower, upper = self.all_new(loop.operands[:2])
+            return lower, b.select(b.op("ge", b.op("min", least, room), 0), upper, lower)
+        divisor = b.constant(step)
+        before, last = (arithmetic.apply(b, "floordiv", [n, divisor]) for n in (least, room))
         return b.sub(0, before), b.add(last, 1)
 
     def extreme(self, form: Linear, loop: Op, sign: int) -> Value:
