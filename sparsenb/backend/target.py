@@ -31,7 +31,9 @@ class Target(Hardware):
         return _host_triple() if self.is_native else f"{self.architecture}-linux-gnu"
 
 
-_AVX512_TUNING = Tuning(jam_factor=4, avoids_masks=False)
+_AVX512_TUNING = Tuning(
+    jam_factor=4, avoids_masks=False, bytes_ahead=12 * 2**10, stream_distance=800
+)
 
 TARGETS = {
     "x86-64": Target(_X86, "x86-64"),

@@ -145,6 +145,7 @@ PIPELINE: list[Pass | Stage] = [
     Pass("unroll-and-jam", lambda f, s: unroll_and_jam(f, s.target.tuning), when=_auto),
     Pass("simplify-transformed", _simplify, when=_transformed),
     Pass("vectorize", lambda f, s: vectorize(f, s.vectorize, s.target)),
+    Pass("simplify-vectorized", _simplify, when=_has_widths),
     Pass("unroll", lambda f, s: unroll(f, s.target.tuning), when=_auto),
     Pass("lower-merges", lambda f, s: lower_merges(f)),  # those that did not go on lanes
     Pass("lower-places", lambda f, s: lower_places(f), when=_notation),

@@ -19,11 +19,14 @@ class Tuning:
 
     # Prefetching
     cache_line: int = 64  # bytes
-    prefetched_row_bytes: int = 256  # from the start of a dense row
-    dense_row_distance: int = 48  # entries ahead, for the dense row that an entry picks
+    prefetched_row_bytes: int = 256  # from the start of the row that a whole sparse row uses
+    dense_row_distance: int = 48  # entries ahead at most, for the dense row that an entry picks,
+    bytes_ahead: int = 5 * 2**10  # and fewer if their rows would take more than this
+    cached_bytes: int = 2**18  # a smaller array is near enough already
+    band_step: int = 16  # so are a row's picks, if they move on less than this from the last row's
     sparse_row_distance: int = 4  # entries ahead, for the sparse row that an entry picks
     outer_row_distance: int = 16  # rows ahead, for a dense row that a whole sparse row uses
-    stream_distance: int = 800  # elements ahead, in an array that is read in order
+    stream_distance: int = 256  # elements ahead, in an array that is read in order
 
     # Unroll-and-jam. A factor is a power of two, and 1 turns the pass off.
     jam_factor: int = 1  # it pays only where there are many wide registers
@@ -40,10 +43,10 @@ class Tuning:
     accumulators: int = 4  # registers that are filled at a time, to hide an addition's latency
     avoids_masks: bool = True  # before AVX-512, a masked store can cost as much as ten plain ones
     short_trips: int = 4  # LLVM writes out a loop with a constant count up to this
-    gather_min_trips: int = 16  # a shorter row is quicker one entry at a time
+    gather_min_trips: int = 6  # a shorter row is quicker one entry at a time
     stretch_min_trips: int = 16  # for a sparse row with no gaps to be added as a dense one
-    gather_entries: int = 8  # in each iteration, whatever their type
-    gather_bytes: int = 32  # in one register: filling the upper half of a wider one is slow
+    gather_lanes: int = 4  # filling the upper half of a wider register is slow
+    fibre_entries: int = 8  # in each step along a fibre, so that most take just one
     merge_max_skew: int = 16  # past this ratio of lengths, skipping ahead beats reading everything
     merge_max_case_ops: int = 400  # in all the copies of a merge's body, one for each case
 

@@ -91,6 +91,7 @@ EXAMPLES = {
     "unroll-and-jam": [(SDDMM, "more mul")],
     "simplify-transformed": [(SDDMM, "fewer load")],
     "vectorize": [(SPMV, "more assemble"), (NEST, "more masked_store"), (SUM, "more compress")],
+    "simplify-vectorized": [(SDDMM, "fewer broadcast")],
     "unroll": [(SCATTER, "more store")],
     "lower-merges": [(PRODUCT, "fewer merge")],
     "lower-places": [(ARGMAX, "fewer argmax")],
@@ -178,7 +179,7 @@ def test_prefetches_go_as_far_ahead_as_the_target_says(source, array, figure):
     units = check(source, passes, replace(WIDEST, tuning=Tuning(**{figure: 1234})))
     ops = [op for unit in units for op in unit.function.walk()]
     assert array in {op.operands[0].name for op in ops if op.name == "prefetch"}
-    assert any(op.name == "add" and op.operands[1].constant == 1234 for op in ops)
+    assert any(op.name in ("add", "min") and op.operands[1].constant == 1234 for op in ops)
 
 
 @pytest.mark.parametrize("source", [SPMV, SCATTER, SDDMM])

@@ -14,11 +14,11 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 
-from sparsenb.ir.builder import Builder
+from sparsenb.ir.builder import Builder, Operand, Values
 from sparsenb.ir.core import Function, Op, Value, defined_inside
 from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.ir.structure import is_sparse_loop, position_read, uncast
-from sparsenb.ir.types import INDEX
+from sparsenb.ir.types import F64, INDEX, MemRef
 from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Tuning
 
@@ -46,7 +46,6 @@ class _Prefetcher(DecidingRewriter):
         super().__init__(builder)
         self.tuning = tuning
         self.pending: dict[Op, list[Callable[[], object]]] = defaultdict(list)  # before each load
-        self.later: dict[Op, Value] = {}  # for the load of a coordinate, a later entry's
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if is_sparse_loop(op):
@@ -78,36 +77,75 @@ class _Prefetcher(DecidingRewriter):
                 op for op in loads.values() if _picks(op, read) and op.operands[0] not in inside
             ]
             if rows:  # so few entries are in flight that one element's miss is waited for too
-                prefetches.append(partial(self.look_ahead, read))
+                wanted, distance = self.is_far(loop, read, rows), self.distance(rows)
                 picks = (op for op in body.walk() if len(op.operands) == 2 and _picks(op, read))
                 vectors = {op.operands[0]: op for op in picks if op.operands[0] not in changing}
                 for load in [*rows, *vectors.values()]:
-                    self.pending[load].append(partial(self.fetch_picked, load, read))
+                    self.pending[load].append(
+                        partial(self.fetch_picked, load, read, wanted, distance)
+                    )
             for name in dict.fromkeys(load.operands[0].name for load in rows):
-                self.explain(loop, name, self.tuning.dense_row_distance)
+                self.explain(loop, name, f"up to {self.tuning.dense_row_distance}")
             for inner in body.ops:
                 if (first := _starts_segment(inner, read)) and (arrays := streamed_arrays(inner)):
                     prefetches.append(partial(self.fetch_sparse_row, first, arrays, read))
                     self.explain(loop, first.origin.tensor, self.tuning.sparse_row_distance)
 
-    def explain(self, loop: Op, tensor: str, distance: int) -> None:
+    def explain(self, loop: Op, tensor: str, distance: object) -> None:
         reason = f"Rows of `{tensor}` are fetched {distance} entries ahead."
         self.decide("prefetch", loop, "ahead", reason)
 
-    def ahead(self, coordinates: Value, position: Value, distance: int) -> Value:
+    def ahead(self, coordinates: Value, position: Value, distance: Operand) -> Value:
         """The coordinate so many entries further on, or the last one."""
         b = self.builder
         later = b.op("min", b.add(position, distance), b.sub(b.dim(coordinates), 1))
         return b.cast(b.load(coordinates, later), INDEX)
 
-    def look_ahead(self, read: Op) -> None:
-        coordinates, position = self.all_new(read.operands)
-        self.later[read] = self.ahead(coordinates, position, self.tuning.dense_row_distance)
+    def total_bytes(self, loads: list[Op], first_axis: int) -> Value:
+        """The size of the arrays that are loaded from, or with `first_axis=1`, of a row of each."""
+        b, totals = self.builder, []
+        for array in self.all_new(dict.fromkeys(load.operands[0] for load in loads)):
+            assert isinstance(array.type, MemRef)
+            sizes = [b.dim(array, axis) for axis in range(first_axis, array.type.rank)]
+            totals.append(b.combine("mul", [*sizes, b.constant(array.type.element.dtype.itemsize)]))
+        return b.combine("add", totals)
 
-    def fetch_picked(self, load: Op, read: Op) -> None:
+    def is_far(self, loop: Op, read: Op, loads: list[Op]) -> Value:
+        """Whether the rows that this run of the loop picks may be far from the processor.
+
+        They are near if the arrays are small, or if the last entry is just past that of the run
+        before, as in a band.
+        """
+        b, coordinates = self.builder, self.new(read.operands[0])
+        first, last = self.all_new(loop.operands[:2])
+
+        def jumps() -> Values:
+            ends = [b.sub(last, 1), b.op("max", b.sub(first, 1), 0)]
+            step = b.sub(*(b.cast(b.load(coordinates, end), INDEX) for end in ends))
+            return [b.negate(b.op("below", step, self.tuning.band_step))]
+
+        is_large = b.op("gt", self.total_bytes(loads, 0), self.tuning.cached_bytes)
+        may_be_far = b.op("and", is_large, b.op("lt", first, last))
+        return b.if_(may_be_far, jumps, lambda: [b.truth(False)])[0]
+
+    def distance(self, loads: list[Op]) -> Value:
+        """How many entries ahead to look, so that the rows on their way fit the nearest cache."""
+        b, tuning = self.builder, self.tuning
+        # In floats, since only a division that cannot trap may leave the loops around it.
+        row = b.cast(b.op("max", self.total_bytes(loads, 1), 1), F64)
+        rows = b.cast(b.op("div", tuning.bytes_ahead, row), INDEX)
+        return b.op("min", b.op("max", rows, tuning.sparse_row_distance), tuning.dense_row_distance)
+
+    def fetch_picked(self, load: Op, read: Op, wanted: Value, distance: Value) -> None:
         """Prefetches what a later entry will load here. That cannot fault, so it needs no check."""
-        place = [self.later[read] if uncast(v) is read else self.new(v) for v in load.operands]
-        self.builder.emit("prefetch", place)
+
+        def fetch() -> None:
+            coordinates, position = self.all_new(read.operands)
+            later = self.ahead(coordinates, position, distance)
+            place = [later if uncast(old) is read else self.new(old) for old in load.operands]
+            self.builder.emit("prefetch", place)
+
+        self.builder.if_(wanted, fetch)
 
     def fetch_outer_row(self, matrix: Value, row: Value) -> None:
         """Prefetches the start of a later row. The processor follows on by itself."""

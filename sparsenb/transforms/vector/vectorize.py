@@ -24,11 +24,11 @@ from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Hardware, Tuning
 from sparsenb.support.widths import PERIOD, Width
 from sparsenb.transforms.loops.prefetch import prefetch_stream, streamed_arrays
+from sparsenb.transforms.vector.gathers import MaskedGatherWidener, ScalarGatherWidener
 from sparsenb.transforms.vector.lane_merge import LaneMerge, suits_lanes
 from sparsenb.transforms.vector.merge_loops import MergeLoops, is_plain
 from sparsenb.transforms.vector.registers import RegisterBlock
 from sparsenb.transforms.vector.widen import (
-    ScalarGatherWidener,
     Widener,
     broadcast,
     iota,
@@ -118,8 +118,10 @@ class _Vectorizer(DecidingRewriter):
     def width(self, lanes: Uniformity) -> int:
         """How many lanes the loop gets."""
         if self.gathers_by_scalar_loads(lanes):
-            return min(self.tuning.gather_entries, self.tuning.gather_bytes // lanes.widest)
+            return self.tuning.gather_lanes
         whole = self.hardware.vector_bits // (8 * max(lanes.widest, 4))
+        if lanes.loop in self.fibres and lanes.scattered("load"):
+            return max(whole, self.tuning.fibre_entries)
         known = _known_width(lanes)
         return min(whole, 1 << known.least.bit_length() - 1) if known else whole
 
@@ -131,32 +133,39 @@ class _Vectorizer(DecidingRewriter):
         """Builds the vector loops that replace a loop, and returns their results."""
         arrays = streamed_arrays(lanes.loop, or_dense=lanes.loop in self.outermost)
         width, by_scalar_loads = self.width(lanes), self.gathers_by_scalar_loads(lanes)
-        widener = ScalarGatherWidener if by_scalar_loads else Widener
+        widener: type[Widener] = ScalarGatherWidener if by_scalar_loads else Widener
+        if lanes.loop in self.fibres and self.tuning.avoids_masks:
+            widener = MaskedGatherWidener
         strips = StripMiner(self, lanes, widener, self.all_new(arrays), self.tuning)
         if by_scalar_loads:
-            vectors = self.tuning.gather_entries // width
-            return strips.whole_vectors(
-                width, vectors, self.tuning.gather_min_trips
-            ).scalar_remainder()
+            least, has_masks = self.tuning.gather_min_trips, self.hardware.has_masks
+            if _stores(lanes):
+                return strips.whole_vectors(width, least).scalar_remainder()
+            return strips.padded_last_step(width, least, has_masks)
         if lanes.scattered("load") or lanes.scattered("store"):
             is_fibre = lanes.loop in self.fibres
             return (
                 strips.masked(width) if is_fibre else strips.whole_vectors(width).scalar_remainder()
             )
+        # A polynomial's steps keep the processor busy, and each copy of them takes time to compile.
+        is_long = any(op.name in LIBRARY_MATH for op in lanes.ops)
+        registers = min(2, self.tuning.accumulators) if is_long else self.tuning.accumulators
         if known := _known_width(lanes):
-            is_long = any(op.name in LIBRARY_MATH for op in lanes.ops)
-            return strips.known_width(known, width, 2 if is_long else 2 * self.tuning.accumulators)
-        strips.whole_vectors(self.tuning.accumulators * width)
+            return strips.known_width(known, width, 2 * registers)
+        strips.whole_vectors(registers * width)
         if not self.hardware.has_masks:
             return strips.whole_vectors(width).scalar_remainder()
         if any(op.name in LOOPS for op in lanes.ops):  # each pass would repeat them
             if self.tuning.avoids_masks and not lanes.loop.results and _loads_in_loops(lanes):
                 return strips.overlapped_once(width, self.tuning.accumulators)
             return strips.masked_once(width, self.tuning.accumulators * width)
-        stores = any(op.name == "store" for op in lanes.ops)
-        if self.tuning.avoids_masks and stores and lanes.loop not in self.outermost:
+        if self.tuning.avoids_masks and _stores(lanes) and lanes.loop not in self.outermost:
             strips.whole_vectors(width)
         return strips.masked(width)
+
+
+def _stores(lanes: Uniformity) -> bool:
+    return any(op.name == "store" for op in lanes.ops)
 
 
 def _known_width(lanes: Uniformity) -> Width | None:
@@ -207,23 +216,23 @@ class StripMiner:
         self.name = self.lanes.body.arguments[0].name
         self.kinds = [v.kind for v in recognize(self.lanes.loop) if isinstance(v, Reduction)]
 
-    def whole_vectors(self, width: int, vectors: int = 1, least: int = 0) -> StripMiner:
-        """Runs as many steps of so many `vectors` as fit, if `least` iterations are left."""
-        b, step = self.builder, width * vectors
+    def whole_vectors(self, width: int, least: int = 0) -> StripMiner:
+        """Runs as many whole vectors as fit, if `least` iterations are left."""
+        b = self.builder
         count = b.sub(self.upper, self.lower)
 
         def run() -> Values:
-            end = b.add(self.lower, b.op("and", count, -step))
-            return [end, *self._loop(end, step, width, masked=False)]
+            end = b.add(self.lower, b.op("and", count, -width))
+            return [end, *self._loop(end, width)]
 
-        is_enough = b.op("ge", count, max(least, step))
+        is_enough = b.op("ge", count, max(least, width))
         self.lower, *self.totals = b.if_(is_enough, run, lambda: [self.lower, *self.totals])
         self.is_brief = True
         return self
 
     def masked(self, width: int) -> Values:
         """Runs all the iterations that are left, under a mask."""
-        b, run = self.builder, partial(self._loop, self.upper, width, width, masked=True)
+        b, run = self.builder, partial(self._loop, self.upper, width, masked=True)
         return b.if_(b.op("lt", self.lower, self.upper), run, lambda: self.totals)
 
     def masked_once(self, narrow: int, wide: int) -> Values:
@@ -250,7 +259,7 @@ class StripMiner:
         if ahead or known.repeats:
             periods = b.op("and", b.sub(count, known.least), -PERIOD) if known.repeats else 0
             end = b.add(periods, ahead)
-            self.totals = self._loop(end, step, step, masked=False)
+            self.totals = self._loop(end, step)
             self.lower, count = end, b.sub(count, end)
         return self._overlapped(width, count, known.least - ahead, known.most - ahead)
 
@@ -262,6 +271,25 @@ class StripMiner:
         vectors = block.combined(self.kinds, partials)
         return with_lanes_combined(self.builder, self.kinds, self.totals, vectors)
 
+    def padded_last_step(self, width: int, least: int, has_masks: bool) -> Values:
+        """Runs whole vectors and then one that may be cut short, given `least` iterations."""
+        b = self.builder
+        last = b.sub(b.sub(self.upper, self.lower), 1)
+
+        def on_lanes() -> Values:
+            end = b.add(self.lower, b.op("and", last, -width))
+            partials = self._vector_loop(end, width, masked=False)
+            padded = ScalarGatherWidener(self.rewriter, self.lanes, width)
+            padded.end_at(b.op("and", last, width - 1), has_masks)
+            partials = padded.body(end, partials)
+            return with_lanes_combined(b, self.kinds, self.totals, partials)
+
+        def one_by_one() -> Values:
+            self.is_brief = True
+            return self.scalar_remainder()
+
+        return b.if_(b.op("ge", last, least - 1), on_lanes, one_by_one)
+
     def scalar_remainder(self) -> Values:
         """Runs the iterations that are left one at a time."""
 
@@ -271,23 +299,27 @@ class StripMiner:
         b, brief = self.builder, self.is_brief
         return b.for_(self.lower, self.upper, body, self.totals, name=self.name, brief=brief)
 
-    def _loop(self, end: Value, step: int, width: int, masked: bool) -> Values:
-        """Builds one vector loop. Each lane keeps its own totals, which are combined after it."""
-        b, totals, loop, kinds = self.builder, self.totals, self.lanes.loop, self.kinds
-        partials = [b.identity(k, Vector(t.type.element, width)) for k, t in zip(kinds, totals)]
+    def _loop(self, end: Value, width: int, masked: bool = False) -> Values:
+        """Builds one vector loop, and combines its lanes' totals after it."""
+        partials = self._vector_loop(end, width, masked)
+        return with_lanes_combined(self.builder, self.kinds, self.totals, partials)
 
-        def body(first: Value, *initial: Value) -> Values:
-            mask, carried = None, list(initial)
+    def _identities(self, width: int) -> Values:
+        pairs = zip(self.kinds, self.totals)
+        return [self.builder.identity(kind, Vector(t.type.element, width)) for kind, t in pairs]
+
+    def _vector_loop(self, end: Value, width: int, masked: bool) -> Values:
+        """Builds a loop in which each lane keeps its own totals."""
+        b = self.builder
+
+        def body(first: Value, *carried: Value) -> Values:
+            mask = None
             if masked:  # few iterations remain, so narrow integers can count them
                 remaining = broadcast(b, b.cast(b.sub(end, first), I32), width)
                 mask = b.op("lt", iota(b, width, I32), remaining)
             for array in self.streams:
-                prefetch_stream(b, self.tuning, array, first, step)
-            for start in range(0, step, width):
-                widener = self.widener(self.rewriter, self.lanes, width, mask)
-                carried = widener.body(b.add(first, start), carried)
-            return carried
+                prefetch_stream(b, self.tuning, array, first, width)
+            return self.widener(self.rewriter, self.lanes, width, mask).body(first, carried)
 
-        attrs = {"label": loop.label, "brief": self.is_brief}
-        partials = b.for_(self.lower, end, body, partials, step, self.name, **attrs)
-        return with_lanes_combined(b, kinds, totals, partials)
+        attrs = {"label": self.lanes.loop.label, "brief": self.is_brief}
+        return b.for_(self.lower, end, body, self._identities(width), width, self.name, **attrs)

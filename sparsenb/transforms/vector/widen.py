@@ -11,7 +11,7 @@ from itertools import cycle
 from sparsenb.analysis.lanes import Uniformity, subscripts_of
 from sparsenb.ir.builder import Builder, Operand, Values
 from sparsenb.ir.core import Block, Op, Value
-from sparsenb.ir.opcodes import ELEMENTWISE, LOOPS
+from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.places import holds_its_own, step_operands
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import carried_arguments, first_initial, label_and_brief
@@ -246,42 +246,3 @@ def with_lanes_combined(b: Builder, kinds: list[str], totals: Values, partials: 
         operands[1] if operands[0] is b.identity(kind, operands[0].type) else b.op(kind, *operands)
         for kind, operands in zip(kinds, step_operands(kinds, totals, found))
     ]
-
-
-class ScalarGatherWidener(Widener):
-    """Gathers with one plain load for each lane, which is quicker than a gather instruction.
-
-        j = crd[p : p+4]; v = x[j]     =>     v = assemble(x[crd[p]], ..., x[crd[p + 3]])
-
-    Each lane's subscript is loaded again as a scalar, since taking it out of a vector is slow.
-    """
-
-    def access(self, op: Op) -> Sequence[Value]:
-        is_gather = op.name == "load" and not self.lanes.is_contiguous(subscripts_of(op))
-        if not is_gather or self.mask is not self.everyone or not self.can_recompute(op.result):
-            return super().access(op)
-        lanes = [self.in_lane(op.result, lane, {}) for lane in range(self.width)]
-        return self.builder.emit("assemble", lanes, [self.type_of(op.result)]).results
-
-    def can_recompute(self, old: Value, depth: int = 8) -> bool:
-        """Is it a short computation on the loop's variable, and on arrays that do not change?"""
-        if not self.lanes.varies(old) or old in self.lanes.strides:
-            return True
-        if not old.op or not depth or old.op.name not in ELEMENTWISE | {"load"}:
-            return False
-        written = (op.operands[1] for op in self.lanes.ops if op.name == "store")
-        if old.op.name == "load" and old.op.operands[0] in written:
-            return False
-        return all(self.can_recompute(value, depth - 1) for value in old.op.operands)
-
-    def in_lane(self, old: Value, lane: int, known: dict[Value, Value]) -> Value:
-        """Recomputes a value as a scalar, for one lane."""
-        if not self.lanes.varies(old):
-            return self.new(old)
-        if old in self.lanes.strides:
-            return self.builder.add(self.new(old), lane * self.lanes.strides[old])
-        if old not in known:
-            assert old.op
-            operands = [self.in_lane(value, lane, known) for value in old.op.operands]
-            known[old] = self.builder.emit(old.op.name, operands, [old.type]).result
-        return known[old]

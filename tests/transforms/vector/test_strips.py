@@ -12,7 +12,9 @@ rng = np.random.default_rng(0)
 SIZE = 41
 # Row i has i entries. Small integers add up exactly in any order.
 A = rng.permuted(np.tri(SIZE, k=-1), axis=1) * rng.integers(1, 5, (SIZE, SIZE))
-WIDTHS = [1, 4, 5, 7, 8, 9, 13, 16, 17, 31, 32, 33, 40, 41, 65, 73]
+# Each class of widths is compiled apart. Past 512 there is one version for them all.
+LONG = [512 + rest for rest in (1, 4, 5, 7, 8, 9, 13, 16, 17, 31, 32, 33, 40, 41, 65, 73)]
+WIDTHS = {"f4": [9, 10, 12, *LONG], "f8": [37, 39, 40, 69, *LONG]}
 
 
 def outcomes(kernel, inputs):
@@ -43,13 +45,42 @@ def test_rows_of_every_length(source, dtype):
 )
 def test_dense_rows_of_every_width(source, expected, dtype):
     kernel, names = snb.kernel(source), {"A": A, "np": np}
-    for width in WIDTHS:
+    for width in WIDTHS[dtype]:
         U, X = rng.integers(-3, 4, (2, SIZE, width)).astype(dtype)
         given = {"A": sparse.csr_array(A.astype(dtype)), "U": U, "X": X}
         inputs = {name: given[name] for name in kernel.program.inputs}
         np.testing.assert_array_equal(dense(kernel(**inputs)), eval(expected, given | names))
     if "Y" not in source and current_target().vector_bits == 512:
         assert "jammed" in outcomes(kernel, inputs)
+
+
+def test_lanes_past_the_end_of_a_row_or_a_fibre_add_nothing():
+    for column in (0, SIZE - 1):
+        x = np.where(np.arange(SIZE) == column, np.inf, 1)
+        expected = sparse.csr_array(A) @ x
+        found = snb.kernel("y(i) = A(i,j) * x(j)")(A=sparse.csr_array(A), x=x)
+        np.testing.assert_array_equal(found, expected)
+        found = snb.kernel("S(h,i) = T(h,i,j) * x(j)")(T=snb.Tensor(A[None], "csf"), x=x)
+        np.testing.assert_array_equal(dense(found)[0], expected)
+
+
+def test_a_bad_coordinate_is_found_in_any_lane():
+    for place in range(11):
+        row = sparse.csr_array(np.ones((1, 11)))
+        row.indices[place] = -1 if place % 2 else 11
+        with pytest.raises(snb.SparseError, match="indices"):
+            snb.kernel("y(i) = A(i,j) * x(j)")(A=row, x=np.ones(11))
+
+
+@pytest.mark.parametrize(
+    "rows", [sparse.eye_array(50, 9000), sparse.eye_array(50, 9000).tocsr()[::-1]]
+)
+def test_prefetching_from_a_large_operand_of_rank_3_stays_in_bounds(rows):
+    inputs = {"A": sparse.csr_array(rows), "V": rng.integers(0, 9, (9000, 2, 3)).astype(float)}
+    kernel = snb.kernel("Y(i,h,d) = A(i,j) * V(j,h,d)")
+    expected = (rows @ inputs["V"].reshape(9000, 6)).reshape(50, 2, 3)
+    np.testing.assert_array_equal(interpreted(kernel, "vectorized", inputs), expected)
+    assert "ahead" in outcomes(kernel, inputs)
 
 
 def test_jammed_entries_stay_in_bounds_and_round_as_single_ones_do(mlir_opt):
