@@ -13,6 +13,7 @@ from sparsenb.notation.tree import Access, Expr, Scatter, is_apply, reduced_indi
 from sparsenb.notation.types import TensorType, apply, cast, with_types
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.backgrounds import FillOf, with_fills
+from sparsenb.planning.boundaries import with_boundaries
 from sparsenb.planning.candidates import Shortlist, shortlist
 from sparsenb.planning.contraction import contracted, memory_costs, room_for
 from sparsenb.planning.copies import Copies, Goal
@@ -173,7 +174,7 @@ def typed_values(
     statement: Statement, types: Mapping[str, TensorType], declared: Declaration, fill_of: FillOf
 ) -> tuple[Expr, Expr]:
     """The typed right side, and the target's value after the statement."""
-    typed = with_candidates_settled(_typed(statement, types, declared))
+    typed = with_candidates_settled(with_boundaries(_typed(statement, types, declared)))
     written = settle_annihilation(with_fills(typed, fill_of))
     return written, with_fills(_new_value(statement, written, types), fill_of)
 

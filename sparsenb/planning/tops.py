@@ -12,7 +12,6 @@ import numpy as np
 
 from sparsenb.notation.tree import Apply, Expr, Reduce, Top, remembered
 from sparsenb.planning.absence import absence, same
-from sparsenb.planning.boundaries import with_boundaries
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.rewrites.padding import pad_reductions, without_empty_reductions
 
@@ -27,7 +26,6 @@ def with_candidates_settled(node: Expr) -> Expr:
 
     It does if they are 0, infinite, or an operand's fill. Those of `exp(A(i,j))` compete as 1s.
     """
-    node = with_boundaries(node)
     if not has_top(node):
         return node
     node = node.map(with_candidates_settled)
