@@ -112,6 +112,8 @@ class _Estimator:
     def loop_work(self, loop: Op) -> Value:
         factors = self.trips(loop)
         work = self.body_work(loop.blocks)
+        if "work" in loop.attrs:
+            work = self.builder.op("max", work, loop.attrs["work"])
         for factor in factors:
             work = self.capped(self.builder.mul(work, factor))
         return work

@@ -15,6 +15,7 @@ from functools import partial
 from sparsenb.emission.bounds import at_point, split_at, within
 from sparsenb.emission.levels import Levels
 from sparsenb.emission.merges import Merge, guarded_loop, lattice_loops
+from sparsenb.emission.partitions import in_parts, needs_parts
 from sparsenb.emission.scope import Scope
 from sparsenb.emission.values import Evaluator, combined, total_type
 from sparsenb.ir.builder import Values, named
@@ -104,6 +105,11 @@ class LoopEmitter:
             scope.computed.update(dict.fromkeys(loop.bounds.implied, self.builder.truth(True)))
             return self.enter(loop.body, scope, carried, visit, assured)
 
+        def part(_: Value, scope: Scope, carried: Values) -> Values:
+            return self.forall(loop, scope, carried, visit)
+
+        if self.guarded and needs_parts(self.levels, loop, scope):
+            return in_parts(self.levels, loop, scope, carried, part)
         value = value_of(loop)
         if loop.place:
             scope, _ = self.levels.descend(loop.place, scope)

@@ -7,8 +7,11 @@ Counting a band of sums exactly would compute each sum twice, only to leave out 
 is zero. So the count *reserves* the whole band, and any gaps are closed after the fill.
 """
 
+from functools import partial
+
 from sparsenb.emission.entries import Entries, MemoryBudget, may_outgrow_operands
 from sparsenb.emission.loops import LoopEmitter
+from sparsenb.emission.partitions import in_parts, part_count
 from sparsenb.emission.refusals import refusal
 from sparsenb.emission.scope import Scope
 from sparsenb.emission.workspace import Workspace
@@ -35,6 +38,7 @@ class Assembler:
         if workspace:
             self.rows = nest.assembly.indices[:-1]
         self.budget: MemoryBudget | None = None
+        self.has_parts = False  # whether a slot is a part of an outermost merge
         self.kept: Value | None = None  # if slots are reserved, how many entries each one got
 
     def emit(self) -> Values:
@@ -108,7 +112,9 @@ class Assembler:
         is_alone = len(drivers) == 1 and not may_be_present(value_of(nest.body), frozenset(drivers))
         if is_alone and level.unique and subscript.coefficient(nest.loops[0]) == 1:
             return self.builder.dim(parameters.arrays[drivers[0].name].coordinates(0))
-        return None
+        is_sorted = all(driver.name not in nest.unordered for driver in drivers)
+        self.has_parts = self.loops.guarded and nest.is_partitioned and is_sorted
+        return part_count(self.loops.levels) if self.has_parts else None
 
     def _pass(self, starts: Value | None, entries: Entries | None) -> Value:
         """Counts, or with `entries` fills. Without slots, returns the number of entries."""
@@ -119,12 +125,18 @@ class Assembler:
 
         def by_slots(loop: Plan, scope: Scope, _: Values) -> Values:
             assert isinstance(loop, Forall)
-            return self.loops.forall(loop, scope, [], in_slot)
+            if self.has_parts:
+                return in_parts(self.loops.levels, loop, scope, [], partial(in_slot, loop))
+            return self.loops.forall(loop, scope, [], in_iteration)
 
-        def in_slot(plan: Plan, scope: Scope, _: Values) -> Values:
+        def in_iteration(plan: Plan, scope: Scope, _: Values) -> Values:
             coordinate = scope.coordinates[nest.loops[0]]
             slot = coordinate if nest.assembly.dense_first else scope.iteration
-            assert slot and starts
+            assert slot
+            return in_slot(plan, slot, scope, [])
+
+        def in_slot(plan: Plan, slot: Value, scope: Scope, _: Values) -> Values:
+            assert starts
             start = b.cast(b.load(starts, slot, role="starts"), INDEX) if entries else zero
             count = self._run(plan, scope, start, entries)
             if not entries:

@@ -218,11 +218,12 @@ class Builder:
         condition: Value,
         then: Callable[[], Values | None],
         otherwise: Callable[[], Values | None] = list,
+        **attrs: Any,
     ) -> list[Value]:
         if condition.constant is not None:
             return list((then() if condition.constant else otherwise()) or ())
         blocks = [self.region((), then), self.region((), otherwise)]
-        return self._structured("if", [condition], blocks[0].terminator.operands, blocks, {})
+        return self._structured("if", [condition], blocks[0].terminator.operands, blocks, attrs)
 
     def _structured(
         self, name: str, operands: Values, like: Values, blocks: list[Block], attrs: dict[str, Any]

@@ -184,6 +184,7 @@ declare("scatter", "value, memref, mask, offsets, subscripts...", "Writes at suc
 
 _LABEL = Attribute(LoopLabel | None, "The identity of a loop that users see.")
 _BRIEF = Attribute(bool, "The loop ends within a few iterations, so it need not poll for Ctrl-C.")
+_UNLIKELY = Attribute(bool, "Registers and code layout should favour the condition being false.")
 _LOOP = {
     "label": _LABEL,
     "brief": _BRIEF,
@@ -191,6 +192,7 @@ _LOOP = {
     "dense": Attribute(bool, "False if a sparse level drives it. The default is true."),
     "independent": Attribute(bool, "Its iterations may run side by side on vector lanes."),
     "width": Attribute(Width, "It counts from 0 up to a number in this class."),
+    "work": Attribute(int, "Each iteration does at least this much, whatever its loops suggest."),
     "extra_slots": Attribute(dict, "Why it carries each value that is not a Python variable."),
     "declared": Attribute(bool, "Its MLIR text calls it parallel, which is yet to be proved."),
     "private": Attribute(tuple[str, ...], "The arrays that its text allocates in each iteration."),
@@ -221,7 +223,7 @@ declare(
     presence=required(int | tuple, "A formula over the hits and conditions: see `merge.Presence`."),
     narrow=Attribute(bool, "The index's extent is below 2**30, so coordinates fit 32-bit lanes."),
 )
-declare("if", "condition", "Each of its two blocks ends in yield(results...).")
+declare("if", "condition", "Each of its two blocks ends in yield(results...).", unlikely=_UNLIKELY)
 declare("yield", "values...", "Ends a block, and hands values to the operation around it.")
 declare("condition", "go, passed...", "Ends the first block of a `while`.")
 declare("return", "values...", "Ends the function.")
@@ -239,6 +241,7 @@ declare(
         """A last operand, at most `threads`, says into how many runs it is cut. Then `worker` is
         the run's number, so what each worker sees does not depend on timing.""",
     ),
+    keeps_runs=Attribute(bool, "No cut parts two iterations whose first coordinates are equal."),
 )
 declare(
     "reduce",
@@ -272,6 +275,7 @@ declare(
     "condition, arguments...",
     "Goes to one of two blocks. The first one's arguments come first.",
     targets=required(tuple[Block, ...], "The blocks for true and for false."),
+    unlikely=_UNLIKELY,
     counted=Attribute(bool, "It is the test of a `for`."),
     label=_LABEL,
     brief=_BRIEF,

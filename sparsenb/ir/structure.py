@@ -75,3 +75,10 @@ def position_read(bound: Value) -> Op | None:
     """The load from a positions array that gives a loop this bound, if one does."""
     load = uncast(bound)
     return load if load and load.attrs.get("role") == "positions" else None
+
+
+def leading_coordinate(loop: Op) -> Op | None:
+    """The first load of a coordinate at the position that a loop counts, if it makes one."""
+    (body,) = loop.blocks
+    reads = (op for op in body.ops if op.attrs.get("role") == "coordinates")
+    return next((read for read in reads if read.operands[1] is body.arguments[0]), None)

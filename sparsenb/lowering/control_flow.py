@@ -53,7 +53,8 @@ class _ParallelToFor(Rewriter):
             (body,) = op.blocks
             return apply_reduce(self, body.terminator, totals, self.inline(body, ivs))
         outer, *inner = ranges
-        attrs = {key: value for key, value in op.attrs.items() if key not in ("shares", "threads")}
+        own = "shares", "threads", "keeps_runs"
+        attrs = {key: value for key, value in op.attrs.items() if key not in own}
         attrs.setdefault("independent", True)  # its iterations may still share vector lanes
         return self.builder.for_(
             self.new(outer.lower),
@@ -108,7 +109,7 @@ class _ToBlocks(Rewriter):
         if op.results or len(otherwise.ops) > 1:
             sides[Block()] = otherwise
         first, second, *_ = *sides, after
-        self.branch(self.new(op.operands[0]), first, second, [])
+        self.branch(self.new(op.operands[0]), first, second, [], **op.attrs)
         for block, old in sides.items():
             self.start(block)
             self.jump(after, self.inline(old, []))

@@ -26,6 +26,8 @@ from sparsenb.support.caching import cached_property
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.stack import recursive
 
+PARTITIONED_ENTRIES = 8192  # fewer are merged before a thread has woken
+
 Path = tuple[Index, ...]  # the indices of nested loops, outermost first
 
 
@@ -243,6 +245,16 @@ class Nest(_Node):
         return {a.name: a for value in values for a in value.accesses if a.name not in kept}
 
     @cached_property
+    def is_partitioned(self) -> bool:
+        """Whether it is large enough for `auto` to share an outermost merge among threads."""
+        entries = dict(self.sizes.entries)
+        operands = (access for access in self.operands.values() if access.is_sparse)
+        merged = [
+            a for a in operands if a.format.levels[0].is_sparse and a.name not in self.unordered
+        ]
+        return any(entries.get(access.name, 0) >= PARTITIONED_ENTRIES for access in merged)
+
+    @cached_property
     def rows(self) -> tuple[Where, ...]:
         """The temporary matrices of which the nest keeps one row, each after those it reads."""
         return tuple(node for node in walk(self.body) if isinstance(node, Where) and node.whole)
@@ -335,7 +347,8 @@ def signature(plan: Plan) -> tuple[object, ...]:
             return tuple(signature(p) if isinstance(p, Assign) else own(p) for p in part)
         return None if isinstance(part, _Node) else part  # the walk comes to it
 
-    return tuple(
+    parts = (node.is_partitioned for node in walk(plan) if isinstance(node, Nest))
+    return *parts, *(
         (type(node), *[own(getattr(node, part.name)) for part in fields(node) if part.compare])
         for node in walk(plan)
     )

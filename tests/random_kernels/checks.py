@@ -38,7 +38,11 @@ def _bits(result):
 def sharing_every_loop():
     """Kernels compiled in here take every loop body for a long one, so tiny loops use threads."""
     compiler_for.cache_clear()
-    with mock.patch.object(work, "_cost", return_value=2**20):
+    with (
+        mock.patch.object(work, "_cost", return_value=2**20),
+        mock.patch("sparsenb.planning.plan.PARTITIONED_ENTRIES", 0),
+        mock.patch("sparsenb.emission.partitions.ENTRIES_PER_PART", 3),
+    ):
         yield
     compiler_for.cache_clear()
 

@@ -135,7 +135,8 @@ class _FunctionWriter(Operations):
             self.writer.jump(self.labels[op.attrs["target"]], note)
         else:
             then, otherwise = (self.labels[target] for target in op.attrs["targets"])
-            self.writer.branch(self.register(op.operands[0]), then, otherwise)
+            is_rare = bool(op.attrs.get("unlikely"))
+            self.writer.branch(self.register(op.operands[0]), then, otherwise, is_rare)
 
     def note_edge(self, target: Block, arguments: Sequence[Value]) -> None:
         self.edges[target].append((self.writer.label, self.all_parts(arguments)))

@@ -82,6 +82,7 @@ class _StretchFinder(DecidingRewriter):
             self.starts_with_stretch(op, scatter),
             lambda: self.expecting_stretches(op, scatter),
             lambda: self.copy(op).results,
+            unlikely=True,  # or its deeper loops would take the registers that the plain ones need
         )
 
     def starts_with_stretch(self, outer: Op, scatter: _Scatter) -> Value:

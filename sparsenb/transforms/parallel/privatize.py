@@ -5,6 +5,9 @@
                                    for each copy: parallel n: y[n] += copy[n]
 
 The runs are fixed and the copies are combined in order, so the result repeats to the bit.
+
+Entries that are sorted by the result's row, as COO's often are, need no copies. If a scan finds
+them so, the threads share the result, and each takes whole rows of it.
 """
 
 from collections.abc import Sequence
@@ -16,7 +19,8 @@ from sparsenb.ir.builder import Builder, Values, named, sweep
 from sparsenb.ir.core import Block, Op, Value, block_like
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.rewriter import Rewriter
-from sparsenb.ir.types import MemRef
+from sparsenb.ir.structure import leading_coordinate, uncast
+from sparsenb.ir.types import INDEX, MemRef
 from sparsenb.support.hardware import Tuning
 
 
@@ -35,13 +39,15 @@ def privatize(rewriter: Rewriter, loop: Op, facts: Independence, tuning: Tuning)
     assert isinstance(result.type, MemRef)
     with b.at(housekeeping="private copies", tensor=store.origin.tensor):
         sizes = [b.dim(result, axis) for axis in range(result.type.rank)]
-        shares = named(_shares(rewriter, loop, sizes, tuning), "shares")
-        copies = _allocate(b, result, [b.mul(b.sub(shares, 1), sizes[0]), *sizes[1:]], combine)
+        rows = _row_coordinates(loop)
+        shares, is_sorted = _shares(rewriter, loop, sizes, rows, tuning)
+        count = b.select(is_sorted, 0, b.sub(shares, 1))
+        copies = _allocate(b, result, [b.mul(count, sizes[0]), *sizes[1:]], combine)
 
     old = loop.blocks[0]
     with b.inside(block_like(old.arguments[:1])) as body:
         with b.at(housekeeping="private copies"):
-            worker = named(b.worker(), "worker")
+            worker = b.select(is_sorted, 0, named(b.worker(), "worker"))
             is_first = b.op("eq", worker, 0)
             private = named(b.select(is_first, result, copies), f"private_{result.name}")
             offset = named(b.mul(b.op("max", b.sub(worker, 1), 0), sizes[0]), "offset")
@@ -50,21 +56,52 @@ def privatize(rewriter: Rewriter, loop: Op, facts: Independence, tuning: Tuning)
         b.emit("reduce", kinds=())
     bounds = rewriter.all_new(loop.operands[:3])
     # Within one share the iterations still collide, so they may not go on lanes.
-    b.emit("parallel", [*bounds, shares], (), [body], **loop.attrs, shares=True, independent=False)
+    attrs = loop.attrs | {"shares": True, "independent": False, "keeps_runs": bool(rows)}
+    b.emit("parallel", [*bounds, shares], (), [body], **attrs)
 
     with b.at(housekeeping="private copies", tensor=store.origin.tensor):
         fold_in = partial(_fold_in, b, result, copies, sizes, combine)
-        b.for_(0, b.sub(shares, 1), fold_in, name="copy")
+        b.for_(0, count, fold_in, name="copy")
     return []
 
 
-def _shares(rewriter: Rewriter, loop: Op, sizes: Values, tuning: Tuning) -> Value:
-    """Builds the number of threads whose work pays for their copies."""
-    b = rewriter.builder
+def _row_coordinates(loop: Op) -> Value | None:
+    """The array from which each iteration takes the row that it writes, if there is one."""
+    read = leading_coordinate(loop)
+    rows = (op.operands[2] for op in loop.walk() if op.name == "store")
+    return read.operands[0] if read and all(uncast(row) is read for row in rows) else None
+
+
+def _shares(
+    rewriter: Rewriter, loop: Op, sizes: Values, rows: Value | None, tuning: Tuning
+) -> tuple[Value, Value]:
+    """Builds the number of threads that the work pays for, and whether they can do without copies.
+
+    The `rows` are scanned only if that is quicker than making the copies.
+    """
+    b, work = rewriter.builder, estimate_work(rewriter.builder, loop, rewriter.new, tuning)
     each = tuning.work_per_vector_element if len(sizes) == 1 else tuning.work_per_matrix_element
-    cost = b.add(b.mul(b.combine("mul", sizes), each), tuning.work_per_share)
-    worthwhile = b.add(b.op("div", estimate_work(b, loop, rewriter.new, tuning), cost), 1)
-    return b.op("min", worthwhile, b.threads())
+    copy = b.mul(b.combine("mul", sizes), each)
+
+    def paid_for(cost: Value) -> Value:
+        worthwhile = b.add(b.op("div", work, b.add(cost, tuning.work_per_share)), 1)
+        return b.op("min", worthwhile, b.threads())
+
+    is_sorted = b.truth(False)
+    if rows:
+        first, last = rewriter.all_new(loop.operands[:2])
+        saved = b.mul(b.sub(paid_for(b.constant(0)), 1), copy)
+        scan = partial(_is_sorted, b, rewriter.new(rows), first, last)
+        (is_sorted,) = b.if_(b.op("gt", saved, b.sub(last, first)), scan, lambda: [is_sorted])
+    return named(paid_for(b.select(is_sorted, 0, copy)), "shares"), named(is_sorted, "is_sorted")
+
+
+def _is_sorted(b: Builder, array: Value, first: Value, last: Value) -> Values:
+    def falls(number: Value) -> Values:
+        before, now = (b.load(array, b.add(b.add(first, number), step)) for step in (0, 1))
+        return [b.cast(b.op("lt", now, before), INDEX)]
+
+    return [b.op("eq", b.parallel(b.sub(b.sub(last, first), 1), falls, "n")[0], 0)]
 
 
 def _allocate(b: Builder, result: Value, sizes: Values, combine: str) -> Value:

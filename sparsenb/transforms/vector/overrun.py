@@ -44,7 +44,7 @@ def _end_of_run(rewriter: Rewriter, function: Function) -> Value | None:
     b = rewriter.builder
     for load in (op for op in function.walk() if op.attrs.get("role") == "starts"):
         starts, slot = load.operands
-        loops = (op for op in function.walk() if op.name == "for")
+        loops = (op for op in function.walk() if op.name in ("for", "merge"))
         loop = next((op for op in loops if op.blocks[0].arguments[0] is slot), None)
         following = rewriter.new(loop.operands[1]) if loop else b.add(rewriter.new(slot), 1)
         return b.cast(b.load(rewriter.new(starts), following), INDEX)
