@@ -10,6 +10,7 @@ from sparsenb.execution.binding import Variables, bind
 from sparsenb.execution.operands.converting import convert
 from sparsenb.execution.operands.taking import about
 from sparsenb.notation.program import Program
+from sparsenb.notation.tree import Top
 from sparsenb.samples.index_arrays import Ranges, fit_subscripts
 from sparsenb.samples.shapes import ShapeSolver
 from sparsenb.storage.formats import Fill, Format, dense_format
@@ -66,11 +67,18 @@ def _drawn(solver: ShapeSolver, ranges: Ranges) -> dict[str, Any]:
             inputs[name] = solver.integers[name]
         elif not shape and declared is None:
             inputs[name] = ranges[name][-1] if name in ranges else float(rng.integers(2, 5))
+            inputs[name] = 2 if name in _counts(program) else inputs[name]
         elif format.is_sparse:
             inputs[name] = _sparse(patterns[name], shape, format, values)
         else:
             inputs[name] = _dense(shape, format, dtype, values)
     return inputs
+
+
+def _counts(program: Program) -> set[str]:
+    """The scalars that say how many entries a `top` keeps."""
+    nodes = (node for statement in program.statements for node in statement.expression.walk())
+    return {a.name for node in nodes if isinstance(node, Top) for a in node.count.accesses}
 
 
 def _element_type(name: str, declared: np.dtype | None, fill: Fill) -> np.dtype:

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Hashable, Iterator
 
+from sparsenb.notation.boundaries import dimension_of
 from sparsenb.notation.program import Program
 from sparsenb.notation.sizes import Sizer, Use, span_of
-from sparsenb.notation.subscript import Subscript
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Reduce
 from sparsenb.support.operators import PLACES
 
@@ -14,6 +15,20 @@ Shapes = dict[str, tuple[int, ...]]
 # Sides differ, so that a picture tells rows from columns. Higher ranks get shorter ones.
 _SIDES = {0: (8,), 1: (8,), 2: (6, 7, 5), 3: (4, 5, 4, 3), 4: (3, 4), 5: (3, 2)}
 _WINDOW, _SCATTERED = 3, 5
+
+
+def _sized_by_pads(sizer: Sizer) -> Iterator[tuple[Index, Use]]:
+    """Each index that is as long as a padded dimension, with the subscript that says so."""
+    sized = {index for use in sizer.uses for index in use.subscript.indices}
+    for use in sizer.padded:
+        own = (index for index, _ in use.subscript.terms if index not in sized)
+        yield from ((index, use) for index in (dimension_of(use.access, use.axis), *own))
+
+
+def _sliding(sizer: Sizer) -> set[Index]:
+    """The indices in subscripts such as `i + k`."""
+    sums = (use.subscript for use in sizer.padded if use.subscript.terms[1:])
+    return {*sizer.partial, *(index for subscript in sums for index in subscript.indices)}
 
 
 class ShapeSolver:
@@ -71,7 +86,7 @@ class ShapeSolver:
             self.seen.append(dict(latest))
             self.sets |= {(number, index): (number, index) for index in sizer.indices}
             spanning = [(use.subscript.spanned, use) for use in (*sizer.exact, *sizer.gathers)]
-            for index, use in (*spanning, *sizer.cyclic):
+            for index, use in (*spanning, *sizer.cyclic, *_sized_by_pads(sizer)):
                 self._merge((number, index), latest[use.access.name][use.axis])
             name = sizer.statement.target.name
             is_new = not (sizer.statement.update or self.program.declaration(name).has_shape)
@@ -101,7 +116,7 @@ class ShapeSolver:
             )
             for number, sizer in enumerate(self.sizers)
             for use in sizer.uses
-            if use.subscript.plain in sizer.partial and use.subscript.plain in sizer.reduced
+            if use.subscript.plain in _sliding(sizer) and use.subscript.plain in sizer.reduced
         }
         running = dict.fromkeys(self.sets[index] for index in indices)
         # A scattered dimension is shorter than its terms are many, so that some of them collide.

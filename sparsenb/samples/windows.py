@@ -194,8 +194,8 @@ class WindowChooser:
         self.affine = [
             (number, use)
             for number, sizer in enumerate(solver.sizers)
-            for use in sizer.uses
-            if use not in sizer.exact
+            for use in (*sizer.uses, *sizer.padded)
+            if use not in sizer.exact and not use.subscript.computed
         ]
         self.valued = {
             solver.sets[number, index]
