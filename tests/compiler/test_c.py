@@ -19,7 +19,8 @@ from tests.random_kernels.generator import draw_case
 CASES = int(os.environ.get("SPARSENB_KERNELS", 40)) // 13
 RNG = np.random.default_rng(0)
 A, B = (sparse.random_array((12, 12), density=0.3, format="csr", rng=RNG) for _ in range(2))
-X = RNG.random(12)
+X, AT, PRODUCT = RNG.random(12), np.arange(12)[::-1], (A @ B).toarray()
+LARGEST = PRODUCT * (PRODUCT.max(axis=1, keepdims=True) == PRODUCT)
 
 
 @pytest.mark.parametrize(
@@ -28,6 +29,8 @@ X = RNG.random(12)
         ("y(j) = A(i,j) * x(i)", {"A": A, "x": X}, A.T @ X),
         ("C(i,k) = A(i,j) * B(k,j)", {"A": A, "B": B}, A @ B.T),
         ("C: bsr(2,3)\nC(i,j) = A(i,j) * 1j + B(j,i)", {"A": A, "B": B}, A * 1j + B.T),
+        ("M(at(i), j) = A(i,j) * x(at(j))", {"A": A, "x": X, "at": AT}, (A * X[AT]).tocsr()[AT]),
+        ("T(i,j) = top[j](sum[k](A(i,k) * B(k,j)), 1)", {"A": A, "B": B}, LARGEST),
         ("y(i) = x(i+k) * w(k)", {"x": X, "w": X[:3]}, np.correlate(X, X[:3])),
     ],
 )
@@ -75,11 +78,15 @@ def test_it_also_builds_without_openmp():
     np.testing.assert_allclose(dense(result), dense(A @ B))
 
 
-def test_sizes_that_differ_are_refused():
-    kernel = snb.kernel("y(i) = a(i) + b(i)")
+@pytest.mark.parametrize(
+    ("term", "words"),
+    [("b(i)", "the sizes of i match"), ("b(i+1)", "a subscript of b is in range")],
+)
+def test_sizes_that_do_not_fit_are_refused(term, words):
+    kernel = snb.kernel(f"y(i) = a(i) + {term}")
     compilation = kernel.explain(a=X, b=X)
     kernel.explain = lambda **inputs: compilation
-    with pytest.raises(snb.SparseError, match="the sizes of i match"):
+    with pytest.raises(snb.SparseError, match=words):
         call_kernel(kernel, {"a": X, "b": X[:5]})
 
 

@@ -23,6 +23,7 @@ from sparsenb.emission.parameters import Parameter
 from sparsenb.execution.assembling import assembled_format
 from sparsenb.execution.c_program.compiled import CompiledProgram
 from sparsenb.execution.c_program.conversions import ConversionWriter, CWriter
+from sparsenb.execution.c_program.extents import Extents
 from sparsenb.execution.c_program.tensors import CTensor, StructNames, StructType
 from sparsenb.execution.steps import Compute, Convert, Finish, RunStep
 from sparsenb.ir.c.flatten import FlatFunction, Slot
@@ -68,6 +69,11 @@ class Functions:
         self.taken.add(name := next(name for name in names if name not in self.taken))
         return name
 
+    def given_extent(self, statement: int, index: Index) -> str:
+        if (statement, index) not in self.given:
+            self.given[statement, index] = self.fresh(f"size_{index.name}")
+        return self.given[statement, index]
+
     def nest(self, compiled: CompiledNest, sized: Sequence[int]) -> tuple[str, FlatFunction]:
         if (stages := compiled.part.stages) not in self.nests:
             name = self.function_name("compute", stages.source.name.removeprefix("compute_"))
@@ -97,45 +103,14 @@ class EntryWriter(CWriter):
     ) -> None:
         super().__init__(functions.structs)
         self.functions, self.tensors = functions, dict(inputs)
-        self.plans, self.sizers = program.plans, compiler.planner.sizers
         self.declarations: list[str] = []
         self.scratch: list[str] = []  # arrays that nests return, before they are narrowed
         self.owned: list[CTensor] = []
-        self.extents: list[dict[Index, str]] = []
         self.depth = 1
-        self.find_extents(inputs)
+        self.extent = Extents(self, functions.given_extent, compiler, program.plans, inputs).spell
         for each in program.steps:
             self.write_step(*each)
         self.results = {name: self.tensors[name] for name in compiler.program.results}
-
-    def find_extents(self, inputs: Mapping[str, CTensor]) -> None:
-        """Takes each extent that it can from a tensor's shape, and checks that the shapes agree."""
-        shapes: dict[str, Sequence[str | None]] = {name: t.shape for name, t in inputs.items()}
-        for sizer in self.sizers:
-            extents: dict[Index, str] = {}
-            self.extents.append(extents)
-            target, uses = sizer.statement.target, sizer.exact
-            for use in [*uses, *sizer.left] if sizer.statement.update else uses:
-                shape, index = shapes.get(use.access.name), use.subscript.plain
-                if shape and index and (size := shape[use.axis]):
-                    self.require_equal(extents.setdefault(index, size), size, index)
-            shapes[target.name] = [s.plain and extents.get(s.plain) for s in target.subscripts]
-
-    def require_equal(self, first: str, second: str, index: Index) -> None:
-        condition = f"{first} == {second}"
-        if first != second and not any(f"({condition}," in line.text for line in self.lines):
-            self.require(condition, f"the sizes of {identifier(index.name)} match")
-
-    def extent(self, statement: int, index: Index) -> str:
-        if index.is_within:
-            return str(index.block_size)
-        origins = self.plans[statement].plan.origins
-        number, own = key = origins.get(index.written, (statement, index.written))
-        given = self.functions.given
-        if own not in self.extents[number] and key not in given:
-            given[key] = self.functions.fresh(f"size_{own.name}")
-        whole = self.extents[number].get(own) or given[key]
-        return f"{whole} / {index.block_size}" if index.block_size else whole
 
     def variable(self, name: str, type: StructType) -> CTensor:
         """Declares a tensor that the function owns."""

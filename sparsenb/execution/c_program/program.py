@@ -119,8 +119,6 @@ def _usage(
     )
     if any(tensor.type.format.is_sparse for tensor in inputs.values()):
         yield _SPARSE_INPUTS
-    if functions.given:
-        yield "The extents that you give must keep every subscript in range."
     yield from _assumptions(planned, stored)
 
 

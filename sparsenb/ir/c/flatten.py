@@ -115,8 +115,25 @@ class _Flattener(Rewriter):
             case name, [left, right] if name in COMPARISONS:
                 if (outcome := _decided(name, left, right)) is not None:
                     return [b.truth(outcome)]
+            case "yield", values:
+                b.emit("yield", [n for v in values for n in (v, *self.sizes.get(v, ()))])
+                return []
+            case "if", _ if any(isinstance(result.type, MemRef) for result in op.results):
+                return self.choose_arrays(op)
         results = super().rewrite(op)
         self.wrapping.update(new for old, new in zip(op.results, results) if self.may_wrap(old))
+        return results
+
+    def choose_arrays(self, op: Op) -> list[Value]:
+        """Copies an `if`, whose sides yield each array's sizes after it."""
+        blocks = [self.copy_block(block) for block in op.blocks]
+        types = [value.type for value in blocks[0].terminator.operands]
+        made = iter(self.builder.emit("if", self.all_new(op.operands), types, blocks).results)
+        results = []
+        for old in op.results:
+            results.append(next(made))
+            if isinstance(old.type, MemRef):
+                self.sizes[results[-1]] = [next(made) for _ in range(old.type.rank)]
         return results
 
     def is_subtraction(self, add: Op) -> bool:

@@ -106,10 +106,16 @@ class CPrinter(StatementPrinter):
             self.statement(f"*{name} = {self.show.code(value)};", body.terminator, [value])
         if may_fail:
             self.print_label("done:")
-        for array in self.arrays:
-            is_returned = array in body.terminator.operands
-            self.line(f"{'if (error) ' * is_returned}free({self.names[array]});")
+        self.lines_of(map(self.release, self.arrays))
         self.line(f"return {'error' if may_fail else 'NULL'};")
+
+    def release(self, array: Value) -> str:
+        """The statement that frees an array, unless the caller gets it."""
+        name, results = self.names[array], self.results()
+        if array in results.values():
+            return f"if (error) free({name});"
+        chosen = [f"{name} != *{out}" for out, value in results.items() if _may_be(value, array)]
+        return f"if (error || ({' && '.join(chosen)})) " * bool(chosen) + f"free({name});"
 
     def print_label(self, text: str) -> None:
         with self.indented(-1):
@@ -330,6 +336,17 @@ def _single_totals(loop: Op) -> Iterator[tuple[str, Value, Value]]:
 def _kind(value: Value) -> Hashable:
     """Numbers of one type may share a variable. An array keeps its own until it is freed."""
     return value if isinstance(value.type, MemRef) else value.type.element.dtype
+
+
+def _may_be(value: Value, array: Value) -> bool:
+    """Whether a value is this array, or a choice that may give it."""
+    match value.op:
+        case Op("select", [_, *sides]) if value.type == array.type:
+            return any(_may_be(side, array) for side in sides)
+        case Op("if", results=results, blocks=blocks) if value.type == array.type:
+            sides = [block.terminator.operands[results.index(value)] for block in blocks]
+            return any(_may_be(side, array) for side in sides)
+    return value is array
 
 
 def _has_checks(block: Block) -> bool:
