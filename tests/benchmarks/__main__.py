@@ -1,4 +1,8 @@
-"""Times sparsenb against other libraries. Install them with `pip install -e ".[bench]"`."""
+"""Times sparsenb against other libraries. Install them with `pip install -e ".[bench]"`.
+
+Numba needs an older NumPy than sparsenb does. To time it too, run `pip install --target FOLDER
+numba`, and put that folder on PYTHONPATH.
+"""
 
 import argparse
 import json

@@ -2,7 +2,9 @@
 
 import importlib.metadata
 import platform
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -12,6 +14,10 @@ from tests.benchmarks.timing import fastest
 PACKAGES = [
     "sparsenb", "llvmlite", "numpy", "scipy", "mkl", "suitesparse-graphblas", "torch", "numba",
 ]  # fmt: skip
+VECTORS = {
+    ("x86_64", 512): "AVX-512", ("x86_64", 256): "AVX2", ("x86_64", 128): "SSE2",
+    ("aarch64", 128): "NEON",
+}  # fmt: skip
 STREAM_BYTES = 512 * 2**20
 
 
@@ -20,10 +26,13 @@ def describe():
     import threadpoolctl
 
     from sparsenb.backend.processors import default_threads
+    from sparsenb.backend.target import current_target
 
     installed = {d.name.replace("_", "-"): d.version for d in importlib.metadata.distributions()}
     return {
         "processor": llvm.get_host_cpu_name(),
+        "vectors": VECTORS[current_target().architecture, current_target().vector_bits],
+        "commit": commit(),
         "threads": default_threads(),
         "system": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),
@@ -32,6 +41,12 @@ def describe():
         "load": psutil.getloadavg()[0],
         "bandwidth": bandwidth(default_threads()),
     }
+
+
+def commit():
+    command = ["git", "describe", "--always", "--dirty", "--exclude=*"]
+    found = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
+    return found.stdout.strip() or "unknown"
 
 
 def bandwidth(threads):

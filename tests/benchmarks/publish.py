@@ -1,4 +1,7 @@
-"""Turns the benchmark's JSON into the table and the chart for docs/performance.md."""
+"""Makes the table and the chart for docs/performance.md, with a column for each processor.
+
+The figures are kept in published.json. A run's JSON replaces its own processor's column there.
+"""
 
 import argparse
 import json
@@ -9,66 +12,92 @@ from pathlib import Path
 import jinja2
 
 from tests.benchmarks import text
+from tests.benchmarks.rows import ROWS
 from tests.benchmarks.scores import mean, overall_goal, scores
-from tests.benchmarks.workloads import SIZES
 
-PATTERNS = {"stencil": "Stencil", "fem": "FEM", "random": "Random", "powerlaw": "Power law"}
+PUBLISHED = Path(__file__).with_name("published.json")
 LEFT, RIGHT = 170, 660
 
 
 def main():
     parser = argparse.ArgumentParser("python -m tests.benchmarks.publish", description=__doc__)
-    parser.add_argument("json", type=Path)
-    parser.add_argument("--size", choices=SIZES, default="large")
+    parser.add_argument("json", type=Path, nargs="?", help="a run of the whole table")
     parser.add_argument("--svg", type=Path, help="where to write the chart")
     options = parser.parse_args()
-    results = json.loads(options.json.read_text(encoding="utf-8"))
-    found = scores(results.get("table", []), options.size)
-    if not found:
-        parser.error(f"{options.json} has no table at the size {options.size}")
-    print(markdown(found), method(results), sep="\n\n")
+    columns = json.loads(PUBLISHED.read_text(encoding="utf-8"))
+    if options.json:
+        results = json.loads(options.json.read_text(encoding="utf-8"))
+        found = scores(results.get("table", []), "large")
+        if not overall_goal(found) or not all(score.mean() for score in found):
+            parser.error(f"{options.json} lacks a figure for some kernel or pattern")
+        columns[results["machine"]["vectors"]] = column(found, results)
+        PUBLISHED.write_text(json.dumps(columns, indent=1) + "\n", encoding="utf-8")
+    methods = (f"- **{name}:** {each['method']}" for name, each in columns.items())
+    print(markdown(columns), "", *methods, sep="\n")
     if options.svg:
-        options.svg.write_text(chart(found), encoding="utf-8")
+        options.svg.write_text(chart(columns), encoding="utf-8")
 
 
-def markdown(found):
-    def line(title, ratios, average, goal, with_tensor, winners):
-        cells = [text.ratio(ratios[name]) if name in ratios else "" for name in PATTERNS]
-        goal = f"{goal:.1f}" if goal else ""
-        means = [f"**{text.ratio(average)}**", goal, text.ratio(with_tensor)]
-        return [title, ", ".join(winners), *cells, *means]
-
-    lines = [
-        ["Kernel", "Best library", *PATTERNS.values(), "Mean", "Goal", "Mean with `Tensor`"],
-        ["---", "---", *["---:"] * (len(PATTERNS) + 3)],
-        *(
-            line(s.row.title, s.ratios(), s.mean(), s.goal, s.mean("tensor"), s.winners())
-            for s in found
-        ),
-    ]
-    ours, with_tensor = (mean(s.mean(name) for s in found) for name in ["sparsenb", "tensor"])
-    lines.append(line("**Geometric mean**", {}, ours, overall_goal(found), with_tensor, []))
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+def column(found, results):
+    """What is kept of a run: each kernel's ratios and best libraries, and how they were got."""
+    kernels = {
+        score.row.name: {
+            "ratios": {pattern: round(ratio, 3) for pattern, ratio in score.ratios().items()},
+            "libraries": score.winners(),
+        }
+        for score in found
+    }
+    return {"method": method(results), "kernels": kernels}
 
 
 def method(results):
-    machine, rounds = results["machine"], results["options"]["rounds"]
+    machine = results["machine"]
     versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
     command = shlex.join(["python", "-m", "tests.benchmarks", *results["arguments"]])
     return (
-        f"Each figure is the best library's time divided by sparsenb's, taking the least time in "
-        f"{rounds} interleaved rounds of `{command}`. The machine has {machine['threads']} "
+        f"`{command}` at commit {machine['commit']}, on {machine['threads']} "
         f"{machine['processor']} cores that read memory at {machine['bandwidth'] / 1e9:.0f} GB/s, "
-        f"and runs {machine['system']}, Python {machine['python']}, {versions}."
+        f"with {machine['system']}, Python {machine['python']}, {versions}."
     )
 
 
-def chart(found):
+def ratios_of(column, name):
+    return list(column["kernels"][name]["ratios"].values())
+
+
+def overall(column):
+    return mean(mean(ratios_of(column, name)) for name in ROWS)
+
+
+def markdown(columns):
+    """Beside each mean are the least and the greatest of its patterns' figures."""
+
+    def cells(column, name):
+        ratios = ratios_of(column, name)
+        spread = f" ({text.ratio(min(ratios))} to {text.ratio(max(ratios))})" if ratios[1:] else ""
+        libraries = ", ".join(column["kernels"][name]["libraries"])
+        return [f"**{text.ratio(mean(ratios))}**{spread}", libraries]
+
+    def line(title, pairs):
+        return f"| {' | '.join([title, *(cell for pair in pairs for cell in pair)])} |"
+
+    kept = columns.values()
+    return "\n".join(
+        [
+            line("Kernel", ([name, "Best library"] for name in columns)),
+            line("---", (["---", "---"] for _ in columns)),
+            *(line(row.title, (cells(each, name) for each in kept)) for name, row in ROWS.items()),
+            line("**Geometric mean**", ([f"**{text.ratio(overall(each))}**", ""] for each in kept)),
+        ]
+    )
+
+
+def chart(columns):
     """Bars grow both ways from parity on a log scale, so a loss looks as large as a win."""
-    bars = [(s.row.title, s.mean(), s.goal, list(filter(None, s.ratios().values()))) for s in found]
-    overall = mean(s.mean() for s in found)
-    bars.append(("Geometric mean", overall, overall_goal(found), []))
-    values = [0.5, 2, *(value for _, _, goal, dots in bars for value in [goal or 1, *dots])]
+    kept = columns.values()
+    groups = [(row.title, [ratios_of(each, name) for each in kept]) for name, row in ROWS.items()]
+    groups.append(("Geometric mean", [[overall(each)] for each in kept]))
+    values = [0.5, 2, *(value for _, bars in groups for bar in bars for value in bar)]
     low, high = math.floor(math.log2(min(values))), math.ceil(math.log2(max(values)))
 
     def x(value):
@@ -77,7 +106,8 @@ def chart(found):
     source = Path(__file__).with_name("chart.svg.jinja").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     ticks = [2.0**power for power in range(low, high + 1)]
-    return template.render(bars=bars, ticks=ticks, x=x, ratio=text.ratio, left=LEFT, right=RIGHT)
+    helpers = {"x": x, "mean": mean, "ratio": text.ratio}
+    return template.render(names=list(columns), groups=groups, ticks=ticks, right=RIGHT, **helpers)
 
 
 if __name__ == "__main__":

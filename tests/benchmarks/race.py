@@ -8,6 +8,8 @@ from tests.benchmarks.processes import Failed, Process
 
 # After two rounds, a peer this many times slower than the best library cannot become the best.
 HOPELESS = 2.0
+# A best time that no other round comes this near may only be the shortest of several stalls.
+STEADY = 1.1
 
 
 @contextmanager
@@ -25,13 +27,17 @@ def race(processes, jobs, options, libraries=()):
     """Times `jobs`, which maps contestants to a function that gives entries, and its arguments.
 
     The first contestant's first entry is the reference. Entries are named "contestant/variant".
+    While any of them may have stalled, the race goes on, for up to twice its rounds.
     """
     runners, problems, expected = _qualify(processes, jobs)
     rounds = defaultdict(list)
-    for turn in range(options.rounds):
-        for key in runners if turn % 2 == 0 else runners[::-1]:
-            if key in problems or _is_hopeless(key, rounds, libraries):
-                continue
+    for turn in range(2 * options.rounds):
+        racing = [
+            k for k in runners if k not in problems and not _is_hopeless(k, rounds, libraries)
+        ]
+        if turn >= options.rounds and not any(_may_have_stalled(rounds[key]) for key in racing):
+            break
+        for key in racing if turn % 2 == 0 else racing[::-1]:
             name, _, variant = key.partition("/")
             try:
                 seconds = processes[name].call("lane:measure", variant, options.seconds)
@@ -72,6 +78,11 @@ def _qualify(processes, jobs):
             else:
                 runners.append(key)
     return runners, problems, expected
+
+
+def _may_have_stalled(times):
+    best, *others = sorted(times)
+    return bool(others) and others[0] > STEADY * best
 
 
 def _is_hopeless(key, rounds, libraries):

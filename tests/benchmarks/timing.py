@@ -28,8 +28,8 @@ def fastest(call, seconds):
     """The least time of a call, its result's release included, in about `seconds` of trying."""
     timer, deadline = timeit.Timer(call), perf_counter() + seconds
     best = timer.timeit(1)
-    # The first call finds the caches full of another process's data, unless it dwarfs them.
-    owed = 0 if best > 0.1 else 1 if best > 0.02 else 3
+    # The first call finds the caches full of another process's data, and may stall on fresh memory.
+    owed = 0 if best > 1 else 1 if best > 0.02 else 3
     while owed > 0 or perf_counter() < deadline:
         count = max(1, int(BATCH / max(best, 1e-7)))
         best, owed = min(best, timer.timeit(count) / count), owed - 1

@@ -1,71 +1,77 @@
 """SuiteSparse:GraphBLAS, with operands and results in its own types."""
 
-import graphblas as gb
-import numpy as np
+from functools import partial
 
+from tests.benchmarks.contestants.graphblas_library import Matrix, Vector, call, lib
 from tests.benchmarks.contestants.with_scipy import on_pattern
 from tests.benchmarks.timing import Entry
 
-PLUS, TIMES, PLUS_TIMES = gb.binary.plus, gb.binary.times, gb.semiring.plus_times
-_sparse = gb.io.from_scipy_sparse
+PLUS, TIMES = lib.GrB_PLUS_FP64, lib.GrB_TIMES_FP64
+PLUS_TIMES = lib.GrB_PLUS_TIMES_SEMIRING_FP64
 
 
 def entries(row, w):
-    A, x = _sparse(w.A), gb.Vector.from_dense(w.x)
+    A, x = Matrix.of(w.A), Vector.of(w.x)
+    rows, columns = A.shape
     match row.name:
         case "spmv":
-            return _dense_result(lambda: A.mxv(x, PLUS_TIMES), [A.nrows], _to_numpy)
+            return _dense_result(partial(Vector, rows), lib.GrB_mxv, A, x, Vector.to_numpy)
         case "spmvt":
-            return _dense_result(lambda: x.vxm(A, PLUS_TIMES), [A.ncols], _to_numpy)
+            return _dense_result(partial(Vector, columns), lib.GrB_vxm, x, A, Vector.to_numpy)
         case "ttv":
             read = on_pattern(w.fibres)
             return _dense_result(
-                lambda: A.mxv(x, PLUS_TIMES), [A.nrows], lambda y: read(_to_numpy(y))
+                partial(Vector, rows), lib.GrB_mxv, A, x, lambda y: read(y.to_numpy())
             )
         case "xax":
-            return {"": Entry(lambda: x.inner(A.mxv(x, PLUS_TIMES).new()).new().value)}
+            return {"": Entry(lambda: x.dot(_product(Vector(rows), lib.GrB_mxv, A, x)))}
         case "spmm":
-            X = gb.Matrix.from_dense(w.X)
-            return _dense_result(lambda: A.mxm(X, PLUS_TIMES), [A.nrows, X.ncols], _to_numpy)
+            X = Matrix.of(w.X)
+            blank = partial(Matrix, (rows, X.shape[1]))
+            return _dense_result(blank, lib.GrB_mxm, A, X, Matrix.to_numpy)
         case "sddmm":
-            U, X = gb.Matrix.from_dense(w.U), gb.Matrix.from_dense(w.X)
-            return _sparse_result(lambda: U.mxm(X.T, PLUS_TIMES).new(mask=A.S).ewise_mult(A, TIMES))
+            U, X = Matrix.of(w.U), Matrix.of(w.X)
+            sampled = partial(_product, mask=A, descriptor=lib.GrB_DESC_ST1)
+            return _sparse_result(lambda: _times(sampled(Matrix(A.shape), lib.GrB_mxm, U, X), A))
         case "add":
-            B = _sparse(w.B)
-            return _sparse_result(lambda: A.ewise_add(B, PLUS))
+            B = Matrix.of(w.B)
+            return _sparse_result(lambda: _plus(A, B))
         case "multiply":
-            B = _sparse(w.B)
-            return _sparse_result(lambda: A.ewise_mult(B, TIMES))
+            B = Matrix.of(w.B)
+            return _sparse_result(lambda: _times(A, B))
         case "add3":
-            B, C = _sparse(w.B), _sparse(w.C)
-            return _sparse_result(lambda: A.ewise_add(B, PLUS).new().ewise_add(C, PLUS))
+            B, C = Matrix.of(w.B), Matrix.of(w.C)
+            return _sparse_result(lambda: _plus(_plus(A, B), C))
         case "spgemm":
-            return _sparse_result(lambda: A.mxm(A, PLUS_TIMES))
+            return _sparse_result(lambda: _product(Matrix(A.shape), lib.GrB_mxm, A, A))
     return {}
 
 
-def _finished(expression):
-    """GraphBLAS puts off work, such as sorting rows, until it is told to wait."""
-    result = expression.new()
-    result.wait()
+def _product(result, function, left, right, mask=None, accumulator=None, descriptor=None):
+    call(function, result, mask, accumulator, PLUS_TIMES, left, right, descriptor)
     return result
 
 
-def _sparse_result(expression):
-    return {"": Entry(lambda: _finished(expression()), gb.io.to_scipy_sparse)}
+def _elementwise(function, operator, left, right):
+    call(function, result := Matrix(left.shape), None, None, operator, left, right, None)
+    return result
 
 
-def _dense_result(expression, shape, read):
+_plus = partial(_elementwise, lib.GrB_Matrix_eWiseAdd_BinaryOp, PLUS)
+_times = partial(_elementwise, lib.GrB_Matrix_eWiseMult_BinaryOp, TIMES)
+
+
+def _sparse_result(compute):
+    return {"": Entry(lambda: compute().finished(), Matrix.to_scipy)}
+
+
+def _dense_result(blank, function, left, right, read):
     """Adding to a full result takes other kernels than making a new one, often faster ones."""
-    adopt = gb.Vector.ss.import_full if len(shape) == 1 else gb.Matrix.ss.import_fullr
+
+    def new():
+        return _product(blank(), function, left, right).finished()
 
     def accumulated():
-        result = adopt(np.zeros(shape), take_ownership=True)
-        result(accum=PLUS).update(expression())
-        return result
+        return _product(blank().zeroed(), function, left, right, accumulator=PLUS).finished()
 
-    return {"new": Entry(lambda: _finished(expression()), read), "full": Entry(accumulated, read)}
-
-
-def _to_numpy(result):
-    return result.to_dense(fill_value=0.0)
+    return {"new": Entry(new, read), "full": Entry(accumulated, read)}
