@@ -50,7 +50,7 @@ def check_coordinate(b: Builder, tensor: str, coordinate: Value, extent: Value) 
         _require(b, tensor, b.op("below", coordinate, extent), "a coordinate is in range")
 
 
-def check_subscript(b: Builder, node: Computed, value: Value, size: Value, at: Values) -> None:
+def check_subscript(b: Builder, node: Computed, place: Value, size: Value, at: Values) -> None:
     """Checks that a computed subscript is inside its dimension. `at` has its indices' values."""
 
     def error(*found: int) -> Exception:
@@ -59,7 +59,6 @@ def check_subscript(b: Builder, node: Computed, value: Value, size: Value, at: V
         return stray
 
     with b.at(housekeeping="check"):
-        place = b.cast(value, INDEX)
         b.require(b.op("below", place, size), "a subscript is in range", error, place, *at[:2])
 
 

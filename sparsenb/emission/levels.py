@@ -156,7 +156,7 @@ class Levels:
         """A subscript's value, leaving out the term of the index `without`."""
         b = self.builder
         if subscript.computed:
-            return b.cast(self.evaluate(subscript.computed, scope), INDEX)
+            return self.evaluate(subscript.computed, scope)
         terms = [(scope.coordinates[index], n) for index, n in subscript.terms if index != without]
         terms += [(self.parameters.integer(name), n) for name, n in subscript.inputs]
         total = b.combine("add", [*(b.mul(v, n) for v, n in terms), b.constant(0)])

@@ -22,7 +22,7 @@ from sparsenb.ir.builder import Values, named
 from sparsenb.ir.core import LoopLabel, Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.places import step_operands
-from sparsenb.ir.types import INDEX, scalar_type
+from sparsenb.ir.types import scalar_type
 from sparsenb.notation.tree import Expr, Present, Reduce
 from sparsenb.planning.absence import leaves, live_parts, may_be_present, structure
 from sparsenb.planning.lattice import LatticeTooLarge, iterators, points
@@ -114,7 +114,7 @@ class LoopEmitter:
         if loop.place:
             scope, _ = self.levels.descend(loop.place, scope)
             if scope.coordinates:  # it has been checked, so it needs no bounds
-                place = self.builder.cast(self.evaluator.value(loop.place, scope), INDEX)
+                place = self.evaluator.value(loop.place, scope)
                 return inside(
                     scope.bound(loop.index, named(place, str(loop.index)), {}), carried, True
                 )

@@ -11,7 +11,7 @@ from sparsenb.emission.scope import Scope
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
-from sparsenb.ir.types import F64, Scalar, scalar_type
+from sparsenb.ir.types import F64, INDEX, Scalar, scalar_type
 from sparsenb.notation.boundaries import pad_of
 from sparsenb.notation.tree import (
     Access,
@@ -24,6 +24,7 @@ from sparsenb.notation.tree import (
     Present,
     Reduce,
     is_apply,
+    is_implicit_cast,
 )
 from sparsenb.planning.absence import (
     Support,
@@ -102,10 +103,8 @@ class Evaluator:
                 return self._load(node, scope)
             case Coordinate(subscript):
                 return b.cast(self.levels.subscript(subscript, scope), type)
-            case Computed(value, index):
-                place, size = self.value(value, scope), self.levels.parameters.extent(index)
-                check_subscript(b, node, place, size, [scope.coordinates[i] for i in node.indices])
-                return place
+            case Computed():
+                return self._place(node, scope)
             case Extent(index):
                 return b.cast(self.levels.parameters.extent(index), type)
             case Present(operand):
@@ -119,6 +118,19 @@ class Evaluator:
                 )
         assert isinstance(node, Apply)
         return self._apply(node, scope)
+
+    def _place(self, node: Computed, scope: Scope) -> Value:
+        """Emits a computed subscript, as an index, and the check that it is in range."""
+        value = self.value(
+            node.value.children[0] if is_implicit_cast(node.value) else node.value, scope
+        )
+        if value.op and value.op.name == "load":
+            value.op.attrs["role"] = "subscripts"
+        place, size = self.builder.cast(value, INDEX), self.levels.parameters.extent(node.index)
+        check_subscript(
+            self.builder, node, place, size, [scope.coordinates[i] for i in node.indices]
+        )
+        return place
 
     def _lazily(self, is_needed: Value, rarely: Expr, usually: Value, scope: Scope) -> Value:
         """Emits a branch that computes `rarely`, with its loops, only where it is needed."""

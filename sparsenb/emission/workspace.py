@@ -15,7 +15,7 @@ from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import I32, I64, INDEX, U64, Scalar, scalar_type
-from sparsenb.planning.plan import Assembly, Path, Plan, Where, assignment_of, spine, value_of
+from sparsenb.planning.plan import Assembly, Plan, Where, assignment_of, spine, value_of
 from sparsenb.support.operators import OPERATORS
 
 GAP = 128  # elements between two workers' parts, so that they share no cache line
@@ -26,9 +26,10 @@ Write = Callable[[Value, Value, Value], None]
 
 
 class Workspace:
-    """The arrays and the code for one `Where` whose temporary is a row. It lies inside `path`."""
+    """The arrays and the code for one `Where` whose temporary is a row."""
 
-    def __init__(self, loops: LoopEmitter, where: Where, path: Path) -> None:
+    def __init__(self, loops: LoopEmitter, where: Where, assembly: Assembly) -> None:
+        path, self.is_disjoint = assembly.indices[:-1], assembly.is_disjoint
         self.loops = loops
         self.where = where
         self.nest = nest = loops.levels.nest
@@ -55,7 +56,7 @@ class Workspace:
         if assembly.mode != "workspace":
             return None
         where = next(n for n in spine(plan) if isinstance(n, Where) and n.is_copied_out)
-        return Workspace(loops, where, assembly.indices[:-1])
+        return Workspace(loops, where, assembly)
 
     def row(self, scope: Scope, write: Write | None, in_order: bool = True) -> Value:
         """Sums one row, and counts its entries. If there is a `write`, it gets each of them."""
@@ -102,6 +103,8 @@ class Workspace:
         b = self.builder
         with b.at(tensor=self.nest.name, span=self.nest.target.span):
             place = b.add(base, coordinate)
+            if self.is_disjoint:
+                return self._put(base, coordinate, found, value)
             is_new = named(b.op("ne", b.load(self.seen, place), stamp), "is_new")
             if value:
                 total = combined(b, self.combine, b.load(self.values, place), value)
@@ -113,13 +116,23 @@ class Workspace:
             b.store(stamp, self.seen, place, indices=self.own, marks=True)
             return b.add(found, b.cast(is_new, INDEX))
 
+    def _put(self, base: Value, coordinate: Value, found: Value, value: Value | None) -> Value:
+        """Lists a term that is known to be its element's only one."""
+        b = self.builder
+        if value:
+            term = arithmetic.convert(b, value, self.values.type.element)
+            b.store(term, self.values, b.add(base, coordinate), indices=self.own)
+            listed = b.cast(coordinate, self.added.type.element)
+            b.store(listed, self.added, b.add(base, found), indices=self.own)
+        return b.add(found, 1)
+
     def _take(self, base: Value, write: Write, rank: Value, coordinate: Value) -> None:
         """Hands an element over, and clears it for the next row."""
         b = self.builder
         place = b.add(base, coordinate)
         type = scalar_type(self.temporary.dtype)
         write(rank, coordinate, arithmetic.convert(b, b.load(self.values, place), type))
-        if self.starts_at_zero:
+        if self.starts_at_zero and not self.is_disjoint:
             b.store(0, self.values, place, indices=self.own)
 
     def _allocate(self, element: Scalar, name: str, zeroed: bool) -> Value:

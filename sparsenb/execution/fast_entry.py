@@ -28,7 +28,7 @@ from sparsenb.execution.executor import Execution
 from sparsenb.execution.operands.taking import take
 from sparsenb.execution.operands.validation import compiled_validator
 from sparsenb.execution.steps import Compute, Convert, PythonWriter, TensorCode
-from sparsenb.execution.subscripts import Subscripts, unchecked_subscripts
+from sparsenb.execution.subscripts import Subscripts, skips, unchecked_subscripts
 from sparsenb.notation.program import Declaration
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Computed, Literal
@@ -38,6 +38,7 @@ from sparsenb.planning.program import (
     NEVER_VAST,
     SLACK,
     WIDE,
+    SizedPlan,
     dense_dimensions,
     plan_program,
     size_class,
@@ -82,7 +83,7 @@ def specialize(
         _guard_fill(code, background, fill)
     extents = _guard_sizes(code, execution, bind)
     for number, computed in unchecked_subscripts(execution.plans):
-        _reach(code, computed, extents[number])
+        code.lines.append(_reach(code, computed, extents[number]))
     _guard_widths(code, execution, extents)
     code.nests = {s: (nest, code.constant(nest.native)) for s, nest in execution.nests.items()}
     for step in execution.steps:
@@ -249,11 +250,27 @@ def _guard_shapes(
     known = {
         i: extent for i, extent in extents.items() if all(i != c.index for c in sized.measured)
     }
-    return extents | {computed.index: _reach(code, computed, known) for computed in sized.measured}
+    for computed in sized.measured:
+        shortcut = _same_reach(code, execution, sized, computed)
+        extents[computed.index] = code.assign(shortcut + _reach(code, computed, known))
+    return extents
+
+
+def _same_reach(code: PythonWriter, execution: Execution, sized: SizedPlan, place: Computed) -> str:
+    """Spells the start of a choice that spares a pass over an index array which has not changed.
+
+    If the largest value is still where it was, a scatter needs that much room. The loops refuse
+    any value that needs more, and the general entry then measures again.
+    """
+    name = Subscripts(execution.inputs.stored, sized.extents).whole_array(place)
+    if not name or skips(sized.plan) or not (size := sized.extents[place.index]):
+        return ""
+    array, at = code.tensors[name].arrays[0], execution.inputs.stored[name].values.argmax()
+    return f"{size} if {array}.size > {at} and {array}.item({at}) == {size - 1} else "
 
 
 def _reach(code: PythonWriter, computed: Computed, extents: Mapping[Index, str]) -> str:
-    """Writes the line that finds the size which a subscript needs, and checks its values."""
+    """Spells the call that checks a subscript's values, and finds the size that they need."""
     tensors = {}
     for access in computed.accesses:
         tensor = code.tensors[access.name]
@@ -264,7 +281,7 @@ def _reach(code: PythonWriter, computed: Computed, extents: Mapping[Index, str])
         "{" + ", ".join(f"{code.constant(key)}: {text}" for key, text in table.items()) + "}"
         for table in (tensors, extents)
     )
-    return code.assign(f"{code.call(Subscripts, *tables)}.reach({code.constant(computed)})")
+    return f"{code.call(Subscripts, *tables)}.reach({code.constant(computed)})"
 
 
 def _read_inputs(code: PythonWriter, execution: Execution, given: Mapping[str, Any]) -> None:

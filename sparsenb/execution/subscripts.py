@@ -25,11 +25,13 @@ from sparsenb.notation.tree import (
     Extent,
     Literal,
     Present,
+    Scatter,
     is_apply,
     is_implicit_cast,
 )
 from sparsenb.planning.conditions import is_condition
 from sparsenb.planning.program import SizedPlan
+from sparsenb.planning.scatters import skips_absent_terms
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.storage.packing import to_dense
 from sparsenb.storage.stored import Stored
@@ -55,18 +57,19 @@ def unchecked_subscripts(
     assigned = set[str]()
     for number, sized in enumerate(plans):
         found = sized.plan.expression.computed
-        for computed in filter(_is_cheap, found if found and (every or _skips(sized.plan)) else ()):
+        for computed in filter(_is_cheap, found if found and (every or skips(sized.plan)) else ()):
             is_on_inputs = assigned.isdisjoint(access.name for access in computed.accesses)
             if is_on_inputs and computed.index in sized.extents and computed not in sized.measured:
                 yield number, computed
         assigned.add(sized.plan.result.name)
 
 
-def _skips(plan: StatementPlan) -> bool:
+def skips(plan: StatementPlan) -> bool:
     """Whether a statement's loops may pass over some values of its indices."""
     whole = plan.expression
     is_sparse = any(access.is_sparse for access in (plan.result, *whole.accesses))
-    return is_sparse or plan.statement.is_let or any(map(is_condition, whole.walk()))
+    is_nothing = isinstance(whole, Scatter) and skips_absent_terms(whole)
+    return is_sparse or is_nothing or plan.statement.is_let or any(map(is_condition, whole.walk()))
 
 
 def _is_cheap(computed: Computed) -> bool:
@@ -95,9 +98,9 @@ class Subscripts:
         """The least size that holds all of a subscript's values. None of them may be negative."""
         if not all(self.extents[index] for index in computed.indices):
             return 0
-        array, size = _uncast(computed.value), self.extents.get(computed.index, _LONGEST)
-        if isinstance(array, Access) and not array.is_sparse and self._is_whole(array):
-            values = self.tensors[array.name].values
+        size = self.extents.get(computed.index, _LONGEST)
+        if name := self.whole_array(computed):
+            values = self.tensors[name].values
             most = int(values.view(f"u{values.itemsize}").max())  # a negative one is huge
             if most < min(size, np.iinfo(values.dtype).max + 1):
                 return most + 1
@@ -107,6 +110,14 @@ class Subscripts:
                 computed, most if least >= 0 else least
             )
         return most + 1
+
+    def whole_array(self, computed: Computed) -> str:
+        """The name of the dense array whose elements are just the subscript's values, if any."""
+        array = _uncast(computed.value)
+        is_array = isinstance(array, Access) and array.subscripts and not array.is_sparse
+        return (
+            array.name if isinstance(array, Access) and is_array and self._is_whole(array) else ""
+        )
 
     def diagnose(self, stray: StraySubscript) -> SubscriptError:
         """The error for a subscript that compiled code refused. Threads may have met any first."""

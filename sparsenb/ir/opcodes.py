@@ -121,7 +121,7 @@ declare(
     "load",
     "memref, subscripts...",
     "Reads an element.",
-    role=Attribute(str, "A level's 'positions' or 'coordinates', or a sparse result's 'starts'."),
+    role=Attribute(str, "'positions', 'coordinates', a result's 'starts', or 'subscripts'."),
     distinct=Attribute(
         bool, "Its subscript is a loop's variable, and no two iterations read alike."
     ),

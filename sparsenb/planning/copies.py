@@ -43,6 +43,8 @@ class Goal:
     rows: Path = field(default=(), kw_only=True)  # the loops over these must be outermost
     keeps: Expr | None = field(default=None, kw_only=True)  # of each row's largest entries
     scan: Scan | None = field(default=None, kw_only=True)
+    leading: Path = field(default=(), kw_only=True)  # the first loops, if their order is settled
+    is_disjoint: bool = field(default=False, kw_only=True)  # no element gets two terms
     derivation: tuple[Rewriting, ...] = field(default=(), compare=False)
 
     def rewritten(self, value: Expr, rule: str, reason: str, **changes: Any) -> Goal:
@@ -160,8 +162,8 @@ class Copies:
     def goal(self, temporary: Access, value: Expr) -> Goal:
         return Goal(temporary, value, self.sizes, is_temporary=True)
 
-    def renamed(self, access: Access, suffix: str) -> Access:
-        return replace(access, name=self._name(access, f"{access.name}_{suffix}"))
+    def renamed(self, access: Access, suffix: str, stem: str = "") -> Access:
+        return replace(access, name=self._name(access, f"{stem or access.name}_{suffix}"))
 
     def listing(self, word: str, *indices: Index, of: Expr | None = None) -> Access:
         """A sparse tensor that lists some values of the indices, such as those `of` a condition."""

@@ -244,6 +244,8 @@ class Costs:
             writes = WRITE["append"] * runs[len(assembly.indices)] + WRITE["dense"] * runs[-1]
         elif assembly.mode != "pattern" and assembly.indices != levels[: format.sparse_depth]:
             writes += CONVERSION * runs[-1]
+        elif assembly.mode == "append" and not (assembly.dense_first or format.levels[0].is_sparse):
+            writes += WRITE["append"] * runs[-1]  # each entry lists its row, to be counted later
         return work + writes
 
     def distinct(self, target: Access, loops: Path, runs: list[float]) -> float:

@@ -198,6 +198,7 @@ class Assembly:
     like: Access | None = None
     block: Path = ()
     keeps: Expr | None = None
+    is_disjoint: bool = False  # no two terms share an element, so counting needs no workspace
 
 
 class Scan(NamedTuple):

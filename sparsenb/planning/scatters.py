@@ -44,8 +44,8 @@ def as_operand(value: Expr, declared: Declaration) -> Expr:
 
 def _is_sparse(scatter: Scatter) -> bool:
     """Whether the terms can be expected to reach few of the result's elements."""
-    subscripts, body = scatter.target.subscripts, pad_reductions(scatter.body)
-    few = confined(body) if same(absence(body).fill, _identity(scatter)) else set()
+    subscripts = scatter.target.subscripts
+    few = confined(pad_reductions(scatter.body)) if skips_absent_terms(scatter) else set()
     if len(subscripts) == 1:
         tensors = [access for access in scatter.accesses if access.subscripts]
         return bool(few) and all(a.is_sparse and len(a.subscripts) == 1 for a in tensors)
@@ -54,6 +54,11 @@ def _is_sparse(scatter: Scatter) -> bool:
     used = [index for subscript in subscripts for index in subscript.indices]
     few |= {index for index in used if used.count(index) > 1}  # as on a diagonal
     return bool(few) and all(few.intersection(s.indices) or not s.indices for s in subscripts)
+
+
+def skips_absent_terms(scatter: Scatter) -> bool:
+    """Whether some terms may be absent, with a value that changes nothing."""
+    return same(absence(pad_reductions(scatter.body)).fill, _identity(scatter))
 
 
 def _scatter_in(value: Expr) -> Scatter | None:

@@ -170,6 +170,8 @@ class Search:
             assembly = ranking_assembly(goal.target, loops, goal.keeps)
         elif assembly.mode == "workspace" and self.costs.are_few(runs[-1], loops[-1]):
             assembly = Assembly("unordered", assembly.indices)
+        elif assembly.mode == "workspace":
+            assembly = replace(assembly, is_disjoint=goal.is_disjoint)
         cost = self.costs.nest(assign, loops, runs, assembly, goal.is_temporary)
 
         # Build the tree, and note which operands it can read without sorting them.
@@ -326,6 +328,8 @@ def _allowed(orders: list[Path], goal: Goal, form: Expr) -> list[Path]:
     An `argmax` runs inside all of the target's loops, and a `run` also keeps its own order.
     """
     top = _top_reduction(form, goal)
+    if goal.leading:
+        return list(dict.fromkeys(tuple(dict.fromkeys(goal.leading + order)) for order in orders))
     along = set(goal.target.indices).difference(goal.rows)
     is_too_long = goal.keeps and along <= goal.sizes.vast  # for a workspace
     free = goal.target.indices if _in_registers(top) or is_too_long else ()

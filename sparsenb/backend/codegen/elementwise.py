@@ -67,7 +67,9 @@ def _float(writer: LlvmWriter, name: str, *operands: Register) -> Register:
             # The first select is one instruction, which gives its second operand on any NaN.
             wins = _float(writer, "lt" if name == "min" else "gt", *operands)
             is_nan = writer.compare("fcmp uno", first, first)
-            return writer.select(is_nan, first, writer.select(wins, *operands))
+            # LLVM would join two selects of one scalar into a branch, which data mispredicts.
+            nan = first if first.type.startswith("<") else writer.binary("fadd", first, first)
+            return writer.select(is_nan, nan, writer.select(wins, *operands))
     if name in COMPARISONS:
         return writer.compare("fcmp une" if name == "ne" else f"fcmp o{name}", *operands)
     return writer.call(first.type, f"@llvm.{_INTRINSICS.get(name, name)}", *operands)

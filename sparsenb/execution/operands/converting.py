@@ -3,7 +3,8 @@
 `convert` is the one entry point. It costs time in proportion to the stored entries, and picks from
 three methods:
 
-1. A matrix whose entries must change their order goes through a compiled counting sort.
+1. A matrix whose entries must change their order goes through a compiled counting sort. So does a
+   tensor of which one level moves to the front.
 2. A shortcut reuses most of the arrays, or calls SciPy. Each returns None if it does not apply.
 3. Anything else is unpacked, sorted and packed with NumPy, which works for any two formats.
 """
@@ -13,7 +14,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
-from sparsenb.execution.operands.counting_sort import sort_matrix
+from sparsenb.execution.operands.counting_sort import sort_by_dimension, sort_matrix
 from sparsenb.storage.formats import CSR, Format, coo_format, default_format
 from sparsenb.storage.levels import INT64, Compressed, Dense
 from sparsenb.storage.memory import allocate, memory_limit
@@ -25,6 +26,8 @@ from sparsenb.storage.packing import (
 from sparsenb.storage.scipy_arrays import SciPyArray, as_scipy, scipy_class
 from sparsenb.storage.stored import Stored, with_index_types
 from sparsenb.support.errors import SparseError
+
+_FEW = 1000  # entries, which NumPy sorts before a counting sort has been compiled
 
 
 def convert(stored: Stored, format: Format, threads: int = 1) -> Stored:
@@ -40,6 +43,8 @@ def convert(stored: Stored, format: Format, threads: int = 1) -> Stored:
         stored = sort_matrix(stored, format, threads)
         if stored.format == format:
             return stored
+    if _moves_one_level(stored, format):
+        return sort_by_dimension(stored, format, threads)
     check_blocks(stored.shape, format)
     for shortcut in _SHORTCUTS if stored.canonical else ():
         if result := shortcut(stored, format):
@@ -50,6 +55,17 @@ def convert(stored: Stored, format: Format, threads: int = 1) -> Stored:
 def _needs_sorting(stored: Stored, format: Format) -> bool:
     is_reordered = stored.format.dimension_order != format.dimension_order
     return not stored.canonical or (is_reordered and stored.format.is_sparse and format.is_sparse)
+
+
+def _moves_one_level(stored: Stored, format: Format) -> bool:
+    """Whether one counting sort converts a tensor: another level comes first, and that is all."""
+    old, new = stored.format, format
+    if new.rank < 3 or not (stored.canonical and _needs_sorting(stored, format)):
+        return False
+    first, *others = new.dimension_order
+    is_plain = not (old.is_blocked or new.is_blocked) and len(stored.values) > _FEW
+    is_stable = others == [dimension for dimension in old.dimension_order if dimension != first]
+    return is_plain and is_stable and stored.shape[first] <= 8 * len(stored.values)
 
 
 def _relabelled(stored: Stored, format: Format) -> Stored | None:

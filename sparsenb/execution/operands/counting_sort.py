@@ -25,10 +25,10 @@ from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import BOOL, INDEX, MemRef, Scalar, scalar_type
-from sparsenb.storage.formats import CSC, CSR, Format, coo_format
+from sparsenb.storage.formats import CSC, CSR, Format, coo_format, coordinate_format
 from sparsenb.storage.levels import index_type
 from sparsenb.storage.memory import size_text
-from sparsenb.storage.packing import coordinates_of
+from sparsenb.storage.packing import coordinates_of, pack
 from sparsenb.storage.sorting import never_falls
 from sparsenb.storage.stored import Stored, with_index_types
 from sparsenb.support.promotion import accumulator
@@ -53,6 +53,25 @@ def sort_matrix(stored: Stored, format: Format, threads: int) -> Stored:
     compressed = CSC if major else CSR
     format = format if format.levels == compressed.levels else compressed
     return with_index_types(Stored(format, shape, (None, starts), (None, keys), values))
+
+
+def sort_by_dimension(stored: Stored, format: Format, threads: int) -> Stored:
+    """Converts sorted entries to a format whose levels differ only in which one comes first."""
+    coordinates, values = coordinates_of(stored)
+    first, *others = format.dimension_order
+    dtype, size = index_type(*stored.shape, len(values)), stored.shape[first]
+    sort, keys = (
+        _compiled(counting_sort, dtype, values.dtype),
+        coordinates[first].astype(dtype, copy=False),
+    )
+    starts, order, values = sort(
+        threads, np.arange(len(keys), dtype=dtype), keys, values, size, False
+    )
+    listed = [coordinates[dimension].take(order) for dimension in others]
+    if format.levels != coordinate_format(format.dimension_order, dense_first=True).levels:
+        return pack([keys.take(order), *listed], values, stored.shape, format)
+    positions = None, starts, *[None] * len(others[1:])
+    return with_index_types(Stored(format, stored.shape, positions, (None, *listed), values))
 
 
 def _first_pass(stored: Stored, major: int) -> tuple[int, Any, Any, bool]:

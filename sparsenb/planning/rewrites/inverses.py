@@ -29,6 +29,7 @@ from sparsenb.planning.absence import absence, same
 from sparsenb.planning.concretization import passing
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.inlining import as_if
+from sparsenb.planning.plan import Path
 from sparsenb.storage.formats import coordinate_format
 from sparsenb.support.promotion import DTYPES
 
@@ -68,7 +69,21 @@ def _scattered_by_rows(goal: Goal, copies: Copies) -> Goal:
     if isinstance(value, Reduce) and value.operator == goal.combine:
         over, value = over + value.over, value.body
     value = _where(tests, value, goal.combine, over)
-    return goal.rewritten(value, *_BY_ROWS, target=by_rows, needs=(*goal.needs, *needs))
+    leading = _row_loops(target, listed)
+    return goal.rewritten(
+        value, *_BY_ROWS, target=by_rows, needs=goal.needs + needs, leading=leading
+    )
+
+
+def _row_loops(target: Access, listed: list[Computed]) -> Path:
+    """The loops down to a row's own terms: each level's index, and then those that give it."""
+    loops: list[Index] = []
+    for _, subscript in target.levels[:-1]:
+        loops.append(subscript.spanned)
+        if computed := subscript.computed:
+            loops += computed.indices if computed in listed else digits(computed.value)
+    rows = [subscript.spanned for _, subscript in target.levels[:-1]]
+    return tuple(dict.fromkeys([*rows, *loops]))
 
 
 def _gathered_by_entries(goal: Goal, copies: Copies) -> Goal:
@@ -84,9 +99,11 @@ def _gathered_by_entries(goal: Goal, copies: Copies) -> Goal:
             absence(access).fill, goal.target.format.fill
         )
         if access == goal.value and has_same_fill and not goal.combine and not goal.keeps:
-            return goal.rewritten(entries, *_BY_ENTRIES, needs=(*needs, *inverses))
+            return goal.rewritten(
+                entries, *_BY_ENTRIES, needs=(*needs, *inverses), is_disjoint=True
+            )
         copied[access] = copy = _gathered(access, copies)
-        needs.append(replace(copies.goal(copy, entries), needs=inverses))
+        needs.append(replace(copies.goal(copy, entries), needs=inverses, is_disjoint=True))
     return goal.rewritten(replaced(goal.value, copied), *_BY_ENTRIES, needs=tuple(needs))
 
 
@@ -132,13 +149,15 @@ def _inverted(subscripts: list[Computed], copies: Copies) -> tuple[list[Expr], t
 
 def _inverse(computed: Computed, copies: Copies) -> Goal:
     """The goal that lists, for each value of a subscript, the indices that give it."""
+    arrays = [access.name for access in computed.accesses if access.subscripts]
     inverse = copies.listing("inverse", computed.index, *computed.indices, of=computed)
+    inverse = copies.renamed(inverse, "inverse", arrays[0]) if arrays else inverse
     levels = inverse.format.levels
     format = coordinate_format(range(len(levels)), dense_first=not levels[0].is_sparse)
     subscripts = Subscript(computed=computed), *inverse.subscripts[1:]
     target = replace(inverse, subscripts=subscripts, format=format, span=computed.span)
     everywhere = as_if("dense", literal(True, inverse.dtype))
-    return replace(copies.goal(target, everywhere), combine="or")
+    return replace(copies.goal(target, everywhere), combine="or", leading=computed.indices)
 
 
 def _coordinate(index: Index) -> Expr:

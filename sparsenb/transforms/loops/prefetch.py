@@ -15,7 +15,7 @@ from contextlib import nullcontext
 from functools import partial
 
 from sparsenb.ir.builder import Builder, Operand, Values
-from sparsenb.ir.core import Function, Op, Value, defined_inside
+from sparsenb.ir.core import Block, Function, Op, Value, defined_inside
 from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.ir.structure import is_sparse_loop, position_read, uncast
 from sparsenb.ir.types import F64, INDEX, MemRef
@@ -24,7 +24,7 @@ from sparsenb.support.hardware import Tuning
 
 
 def prefetch(function: Function, tuning: Tuning) -> tuple[Function, list[Decision]]:
-    if not any(map(is_sparse_loop, function.walk())):
+    if not any(is_sparse_loop(op) or _picking_reads(op) for op in function.walk()):
         return function, []
     prefetcher = _Prefetcher(Builder(function.name), tuning)
     return prefetcher.run(function), prefetcher.decisions
@@ -48,7 +48,7 @@ class _Prefetcher(DecidingRewriter):
         self.pending: dict[Op, list[Callable[[], object]]] = defaultdict(list)  # before each load
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        if is_sparse_loop(op):
+        if is_sparse_loop(op) or _picking_reads(op):
             with self.builder.at(housekeeping="prefetch"):
                 self.plan(op)
             for array in streamed_arrays(op):
@@ -69,9 +69,7 @@ class _Prefetcher(DecidingRewriter):
             is_outer = row.op is None and columns[-1] in inside
             if is_outer and len(columns) == 1 and changing.isdisjoint([array, row]):
                 self.fetch_outer_row(*self.all_new([array, row]))
-        for read in body.ops:
-            if read.attrs.get("role") != "coordinates" or read.operands[1] is not body.arguments[0]:
-                continue
+        for read in _picking_reads(loop):
             prefetches = self.pending[read]
             rows = [
                 op for op in loads.values() if _picks(op, read) and op.operands[0] not in inside
@@ -178,6 +176,14 @@ def streamed_arrays(loop: Op, or_dense: bool = False) -> list[Value]:
     places = (op.operands[op.name == "store" :] for op in accesses)
     arrays = dict.fromkeys(array for array, *at in places if at == body.arguments[:1])
     return [array for array in arrays if array not in inside]
+
+
+def _picking_reads(loop: Op) -> list[Op]:
+    """The loads by which each iteration of a `for` takes the next coordinate or subscript."""
+    roles = ("coordinates", "subscripts") if is_sparse_loop(loop) else ("subscripts",)
+    body = loop.blocks[0] if loop.name == "for" else Block()
+    reads = (op for op in body.ops if op.attrs.get("role") in roles)
+    return [read for read in reads if read.operands[1:] == body.arguments[:1]]
 
 
 def _is_row_load(op: Op) -> bool:

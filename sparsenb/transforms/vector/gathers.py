@@ -87,7 +87,8 @@ class ScalarGatherWidener(Widener):
         if old in known:
             return known[old]
         if old in self.lanes.strides:
-            known[old] = b.add(self.new(old), b.mul(self.offsets[lane], self.lanes.strides[old]))
+            offset = b.cast(self.offsets[lane], old.type.element)
+            known[old] = b.add(self.new(old), b.mul(offset, self.lanes.strides[old]))
         else:
             assert old.op
             operands = [self.in_lane(value, lane) for value in old.op.operands]
