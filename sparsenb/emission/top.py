@@ -33,7 +33,7 @@ class TopAssembler(Assembler):
         b, count = self.builder, nest.assembly.keeps
         assert count
         self.rows, self.index = nest.assembly.indices[:-1], nest.assembly.indices[-1]
-        wanted = b.cast(loops.evaluator.value(count, loops.levels.roots()), INDEX)
+        self.wanted = wanted = b.cast(loops.evaluator.value(count, loops.levels.roots()), INDEX)
         message = "The count of a `top` cannot be negative."
         b.require(b.op("ge", wanted, 0), message, lambda: SparseError(message, count.span))
         self.most = named(b.op("min", wanted, loops.levels.parameters.extent(self.index)), "most")
@@ -72,7 +72,7 @@ class TopAssembler(Assembler):
             return b.add(start, b.op("min", self._candidates(plan, scope, None), self.most))
         heap = _Heap(entries, self.index, scope, start, self.most)
         (found,) = b.if_(
-            b.op("gt", self.most, 0),
+            b.op("gt", self.wanted, 0),
             lambda: [self._candidates(plan, scope, heap)],
             lambda: [b.constant(0)],
         )

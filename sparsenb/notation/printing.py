@@ -91,13 +91,15 @@ def _spell(node: Expr) -> tuple[list[Piece], int]:
             return _call(f"{OPERATORS[operator].reduction}[{indices}]", term), ATOM
         case Top(index, body, count):
             return _call(f"top[{index}]", body, count), ATOM
-        case Apply("pair", (place, value)):
+        case Apply("pair", (Guard(value=place), value) | (place, value)):  # both have the guard
             return [*pieces(value), (" at ", None), *pieces(place)], COMPARISON
         case Apply("argmin" | "argmax" as name, (first, second, one, other)):
             pairs = Apply("pair", (first, one)), Apply("pair", (second, other))
             return _call(name, *pairs), ATOM
-        case Apply("together", values):
-            return _call("", *values), ATOM
+        case Apply("together", values):  # the term of an `argmax` shows that of its `max` too
+            paired = {value.children[1] for value in values if is_apply(value, "pair")}
+            shown = [value for value in values if value not in paired]
+            return (_call("", *shown), ATOM) if shown[1:] else _spell(*shown)
         case Apply("cast" | "fit", (operand,)):
             return _call(dtype_name(node.dtype), operand), ATOM
     assert isinstance(node, Apply)

@@ -14,6 +14,7 @@ from sparsenb.notation.tree import (
     Expr,
     Guard,
     Reduce,
+    Top,
     reduced_indices,
     remembered,
     replaced,
@@ -38,6 +39,7 @@ from sparsenb.planning.rewrites.dense_layouts import TRANSPOSE
 from sparsenb.planning.rewrites.regrouping import FACTOR
 from sparsenb.planning.scatters import scattering
 from sparsenb.planning.search import Search, Steps
+from sparsenb.support.operators import PLACES
 
 _TEMPORARY = (
     "Compute beforehand",
@@ -77,13 +79,21 @@ def derive(shortlist: Shortlist, options: Options, load: Workload) -> list[Deduc
         helpers = _needed_for(form.value, steps)
         own = steps if form is goal else [*helpers, *_as_it_stands(form, options)]
         new = [_equation(step) for step in helpers if step not in told]
-        equation = Assign(form.target, form.value, form.combine)
+        equation = Assign(form.target, _ranked(form), form.combine)
         work = estimate(own, load)
         bounded = tuple(loop for loop in work.loops if any(loop.bounds) or loop.band)
         deductions.append(Deduction(*rule, (*new, equation), work.total, bounded))
         told.update(helpers)
     deductions += _placements([step for step in steps if step not in told], total)
     return [*_transposing_last(deductions), *_fusions(shortlist.winner.steps, load)]
+
+
+def _ranked(goal: Goal) -> Expr:
+    """A goal's value, inside its `top` if it keeps only the largest entries."""
+    if not goal.keeps:
+        return goal.value
+    (along,) = set(goal.target.indices).difference(goal.rows)
+    return Top(along, goal.value, goal.keeps, dtype=goal.value.dtype)
 
 
 def with_inner_factoring(candidate: Candidate) -> Candidate:
@@ -152,7 +162,8 @@ def _fusions(steps: Collection[Step], load: Workload) -> Iterator[Deduction]:
     nodes, total = [node for step in steps for node in walk(step)], estimate(steps, load).total
     if rows := [node.whole for node in nodes if isinstance(node, Where) and node.whole]:
         yield Deduction(*_BY_ROWS, tuple(map(_equation, rows)), total)
-    if any(isinstance(node, Assign) and node.also for node in nodes):
+    assignments = (node.parts for node in nodes if isinstance(node, Assign))
+    if any(sum(part.combine not in PLACES for part in parts) > 1 for parts in assignments):
         yield Deduction(*_FUSE, (), total)
 
 
@@ -216,6 +227,8 @@ def _equation_of(nest: Step) -> Assign:
         if isinstance(value, Reduce) and value.operator == combine:
             over, value = over + value.over, value.body
         value = Reduce(combine, over, value, dtype=value.dtype)
+    if count := nest.assembly.keeps:
+        value = Top(nest.assembly.indices[-1], value, count, dtype=value.dtype)
     return Assign(nest.target, value, combine if nest.initial else None)
 
 
@@ -233,7 +246,8 @@ def _written_out(steps: Sequence[Step], kept: Sequence[Step]) -> Expr:
                 return expanded(_equation_of(makers[name]).value)
         return node.map(expanded)
 
-    return expanded(_equation_of(steps[-1]).value)
+    value = _equation_of(steps[-1]).value
+    return expanded(value.body if isinstance(value, Top) else value)
 
 
 def _scopes(value: Expr) -> set[tuple[object, str]]:

@@ -7,20 +7,38 @@ gets a blank in place of each, and stops if it comes to a branch that would read
 
 from collections.abc import Collection, Iterable, Sequence
 
-from sparsenb.notation.tree import Access, Apply, Expr, Reduce, remembered
+from sparsenb.notation.tree import Access, Apply, Expr, Reduce, is_apply, remembered
 from sparsenb.planning.absence import absence
-from sparsenb.planning.plan import Assign, Conversion, Nest, Plan, Step, Where, parts_of, walk
+from sparsenb.planning.plan import (
+    Assign,
+    Conversion,
+    Nest,
+    Plan,
+    Step,
+    Where,
+    assignment_of,
+    parts_of,
+    walk,
+)
+from sparsenb.support.operators import PLACES
 
 
 @remembered
 def usual(node: Expr) -> Expr:
-    """An expression without the rare branches of its lazy choices, and the tests for them."""
-    return usual(node.arguments[2]) if isinstance(node, Apply) and node.is_lazy else node.map(usual)
+    """An expression without the rare branches of its checks, and the tests for them."""
+    return usual(node.children[2]) if _is_check(node) else node.map(usual)
+
+
+def _is_check(node: Expr) -> bool:
+    """Whether it is a lazy choice, other than an `argmax`'s look at its absent entries."""
+    is_lazy = isinstance(node, Apply) and node.is_lazy
+    return is_lazy and not any(is_apply(part, *PLACES) for part in node.children[1].children)
 
 
 def rare_nodes(plan: Plan) -> set[Plan]:
-    """The parts of a plan that run only for the rare branch of a lazy choice."""
-    rare = [node for node in walk(plan) if isinstance(node, Where) and node.only_if]
+    """The parts of a plan that run only for the rare branch of a check."""
+    lazy = (node for node in walk(plan) if isinstance(node, Where) and node.only_if)
+    rare = [where for where in lazy if assignment_of(where.producer).combine != "run"]
     return nodes_of(where.producer for where in rare).union(rare)
 
 
@@ -87,5 +105,5 @@ def _usual_parts(node: Expr) -> frozenset[Expr | str]:
     """The outermost reductions and the tensors that make up an expression's usual value."""
     if isinstance(node, Access | Reduce):
         return frozenset([node.name if isinstance(node, Access) else node])
-    is_lazy = isinstance(node, Apply) and node.is_lazy
-    return frozenset().union(*map(_usual_parts, node.children[2:] if is_lazy else node.children))
+    children = node.children[2:] if _is_check(node) else node.children
+    return frozenset().union(*map(_usual_parts, children))

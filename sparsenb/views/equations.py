@@ -10,7 +10,7 @@ from dataclasses import replace
 from markupsafe import Markup
 
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Expr, Guard, Literal, Present, Reduce, is_apply
+from sparsenb.notation.tree import Access, Expr, Guard, Literal, Present, Reduce, is_apply, replaced
 from sparsenb.planning.absence import Junction, Support, evaluate, leaves, skips_absent, structure
 from sparsenb.planning.concretization import temporary_name
 from sparsenb.planning.laziness import usual
@@ -58,6 +58,15 @@ def shortened(assign: Assign | Conversion, scene: Scene) -> list[Markup]:
     return [equation(line, scene) for line in (*lines, last)]
 
 
+def with_repeats_named(value: Expr) -> Expr:
+    """The value, with the plan's name in place of each reduction that it has more than once."""
+    uses = Counter(child for node in value.walk() for child in node.children)
+    repeated = [node for node, count in uses.items() if count > 1 and isinstance(node, Reduce)]
+    names = Counter(map(temporary_name, repeated))
+    unique = (node for node in repeated if names[temporary_name(node)] == 1)
+    return replaced(value, {node: Access(temporary_name(node)) for node in unique})
+
+
 def keeping_to_entries(assign: Assign, scene: Scene) -> Markup | None:
     """An equation with the entries that its loops keep to, or None if they can skip nothing."""
 
@@ -87,9 +96,12 @@ def _over_entries(node: Expr) -> Expr:
     body, support = node.body, structure(node.body)
     if all(set(node.over).isdisjoint(leaf.indices) for leaf in leaves(support)):
         return node
-    if isinstance(body, Guard) and _tests_patterns(body.condition):
-        body = body.value
+    body = body.map(_unguarded) if is_apply(body, "pair") else _unguarded(body)
     return replace(node, over=(Index(_membership(node.over, support)),), body=body)
+
+
+def _unguarded(term: Expr) -> Expr:
+    return term.value if isinstance(term, Guard) and _tests_patterns(term.condition) else term
 
 
 def _tests_patterns(condition: Expr) -> bool:

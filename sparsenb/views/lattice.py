@@ -17,6 +17,7 @@ from sparsenb.planning.laziness import usual
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.views import links
+from sparsenb.views.equations import with_repeats_named
 from sparsenb.views.figure import Figure
 from sparsenb.views.graphs import Diagram, DiagramEdge, DiagramNode, NodeStyle, diagram_figure
 from sparsenb.views.loops import Box, Boxes, CodeLine, nest_title
@@ -293,7 +294,7 @@ def _point_name(index: str, point: LatticePoint) -> str:
 def _written_out(scene: Scene, index: str, point: LatticePoint, room: int) -> list[list[Token]]:
     """A point's label: the operands that are present, over what is left to compute."""
     heading: list[Token] = [(_point_name(index, point), "snb-keyword")]
-    expression = expression_tokens(usual(point.restricted), scene)
+    expression = expression_tokens(with_repeats_named(usual(point.restricted)), scene)
     return [heading, *_wrapped(expression, max(room, length(heading)))]
 
 

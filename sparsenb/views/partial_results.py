@@ -334,7 +334,7 @@ def tree_figure(tree: ReductionTree) -> Figure:
         for x, pair, value in zip(xs, pairs, level):
             _wires(canvas, pair, x, y)
             if pair[1:]:
-                sign = OPERATORS[tree.kind].spelling
+                sign = OPERATORS[PLACES.get(tree.kind, tree.kind)].spelling
                 canvas.text(x, y - 26, sign, "snb-mono snb-middle snb-hue snb-reduce")
             _node(canvas, x, y, _text(value), "snb-cell snb-reduce")
     (x,) = xs

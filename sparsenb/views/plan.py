@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Statement
-from sparsenb.notation.tree import reduced_indices
+from sparsenb.notation.tree import Reduce, reduced_indices
 from sparsenb.planning.candidates import Candidate
 from sparsenb.planning.derivation import (
     Deduction,
@@ -226,6 +226,8 @@ def _row(line: PlanLine, is_check: bool, work: Estimate, scene: Scene) -> TreeRo
             return replace(row, note=f"`{whole.name}` is never stored whole")
         case Where(holds=None):
             return replace(row, note="these run first")
+        case Where(holds=Reduce("run")) as where:
+            return replace(row, note=f"`{where.temporary.name}` is where the first absent entry is")
         case Where() as where:
             kind = "is a sparse row" if where.temporary.subscripts else "is a number"
             kind = "are numbers" if where.totals[1:] else kind

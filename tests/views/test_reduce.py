@@ -202,3 +202,11 @@ def test_a_loop_that_carries_an_index_is_said_to():
     source = "def f(a):\n at = 0\n for i in range(len(a)):\n  if a[i] > a[at]: at = i\n return at"
     text = words(loops_view(source))
     assert "for i carries a value" in text and "No loop carries" not in text
+
+
+def test_the_tree_of_an_argmax_carries_two_values():
+    row = sparse.csr_array([[-2.0, -1, 0, -5, 0, -1]])
+    markup = kernel_view("best(i) = argmax[j](A(i,j))", {"A": row})
+    leaves, pairs = ["-2 at 0", "-1 at 1", "-5 at 3", "-1 at 5"], ["-1 at 1", "-1 at 5", "-1 at 1"]
+    assert re.findall(r'snb-partial"[^>]*>([^<]*)', markup) == [*leaves, *pairs, "2"]
+    assert "argmax(-1 at 1, 0 at 2)" in markup and "!llvm.struct" in words(markup)

@@ -65,12 +65,13 @@ def constant_text(number: np.generic, type: Type) -> str:
 
 
 def constant_name(number: np.generic, type: Type) -> str:
-    """The name that MLIR itself would give."""
+    """The name that MLIR itself would give, or a shorter one for the greatest integer."""
     if isinstance(type, Vector) or type.element.kind in "fc":
         return "cst"
     if type.element.kind == "b":
         return number_text(number)
-    return f"c{number}" if type == INDEX else f"c{number}_{type_text(type)}"
+    digits = "max" if number == 2**63 - 1 else number
+    return f"c{digits}" if type == INDEX else f"c{digits}_{type_text(type)}"
 
 
 def string_text(text: str) -> str:

@@ -129,7 +129,7 @@ class ExpressionPrinter:
 
 
 def _number(constant: Op) -> Text:
-    code = str(constant.attrs["value"])
+    code = str(constant.attrs["value"]).replace(str(2**63 - 1), "MAX_I64")
     return Text(code, UNARY if code.startswith("-") else ATOM)
 
 
