@@ -32,7 +32,11 @@ class Target(Hardware):
 
 
 _AVX512_TUNING = Tuning(
-    jam_factor=4, avoids_masks=False, bytes_ahead=12 * 2**10, stream_distance=800
+    jam_factor=4,
+    avoids_masks=False,
+    bytes_ahead=12 * 2**10,
+    stream_distance=800,
+    prefetches_whole_arrays=True,
 )
 
 TARGETS = {

@@ -131,7 +131,9 @@ class _Vectorizer(DecidingRewriter):
 
     def on_lanes(self, lanes: Uniformity) -> Values:
         """Builds the vector loops that replace a loop, and returns their results."""
-        arrays = streamed_arrays(lanes.loop, or_dense=lanes.loop in self.outermost)
+        is_sweep = lanes.loop in self.outermost and not lanes.scattered("load")
+        is_wanted = self.tuning.prefetches_whole_arrays or not is_sweep
+        arrays = streamed_arrays(lanes.loop, or_dense=is_sweep) if is_wanted else []
         width, by_scalar_loads = self.width(lanes), self.gathers_by_scalar_loads(lanes)
         widener: type[Widener] = ScalarGatherWidener if by_scalar_loads else Widener
         if lanes.loop in self.fibres and self.tuning.avoids_masks:
