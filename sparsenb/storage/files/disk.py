@@ -53,7 +53,8 @@ def read_file(file: File, base: int | None) -> Stored:
     """Reads a tensor. An array file gives a dense one, and any other an unsorted `coo`."""
     kind = _kind(file)
     with _explained("read", file), _reading(file) as text:
-        reader = TextReader(text)
+        is_ours = text is not file  # so its bytes are UTF-8, and none has been read ahead
+        reader = TextReader(text, text.buffer if is_ours and text.seekable() else None)
         first = reader.next_line(comments=True)
         if first and matrix_market.is_banner(first):
             return matrix_market.read(reader, first, base)
@@ -98,7 +99,7 @@ def _is_text(file: IO[Any]) -> bool:
 
 
 @contextmanager
-def _reading(file: File) -> Iterator[IO[str]]:
+def _reading(file: File) -> Iterator[Any]:
     """Opens the file to read its text. A file that was given open stays open."""
     if isinstance(file, Path):
         with _open(file, "rt", encoding="utf-8", errors="replace") as text:

@@ -18,6 +18,7 @@ from sparsenb.storage.files.tables import (
     NumberedLine,
     TextReader,
     error_at,
+    read_plain_table,
     read_table,
     write_notes,
     write_table,
@@ -69,7 +70,7 @@ def read(reader: TextReader, first: NumberedLine, base: int | None) -> Stored:
         return _read_either_way(body, comment, line, list(reader.chunks()))
     if line is None:
         raise SparseError("It ends before the line that gives its size.")
-    return body(line, reader.chunks())
+    return body(line, reader.chunks(), partial(read_plain_table, reader))
 
 
 def _read_either_way(
@@ -104,6 +105,7 @@ def _read_body(
     noted_shape: tuple[int, ...] | None,
     size_line: NumberedLine,
     chunks: Iterable[Chunk],
+    quickly: Callable[..., EntryTable | None] = lambda shape, dtype, count: None,
 ) -> Stored:
     rank, symmetry = banner.rank_from(size_line), banner.symmetry
     check_rank(rank)
@@ -114,10 +116,13 @@ def _read_body(
         raise size_line.refused(f"the size of a square matrix, as the file is {symmetry}")
     kept = 1 if noted_shape and (*noted_shape, 1) == shape else rank  # a vector, as one column
     if banner.is_array:
-        array = _array(_array_values(chunks, dtype, shape, symmetry), shape, symmetry)
+        table = quickly((), dtype, _array_length(shape, symmetry))
+        array = _array(table or _array_values(chunks, dtype, shape, symmetry), shape, symmetry)
         return borrow(array.reshape(shape[:kept]))
-    table = read_table(chunks, rank, dtype, sizes[-1])
-    table = EntryTable(table.from_zero(shape, base), table.values, table.lines)
+    table = quickly(shape, dtype, sizes[-1]) if base == 1 else None
+    if not table:
+        table = read_table(chunks, rank, dtype, sizes[-1])
+        table = EntryTable(table.from_zero(shape, base), table.values, table.lines)
     if symmetry != "general":
         table = _mirrored(table, shape, symmetry)
     return listed(table.coordinates[:kept], table.values, shape[:kept])

@@ -3,13 +3,14 @@
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import IO, Any
 
 import numpy as np
 
+from sparsenb.storage.files import through_scipy
 from sparsenb.storage.memory import memory_limit, size_text
 from sparsenb.storage.values import cast
 from sparsenb.support.errors import SparseError, TooLargeError
@@ -98,31 +99,33 @@ class TextReader:
     """Reads a header line by line, and then the rest in chunks.
 
     A comment such as `% sparsenb dtype f32` is a note: it says what the format itself cannot.
-    `commented_sizes` is the last comment that holds nothing but integers.
+    `commented_sizes` is the last comment that holds nothing but integers. `binary` is the file
+    under the text, if it can seek.
     """
 
-    def __init__(self, file: IO[str]) -> None:
+    def __init__(self, file: IO[str], binary: IO[bytes] | None = None) -> None:
         self.notes: dict[str, NumberedLine] = {}
         self.commented_sizes: NumberedLine | None = None
-        self._file = file
-        self._count = 0
+        self._file, self._binary = file, binary
+        self._start = binary.tell() if binary else 0
+        self.lines_read = 0
         self._unread: list[NumberedLine] = []
 
     def next_line(self, comments: bool = False) -> NumberedLine | None:
         """The next line with something on it."""
         if self._unread:
             return self._unread.pop(0)
-        while text := self._rest_of_line(self._count + 1):
-            self._count += 1
+        while text := self._rest_of_line(self.lines_read + 1):
+            self.lines_read += 1
             if "\0" in text:
                 hint = "Files are ASCII or UTF-8. Pass a compressed one by its path."
-                raise error_at(self._count, "is not text", hint)
-            line = NumberedLine(self._count, text.removeprefix("\ufeff"))
+                raise error_at(self.lines_read, "is not text", hint)
+            line = NumberedLine(self.lines_read, text.removeprefix("\ufeff"))
             bare = line.text.strip().lower()
             if note := _NOTE.match(bare):
-                self.notes[note[1]] = NumberedLine(self._count, note[2])
+                self.notes[note[1]] = NumberedLine(self.lines_read, note[2])
             elif sizes := re.fullmatch(r"[%#]+\s*([0-9][0-9\s]*)", bare):
-                self.commented_sizes = NumberedLine(self._count, sizes[1])
+                self.commented_sizes = NumberedLine(self.lines_read, sizes[1])
             if bare and (comments or line.words):
                 return line
         return None
@@ -144,9 +147,23 @@ class TextReader:
         """The rest of the file."""
         yield from ((line.number, self._checked_ending(line.text)) for line in self._unread)
         while text := self._file.read(_CHUNK):
-            first = self._count + 1
-            self._count += text.count("\n") + 1
-            yield first, self._checked_ending(text + self._rest_of_line(self._count))
+            first = self.lines_read + 1
+            self.lines_read += text.count("\n") + 1
+            yield first, self._checked_ending(text + self._rest_of_line(self.lines_read))
+
+    @contextmanager
+    def rest_as_bytes(self) -> Iterator[IO[bytes] | None]:
+        """Lends the binary file, just past the lines that have been read, if that can be done."""
+        if not self._binary:
+            yield None
+            return
+        place = self._binary.tell()
+        self._binary.seek(self._start)
+        header = (self._binary.readline(MAX_LINE) for _ in range(self.lines_read))
+        # As text, a carriage return alone ends a line too.
+        is_alike = all(re.fullmatch(rb"[^\r]*\r?\n", line) for line in header)
+        yield self._binary if is_alike else None
+        self._binary.seek(place)
 
     def _rest_of_line(self, number: int) -> str:
         text = self._file.readline(MAX_LINE)
@@ -192,6 +209,26 @@ def read_table(
     table = np.concatenate(records)
     coordinates = list(np.ascontiguousarray(table["at"].T))
     return EntryTable(coordinates, layout.values(table["value"]), np.concatenate(lines))
+
+
+def read_plain_table(
+    reader: TextReader, shape: tuple[int, ...], dtype: np.dtype | None, count: int
+) -> EntryTable | None:
+    """The rest of a file by the quick way, with its coordinates checked and counted from 0.
+
+    It is None, and the reader is where it was, unless the table is long and has nothing odd in it.
+    A table of values alone has no shape.
+    """
+    most = memory_limit() // _Layout(len(shape), dtype).record.itemsize
+    if len(shape) not in (0, 2) or not through_scipy.LEAST_ENTRIES <= count <= most:
+        return None
+    with reader.rest_as_bytes() as file:
+        found = file and through_scipy.parse(file, shape, dtype, count, "last" in reader.notes)
+    if not found:
+        return None
+    (coordinates, values), first = found, reader.lines_read + 1
+    values = values if dtype is None else cast(values, dtype)
+    return EntryTable(coordinates, values, np.arange(first, first + count))
 
 
 class _Layout:
@@ -285,7 +322,12 @@ def write_notes(file: IO[str], mark: str, values: np.ndarray, **notes: object) -
 
 
 def write_table(file: IO[str], coordinates: Sequence[np.ndarray], values: np.ndarray) -> None:
-    for text in _rows(coordinates, values):
+    """Writes the entries. The last is always spelled by us, since a note has promised it so."""
+    is_long = len(values) >= through_scipy.LEAST_ENTRIES and len(coordinates) in (0, 2)
+    rest = len(values) - 1 if is_long else 0
+    if rest:
+        through_scipy.write(file, [axis[:rest] for axis in coordinates], values[:rest])
+    for text in _rows([axis[rest:] for axis in coordinates], values[rest:]):
         file.write(text)
 
 
