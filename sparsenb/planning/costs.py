@@ -231,7 +231,7 @@ class Costs:
         if assembly.mode == "dense":
             stride = self._stride(assign.target, loops)
             writes *= (stride if stride == 1 else SCATTERED * stride) / (LANES if lane else 1)
-            return work + writes + size
+            return work + writes + size + self._sweeps(assign, loops, runs)
         entries = self.distinct(assign.target, loops, runs)
         if is_temporary:  # each loop order gives a bound, and the least is the best
             name = assign.target.name
@@ -247,6 +247,14 @@ class Costs:
         elif assembly.mode == "append" and not (assembly.dense_first or format.levels[0].is_sparse):
             writes += WRITE["append"] * runs[-1]  # each entry lists its row, to be counted later
         return work + writes
+
+    def _sweeps(self, assign: Assign, loops: Path, runs: list[float]) -> float:
+        """The extra cost of summing dense terms in a few passes, where registers could hold them."""
+        summed = [depth for depth, index in enumerate(loops) if index not in assign.target.indices]
+        if not summed or self.is_nominal or any(a.is_sparse for a in assign.value.accesses):
+            return 0.0
+        is_window = self.size(tuple(loops[depth] for depth in summed)) <= SHORT
+        return runs[-1] if is_window else 0.0
 
     def distinct(self, target: Access, loops: Path, runs: list[float]) -> float:
         """How many elements of the target the terms land on.

@@ -39,6 +39,12 @@ def test_a_graph_layer_multiplies_on_the_narrow_side():
     assert first_sums == [True, False]
 
 
+def test_a_small_convolution_passes_over_its_result_once():
+    kernel = snb.kernel("v(i,j) = D(i+k,j+l) * w(k,l)")
+    (nest,) = steps(kernel, {"D": np.ones((1000, 1000)), "w": np.ones((3, 3))})
+    assert list(map(str, nest.loops)) == ["i", "j"]
+
+
 def test_drifting_sizes_share_one_machine_code():
     kernel = snb.kernel("drift(i) = A(i,j) * x(j)")
     stages = set()
