@@ -14,7 +14,7 @@ from dataclasses import replace
 from sparsenb.notation.digits import digits, may_collide
 from sparsenb.notation.program import Declaration
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Expr, Scatter, is_apply, replaced
+from sparsenb.notation.tree import Access, Apply, Expr, Scatter, is_apply, replaced
 from sparsenb.notation.types import apply, astype
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.bounds import confined
@@ -22,6 +22,7 @@ from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.graph import depth_of
 from sparsenb.planning.inlining import as_if
 from sparsenb.planning.plan import Assign, Path
+from sparsenb.planning.rewrites.group_sizes import COUNT, with_absent_terms_counted
 from sparsenb.planning.rewrites.padding import pad_reductions
 from sparsenb.planning.rewrites.selections import without_unchosen
 from sparsenb.storage.formats import Fill, Format, dense_format, sparse_format
@@ -79,25 +80,50 @@ def scattering(goal: Goal, copies: Copies, in_place: tuple[Access, str, Expr] | 
     """
     if not (scatter := _scatter_in(goal.value)):
         return goal
+    target, untouched = goal.target, _untouched(goal, scatter)
+    if counted := with_absent_terms_counted(scatter, untouched):
+        return _through_temporaries(
+            goal.rewritten(replaced(goal.value, {scatter: counted}), *COUNT), copies
+        )
     initial, _, value = in_place or (None, None, goal.value)
     if is_apply(value, "neg") and isinstance(inner := value.children[0], Scatter):
         value = replace(inner, body=apply("neg", inner.body))
-    target = goal.target
-    if isinstance(value, Scatter) and (initial or target.is_sparse or target.format.fill == 0):
-        placed = _placed(value, target)
-        return replace(
-            goal, target=placed, value=value.body, combine=value.operator, initial=initial
+    if isinstance(value, Scatter) and (target.is_sparse or same(untouched, _identity(scatter))):
+        placed, combine = _placed(value, target), value.operator
+        return replace(goal, target=placed, value=value.body, combine=combine, initial=initial)
+    return _through_temporaries(goal, copies)
+
+
+def _untouched(goal: Goal, scatter: Scatter) -> Fill:
+    """What a scatter gives an element with no term: the result's fill, unless it is combined."""
+    value, format = goal.value, goal.target.format
+    while isinstance(value, Apply) and not value.arguments[1:]:
+        (value,) = value.arguments
+    has_fill = value == scatter and (format.is_sparse or format.fill != 0)
+    return format.fill if has_fill else _identity(scatter)
+
+
+def _through_temporaries(goal: Goal, copies: Copies) -> Goal:
+    """The goal with each scatter made beforehand. They are dense if the result is."""
+    needs, made = list(goal.needs), dict[Expr, Expr]()
+    for scatter in (node for node in goal.value.walk() if isinstance(node, Scatter)):
+        temporary, fill = (
+            copies.listing("terms", *scatter.indices, of=scatter),
+            _untouched(goal, scatter),
         )
-    is_update = target.name in {a.name for a in goal.value.accesses if a not in scatter.accesses}
-    temporary = replace(copies.listing("terms", *scatter.indices), dtype=scatter.dtype)
-    format = replace(temporary.format, fill=_identity(scatter) if is_update else target.format.fill)
-    if not target.is_sparse and (is_update or target.format.fill == 0):
-        format = dense_format(len(scatter.indices))
-    temporary = replace(temporary, format=format, span=scatter.span)
-    terms = copies.goal(_placed(scatter, temporary), pad_reductions(scatter.body))
-    first = with_every_term(replace(terms, combine=scatter.operator))
-    value = replaced(goal.value, {scatter: temporary})
-    return goal.rewritten(value, *_FIRST, needs=(*goal.needs, first))
+        format = replace(temporary.format, fill=fill)
+        is_short = len(scatter.indices) == 1 < len(goal.target.indices)
+        is_small = not goal.target.is_sparse or (
+            is_short and goal.sizes.vast.isdisjoint(scatter.indices)
+        )
+        if is_small and same(fill, _identity(scatter)):
+            format = dense_format(len(scatter.indices))
+        made[scatter] = temporary = replace(
+            temporary, format=format, dtype=scatter.dtype, span=scatter.span
+        )
+        terms = copies.goal(_placed(scatter, temporary), pad_reductions(scatter.body))
+        needs.append(with_every_term(replace(terms, combine=scatter.operator)))
+    return goal.rewritten(replaced(goal.value, made), *_FIRST, needs=tuple(needs))
 
 
 def _placed(scatter: Scatter, tensor: Access) -> Access:

@@ -147,7 +147,7 @@ class Search:
         # Place each part of the value, which may call for conversions and temporaries.
         top = _top_reduction(goal.value, goal)
         body = top.body if top else goal.value
-        first = self._planned(*goal.needs)
+        first = self.planned(*goal.needs)
         loops = order[: depth_of(goal.target.indices, order)]
         lane = self.costs.lane(Assign(goal.target, body), loops)
         place = Place(order, self.costs.runs(body, order), goal.target.is_sparse, first, lane=lane)
@@ -213,7 +213,7 @@ class Search:
             return self._lazy(node, place)
         if self._is_worth_a_table(node, place):
             goal = self.copies.table(node, place.path, place.lane)
-            place.steps.update(self._planned(goal))
+            place.steps.update(self.planned(goal))
             return goal.target
         if isinstance(node, Apply) and self._is_self_checking(node) and not watched:
             return node.map(lambda child: self._placed(child, place, False))
@@ -310,9 +310,9 @@ class Search:
         sparse = (watched and here.for_sparse_result) or self.costs.suits_sparse(node, here.path)
         read, goals = self.copies.temporary(node, here.path, watched, sparse, here.lane)
         rows = here.rows if set(here.rows) < set(node.indices) else ()
-        return read, self._planned(*(replace(goal, rows=rows) for goal in goals))
+        return read, self.planned(*(replace(goal, rows=rows) for goal in goals))
 
-    def _planned(self, *temporaries: Goal) -> Steps:
+    def planned(self, *temporaries: Goal) -> Steps:
         """The steps that make some temporaries. Many candidates may ask for the same one."""
         steps: Steps = {}
         for goal in temporaries:

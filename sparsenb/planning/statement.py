@@ -239,6 +239,9 @@ def _search(
     steps: Steps = {}
     for each in top_goals(goal, copies) if has_top(value) else [goal]:
         search.effort = 0
+        if each.value.computed:
+            each = scattering(each, copies, _update_in_place(each, statement))
+            steps |= search.planned(*each.needs)  # a screen or a transposed copy may read them
         steps |= _cheapest(
             search, each, replace(statement, update=None) if each.keeps else statement
         )
@@ -248,8 +251,6 @@ def _search(
 def _cheapest(search: Search, template: Goal, statement: Statement) -> Steps:
     """The cheapest steps. `auto` may screen a sparse result, or transpose dense matrices."""
     copies = search.copies
-    if template.value.computed:
-        template = scattering(template, copies, _update_in_place(template, statement))
     may_screen = search.options.is_auto and not template.keeps and not template.combine
     if may_screen and (screen := screening(template, copies)):
         before = {step: 0.0 for goal in screen.before for step in search.best([goal])}

@@ -1,0 +1,74 @@
+"""Scatters to which absent entries matter, such as `M(label(i), j) max= A(i,j)`.
+
+Visiting those entries would scan the operand as if it were dense. As in `padding.py`, they all
+give one term, so it is enough to know how many of them land on each element:
+
+    size(label(i)) = 1                      the terms of each group
+    count(label(i), j) = stored(A(i,j))     and how many of those are stored
+    M(r,j) = where(count(r,j) < size(r), max(the stored terms' maximum, 0), their maximum)
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
+
+from sparsenb.notation.digits import may_collide
+from sparsenb.notation.subscript import Subscript
+from sparsenb.notation.tree import Expr, Guard, Present, Scatter
+from sparsenb.notation.types import alike, apply, cast, literal
+from sparsenb.planning.absence import absence, same
+from sparsenb.planning.rewrites.padding import pad_reductions
+from sparsenb.storage.formats import Fill
+from sparsenb.support.operators import OPERATORS
+from sparsenb.support.promotion import DTYPES
+
+COUNT = (
+    "Count the absent terms",
+    "Absent entries matter to this scatter, but they all give the same term. So the stored terms "
+    "are combined and counted, and the size of each group tells how many others there are.",
+)
+_NONE, _ONE = (literal(number, DTYPES["i64"]) for number in (0, 1))
+
+
+def with_absent_terms_counted(scatter: Scatter, untouched: Fill) -> Expr | None:
+    """The scatter as several that skip absent terms. None if those do not matter, or are few.
+
+    An element on which no term lands holds `untouched`.
+    """
+    term, dtype = pad_reductions(scatter.body), scatter.dtype
+    identity = literal(OPERATORS[scatter.operator].identity(dtype), dtype)
+    fill, groups = absence(term).fill, list(_groups(scatter))
+    if fill is None or same(fill, identity.value) or not may_collide(scatter):
+        return None
+    if not term.indices or len(groups) == 1 and len(groups[0]) == len(scatter.indices):
+        return None  # to find the sizes would take as long
+    stored = replace(scatter, body=Guard(Present(term), term, identity, dtype=dtype))
+    count = _tally(
+        scatter, scatter.target.subscripts, Guard(Present(term), _ONE, _NONE, dtype=_ONE.dtype)
+    )
+    size = reduce(
+        lambda a, b: alike("mul", a, b), [_tally(scatter, group, _ONE) for group in groups]
+    )
+    rest: Expr = literal(fill, dtype)
+    if repeat := {"add": "mul", "mul": "pow"}.get(scatter.operator):
+        rest = alike(repeat, rest, cast(alike("sub", size, count), dtype))
+    value = apply("select", apply("lt", count, size), alike(scatter.operator, stored, rest), stored)
+    if same(untouched, identity.value):
+        return value
+    return apply("select", apply("eq", size, _NONE), literal(untouched, dtype), value)
+
+
+def _groups(scatter: Scatter) -> Iterator[tuple[Subscript, ...]]:
+    """The subscripts in sets that share no index, leaving out those that are just an index."""
+    waiting = list(scatter.target.subscripts)
+    while waiting:
+        group = [waiting.pop(0)]
+        for member in group:
+            group += (linked := [s for s in waiting if set(s.indices) & set(member.indices)])
+            waiting = [subscript for subscript in waiting if subscript not in linked]
+        if any(subscript.computed for subscript in group):
+            yield tuple(group)
+
+
+def _tally(scatter: Scatter, subscripts: tuple[Subscript, ...], ones: Expr) -> Expr:
+    return Scatter("add", replace(scatter.target, subscripts=subscripts), ones, dtype=ones.dtype)
