@@ -134,18 +134,22 @@ class Sampler:
 
     def note_sign(self, value: Value, sign: int) -> None:
         """Notes in `signs` whether a larger value makes some loop longer (1) or shorter (-1)."""
-        if sign in self.signs.setdefault(value, set()):
-            return
-        self.signs[value].add(sign)
-        if not (op := value.op) or op.name == "dim":
-            return
-        operands = op.operands[:1] if op.name == "load" else op.operands
+        pending = [(value, sign)]
+        while pending:
+            value, sign = pending.pop()
+            if sign not in self.signs.setdefault(value, set()):
+                self.signs[value].add(sign)
+                pending += self.signed_operands(value.op, sign) if value.op else ()
+
+    def signed_operands(self, op: Op, sign: int) -> Iterator[tuple[Value, int]]:
+        """What an operation's result grows with, or with the opposite sign shrinks with."""
+        operands = {"load": op.operands[:1], "dim": []}.get(op.name, op.operands)
         if op.name == "select":  # a choice by the sign of a step takes its first side
             test = op.operands[0].op
             operands = operands[1:2] if test and self.steps & {*test.operands[:1]} else operands[1:]
         for operand in operands:
             is_opposed = op.name in ("sub", "neg", "div") and operand is op.operands[-1]
-            self.note_sign(operand, -sign if is_opposed else sign)
+            yield operand, -sign if is_opposed else sign
 
     def guesses(self) -> Iterator[Guess]:
         """Yields guesses, the likeliest first: by role, then past its constants, then at random."""

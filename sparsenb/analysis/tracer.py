@@ -1,6 +1,7 @@
 """Traces the dependences of a loop nest by running it; and slices it, to find what steers it."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -67,7 +68,7 @@ class Tracer(BoundedInterpreter):
     """
 
     def __init__(self, function: Function, fuel: int) -> None:
-        super().__init__(function, fuel)
+        super().__init__(function, math.inf)  # each outermost operation gets its allowance
         self.trace, self.point = LoopTrace(), Point()
         self.writers: dict[tuple[str, Element], Point] = {}
         self.readers: dict[tuple[str, Element], list[Point]] = {}

@@ -80,18 +80,20 @@ def _forget_scratch(function: Function) -> None:
     """Removes the stores to each new array whose elements reach nothing but itself."""
     used = users(function)
 
-    def escapes(value: Value, array: Value, seen: set[Value]) -> bool:
-        for op in used.get(value, ()):
-            if op.name == "store" and op.operands[1] is array:
-                continue
-            if op.blocks or not op.results:
-                return True
-            if op.result not in seen and escapes(op.result, array, seen | {op.result}):
-                return True
+    def escapes(array: Value) -> bool:
+        pending, seen = [array], {array}
+        while pending:
+            for op in used.get(pending.pop(), ()):
+                if op.name == "store" and op.operands[1] is array:
+                    continue
+                if op.blocks or not op.results:
+                    return True
+                pending += set(op.results) - seen
+                seen.update(op.results)
         return False
 
     arrays = (op.result for op in function.walk() if op.name == "alloc")
-    idle = {array for array in arrays if not escapes(array, array, set())}
+    idle = {array for array in arrays if not escapes(array)}
     for block in (function.entry, *(block for op in function.walk() for block in op.blocks)):
         block.ops[:] = [op for op in block.ops if op.name != "store" or op.operands[1] not in idle]
 

@@ -71,6 +71,14 @@ def uncast(value: Value) -> Op | None:
     return value.op.operands[0].op if value.op and value.op.name == "cast" else value.op
 
 
+def keeps_every_bit(op: Op) -> bool:
+    """Whether it casts an integer to one at least as wide, so that different values stay so."""
+    if op.name != "cast":
+        return False
+    old, new = op.operands[0].type.element.dtype, op.result.type.element.dtype
+    return old.kind in "iu" and new.kind in "iu" and new.itemsize >= old.itemsize
+
+
 def position_read(bound: Value) -> Op | None:
     """The load from a positions array that gives a loop this bound, if one does."""
     load = uncast(bound)

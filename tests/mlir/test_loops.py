@@ -186,6 +186,12 @@ def test_calls_that_double_at_each_level_are_refused_quickly():
         first_function("\n".join([*calls, "func.func @f60() { return }"]))()
 
 
+def test_a_chain_longer_than_pythons_stack_is_analysed():
+    chain = "".join(f"%v{n + 1} = memref.load %a[%v{n}] : memref<?xindex>\n" for n in range(1000))
+    loop = "scf.for %i = %c0 to %v1000 step %c1 { memref.store %i, %a[%v0] : memref<?xindex> }"
+    assert kinds(function("%a: memref<?xindex>, %v0: index", f"{chain} {loop} return")) == ["for"]
+
+
 def test_mutants_are_refused_or_run_as_the_interpreter_does():
     compiled = [loop_fuzzing.check(loop_fuzzing.mutant(seed)) for seed in range(MUTANTS)]
     assert any(compiled) and not all(compiled)

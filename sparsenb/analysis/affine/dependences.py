@@ -20,6 +20,7 @@ from sparsenb.analysis.affine.nests import ArrayAccess, Nests, parameter_name, v
 from sparsenb.analysis.samples import Guess, Sampler
 from sparsenb.analysis.tracer import Arrow, Point, Slicer
 from sparsenb.ir.core import Function, Op, Value
+from sparsenb.ir.structure import keeps_every_bit
 from sparsenb.support.decisions import in_words
 from sparsenb.support.process import IMPORTING
 
@@ -199,7 +200,8 @@ class Dependences:
         """Strips invariant terms: `start + i` may wrap, but it differs wherever `i` does."""
         while (op := value.op) and op.name in ("add", "sub", "cast"):
             changing = [operand for operand in op.operands if operand in varying]
-            is_lossy = op.name == "cast" and value not in self.nests.intervals.exact
+            is_kept = value in self.nests.intervals.exact or keeps_every_bit(op)
+            is_lossy = op.name == "cast" and not is_kept
             if len(changing) != 1 or is_lossy:
                 break
             value = changing[0]

@@ -144,6 +144,7 @@ class CExpressionPrinter(ExpressionPrinter):
             case "load", _:
                 return Text(self.place(op))
             case "threads", []:
+                self.prelude.use("omp")
                 return _cast(Text("omp_get_max_threads()"), type)
             case "worker", []:
                 return _cast(Text("omp_get_thread_num()"), type)

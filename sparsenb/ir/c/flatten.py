@@ -184,11 +184,12 @@ def _decided(name: str, left: Value, right: Value) -> bool | None:
 
 def _limits(value: Value) -> tuple[int, int]:
     """The least and greatest value of an integer's type, before any widening."""
-    dtype = value.type.element.dtype
     if value.constant is not None:
         return int(value.constant), int(value.constant)
-    if value.op and value.op.name == "cast":
-        (source,) = value.op.operands
-        if np.can_cast(source.type.element.dtype, dtype):
-            return _limits(source)
+    dtype = value.type.element.dtype
+    while value.op and value.op.name == "cast":
+        (value,) = value.op.operands
+        if not np.can_cast(value.type.element.dtype, dtype):
+            break
+        dtype = value.type.element.dtype
     return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

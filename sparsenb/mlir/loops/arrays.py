@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from sparsenb.ir.builder import named
-from sparsenb.ir.core import Value
-from sparsenb.ir.structure import uncast
+from sparsenb.ir.core import Op, Value
+from sparsenb.ir.structure import keeps_every_bit
 from sparsenb.ir.types import scalar_type
 from sparsenb.mlir.loops.control_flow import Axis, counted_loops
 from sparsenb.mlir.loops.translator import Translator, own_name, rule
@@ -13,6 +14,7 @@ from sparsenb.mlir.loops.values import Buffer, Meaning, SparseArgument, number_t
 from sparsenb.mlir.scalars import constant_value
 from sparsenb.mlir.tree import Operation, ShapedType, SsaValue, TypedNumber
 from sparsenb.storage.formats import Format
+from sparsenb.storage.memory import too_large
 from sparsenb.support.errors import SparseError
 
 _APART = 128  # bytes between two threads' copies of a small array, so that they share no line
@@ -55,12 +57,18 @@ def _walks_a_segment(t: Translator, coordinates: Buffer, place: Sequence[Value])
     """Whether this is `crd[p]`, in a loop of `p` from `pos[i]` to `pos[i + 1]`."""
     if not coordinates.segments or place[0] not in t.bounds:
         return False
-    loads = [uncast(bound) for bound in t.bounds[place[0]]]
+    loads = [_before_casts(bound) for bound in t.bounds[place[0]]]
     own = [
         op for op in loads if op and op.name == "load" and op.operands[0] is coordinates.segments
     ]
     # Equal values are one `Value`, so this finds the text's own `i + 1`.
     return len(own) == 2 and own[1].operands[1] is t.builder.add(own[0].operands[1], 1)
+
+
+def _before_casts(value: Value) -> Op | None:
+    while value.op and keeps_every_bit(value.op):
+        value = value.op.operands[0]
+    return value.op
 
 
 @rule("memref.load tensor.extract")
@@ -94,7 +102,8 @@ def allocate(t: Translator, op: Operation, sizes: Sequence[Value]) -> Buffer:
         if size not in t.sizes:
             b.check(b.op("ge", size, 0), SparseError, "The size of an array is negative.")
     if not t.scratch:
-        memref = b.alloc(element, sizes or [1], name, zeroed=True)
+        error = partial(too_large, f"`{name}`", "")
+        memref = b.alloc(element, sizes or [1], name, zeroed=True, error=error)
         return Buffer(memref, tuple(sizes), () if sizes else (b.constant(0),))
     entry = b.function.entry
     if not all(size in entry.arguments or size.op in entry.ops for size in sizes):

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from sparsenb.ir.builder import named
 from sparsenb.ir.core import Function, Value
-from sparsenb.ir.types import I64, INDEX, MemRef, Type, scalar_type
+from sparsenb.ir.types import INDEX, MemRef, Type, scalar_type
 from sparsenb.mlir.loops import affine  # noqa: F401  (it brings all the rules)
 from sparsenb.mlir.loops.translator import Translator, inline_function, own_name
 from sparsenb.mlir.loops.values import Buffer, Meaning, SparseArgument, number_type
 from sparsenb.mlir.tree import MlirFunction, MlirType, Opaque, ShapedType, UnsupportedError
 from sparsenb.storage.formats import Format
+from sparsenb.support.promotion import DTYPES
 from sparsenb.support.source import Span
 
 _LOOPS = ("scf.for", "scf.parallel", "scf.while", "affine.for", "affine.parallel")
@@ -67,7 +68,7 @@ def sparse_format(type: MlirType) -> Format | None:
 
 
 def declared_pieces(function: MlirFunction) -> list[Piece]:
-    """The IR's arguments, with contiguous arrays and 64-bit indices."""
+    """The IR's arguments, if arrays are contiguous and level arrays as the encoding says."""
     pieces = enumerate(_pieces(type, function.span) for type in function.type.inputs)
     return [Piece(position, *piece) for position, own in pieces for piece in own]
 
@@ -80,7 +81,9 @@ def _pieces(type: MlirType, span: Span) -> Iterator[tuple[str, Type]]:
         raise UnsupportedError(f"An argument of the type `{type}` is not supported.", span)
     element = scalar_type(type.element.dtype(span))
     if format := sparse_format(type):
-        yield from ((f".{array.name}", MemRef(I64)) for array in format.index_arrays)
+        for array in format.index_arrays:
+            bits = format.position_bits if array.role == "positions" else format.coordinate_bits
+            yield f".{array.name}", MemRef(scalar_type(DTYPES[f"i{bits or 64}"]))
         yield ".values", MemRef(element)
         yield from ((f".size{depth}", INDEX) for depth in range(len(format.levels)))
     else:
