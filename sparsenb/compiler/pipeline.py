@@ -30,6 +30,7 @@ from sparsenb.transforms.parallel.affine import LoopOptions, parallelize
 from sparsenb.transforms.parallel.bands import fuse_bands
 from sparsenb.transforms.parallel.strategies import apply_strategy
 from sparsenb.transforms.parallel.wide_totals import widen_totals
+from sparsenb.transforms.vector.appends import appends_to_merges
 from sparsenb.transforms.vector.vectorize import vectorize
 
 Explained = tuple[Function | list[Function], list[Decision]]
@@ -140,6 +141,7 @@ PIPELINE: list[Pass | Stage] = [
     Stage("lowered"),
     Pass("split-off-interiors", lambda f, s: split_off_interiors(f), when=_auto),
     Pass("coalesce-loops", lambda f, s: coalesce_loops(f), when=_auto),
+    Pass("appends-to-merges", lambda f, s: appends_to_merges(f, s.target), when=_auto),
     Pass("prefetch", lambda f, s: prefetch(f, s.target.tuning), when=_auto),
     Pass("find-stretches", lambda f, s: find_stretches(f, s.target.tuning), when=_auto),
     Pass("unroll-and-jam", lambda f, s: unroll_and_jam(f, s.target.tuning), when=_auto),

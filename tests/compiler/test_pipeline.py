@@ -42,9 +42,11 @@ SPGEMM, SCALE, GEMV = "Z(i,k) = A(i,j) * B(j,k)", "S(i,j) = A(i,j) * 2", "y(i) =
 SUM, PRODUCT = "S(i,j) = A(i,j) + C(i,j)", "S(i,j) = A(i,j) * C(i,j)"
 MASKED = "y(i) = sum[k](M(i,k) * abs(sum[j](A(i,j) * C(k,j))))"
 COLUMN = "Y(i,k) = A(i,j) * V(j,k)"
+LOWER = "S(i,j) = where(i > j, A(i,j), 0)"
 ARGMAX = "y(i) = argmax[j](D(i,j))"
 RING = "x: pad=wrap\ny(i) = x(i-2) - x(i+3)"
 EXPECTED = {
+    LOWER: np.tril(A, -1),
     RING: np.roll(DENSE["x"], 2) - np.roll(DENSE["x"], -3),
     COLUMN: A @ DENSE["V"],
     ARGMAX: DENSE["D"].argmax(axis=1),
@@ -86,6 +88,7 @@ EXAMPLES = {
     "simplify-lowered": [(SPMV, "fewer shr")],
     "split-off-interiors": [(RING, "more for")],
     "coalesce-loops": [(SCALE, "fewer for")],
+    "appends-to-merges": [(LOWER, "more merge")],
     "prefetch": [(SPMV, "more prefetch"), (SPMM, "more prefetch"), (SPGEMM, "more prefetch")],
     "find-stretches": [(SPGEMM, "more for")],
     "unroll-and-jam": [(SDDMM, "more mul")],

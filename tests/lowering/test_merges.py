@@ -28,8 +28,8 @@ FORMULAS = {  # A to D are iterators, and c is a condition
 SCALAR_FORMULAS = {
     "A and B or C and D": ("or", (("and", (0, 1)), ("and", (2, 3)))),
     "A or c": ("or", (0, 1)),
-    "A": 0,
 }
+ALONE = {"A": 0}
 
 
 def program(formula, traits, reads="values"):
@@ -54,7 +54,7 @@ def program(formula, traits, reads="values"):
             total = b.add(total, b.mul(term, b.cast(i, I64)))
         return [b.add(count, 1), total]
 
-    presence = (FORMULAS | SCALAR_FORMULAS)[formula]
+    presence = (FORMULAS | SCALAR_FORMULAS | ALONE)[formula]
     bounds, initial = [b.constant(0), b.constant(EXTENT)], [b.constant(0), b.constant(0, I64)]
     initial = initial[: 1 if reads == "nothing" else 2]
     attrs = {"index": "i", "narrow": True}
@@ -95,7 +95,7 @@ def plain(formula):
     return [(1, 0, False)] * sum(name in formula for name in "ABCD")
 
 
-@pytest.mark.parametrize("formula", FORMULAS | SCALAR_FORMULAS)
+@pytest.mark.parametrize("formula", FORMULAS | SCALAR_FORMULAS | ALONE)
 def test_the_interpreter_and_the_scalar_loop_follow_the_definition(formula):
     rng = np.random.default_rng(0)
     for _ in range(5):
@@ -131,7 +131,7 @@ def test_lanes_of_any_width_follow_the_definition(formula, lanes, has_matching, 
 
 @pytest.mark.parametrize("reads", ["values", "runs", "nothing"])
 @pytest.mark.parametrize("lanes", [1, 4, 8])
-@pytest.mark.parametrize("formula", FORMULAS)
+@pytest.mark.parametrize("formula", FORMULAS | ALONE)
 def test_loops_without_masks_follow_the_definition(formula, lanes, reads):
     """The interpreter refuses a load or a store that runs past the end of an array."""
     rng, traits = np.random.default_rng(lanes), plain(formula)

@@ -4,7 +4,14 @@ from collections.abc import Iterable, Sequence
 
 from sparsenb.backend.codegen.elementwise import elementwise
 from sparsenb.backend.codegen.parts import Parts, part_types
-from sparsenb.backend.writer import LlvmWriter, Register, lane_count, lane_type, vector_type
+from sparsenb.backend.writer import (
+    LlvmWriter,
+    Register,
+    lane_count,
+    lane_type,
+    literal,
+    vector_type,
+)
 from sparsenb.ir.core import Op
 from sparsenb.ir.types import Scalar
 
@@ -37,6 +44,13 @@ def bits_mask(writer: LlvmWriter, bits: Register, lanes: int) -> Register:
     return writer.convert(
         "bitcast", writer.convert("trunc", bits, f"i{lanes}"), vector_type(lanes, "i1")
     )
+
+
+def spread_bits(writer: LlvmWriter, bits: Register, lanes: int) -> Register:
+    """The same mask where there are no mask registers, and LLVM would move it a bit at a time."""
+    every = broadcast(writer, writer.convert("trunc", bits, "i32"), lanes)
+    own = writer.binary("shl", literal(every.type, 1), iota(lanes, "i32"))
+    return writer.compare("icmp ne", writer.binary("and", every, own), literal(every.type, 0))
 
 
 def broadcast(writer: LlvmWriter, scalar: Register, lanes: int) -> Register:

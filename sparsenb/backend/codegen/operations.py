@@ -7,7 +7,7 @@ from itertools import permutations
 
 from sparsenb.backend.codegen.calls import RUNTIME_DECLARATIONS, RuntimeCalls
 from sparsenb.backend.codegen.elementwise import cast, elementwise, select_bits
-from sparsenb.backend.codegen.lanes import lane_operation
+from sparsenb.backend.codegen.lanes import bits_mask, lane_operation, spread_bits
 from sparsenb.backend.codegen.memory import Buffer, load_scalar, store_scalar
 from sparsenb.backend.codegen.parts import Parts, array_parts, constant_parts
 from sparsenb.backend.codegen.permutes import move_lanes
@@ -15,7 +15,7 @@ from sparsenb.backend.target import Target
 from sparsenb.backend.writer import LlvmWriter, Register, identifier, word
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.opcodes import COMPARISONS, ELEMENTWISE, LANE_OPS
-from sparsenb.ir.types import INDEX, MemRef, Scalar
+from sparsenb.ir.types import INDEX, MemRef, Scalar, Vector
 
 _BYTES_PER_FUEL = 16
 
@@ -79,7 +79,9 @@ class Operations:
                 return elementwise(writer, name, last.type.element, self.all_parts(op.operands))
             case "permute" | "compress" | "expand", [vector, guide]:
                 move = partial(move_lanes, writer, self.target, op.name)
-                return [move(part, self.register(guide)) for part in self.parts[vector]]
+                return [move(part, self.guide(guide)) for part in self.parts[vector]]
+            case "bits_mask", [bits] if not self.target.has_packing and isinstance(type, Vector):
+                return [spread_bits(writer, self.register(bits), type.lanes)]
             case name, operands if name in LANE_OPS:
                 return lane_operation(writer, op, self.all_parts(operands))
             case "alloc", sizes if isinstance(type, MemRef):
@@ -126,6 +128,12 @@ class Operations:
                 self.frame.require(self.register(condition), site, self.indices(details))
             case _:
                 raise ValueError(f"`{op.name}` has not been lowered")
+
+    def guide(self, value: Value) -> Register:
+        """The places or the mask for a shuffle. A table is best given the bits that made a mask."""
+        if value.op and value.op.name == "bits_mask" and isinstance(value.type, Vector):
+            return bits_mask(self.writer, self.register(value.op.operands[0]), value.type.lanes)
+        return self.register(value)
 
     def would_branch(self, select: Op) -> bool:
         """Whether LLVM would compile this select of floats to a branch.

@@ -11,7 +11,7 @@ the loop around it, and runs the body: on all lanes at once if it can, or else o
 from collections.abc import Callable
 from functools import partial
 
-from sparsenb.ir.builder import Values
+from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Value, users
 from sparsenb.ir.merge import MergeOp, fold_presence
 from sparsenb.ir.rewriter import Rewriter
@@ -27,9 +27,17 @@ from sparsenb.transforms.vector.widen import broadcast, horizontal
 
 def suits_lanes(merge: MergeOp, hardware: Hardware) -> bool:
     """Can lanes take this plain merge? Without AVX-512, they pay only if its body is wide too."""
-    if not (hardware.has_shuffles and merge.op.attrs.get("narrow")):
+    is_alone = len(merge.iterators) == 1  # then no coordinates are compared, so any width will do
+    if not (hardware.has_shuffles and (is_alone or merge.op.attrs.get("narrow"))):
         return False
-    return hardware.has_packing or as_wide_body(merge, hardware) is not None
+    return (hardware.has_packing and not is_alone) or as_wide_body(merge, hardware) is not None
+
+
+def goes_on(b: Builder, merge: MergeOp, lasts: Values, positions: Values) -> Value:
+    """Are coordinates left? It makes one test, so that there is one branch to mispredict."""
+    left = [b.sub(last, position) for position, last in zip(positions, lasts)]
+    needed = [own for own, iterator in zip(left, merge.iterators) if merge.is_needed(iterator)]
+    return b.op("gt", b.combine("min", needed) if needed else b.combine("or", left), 0)
 
 
 class LaneMerge:
@@ -53,13 +61,18 @@ class LaneMerge:
             self.is_exact = all(map(merge.is_enough, merge.iterators))
         self.wide = as_wide_body(merge, hardware)
         self.function = function
-        self.finishes = hardware.has_packing  # with masks, it can go up to an array's end
+        # With masks it can go up to an array's end, unless it must make sure that there is room.
+        self.finishes = hardware.has_packing and not (self.wide and self.wide.checks)
         self.body_lanes = steps.body_lanes(hardware)
         self.kind_of_step = self.choose_step()
+        if self.kind_of_step is steps.take:
+            self.lanes = self.body_lanes
         # Whether it is quicker even than branches that are never mispredicted
         self.beats_branches = self.lanes > 4 and self.kind_of_step is not steps.unite
 
     def choose_step(self) -> Callable[[MergeStep, Values], Values]:
+        if len(self.lasts) == 1:
+            return steps.take
         if self.only_counts():
             return steps.intersect_to_count if self.is_intersection else steps.unite_to_count
         if self.is_intersection:
@@ -77,6 +90,8 @@ class LaneMerge:
         return not asks and (self.is_exact or self.is_intersection)
 
     def reason(self) -> str:
+        if self.kind_of_step is steps.take:
+            return f"It appends up to {self.lanes} entries at a time, on vector lanes."
         how = "sorts" if self.kind_of_step in (steps.unite, unite_by_ranks) else "matches"
         unless = ", unless their lengths are so unequal that skipping ahead is quicker"
         return (
@@ -99,7 +114,7 @@ class LaneMerge:
 
         def test(*state: Value) -> Value:
             is_safe = (b.op("le", state[number], limit) for number, limit in limits.items())
-            return b.combine("and", [self.goes_on(*state), *is_safe])
+            return b.combine("and", [goes_on(b, self.merge, self.lasts, state), *is_safe])
 
         firsts, totals = state[:count], state[count:]
         kinds = self.wide.reductions if self.wide else [None] * len(totals)
@@ -112,13 +127,6 @@ class LaneMerge:
             b.op(kind, total, horizontal(b, kind, result)) if kind else result
             for kind, total, result in zip(kinds, totals, results[count:])
         ]
-
-    def goes_on(self, *positions: Value) -> Value:
-        """Are coordinates left? It makes one test, so that there is one branch to mispredict."""
-        b = self.builder
-        left = [b.sub(last, position) for position, last in zip(positions, self.lasts)]
-        needed = [left[number] for number in self.needed]
-        return b.op("gt", b.combine("min", needed) if needed else b.combine("or", left), 0)
 
     def step(self, *values: Value) -> Values:
         b, operands = self.builder, []

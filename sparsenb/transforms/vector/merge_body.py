@@ -38,6 +38,7 @@ class WideBody:
     reductions: list[str | None]
     positions: dict[Value, MergeIterator]  # the subscripts at which it reads an iterator's values
     counters: set[Value]  # each counter, before and after its increment
+    checks: set[Op]  # on counters. They are left out, as the loop tests for room before each step.
 
     def may_overrun(self, access: Op) -> bool:
         """Is it a load of an iterator's values, or a store at the end of the result so far?"""
@@ -45,12 +46,19 @@ class WideBody:
             return access.operands[-1] in self.positions
         return access.operands[-1] in self.counters and bool(access.attrs.get("appends"))
 
+    def only_streams(self) -> bool:
+        """Whether each access that differs between lanes `may_overrun`, and so needs no mask."""
+        accesses = (op for op in self.lanes.ops if op.name in ("load", "store"))
+        return all(self.may_overrun(op) for op in accesses if self.lanes.varies(*subscripts_of(op)))
+
 
 def as_wide_body(merge: MergeOp, hardware: Hardware) -> WideBody | None:
     """None if the body needs more of its iterators than their values, or cannot run on lanes."""
     lanes, uses = Uniformity(merge.op), users(merge.body)
     if lanes.obstacle() or any(op.name in LOOPS for op in lanes.ops):
         return None
+    checks = _counter_checks(merge)
+    uses = {value: [use for use in own if use not in checks] for value, own in uses.items()}
     positions = {it.position: it for it in merge.iterators}
     for op in lanes.ops:  # where there is no entry, a load goes to position 0 and is ignored
         if op.name == "select" and op.operands[1] in positions:
@@ -76,11 +84,17 @@ def as_wide_body(merge: MergeOp, hardware: Hardware) -> WideBody | None:
     collides = any(merge.op.attrs["index"] not in store.attrs["indices"] for store in scatters)
     if collides or any(it.end in uses for it in merge.iterators):
         return None
-    wide = WideBody(lanes, reductions, positions, counters)
-    # Any other access needs a mask, and without AVX-512 that takes a branch for each lane.
-    accesses = (op for op in lanes.ops if op.name in ("load", "store"))
-    varying = (op for op in accesses if lanes.varies(*subscripts_of(op)))
-    return wide if hardware.has_packing or all(map(wide.may_overrun, varying)) else None
+    wide = WideBody(lanes, reductions, positions, counters, checks)
+    # Without AVX-512, a masked access takes a branch for each lane.
+    return wide if hardware.has_packing or wide.only_streams() else None
+
+
+def _counter_checks(merge: MergeOp) -> set[Op]:
+    """The assertions that a counter is still inside the result, with their comparisons."""
+    asserts = (op for op in merge.body.walk() if op.name == "assert")
+    pairs = ((op, test) for op in asserts if (test := op.operands[0].op) and test.name == "lt")
+    own = (pair for pair in pairs if pair[1].operands[0] in merge.carried)
+    return {op for pair in own for op in pair if op.origin.housekeeping == "check"}
 
 
 def _reads_values(use: Op, positions: dict[Value, MergeIterator]) -> bool:
@@ -141,7 +155,7 @@ class MergeWidener(Widener):
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         b, counters = self.builder, self.wide.counters
-        if op.results and op.results[0] in self.wide.positions:
+        if op in self.wide.checks or (op.results and op.results[0] in self.wide.positions):
             return []
         if op.name == "load" and op.operands[-1] in self.wide.positions:
             return [self.load_values(op)]

@@ -17,7 +17,7 @@ from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import INDEX
 from sparsenb.support.hardware import Hardware
-from sparsenb.transforms.vector.lane_merge import LaneMerge
+from sparsenb.transforms.vector.lane_merge import LaneMerge, goes_on
 
 _END = 2**63 - 1  # the head of an iterator that has no entry left
 _MAX_ITERATORS = 4  # on lanes, a sorted key has two bits to say whose coordinate it is
@@ -27,7 +27,7 @@ def is_plain(merge: MergeOp) -> bool:
     """Is it an innermost merge of a few segments, which may as well read all their entries?"""
     iterators = merge.iterators
     by_ones = all(i.stride == 1 and i.offset.constant == 0 and not i.has_runs for i in iterators)
-    if not (by_ones and 2 <= len(iterators) <= _MAX_ITERATORS):
+    if not (by_ones and len(iterators) <= _MAX_ITERATORS):
         return False
     if merge.may_hold([]) or any(op.name in ("while", "merge") for op in merge.body.walk()):
         return False
@@ -53,6 +53,7 @@ class MergeLoops:
             Segment(b, it.tensor, *rewriter.all_new([it.coordinates, it.first, it.last]))
             for it in merge.iterators
         ]
+        self.lasts = [segment.last for segment in self.segments]
         self.count = len(self.segments)
         self.needed = [n for n, it in enumerate(merge.iterators) if merge.is_needed(it)]
 
@@ -63,13 +64,15 @@ class MergeLoops:
         cases = 2 ** (self.count - len(self.needed))
         is_small = cases * len(ops) <= self.hardware.tuning.merge_max_case_ops
         has_cases = is_small and not any(op.name in LOOPS for op in ops)
+        if self.count == 1 and not on_lanes:
+            return self.skipping(state)
         irregular = on_lanes.loop if on_lanes else self.branchless
 
         def read_everything() -> Values:
             if on_lanes and on_lanes.finishes:
                 return on_lanes.loop(state)[self.count :]
             if not has_cases or (on_lanes and on_lanes.beats_branches):
-                return self.skipping(irregular(state))
+                return self.finish(irregular(state))
             return self.by_cases(b.if_(self.is_regular(), lambda: state, lambda: irregular(state)))
 
         return b.if_(self.is_even(), read_everything, partial(self.skipping, state))
@@ -77,7 +80,7 @@ class MergeLoops:
     def is_even(self) -> Value:
         """Whether reading every entry is quicker than skipping to the needed ones."""
         b = self.builder
-        if not self.needed:
+        if not self.needed or self.count == 1:
             return b.truth(True)
         lengths = [b.sub(segment.last, segment.first) for segment in self.segments]
         shortest = b.combine("min", [lengths[number] for number in self.needed])
@@ -107,6 +110,15 @@ class MergeLoops:
         copy = self.rewriter.copy(self.merge.op)
         MergeOp(copy).resume(state[: self.count], state[self.count :])
         return copy.results
+
+    def finish(self, state: Values) -> Values:
+        """The same, behind one quick test, for a state that is most often the last."""
+        b, carried = self.builder, state[self.count :]
+        return b.if_(
+            goes_on(b, self.merge, self.lasts, state),
+            partial(self.skipping, state),
+            lambda: carried,
+        )
 
     def branchless(self, state: Values) -> Values:
         """Steps by arithmetic on comparisons, until some iterator ends. Returns the next state."""

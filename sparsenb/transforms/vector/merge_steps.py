@@ -125,14 +125,27 @@ class MergeStep:
             return first_lanes(b, number, self.lanes)
         return b.op("lt", iota(b, self.lanes, I32), broadcast(b, b.cast(number, I32), self.lanes))
 
-    def _load(self, rest: Remainder, length: Value) -> CoordinateBlock:
-        b, array, position = self.builder, rest.array, rest.position
-        inside, type = self.first_lanes(length), Vector(array.type.element, self.lanes)
-        prefetch_stream(b, self.hardware.tuning, array, position, self.lanes)
+    def stored(self, rest: Remainder, inside: Value) -> Value:
+        """Loads the next coordinates. The lanes that are not `inside` may hold anything."""
+        b, type = self.builder, Vector(rest.array.type.element, self.lanes)
+        prefetch_stream(b, self.hardware.tuning, rest.array, rest.position, self.lanes)
         mask = inside if self.hardware.has_packing else b.constant(True, inside.type)
-        stored = b.emit("masked_load", [array, mask, position], [type]).result
-        coordinates = b.select(inside, b.cast(stored, U32), self.padding)
-        return CoordinateBlock(position, coordinates, inside, length)
+        return b.emit("masked_load", [rest.array, mask, rest.position], [type]).result
+
+    def _load(self, rest: Remainder, length: Value) -> CoordinateBlock:
+        b, inside = self.builder, self.first_lanes(length)
+        coordinates = b.select(inside, b.cast(self.stored(rest, inside), U32), self.padding)
+        return CoordinateBlock(rest.position, coordinates, inside, length)
+
+
+def take(step: MergeStep, carried: Values) -> Values:
+    """Runs the body on the next entries of the only operand."""
+    b, (rest,) = step.builder, step.operands
+    length = b.op("min", rest.left, step.lanes)
+    taken = first_lanes(b, length, step.lanes)
+    block = CoordinateBlock(rest.position, step.stored(rest, taken), taken, length)
+    group = LaneGroup(block.coordinates, taken, [ValueSource(rest.position, taken, None, block)])
+    return [length, *step.run_body(group, carried)]
 
 
 # Steps that only ask which coordinates the blocks share

@@ -28,7 +28,7 @@ def safe_limits(
     for op in merge.body.walk():
         if op.name == "load" and wide.may_overrun(op):
             arrays[merge.iterators.index(wide.positions[op.operands[-1]])].append(op.operands[0])
-        elif op.name == "store":
+        elif op.name == "store" and op.operands[-1] in wide.counters:
             number = count + merge.carried.index(op.operands[-1])
             arrays.setdefault(number, []).append(op.operands[1])
     limits = {}

@@ -206,3 +206,26 @@ def test_no_thread_spoils_the_rows_of_another(monkeypatch, source, cpu, mlir_opt
         mlir_opt(compilation.text("cfg"))
         shuffle = {"x86-64": "cmov", "x86-64-v2": "pshufb", "x86-64-v3": "vperm", "aarch64": "tbl"}
         assert shuffle[cpu] in compilation.text("assembly")
+
+
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("Z(i,j) = where(A(i,j) > 0, A(i,j) * j, 0)", "A * (A > 0) * np.arange(150)"),
+        ("Z(i,j) = (i == j) * x(i) - A(i,j)", "np.eye(12, 150) * x[:, None] - A"),
+        ("Z(i,j) = min(A(i,j), B(i,j))", "np.minimum(A, B)"),
+    ],
+)
+def test_selected_entries_are_appended_on_lanes(monkeypatch, source, expected, lanes):
+    monkeypatch.setenv("SPARSENB_CPU", {4: "aarch64", 8: "x86-64-v3", 16: "x86-64-v4"}[lanes])
+    arrays = {name: array[:12] for name, array in operands("f8").items()}
+    kernel = snb.kernel(f"{source}  # for {lanes} lanes")
+    inputs = {
+        n: sparse.csr_array(arrays[n]) if n != "x" else arrays[n] for n in kernel.program.inputs
+    }
+    reasons = [d.reason for d in kernel.explain(**inputs).decisions if d.outcome == "lanes"]
+    assert reasons and not any("one by one" in reason for reason in reasons)
+    result, wanted = interpreted(kernel, "vectorized", inputs), eval(expected, {"np": np, **arrays})
+    np.testing.assert_array_equal(result.toarray(), wanted)
+    assert_canonical(result)
