@@ -43,7 +43,7 @@ SOFT_CALLS = {
     *("log2", "log10", "round", "isnan", "isinf", "sigmoid", "relu", "tan", "sinh", "cosh"),
     *("complex", "fmod", "left_shift", "right_shift", "arctan2", "copysign"),
 }
-RESERVED = WORDS - SOFT_CALLS - {"argmin", "argmax", "mean", "top"}
+RESERVED = WORDS - SOFT_CALLS - {"argmin", "argmax", "mean", "top", "xor"}
 _AFTER_AN_OPERAND = {
     "if": "Write `where(condition, a, b)`.",
     "and": "Write `&`, with each comparison in parentheses.",

@@ -118,7 +118,7 @@ OPERATORS = {
         Operator("not", "~", 1, np.invert, UNARY),
         Operator("and", "&", 2, np.bitwise_and, AND, reduction="all"),
         Operator("or", "|", 2, np.bitwise_or, OR, reduction="any"),
-        Operator("xor", "^", 2, np.bitwise_xor, XOR),
+        Operator("xor", "^", 2, np.bitwise_xor, XOR, reduction="xor"),
         Operator("eq", "==", 2, np.equal, COMPARISON),
         Operator("ne", "!=", 2, np.not_equal, COMPARISON),
         Operator("lt", "<", 2, np.less, COMPARISON),

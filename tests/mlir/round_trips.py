@@ -1,6 +1,7 @@
 """Prints a kernel's `linalg` stage, reads it back, and calls what was read."""
 
 import re
+from dataclasses import replace
 from unittest import mock
 
 import sparsenb as snb
@@ -9,6 +10,7 @@ from sparsenb.compiler.linalg.printer import OperandPrinter
 from sparsenb.execution.binding import bind
 from sparsenb.execution.executor import Executor
 from tests.helpers import run_mlir_opt
+from tests.random_kernels import checks
 
 
 def printed(kernel, inputs):
@@ -33,3 +35,29 @@ def read_back(kernel, inputs, *passes):
     if passes:
         text = run_mlir_opt(text, *passes)
     return snb.mlir(text, threads=kernel.threads).kernel(*arguments)
+
+
+def with_signs_of(original, result):
+    """The result in the original's type, since MLIR's integers are neither signed nor unsigned."""
+    if isinstance(result, tuple):
+        return tuple(map(with_signs_of, original, result))
+    if original.dtype.kind != "u" or result.dtype != f"i{original.dtype.itemsize}":
+        return result
+    if not isinstance(result, snb.Tensor):
+        return result.astype(original.dtype)
+    return snb.Tensor.wrap(replace(result.stored, values=result.stored.values.view(original.dtype)))
+
+
+def check_read_back(case, *passes):
+    """Checks a random case against NumPy, with each of its kernels printed and read back."""
+
+    def call(kernel, inputs):
+        original = kernel(**inputs)  # it raises whatever NumPy would
+        try:
+            return with_signs_of(original, read_back(kernel, inputs, *passes))
+        except snb.SparseError as error:
+            raise AssertionError(f"{case!r}\ndoes not read back: {error}") from error
+
+    # A `linalg.generic` does not say which zeros its result stores, so only values are compared.
+    with mock.patch.object(checks, "_compare_patterns"):
+        checks.check(case, call)

@@ -21,7 +21,7 @@ from sparsenb.emission.boundaries import folded
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Block, Value
 from sparsenb.ir.numerics import arithmetic
-from sparsenb.ir.types import BOOL, INDEX, scalar_type
+from sparsenb.ir.types import BOOL, I64, INDEX, scalar_type
 from sparsenb.notation.boundaries import pad_of
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index, Subscript
@@ -37,7 +37,7 @@ from sparsenb.notation.tree import (
     Present,
     Reduce,
 )
-from sparsenb.notation.types import apply, cast, literal
+from sparsenb.notation.types import apply, cast, extreme_of, literal, term_count
 from sparsenb.planning.absence import Support, absence, evaluate
 from sparsenb.planning.concretization import landing, temporary_name
 from sparsenb.planning.plan import Conversion, Nest
@@ -64,14 +64,6 @@ class Generic:
     @cached_property
     def indices(self) -> tuple[Index, ...]:
         return self.target.indices + self.summed
-
-    @cached_property
-    def targets(self) -> tuple[Access, ...]:
-        """The tensors that it makes. An `argmax` keeps its maximum in one more."""
-        if self.combine not in PLACES:
-            return (self.target,)
-        name, dtype = f"{PLACES[self.combine]}'", self.body.children[1].dtype
-        return replace(self.target, name=name, dtype=dtype), self.target
 
     def __str__(self) -> str:
         spelling = OPERATORS[self.combine].spelling if self.combine else ""
@@ -141,10 +133,11 @@ class _Cutter:
     def add(self, target: Access, value: Expr, combine: str | None, start: Access | None) -> None:
         """Adds the generic for `target = value`, or for `target combine= value` from `start`."""
         summed: tuple[Index, ...] = ()
+        if isinstance(value, Reduce) and value.operator in (*PLACES, "run"):
+            value = _as_minimum(value)
         if isinstance(value, Reduce) and combine in (None, value.operator):
             appearing = (index for index in value.body.indices if index in value.over)
             summed = tuple(dict.fromkeys([*appearing, *value.over]))
-            summed = value.over if value.operator == "run" else summed
             combine, value = value.operator, value.body
         match value:  # the plan adds the negated terms of a `-=`, but MLIR is asked to subtract
             case Apply("neg", (term,)) if self.is_subtraction and combine == "add":
@@ -184,6 +177,24 @@ class _Cutter:
             self.sums[node] = Access(name, subscripts, format, dtype=node.dtype)
             self.assign(self.sums[node], node)
         return self.sums[node]
+
+
+def _as_minimum(node: Reduce) -> Reduce:
+    """A place as the least of those that qualify, which `linalg` may find in any order.
+
+    An `argmax` takes those of the maximum. A run of entries ends at the first that is absent.
+    """
+    if isinstance(run := node.body, Guard):
+        place = apply("sub", run.value, literal(1, node.dtype))
+        term = apply("select", run.condition, term_count(node, node.dtype), place)
+    else:
+        place, value = node.body.children
+        is_best = apply("eq", value, extreme_of(node))
+        if value.dtype.kind in "fc":
+            is_best = apply("or", is_best, apply("ne", value, value))
+        none = literal(OPERATORS["min"].identity(node.dtype), node.dtype)
+        term = apply("select", is_best, place, none)
+    return Reduce("min", node.over, term, dtype=node.dtype, span=node.span)
 
 
 def _junction(operator: str, parts: list[Expr]) -> Expr:
@@ -234,12 +245,13 @@ def _without_unread(steps: list[Conversion | Generic]) -> list[Conversion | Gene
 class Body:
     """Builds the region of a generic, from the same arithmetic as the compiled loops.
 
-    Four operations exist only here, and the linalg printer knows them:
+    Five operations exist only here, and the linalg printer knows them:
 
     loop_index() {dimension}        linalg.index
     element(subscripts...) {tensor} tensor.extract, for what an affine map cannot reach
     size() {tensor, axis}           tensor.dim
     stored(value)                   sparse_tensor.unary: is there an entry?
+    power(base, exponent)           math.ipowi, in place of a loop
     """
 
     def __init__(self, generic: Generic, numbers: Mapping[Any, Value]) -> None:
@@ -249,23 +261,18 @@ class Body:
         self.known: dict[Expr | Index, Value] = {}
 
     def build(self, operands: Sequence[Access]) -> Block:
-        """A block with an argument for each operand, and then one for each result's element."""
+        """A block with an argument for each operand, and a last one for the result's element."""
         b, generic = self.builder, self.generic
         arguments = [
             Value(scalar_type(access.dtype), access.name.rstrip("'").lower() + _suffix(access))
-            for access in (*operands, *generic.targets)
+            for access in (*operands, generic.target)
         ]
         self.known.update(zip(operands, arguments))
         with b.inside(Block(arguments)) as block:
             value = self.value(generic.body)
-            values = [value]
-            if generic.combine in PLACES:
-                extremes = [arguments[-2], self.value(generic.body.children[1])]
-                place = b.op(generic.combine, arguments[-1], value, *extremes)
-                values = [arithmetic.apply(b, PLACES[generic.combine], extremes), place]
-            elif generic.combine:
-                values = [arithmetic.apply(b, generic.combine, [arguments[-1], value])]
-            b.emit("yield", values)
+            if generic.combine:
+                value = arithmetic.apply(b, generic.combine, [arguments[-1], value])
+            b.emit("yield", [value])
         return block
 
     def value(self, node: Expr) -> Value:
@@ -299,6 +306,9 @@ class Body:
         arguments = [self.value(argument) for argument in node.arguments]
         if node.operator not in OPERATORS:
             return arithmetic.convert(b, arguments[0], type)
+        if node.operator == "pow" and type.kind in "iu" and arguments[1].constant is None:
+            wide = [b.cast(argument, I64) for argument in arguments]  # MLIR's exponent is signed
+            return b.cast(b.emit("power", wide, [I64]).result, type)
         return arithmetic.apply(b, node.operator, arguments)
 
     def _padded(self, access: Access) -> Value:

@@ -1,7 +1,6 @@
 """Prints a program as one function of `linalg.generic` operations on tensors."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -27,7 +26,7 @@ from sparsenb.planning.absence import same
 from sparsenb.planning.plan import Conversion
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.storage.formats import Format, dense_format
-from sparsenb.support.operators import OPERATORS, PLACES
+from sparsenb.support.operators import OPERATORS
 
 
 class OperandPrinter(MlirPrinter):
@@ -172,25 +171,21 @@ class _Printer(OperandPrinter):
         sized = {s.plain for access in (*read, generic.target) for s in access.subscripts}
         shapes = [_shape_only(index) for index in generic.summed if index not in sized]
         inputs = [*map(self.trimmed, read), *(self.empty(shape, "shape") for shape in shapes)]
-        operands, targets = [*read, *shapes], generic.targets
-        combines = *filter(None, [PLACES.get(generic.combine or "")]), generic.combine
-        starts = [
-            self.start_of(replace(generic, target=t, combine=c)) for t, c in zip(targets, combines)
-        ]
+        operands, start = [*read, *shapes], self.start_of(generic)
         lengths = (node.index for node in generic.body.walk_all() if isinstance(node, Extent))
         sizes = {index: self.size(index) for index in lengths}
-        results = [self.tensor(target.name, target.format, target.dtype) for target in targets]
-        self.line(f"{', '.join(result.name for result in results)} = linalg.generic {{")
+        result = self.tensor(generic.target.name, generic.target.format, generic.target.dtype)
+        self.line(f"{result.name} = linalg.generic {{")
         with self.indented(2):
-            self.print_traits(generic, [*operands, *targets])
+            self.print_traits(generic, [*operands, generic.target])
         with self.indented():
             self.line(f"}} ins({_typed(inputs)})" if inputs else "}")
-            self.line(f"  outs({_typed(starts)}) {{")
+            self.line(f"  outs({start}) {{")
             block = Body(generic, {**self.scalars, **sizes}).build(operands)
             self.print_label("^bb0", block)
             self.print_body(block, "linalg.yield")
-        self.line(f"}} -> {_types(results)}")
-        self.tensors[generic.target.name] = results[-1]
+        self.line(f"}} -> {result.type}")
+        self.tensors[generic.target.name] = result
         if generic.top:
             self.print_top(generic.target, *generic.top)
 
@@ -254,6 +249,9 @@ class _Printer(OperandPrinter):
     def print_size(self, op: Op) -> None:
         tensor, axis = self.tensors[op.attrs["tensor"]], self.constant(op.attrs["axis"], INDEX)
         self.define(op, f"tensor.dim {tensor.name}, {axis} : {tensor.type}")
+
+    def print_power(self, op: Op) -> None:
+        self.define(op, f"math.ipowi {self.names(op.operands)} : i64")
 
     def print_stored(self, op: Op) -> None:
         self.define(op, f"sparse_tensor.unary {self.typed(op.operands)} to i1")

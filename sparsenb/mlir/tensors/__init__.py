@@ -5,6 +5,7 @@ makes a tensor adds a statement to a draft, which is then spelled as a kernel's 
 
 formulas     scalars, and where they are present
 draft        tensors, statements, and the checks that a call must make
+sharing      temporaries for the parts of a long formula
 bodies       the operations on scalars, those of `sparse_tensor` included
 nests        `linalg.generic`
 reductions   the reduction in its body

@@ -26,13 +26,12 @@ from sparsenb.mlir.tensors.formulas import (
     when,
     where_present,
 )
+from sparsenb.mlir.tensors.sharing import LONGEST, shortened
 from sparsenb.mlir.tree import BasicBlock, ElementType, Operation, SsaValue, TypedNumber
-from sparsenb.storage.formats import dense_format
 from sparsenb.support.errors import SparseError
 from sparsenb.support.stack import recursive
 
 MAX_OPERATIONS = 10_000  # in one function, with its calls written out
-_LONGEST = 90  # nodes; a longer formula goes into a temporary, to keep within the notation's limits
 _YIELDS = ("linalg.yield", "sparse_tensor.yield", "scf.yield", "tensor.yield")
 
 
@@ -79,26 +78,12 @@ class Bindings:
             is_alike = rank == getattr(value.type, "rank", None)
             if not is_alike or result.dtype != value.type.element.dtype(op.span):
                 raise op.error(f"cannot give the type `{value.type}` here")
-            if isinstance(result, Formula) and result.length > _LONGEST:
-                result = self._in_temporary(result, op, value)
+            if isinstance(result, Formula) and result.length > LONGEST:
+                if not result.has("old"):
+                    result = shortened(self.draft, result, self.loops)
+                elif result.length > 20 * LONGEST:  # its term is shortened once that is known
+                    raise op.unsupported("in so long a reduction")
             self.values[value] = result
-
-    def _in_temporary(self, result: Formula, op: Operation, value: SsaValue) -> Formula:
-        if result.has("old"):
-            if result.length > 2 * _LONGEST:
-                raise op.unsupported("in so long a reduction")
-            return result
-        place = [index(name) for name in result.indices]
-
-        def kept(formula: Formula, hint: str) -> Formula:
-            shape = tuple(self.loops[name] for name in result.indices)
-            tensor = NamedTensor(hint, formula.dtype, dense_format(len(shape)), shape)
-            return self.draft.assign(tensor, place, formula).read(place)
-
-        is_present = presence(result)
-        if is_present.length > _LONGEST // 3:
-            is_present = kept(is_present, f"has_{value.name}")
-        return when(is_present, kept(result, value.name))
 
     @recursive
     def region(

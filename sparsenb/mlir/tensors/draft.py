@@ -32,7 +32,8 @@ class NamedTensor:
 
     An argument has a `position`, and a constant has `data`. An integer that a call works out from
     its arguments has a `formula`. A tensor whose elements are all one value is `uniform`, and is
-    never formed.
+    never formed. A temporary that holds part of a formula has that part's `presence`, and no format
+    is declared for it.
     """
 
     hint: str
@@ -43,6 +44,7 @@ class NamedTensor:
     data: Any = None
     formula: Formula | None = None
     uniform: Formula | None = None
+    presence: Formula | None = None
     elements: tuple[Formula, ...] = ()  # of a short vector, which may serve as a shape
 
     @property
@@ -138,6 +140,7 @@ class Draft:
     assignments: list[Assignment] = field(default_factory=list)
     checks: list[SizeCheck | BoundsCheck] = field(default_factory=list)
     integers: dict[Formula, NamedTensor] = field(default_factory=dict)
+    shared: dict[tuple[Formula, tuple[Formula, ...]], NamedTensor] = field(default_factory=dict)
 
     def assign(
         self, target: NamedTensor, subscripts: Sequence[Formula], value: Formula, **more: Any

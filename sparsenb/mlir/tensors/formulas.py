@@ -11,6 +11,7 @@ A formula's `operator` is one of the table's, or one of these:
     when        the second argument where the first holds; elsewhere it is absent, and reads as 0
     always      the argument, which a sparse result stores even where it is 0
     reduce      the argument, combined: `detail` is (operator, indices)
+    top         the notation's `top` of two arguments, along the index in `detail`
     old         what a reduction has gathered so far
     semiring    `sparse_tensor.reduce`: the combined value, where it has a term, and the identity
 """
@@ -215,6 +216,8 @@ def presence(value: Formula) -> Formula:
     match value.operator:
         case "when":
             return value.arguments[0]
+        case "read" if value.detail.presence:
+            return value.detail.presence
         case "read":
             return Formula("stored", (value,), BOOL) if value.detail.is_sparse else TRUE
         case "cast" | "div" | "floordiv" | "mod" | "rem" | "shl" | "shr":

@@ -16,6 +16,7 @@ from sparsenb.mlir.tensors.formulas import (
     when,
 )
 from sparsenb.mlir.tensors.reductions import Reducer, accumulation
+from sparsenb.mlir.tensors.sharing import shortened
 from sparsenb.mlir.tree import AffineExpr, AffineMap, AffineName, Operation
 from sparsenb.support.stack import recursive
 
@@ -178,7 +179,7 @@ def _element_of(
     step = accumulation(value.arguments[0] if is_semiring else value, old)
     if not step or any(part.has("old") for part in value.arguments[1:] * is_semiring):
         raise op.unsupported("with a body that is not a reduction", _REDUCTIONS)
-    step = step._replace(term=substituted(step.term, lengths))
+    step = step._replace(term=substituted(shortened(at.draft, step.term, at.loops), lengths))
     if is_semiring:
         _, has_term, identity = value.arguments
         return reducer.of_present(step, has_term, identity)

@@ -5,10 +5,14 @@ where(A(i,j) < old, A(i,j), old)            min(start, min[j](A(i,j)))
 sparse_tensor.reduce of old * A(i,j)        identity * prod[j](where(stored(A(i,j)), A(i,j), 1))
 """
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
+from sparsenb.ir.opcodes import COMPARISONS
 from sparsenb.mlir.tensors.draft import Draft, NamedTensor
 from sparsenb.mlir.tensors.formulas import (
     TRUE,
@@ -16,9 +20,12 @@ from sparsenb.mlir.tensors.formulas import (
     apply,
     cast,
     changes_only_sign,
+    evaluated,
     index,
+    leaf,
     number,
     presence,
+    substituted,
     where_present,
 )
 from sparsenb.storage.formats import dense_format
@@ -26,6 +33,7 @@ from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import widened
 
 _COMBINERS = ("add", "mul", "min", "max", "and", "or", "xor")
+_ONLY_COMPARE = ("old", "real", "imag", "select", "and", "or", "not", *COMPARISONS)
 _RING = ("add", "sub", "neg", "mul")
 
 
@@ -82,6 +90,8 @@ def _chosen(value: Formula, old: Formula) -> Accumulation | None:
         taken = otherwise if then == old else then
         step = accumulation(taken, old) if old in (then, otherwise) else None
         return step and step.only_if(apply("not", condition) if then == old else condition)
+    if old.dtype.kind == "c":
+        return _complex_extreme(value, old, otherwise if then == old else then)
     if condition.operator == "isnan" and otherwise.operator == "select":  # `maxnumf`, `minnumf`
         step = accumulation(otherwise.arguments[2], old)
         tested = {condition, otherwise.arguments[0]}
@@ -97,6 +107,27 @@ def _chosen(value: Formula, old: Formula) -> Accumulation | None:
         return None
     is_least = (condition.operator in ("lt", "le")) == (sides == condition.arguments)
     return accumulation(apply("min" if is_least else "max", *sides), cast(old, dtype))
+
+
+def _complex_extreme(value: Formula, old: Formula, term: Formula) -> Accumulation | None:
+    """Reads NumPy's `minimum` or `maximum` of complex numbers, for which MLIR has no operation.
+
+    A choice that only compares four parts is known by what it does on each way to order them.
+    """
+    new = leaf("old", "term", old.dtype)
+    aliases = {term: new}
+    if term.operator == "complex":
+        aliases |= {p: apply(name, new) for p, name in zip(term.arguments, ("real", "imag"))}
+    choice = substituted(value, aliases)
+    if any(part.operator not in _ONLY_COMPARE for part in choice.walk()):
+        return None
+    parts = np.array(list(itertools.product([0, 1, 2, 3, np.nan], repeat=4)))
+    sides = dict(zip((old, new), parts.view(complex).astype(old.dtype).T))
+    chosen = evaluated(choice, sides.__getitem__)
+    for name in ("min", "max"):
+        if np.array_equal(chosen, OPERATORS[name].fold(*sides.values()), equal_nan=True):
+            return Accumulation(name, term)
+    return None
 
 
 class Reducer:

@@ -103,7 +103,7 @@ class _SourceWriter:
         ):
             shape = self.declared[tensor]
             words = [
-                format_name(tensor.format) * bool(tensor.shape),
+                format_name(tensor.format) * bool(tensor.shape and not tensor.presence),
                 shape,
                 dtype_name(tensor.dtype),
             ]
@@ -170,6 +170,8 @@ class _SourceWriter:
                 return self.choice(arguments[0], arguments[1], number(0, formula.dtype)), ATOM
             case "select":
                 return self.choice(*arguments), ATOM
+            case "top":
+                return self.call(f"top[{self.name(detail, detail, 'i')}]", *arguments), ATOM
             case "reduce":
                 over = ",".join(self.name(name, name, "i") for name in detail[1])
                 return self.call(f"{OPERATORS[detail[0]].reduction}[{over}]", *arguments), ATOM

@@ -1,5 +1,6 @@
 """Runs a function's own operations, which make whole tensors."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -31,6 +32,8 @@ from sparsenb.support.source import MAX_NESTING, MAX_RANK
 from sparsenb.support.stack import recursive
 
 type Symbol = Formula | NamedTensor
+
+_TOP = r"sparsenb\.top_along_([0-9]{1,2})(_[0-9]+)?"  # our own `linalg` stage only declares these
 
 
 def translate(function: MlirFunction, functions: Mapping[str, MlirFunction]) -> KernelText:
@@ -94,7 +97,10 @@ class _Caller:
         dialect, _, name = op.name.partition(".")
         gives_tensor = any(isinstance(value.type, ShapedType) for value in op.results)
         if op.name == "func.call":
-            return self.call(at, self._callee(op), [at.values[value] for value in op.operands])
+            callee = self._callee(op)
+            if not callee.blocks and (top := re.fullmatch(_TOP, callee.name)):
+                return [_top(at, op, int(top[1]))]
+            return self.call(at, callee, [at.values[value] for value in op.operands])
         if op.name == "bufferization.dealloc_tensor":
             return ()
         if op.name in _OPERATIONS:
@@ -128,6 +134,8 @@ def _with_fill(format: Format, attributes: Mapping[str, Any], dtype: np.dtype) -
     if "sparsenb.fill" not in attributes:
         return format
     fill = parse_format(f"dense fill={attributes['sparsenb.fill']!s:.100}", 0).fill
+    if dtype.kind == "i" and isinstance(fill, int):  # it may be written as unsigned
+        fill = int(number(fill, dtype).number)
     check_fill(dtype, fill)
     return replace(format, fill=fill)
 
@@ -228,6 +236,22 @@ def _number_of_entries(at: Bindings, op: Operation) -> Formula:
     each = cast(presence(source.read(place)), I64)
     count = Formula("reduce", (each,), I64, ("add", tuple(index.detail for index in place)))
     return at.draft.assign(NamedTensor(op.results[0].name, I64), (), count).read()
+
+
+def _top(at: Bindings, op: Operation, axis: int) -> NamedTensor:
+    """Applies `top` to a nest's own value, whose zeros a sparse result might have dropped."""
+    op.check(operands=2, results=1)
+    source, count = at.tensor(op, op.operands[0]), at.scalar(op, op.operands[1])
+    if axis >= len(source.shape):
+        raise op.error(f"needs a tensor with an axis {axis}")
+    place: Sequence[Formula] = indices_for(len(source.shape))
+    value = source.read(place)
+    for made in at.draft.assignments:
+        if made.target is source and made.start:
+            place, value = made.subscripts, made.value
+    kept = Formula("top", (value, count), source.dtype, place[axis].detail)
+    result = NamedTensor(op.results[0].name, source.dtype, source.declared_format, source.shape)
+    return at.draft.assign(result, place, kept)
 
 
 _OPERATIONS: dict[str, Callable[[Bindings, Operation], Symbol]] = {

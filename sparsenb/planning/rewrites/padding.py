@@ -141,6 +141,9 @@ def _is_idempotent(node: Reduce, fill: Any) -> bool:
 
 def _repeated(term: Expr, node: Reduce, count: Expr) -> Expr:
     """The reduction of a term that stands in for all the absent ones."""
+    if node.operator == "xor":  # equal terms cancel in pairs
+        is_odd = apply("and", _missing(node, count, _COUNT), literal(1, _COUNT))
+        return apply("select", is_odd, term, literal(0, node.dtype))
     if node.operator not in ("add", "mul"):
         return term
     if isinstance(term, Literal) and _is_idempotent(node, term.value):

@@ -1,0 +1,38 @@
+"""Our own `linalg` stage reads back. SPARSENB_KERNELS sets how many random kernels are tried."""
+
+import os
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import sparsenb as snb
+from tests.kernels import dense
+from tests.mlir.round_trips import check_read_back, read_back
+from tests.random_kernels.generator import draw_case
+
+KERNELS = int(os.environ.get("SPARSENB_KERNELS", 6))
+PRINTERS = [(), ("--canonicalize",), ("--mlir-print-op-generic",)]
+
+
+@pytest.mark.parametrize("seed", range(KERNELS))
+def test_a_random_kernel_gives_numpys_values(seed):
+    check_read_back(draw_case(seed), *PRINTERS[seed % 3])
+
+
+A = np.array([[0, -2, 0, 5], [0, 0, 0, 0], [-1, -3, 0, -4]])
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("y(i) = argmax[j](A(i,j))", A.argmax(axis=1)),
+        ("y(i) = xor[j](A(i,j) + 1)", np.bitwise_xor.reduce(A + 1, axis=1)),
+        ("y(j) = max[i](A(i,j) * 1j)", (A * 1j).max(axis=0)),
+        ("B(i,j) = top[j](A(i,j), 1)", [[0, 0, 0, 5], [0, 0, 0, 0], [-1, 0, 0, 0]]),
+        ("B(i,j) = 2 ** abs(A(i,j))", 2 ** abs(A)),
+    ],
+)
+def test_what_linalg_has_no_word_for(source, expected):
+    result = read_back(snb.kernel(source), {"A": sparse.csr_array(A)})
+    assert np.array_equal(dense(result), expected)
