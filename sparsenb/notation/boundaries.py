@@ -11,6 +11,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from sparsenb.notation.program import UNDECLARED, Declaration, Statement
 from sparsenb.notation.subscript import Index, Pad, Subscript
 from sparsenb.notation.tree import Access, Expr
@@ -31,9 +33,9 @@ def split_pad(text: str) -> tuple[str, Pad | None]:
 def _read_pad(word: str) -> Pad:
     if word in _NAMED:
         return _NAMED[word]
-    for number in (int, float, complex):
-        with suppress(ValueError):
-            return number(word)
+    for number in (np.int64, np.uint64, float, complex):
+        with suppress(ValueError, OverflowError):
+            return np.asarray(number(word)).item()
     hint = "Write `pad=wrap`, `pad=edge`, or a number, as in `pad=0`."
     raise SparseError(f"`{word[:40]}` is not a boundary.", hint=hint)
 

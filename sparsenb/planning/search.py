@@ -262,7 +262,8 @@ class Search:
         """Computes a nested reduction where it stands or beforehand, whichever costs less."""
         if place.reductions and node in place.reductions:
             return place.reductions[node]
-        if place.choice and node.operator == "run":  # the `argmin` of positive entries always asks
+        if place.choice and node.operator == "run" and place.choice[1].path == place.path:
+            # It is not rare: the `argmin` of positive entries needs it for every element.
             place = replace(place, runs=place.choice[1].runs, choice=None)
         if place.choice and set(node.indices) < set(place.choice[0].indices):
             # Many elements share it. As a temporary it is formed once, and only on demand.

@@ -16,7 +16,17 @@ from math import inf
 
 from sparsenb.notation.program import Program
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Expr, Scatter, Top, reduced_indices, replaced, substitute
+from sparsenb.notation.tree import (
+    Access,
+    Computed,
+    Expr,
+    Extent,
+    Scatter,
+    Top,
+    reduced_indices,
+    replaced,
+    substitute,
+)
 from sparsenb.planning.contraction import memory_costs, room_for
 from sparsenb.planning.inlining import as_stored, can_inline, fits, is_too_long
 from sparsenb.planning.options import Options
@@ -188,7 +198,8 @@ class _Chooser:
         """The group with new indices for a definition, and the subscript for each old one."""
         let, names = self.groups[number], set(group.indices)
         ((target, value),) = let.equations
-        own = dict.fromkeys([*reduced_indices(value), *(each.index for each in value.computed)])
+        sized = (node.index for node in value.walk_all() if isinstance(node, Computed | Extent))
+        own = dict.fromkeys(i for i in (*reduced_indices(value), *sized) if i not in target.indices)
         new = {index: _fresh(index, names) for index in own}
         by = dict(zip(target.indices, access.subscripts))
         by |= {old: Subscript.of(index) for old, index in new.items()}

@@ -10,7 +10,17 @@ from dataclasses import replace
 from markupsafe import Markup
 
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, Expr, Guard, Literal, Present, Reduce, is_apply, replaced
+from sparsenb.notation.tree import (
+    Access,
+    Expr,
+    Guard,
+    Literal,
+    Present,
+    Reduce,
+    Top,
+    is_apply,
+    replaced,
+)
 from sparsenb.planning.absence import Junction, Support, evaluate, leaves, skips_absent, structure
 from sparsenb.planning.concretization import temporary_name
 from sparsenb.planning.laziness import usual
@@ -73,7 +83,8 @@ def keeping_to_entries(assign: Assign, scene: Scene) -> Markup | None:
     def marked(node: Expr) -> Expr:
         return _over_entries(node).map(marked)
 
-    value, support = marked(assign.value), structure(assign.value)
+    visited = assign.value.body if isinstance(assign.value, Top) else assign.value
+    value, support = marked(assign.value), structure(visited)
     line, free = equation(replace(assign, value=value), scene), set(assign.target.indices)
     if leaves(support) and all(free.issuperset(leaf.indices) for leaf in leaves(support)):
         return _AFTER.format(line, f"for {_membership(assign.target.indices, support)}")

@@ -60,12 +60,13 @@ def padded_place(node: Reduce, stored: Expr, absent: Expr) -> Expr:
     over = tuple(index for coordinate in coordinates for index in coordinate.indices)
     run = Reduce("run", over, numbered, False, dtype=_I64, span=node.span)
 
-    gap = replaced(place, _unravelled(run, coordinates))
+    is_whole = place == flat_place(coordinates)  # and not a part of an `argmax` over more indices
+    gap = run if is_whole else replaced(place, _unravelled(run, coordinates))
     either = alike(node.operator, found, gap, best, absent)
     has_gap = apply("lt", run, term_count(node, _I64))
     is_unsure = apply("not", _beats(node, best, absent))
     value = unless(is_unsure, apply("select", has_gap, either, found, at=node), found)
-    if not isinstance(absent, Literal) or place != flat_place(coordinates):
+    if not isinstance(absent, Literal) or not is_whole:
         return value
     return Guard(Present(found), value, literal(0, _I64), dtype=_I64, span=node.span)
 
