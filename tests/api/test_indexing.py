@@ -138,3 +138,48 @@ def test_a_bad_subscript_leaves_out_as_it_was():
     with pytest.raises(IndexError):
         snb.kernel("y(head(e)) += w(e)")(y=y, head=broken(head, -1, N), w=w, out=y)
     assert (y == 1).all()
+
+
+def test_a_shape_follows_the_data_from_call_to_call():
+    kernel, places = snb.kernel("count(label(i)) = 1"), np.array([0, 4, 2])
+    for changed in [places] * 4 + [[7, 4, 2], [0, 3, 2], [1, 4], [4]]:
+        assert np.array_equal(kernel(label=np.array(changed)), np.bincount(changed))
+    assert kernel(label=places[:0]).shape == (0,)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "M(label(i), j) max= A(i,j)",
+        "M: csr fill=0\nM(label(i), j) min= A(i,j)",
+        "Z(i,j) = A(p(i), p(j))",
+        "y(q) = max[i](A(i, p(q)))",
+        "let S(i,k) = A(i,j) * A(j,k)\nZ(q,k) = S(p(q), k)",
+    ],
+)
+def test_work_follows_the_entries(source):
+    kernel, n = snb.kernel(source), 10**5
+    data = {"A": sparse.eye_array(n, format="csr"), "label": np.arange(n) % 3, "p": np.arange(n)}
+    assert kernel.explain(**{name: data[name] for name in kernel.program.inputs}).cost < 100 * n
+
+
+def test_a_large_scatter_runs_on_threads_and_repeats_to_the_bit():
+    many, terms = rng.integers(0, 50, 10**5), rng.normal(size=10**5)
+    options = {"threads": 3}
+    result = call("y(head(e)) = w(e)", options, head=many, w=terms)
+    np.testing.assert_allclose(result, np.bincount(many, terms))
+    assert not np.array_equal(result, np.bincount(many, terms))  # each thread rounds its own part
+    loop, *_ = snb.kernel("y(head(e)) = w(e)", strategy="any-storage-any-loop").explain().loops
+    assert loop.kind == "for" and "write the same `y[head[e]]`" in loop.reason
+
+
+def test_an_assembly_keeps_the_zeros_that_cancel():
+    K = call("K(head(e), tail(e)) = w(e)", head=[1, 1, 0], tail=[2, 2, 0], w=[3.0, -3, 0])
+    assert K.nnz == 2 and not K.data.any()
+
+
+def test_the_inverse_of_a_large_index_matrix():
+    many, terms = rng.integers(0, 900, (700, 3)), rng.random((700, 3, 3))
+    K = call("K(node(e,a), node(e,b)) = Ke(e,a,b)", node=many, Ke=terms)
+    expected = at(np.add, 0.0, reach(many, many), (many[:, :, None], many[:, None, :]), terms)
+    np.testing.assert_allclose(K.toarray(), expected)

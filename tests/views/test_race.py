@@ -17,6 +17,16 @@ def test_an_update_is_lost(strategy):
     assert "its 2 is lost" in text and "simulation" in text and "private copy" in text
 
 
+@pytest.mark.parametrize("strategy", ["auto", "dense-outer-loop"])
+def test_a_scatter_collides_under_the_users_own_numbers(strategy):
+    head, w = np.arange(5000, 9000), np.arange(4000.0)
+    head[3100] = head[777]
+    inputs = {"head": head, "w": w}
+    text = words(race_view(*staged("y(head(e)) = w(e)", inputs, strategy=strategy)))
+    assert "e = 777" in text and "e = 3100" in text
+    assert "racing: y[5777] = 3100" in text and "right: y[5777] = 3877" in text
+
+
 def test_a_lost_minimum_is_one_that_matters():
     source, inputs = "A: csc fill=inf\ny(i) = min[j](A(i,j) + x(j))", {"A": A, "x": X}
     text = words(race_view(*staged(source, inputs, strategy="dense-outer-loop")))

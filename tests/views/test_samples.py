@@ -41,6 +41,20 @@ def test_samples_fit_the_program(source):
             assert value.format == declared.format and value.values.size
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "y(i) = l(l(i)) + x(3 * p(i) - 1)",
+        "K: csr [n, n]\nK(node(e,a), node(e,b)) = Ke(e,a,b)",
+        "let s(label(i)) = x(i)\ny(c) = s(c) / w(c)",
+        "A: csr\ny(i) = x(argmax[j](A(i,j))) * x((i + 1) % m)",
+    ],
+)
+def test_sample_index_arrays_stay_inside_what_they_select(source):
+    kernel = snb.kernel(source)
+    assert np.any(kernel(**sample_inputs(kernel.program)).sum())
+
+
 def test_samples_fit_every_case():
     for case in cases("kernels"):
         kernel = snb.kernel(case["kernel"], formats=case["formats"])

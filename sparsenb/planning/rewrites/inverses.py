@@ -22,6 +22,7 @@ from sparsenb.notation.tree import (
     Expr,
     Present,
     Reduce,
+    reduced_indices,
     replaced,
 )
 from sparsenb.notation.types import alike, apply, literal
@@ -63,6 +64,8 @@ def _scattered_by_rows(goal: Goal, copies: Copies) -> Goal:
     if not target.is_sparse or not rows or listed[1:] or is_transposition:
         return goal
     assert goal.combine
+    if listed and _are_triplets(goal, listed[0]):
+        return goal
     tests, needs = _inverted(rows, copies)
     by_rows = _with_indices_for(rows, target)
     over = tuple(index for index in target.indices if index not in by_rows.indices)
@@ -72,6 +75,17 @@ def _scattered_by_rows(goal: Goal, copies: Copies) -> Goal:
     leading = _row_loops(target, listed)
     return goal.rewritten(
         value, *_BY_ROWS, target=by_rows, needs=goal.needs + needs, leading=leading
+    )
+
+
+def _are_triplets(goal: Goal, row: Computed) -> bool:
+    """Whether a matrix sums one term for each value of its row's subscript, as it does from COO.
+
+    A counting sort of the terms themselves is then no longer than that of the inverse.
+    """
+    indices = {*goal.target.indices, *reduced_indices(goal.value)}
+    return (
+        goal.combine == "add" and len(goal.target.subscripts) == 2 and indices == set(row.indices)
     )
 
 

@@ -74,9 +74,11 @@ class _Prefetcher(DecidingRewriter):
             rows = [
                 op for op in loads.values() if _picks(op, read) and op.operands[0] not in inside
             ]
-            if rows:  # so few entries are in flight that one element's miss is waited for too
-                wanted, distance = self.is_far(loop, read, rows), self.distance(rows)
-                picks = (op for op in body.walk() if len(op.operands) == 2 and _picks(op, read))
+            picks = [op for op in body.walk() if len(op.operands) == 2 and _picks(op, read)]
+            # Rows, or a subscript that other loads wait for, leave few entries in flight. Then one
+            # element's miss is waited for too.
+            if slow := rows or [op for op in picks if op.attrs.get("role") == "subscripts"]:
+                wanted, distance = self.is_far(loop, read, slow), self.distance(slow)
                 vectors = {op.operands[0]: op for op in picks if op.operands[0] not in changing}
                 for load in [*rows, *vectors.values()]:
                     self.pending[load].append(
