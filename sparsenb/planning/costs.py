@@ -231,7 +231,8 @@ class Costs:
         if assembly.mode == "dense":
             stride = self._stride(assign.target, loops)
             writes *= (stride if stride == 1 else SCATTERED * stride) / (LANES if lane else 1)
-            return work + writes + size + self._sweeps(assign, loops, runs)
+            passes = 1 if self._is_in_order(assign.target, loops) else 2
+            return work + writes + passes * size + self._sweeps(assign, loops, runs)
         entries = self.distinct(assign.target, loops, runs)
         if is_temporary:  # each loop order gives a bound, and the least is the best
             name = assign.target.name
@@ -249,12 +250,18 @@ class Costs:
         return work + writes
 
     def _sweeps(self, assign: Assign, loops: Path, runs: list[float]) -> float:
-        """The extra cost of summing dense terms in a few passes, where registers could hold them."""
+        """The extra cost of summing dense terms in a few passes, where registers would do."""
         summed = [depth for depth, index in enumerate(loops) if index not in assign.target.indices]
         if not summed or self.is_nominal or any(a.is_sparse for a in assign.value.accesses):
             return 0.0
         is_window = self.size(tuple(loops[depth] for depth in summed)) <= SHORT
         return runs[-1] if is_window else 0.0
+
+    def _is_in_order(self, target: Access, loops: Path) -> bool:
+        """Whether the loops visit a dense target's rows as they lie in memory, in one pass."""
+        leading = [subscript.plain for _, subscript in target.levels[:-1]]
+        depths = [loops.index(index) for index in leading if index in loops]
+        return not self.lanes or depths == sorted(depths)
 
     def distinct(self, target: Access, loops: Path, runs: list[float]) -> float:
         """How many elements of the target the terms land on.
