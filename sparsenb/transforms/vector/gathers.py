@@ -11,12 +11,14 @@ that the loop would not, and no branch has to guess where in a vector the row en
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from sparsenb.analysis.lanes import Uniformity, subscripts_of
+from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Block, Op, Value
 from sparsenb.ir.opcodes import ELEMENTWISE
 from sparsenb.ir.rewriter import Rewriter
-from sparsenb.ir.types import I32, I64, INDEX
+from sparsenb.ir.types import I32, I64, INDEX, U32
 from sparsenb.transforms.vector.widen import Widener, broadcast, iota
 
 
@@ -121,5 +123,27 @@ class MaskedGatherWidener(Widener):
         b, op = self.builder, subscript.op
         source = op.operands[0] if op and op.name == "cast" else subscript
         vector = b.select(self.mask, self.vector(source), 0)
-        found = (b.emit("extract", [vector], [source.type], lane=n) for n in range(self.width))
+        if source.type == I32:  # it is not negative, and an unsigned number is widened for free
+            vector = b.cast(vector, U32)
+        type = vector.type.element
+        found = (b.emit("extract", [vector], [type], lane=n) for n in range(self.width))
         return [b.cast(each.result, INDEX) for each in found]
+
+
+def have_even_lengths(b: Builder, positions: Value) -> Value:
+    """Whether rows seem to be as long as their neighbours, so that a branch learns where they end.
+
+    It looks at three rows in each of two places, which do not depend on how threads share them.
+    """
+    size = b.dim(positions)
+
+    def are_alike(first: Value) -> Value:
+        starts = [b.load(positions, b.add(first, row)) for row in range(4)]
+        one, two, three = (b.sub(end, start) for start, end in pairwise(starts))
+        return b.op("and", b.op("eq", one, two), b.op("eq", two, three))
+
+    def sampled() -> Values:
+        places = (b.op("shr", b.mul(size, share), 10) for share in (379, 631))  # off a grid's edges
+        return [b.combine("or", [are_alike(place) for place in places])]
+
+    return b.if_(b.op("gt", size, 16), sampled, lambda: [b.truth(True)])[0]

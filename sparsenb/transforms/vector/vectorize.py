@@ -16,15 +16,19 @@ from sparsenb.analysis.reductions import WHY_ORDER, Reduction, must_keep_order, 
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.merge import MergeOp
-from sparsenb.ir.opcodes import LIBRARY_MATH, LOOPS
+from sparsenb.ir.opcodes import LIBRARY_MATH, LOOPS, WRITES
 from sparsenb.ir.rewriter import DecidingRewriter, Rewriter
-from sparsenb.ir.structure import is_sparse_loop
+from sparsenb.ir.structure import is_sparse_loop, position_read
 from sparsenb.ir.types import I32, Vector
 from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Hardware, Tuning
 from sparsenb.support.widths import PERIOD, Width
 from sparsenb.transforms.loops.prefetch import prefetch_stream, streamed_arrays
-from sparsenb.transforms.vector.gathers import MaskedGatherWidener, ScalarGatherWidener
+from sparsenb.transforms.vector.gathers import (
+    MaskedGatherWidener,
+    ScalarGatherWidener,
+    have_even_lengths,
+)
 from sparsenb.transforms.vector.lane_merge import LaneMerge, suits_lanes
 from sparsenb.transforms.vector.merge_loops import MergeLoops, is_plain
 from sparsenb.transforms.vector.registers import RegisterBlock
@@ -51,6 +55,7 @@ class _Vectorizer(DecidingRewriter):
         self.fibres = _fibre_loops(function) if strategy == "auto" and hardware.has_masks else set()
         self.function, self.strategy = function, strategy
         self.hardware, self.tuning = hardware, hardware.tuning
+        self.entry = self.builder.block
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.name == "merge" and is_plain(merge := MergeOp(op)):
@@ -103,6 +108,7 @@ class _Vectorizer(DecidingRewriter):
         means = [f"It runs on {self.width(lanes)} vector lanes"]
         if self.gathers_by_scalar_loads(lanes):
             means[0] += f", given {self.tuning.gather_min_trips} iterations or more"
+            means[0] += "" if _stores(lanes) else ", or rows of uneven lengths"
         if known := _known_width(lanes):
             means.append(f"it is compiled for a width of {known}")
         if not is_innermost:
@@ -129,6 +135,18 @@ class _Vectorizer(DecidingRewriter):
         gathers = lanes.scattered("load") and lanes.loop not in self.fibres
         return self.strategy == "auto" and bool(gathers)
 
+    def shortest_on_lanes(self, loop: Op) -> Value:
+        """The least length of a gathering row that goes on lanes.
+
+        Short rows are quicker one entry at a time, but only if a branch can foresee their ends.
+        """
+        b, least, read = self.builder, self.tuning.gather_min_trips, position_read(loop.operands[0])
+        written = {op.operands[1] for op in self.function.walk() if op.name in WRITES}
+        if not read or read.operands[0] not in set(self.function.arguments) - written:
+            return b.constant(least)
+        with b.inside(self.entry):  # the loop around this one is added to it later
+            return b.select(have_even_lengths(b, self.new(read.operands[0])), least, 1)
+
     def on_lanes(self, lanes: Uniformity) -> Values:
         """Builds the vector loops that replace a loop, and returns their results."""
         is_sweep = lanes.loop in self.outermost and not lanes.scattered("load")
@@ -140,10 +158,10 @@ class _Vectorizer(DecidingRewriter):
             widener = MaskedGatherWidener
         strips = StripMiner(self, lanes, widener, self.all_new(arrays), self.tuning)
         if by_scalar_loads:
-            least, has_masks = self.tuning.gather_min_trips, self.hardware.has_masks
             if _stores(lanes):
-                return strips.whole_vectors(width, least).scalar_remainder()
-            return strips.padded_last_step(width, least, has_masks)
+                return strips.whole_vectors(width, self.tuning.gather_min_trips).scalar_remainder()
+            has_masks = self.hardware.has_masks
+            return strips.padded_last_step(width, self.shortest_on_lanes(lanes.loop), has_masks)
         if lanes.scattered("load") or lanes.scattered("store"):
             is_fibre = lanes.loop in self.fibres
             return (
@@ -273,7 +291,7 @@ class StripMiner:
         vectors = block.combined(self.kinds, partials)
         return with_lanes_combined(self.builder, self.kinds, self.totals, vectors)
 
-    def padded_last_step(self, width: int, least: int, has_masks: bool) -> Values:
+    def padded_last_step(self, width: int, least: Value, has_masks: bool) -> Values:
         """Runs whole vectors and then one that may be cut short, given `least` iterations."""
         b = self.builder
         last = b.sub(b.sub(self.upper, self.lower), 1)
@@ -290,7 +308,7 @@ class StripMiner:
             self.is_brief = True
             return self.scalar_remainder()
 
-        return b.if_(b.op("ge", last, least - 1), on_lanes, one_by_one)
+        return b.if_(b.op("ge", last, b.sub(least, 1)), on_lanes, one_by_one)
 
     def scalar_remainder(self) -> Values:
         """Runs the iterations that are left one at a time."""

@@ -64,6 +64,11 @@ def test_lanes_past_the_end_of_a_row_or_a_fibre_add_nothing():
         np.testing.assert_array_equal(dense(found)[0], expected)
 
 
+def test_short_rows_of_one_length():
+    rows, x = sparse.csr_array(np.tile(A[3], (SIZE, 1))), rng.integers(-4, 5, SIZE) * 1.0
+    np.testing.assert_array_equal(snb.kernel("y(i) = A(i,j) * x(j)")(A=rows, x=x), rows @ x)
+
+
 def test_a_bad_coordinate_is_found_in_any_lane():
     for place in range(11):
         row = sparse.csr_array(np.ones((1, 11)))
@@ -81,6 +86,7 @@ def test_prefetching_from_a_large_operand_of_rank_3_stays_in_bounds(rows):
     expected = (rows @ inputs["V"].reshape(9000, 6)).reshape(50, 2, 3)
     np.testing.assert_array_equal(interpreted(kernel, "vectorized", inputs), expected)
     assert "ahead" in outcomes(kernel, inputs)
+    assert kernel.explain(**inputs).loops[0].indices == ("i",)  # the result is written in one pass
 
 
 def test_jammed_entries_stay_in_bounds_and_round_as_single_ones_do(mlir_opt):
