@@ -10,6 +10,7 @@ import sys
 import traceback
 
 from sparsenb.backend import jit
+from tests.random_kernels import generator
 from tests.random_kernels.checks import check
 from tests.random_kernels.generator import draw_case
 from tests.random_kernels.guard_pages import check_guarded
@@ -19,7 +20,10 @@ parser.add_argument("first", type=int)
 parser.add_argument("count", type=int)
 parser.add_argument("--guarded", action="store_true", help="use guard pages, and corrupt operands")
 parser.add_argument("--hasty", action="store_true", help="have LLVM spend less on machine code")
+parser.add_argument("--indexed", action="store_true", help="give every case gathers and scatters")
 arguments = parser.parse_args()
+if arguments.indexed:
+    generator.INDEXED = 1
 if arguments.hasty:
     jit.KERNEL_EFFORT = 0
 

@@ -14,6 +14,10 @@ class Affine:
     offset: int = 0
     shift: str = ""
 
+    @property
+    def indices(self):
+        return {index for index, _ in self.terms}
+
     def __str__(self):
         parts = [index if factor == 1 else f"{factor}*{index}" for index, factor in self.terms]
         parts += [self.shift] * bool(self.shift)
@@ -21,8 +25,30 @@ class Affine:
 
 
 @dataclass(frozen=True)
+class Picked:
+    """A subscript that is any integer expression, for a dimension of some `size`.
+
+    Its value tells those of the indices in `digits`.
+    """
+
+    expression: Node
+    size: int
+    digits: tuple = ()
+    terms, shift = (), ""
+
+    def __str__(self):
+        return str(self.expression)
+
+    @property
+    def indices(self):
+        nodes = list(self.expression.walk())
+        inner = {index for node in nodes for s in node.subscripts for index in s.indices}
+        return inner | {node.value for node in nodes if node.kind == "index"}
+
+
+@dataclass(frozen=True)
 class Node:
-    """`kind` is read, stored, number, index, an operator, or a reduction over `over`.
+    """`kind` is read, stored, number, index, len, an operator, or a reduction over `over`.
 
     A `top` has its index, count and fill as its value. A read may have a `pad`.
     """
@@ -42,6 +68,8 @@ class Node:
             return text if self.kind == "read" else f"stored({text})"
         if self.kind in ("number", "index"):
             return f"({self.value})" if str(self.value).startswith("-") else str(self.value)
+        if self.kind == "len":
+            return f"len({self.value})"
         if self.kind == "top":
             return f"top[{self.value[0]}]({parts[0]}, {self.value[1]})"
         if self.over:
@@ -71,7 +99,8 @@ class Node:
     def names(self):
         reads = [node for node in self.walk() if node.kind in ("read", "stored")]
         shifts = {s.shift for node in reads for s in node.subscripts if s.shift}
-        return {node.value for node in reads} | shifts
+        picks = (s.expression for node in reads for s in node.subscripts if isinstance(s, Picked))
+        return {node.value for node in reads}.union(shifts, *(pick.names() for pick in picks))
 
 
 @dataclass(frozen=True)

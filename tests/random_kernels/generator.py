@@ -15,7 +15,8 @@ from hypothesis import strategies
 import sparsenb as snb
 from sparsenb.planning.options import STRATEGIES, VECTORIZATIONS
 from tests.random_kernels import oracle
-from tests.random_kernels.expressions import INDICES, Affine, Node, Statement, plain
+from tests.random_kernels.expressions import INDICES, Affine, Node, Picked, Statement, plain
+from tests.random_kernels.indexing import draw_pick, draw_scattered
 from tests.random_kernels.operands import Operand, draw_layout, draw_scalar, draw_tensor
 
 INTEGERS = ["?", "?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
@@ -28,6 +29,7 @@ FUNCTIONS += ["log2", "log10", "round", "isnan", "isinf", "sigmoid", "relu"]
 BINARY = [*"+++--*****/%", "//", "**", "min", "max", "==", "!=", "<", "<=", ">", ">="]
 REDUCTIONS = ["sum", "sum", "sum", "sum", "prod", "min", "max", "any", "all"]
 REDUCTIONS += ["argmax", "argmin", "mean"]
+INDEXED = 0.3  # the share of cases that have gathers and scatters
 ASSIGNMENTS = [*["="] * 12, "+=", "+=", "-=", "*=", "min=", "max="]
 
 
@@ -39,6 +41,7 @@ class Case:
     results: dict  # the declaration of each result that has one
     sizes: dict
     options: dict
+    scattered: dict  # for each result of a scatter, its shape and any fill that it names
 
     @property
     def names(self):
@@ -95,7 +98,7 @@ def draw_options(random, indices):
 class Generator:
     def __init__(self, random):
         self.random = random
-        self.rng = np.random.default_rng(random.getrandbits(32))
+        self.rng = np.random.default_rng(bits := random.getrandbits(32))
         self.dtypes = random.choice(FAMILIES)
         self.bitwise = set(self.dtypes) <= set(INTEGERS)
         self.specials = random.choice([[], [], [], [np.nan], [np.nan, np.inf, -np.inf]])
@@ -106,6 +109,7 @@ class Generator:
             self.sizes[random.choice(INDICES[:3])] = random.randint(33, 70)
         self.is_affine = self.chance(0.3) and all(self.sizes.values())
         self.operands, self.results, self.shapes, self.numbers = {}, {}, {}, count()
+        self.is_indexed, self.scattered = bits < INDEXED * 2**32, {}
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -118,7 +122,9 @@ class Generator:
         nodes = [node for s in statements for node in (s.target, *s.expression.walk())]
         used = {index for node in nodes for s in node.subscripts for index, _ in s.terms}
         options = draw_options(self.random, sorted(used))
-        return Case(seed, statements, self.operands, self.results, self.sizes, options)
+        return Case(
+            seed, statements, self.operands, self.results, self.sizes, options, self.scattered
+        )
 
     def statement(self):
         free = self.some(INDICES[:3], 0, 1, 1, 2, 2, 2, 3)
@@ -129,11 +135,15 @@ class Generator:
             over = self.some([index for index in INDICES if index not in free], 0, 1, 1, 2)
             expression = self.expression(free + over, self.random.choice([0, 1, 2]))
         expression = self.pinned(expression, free + over)
-        return Statement(self.target(free, assignment), assignment, expression, over)
+        is_scatter = free and self.is_indexed and self.chance(0.5)
+        target = (
+            draw_scattered(self, free, assignment) if is_scatter else self.target(free, assignment)
+        )
+        return Statement(target, assignment, expression, over)
 
     def target(self, free, assignment):
         shape = tuple(self.sizes[index] for index in free)
-        known = [n for n, s in self.shapes.items() if s == shape]
+        known = [n for n, s in self.shapes.items() if s == shape and n not in self.scattered]
         if known and self.chance(0.1 if assignment == "=" else 0.4):
             name = self.random.choice(known)
         elif assignment != "=" and self.chance(0.6):
@@ -243,6 +253,8 @@ class Generator:
         return Node("number", value=self.random.choice(numbers + [2j] * ("c8" in self.dtypes)))
 
     def other_leaf(self, scope):
+        if scope and self.is_indexed and self.chance(0.3):
+            return Node("len", value=self.random.choice(scope))
         if scope and self.chance(0.5):
             return Node("index", value=self.random.choice(scope))
         return replace(self.access(scope), kind="stored")
@@ -275,6 +287,10 @@ class Generator:
         if self.is_affine and isinstance(items[0], str) and self.chance(0.5):
             items[0] = self.affine(items[0], scope)
             self.random.shuffle(items)
+        if scope and self.is_indexed:
+            for place, item in enumerate(items):
+                own = [item] if isinstance(item, str) and self.chance(0.7) else scope
+                items[place] = draw_pick(self, own) if self.chance(0.25) else item
         return self.read(items)
 
     def affine(self, index, scope):
@@ -297,6 +313,8 @@ class Generator:
         return Node("read", value=name, subscripts=subscripts)
 
     def room_for(self, subscript):
+        if isinstance(subscript, Picked):
+            return subscript.size
         if len(subscript.terms) == 1 and subscript == plain(subscript.terms[0][0]):
             return self.sizes[subscript.terms[0][0]]
         shift = self.operands[subscript.shift].value if subscript.shift else 0

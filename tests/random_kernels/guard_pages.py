@@ -57,6 +57,7 @@ def check_guarded(case):
     random = Random(case.seed)
     check(case, Guards(at_start=random.random() < 0.3).call)
     names = [name for name, value in case.inputs.items() if sparse.issparse(value)]
+    names += [name for name in case.inputs if case.operands[name].is_index]
     with sharing_every_loop():
         for name in names * 4:
             broken = replace(case.operands[name], value=_corrupted(random, case.inputs[name]))
@@ -67,8 +68,20 @@ def check_guarded(case):
                 continue
 
 
+def _with_stray_subscript(random, array):
+    """The largest values are those that no array could have, since they may give a shape."""
+    wrong = [-1, -2, np.max(array, initial=0).item() + 1, 100, 2**63 - 1, -(2**63)]
+    if array.size:
+        array.flat[random.randrange(array.size)] = np.int64(random.choice(wrong)).astype(
+            array.dtype
+        )
+    return array if array.dtype != "u4" else np.minimum(array, 1000)
+
+
 def _corrupted(random, matrix):
     matrix = matrix.copy()
+    if isinstance(matrix, np.ndarray):
+        return _with_stray_subscript(random, matrix)
     if matrix.format == "coo":
         array = random.choice(matrix.coords)
     else:

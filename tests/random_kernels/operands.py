@@ -27,6 +27,7 @@ class Operand:
     stored: np.ndarray | None = None
     declaration: str = ""
     fill: float = 0
+    is_index: bool = False
 
 
 def draw_layout(random, shape, fills=()):
@@ -101,7 +102,7 @@ def draw_scalar(random, rng, dtype, specials):
 def draw_tensor(random, rng, shape, dtype, specials, fills):
     array = draw_values(rng, shape, dtype, specials)
     if random.random() < 0.3:
-        return Operand(_any_memory_layout(random, array), array)
+        return Operand(any_memory_layout(random, array), array)
     layout = draw_layout(random, shape, fills if array.dtype.kind == "f" else ())
     entries = rng.random(shape) < random.choice([0, 0.15, 0.4, 0.4, 0.7, 1])
     if shape[0] and random.random() < 0.3:
@@ -111,7 +112,7 @@ def draw_tensor(random, rng, shape, dtype, specials, fills):
     name = layout.spelling
     if form == "numpy":
         entries = (array != layout.fill) & ((array == array) | (layout.fill == layout.fill))
-        value = _any_memory_layout(random, array)
+        value = any_memory_layout(random, array)
     elif form == "tensor":
         value, name = (
             snb.Tensor.from_coordinates(entries.nonzero(), array[entries], shape, name),
@@ -128,7 +129,7 @@ def draw_tensor(random, rng, shape, dtype, specials, fills):
     return Operand(value, array, stored, name, layout.fill)
 
 
-def _any_memory_layout(random, array):
+def any_memory_layout(random, array):
     reversed_view = array[::-1].copy()[::-1]
     return random.choice([array.copy(), array.copy(), array.copy("F"), reversed_view])
 

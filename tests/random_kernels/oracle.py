@@ -11,7 +11,7 @@ from itertools import product
 
 import numpy as np
 
-from tests.random_kernels.expressions import INDICES, Node
+from tests.random_kernels.expressions import INDICES, Node, Picked
 
 FUNCTIONS = {
     "+": np.add,
@@ -87,6 +87,8 @@ def expected(case, statement, known):
         try:
             name = statement.target.value
             least = DECLARED.get(case.results.get(name, ("", ""))[1])
+            if is_scatter(statement.target.subscripts):
+                return _Oracle(case.sizes, known).scatter(statement, least, case)
             value = _Oracle(case.sizes, known).statement(statement, least)
             value = _as_declared(value, case, name)
         except (TypeError, OverflowError) as error:
@@ -98,6 +100,16 @@ def expected(case, statement, known):
         np.broadcast_to(array, shape).transpose(order).reshape([shape[n] for n in axes])
         for array in (value.array, value.error)
     )
+
+
+def is_scatter(subscripts):
+    return any(isinstance(subscript, Picked) for subscript in subscripts)
+
+
+def least_shape(subscripts, sizes, known):
+    """The smallest shape that has a place for every value of these subscripts."""
+    places = map(_Oracle(sizes, known).places, subscripts)
+    return tuple(int(place.max()) + 1 if place.size else 0 for place in places)
 
 
 def _as_declared(value, case, name):
@@ -130,6 +142,56 @@ class _Oracle:
             FUNCTIONS[update](value.array, value.array)
         return apply("neg", value) if update == "-" else value
 
+    def scatter(self, statement, least, case):
+        """The result of `ufunc.at`, and its error bound."""
+        target, update = statement.target, statement.assignment[:-1] or "+"
+        terms = self.scattered_terms(statement, least, update)
+        is_supplied = statement.assignment != "=" and target.value in self.known
+        old = self.known[target.value][0] if is_supplied else terms.array[:0].ravel()
+        dtype = FUNCTIONS[update](np.ravel(old)[:0], terms.array.ravel()[:0]).dtype
+        dtype = _as_declared(Value(np.empty(0, dtype)), case, target.value).array.dtype
+        shape, fill = case.scattered.get(target.value, (old.shape, None))
+        result = old.astype(dtype) if is_supplied else np.full(shape, _identity(update, dtype))
+        *places, array, errors = np.broadcast_arrays(
+            *map(self.places, target.subscripts), terms.array, terms.error
+        )
+        at, array = tuple(places), array.astype(dtype)
+        sizes, error, counts = _finite(np.abs(result)), np.zeros(shape), np.zeros(shape)
+        FUNCTIONS[update].at(result, at, array)
+        for total, parts in (error, errors), (counts, 1), (sizes, _finite(np.abs(array))):
+            np.add.at(total, at, parts)
+        if fill is not None:
+            result[counts == 0] = fill
+        if dtype.kind in "fc" and update in "+-*":
+            if update == "*":
+                sizes, error = (
+                    _finite(np.abs(result)),
+                    np.where((error > 0) | (counts > 12), np.inf, 0),
+                )
+            error = np.where(np.isnan(result), np.inf, error + 64 * np.finfo(dtype).eps * sizes)
+        finished = _finished(Value(result, error), exact=True)
+        return finished.array, finished.error
+
+    def scattered_terms(self, statement, least, update):
+        """A scatter's terms. They are widened like a sum's, unless no two can collide."""
+        subscripts = statement.target.subscripts
+        told = {i for s in subscripts for i in (s.digits if isinstance(s, Picked) else s.indices)}
+        is_summed = update in "+-*" and any(s.indices - told for s in subscripts)
+        is_wide = update == "*" and statement.over or is_summed
+        terms = (self.term if is_wide else self.value)(statement.expression, least)
+        if statement.over:
+            terms = self.reduce(update, statement.over, terms, may_be_empty=True)
+        if is_summed:
+            terms = _converted(terms, np.add.reduce(np.ravel(terms.array)[:0]).dtype)
+        return terms
+
+    def places(self, subscript):
+        if isinstance(subscript, Picked):
+            return self.value(subscript.expression).array.astype(int)
+        start = subscript.offset + (self.known[subscript.shift][0] if subscript.shift else 0)
+        moves = sum(factor * self.grid[index] for index, factor in subscript.terms)
+        return moves + np.full((1,) * len(INDICES), start)
+
     def value(self, node: Node, least=None):
         """`least` is the result's declared type, in which narrower numbers are computed."""
         return _at_least(self.plain_value(node, least), least)
@@ -137,6 +199,8 @@ class _Oracle:
     def plain_value(self, node, least):
         if node.kind == "number":
             return Value(node.value, is_literal=True, met_infinity=node.value == np.inf)
+        if node.kind == "len":
+            return Value(self.sizes[node.value], perhaps=True)
         if node.kind == "index":
             return Value(self.grid[node.value])
         if node.kind in ("read", "stored"):
@@ -232,11 +296,7 @@ class _Oracle:
         array, stored = self.known[node.value]
         if not node.subscripts:
             return Value(array, perhaps=True, met_infinity=bool(np.isinf(array)))
-        places = tuple(
-            sum(factor * self.grid[index] for index, factor in s.terms)
-            + np.full((1,) * len(INDICES), s.offset + (self.known[s.shift][0] if s.shift else 0))
-            for s in node.subscripts
-        )
+        places = tuple(map(self.places, node.subscripts))
         if node.pad is not None:
             array, stored, places = _with_boundary(array, stored, places, *node.pad)
         absent = np.False_ if stored is None else ~stored[places]
@@ -473,6 +533,12 @@ def _is_short(array):
 
 def _finite(array):
     return np.where(np.isfinite(array), array, 0).astype(float)
+
+
+def _identity(update, dtype):
+    if update in ("min", "max"):
+        return _extremes(dtype)[update == "min"]
+    return ~dtype.type(0) if update == "&" else dtype.type(update == "*")
 
 
 def _extremes(dtype):

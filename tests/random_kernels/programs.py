@@ -35,7 +35,9 @@ class _ProgramGenerator(Generator):
     def case(self, seed):
         statements = tuple(self.statement() for _ in range(self.random.choice([2, 2, 3, 4])))
         options = {"threads": 1 + seed % 3}
-        return Case(seed, statements, self.operands, self.results, self.sizes, options)
+        return Case(
+            seed, statements, self.operands, self.results, self.sizes, options, self.scattered
+        )
 
     def terms(self, free, nested=True):
         """One short term, since the statements grow when they are joined."""
