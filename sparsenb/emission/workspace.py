@@ -7,6 +7,8 @@ its own terms however long the workspace is. An element is `seen` if it holds th
 from collections.abc import Callable, Hashable
 from functools import partial
 
+from typing import Any
+from sparsenb.support.widths import Width
 from sparsenb.emission.entries import coordinate_type
 from sparsenb.emission.loops import LoopEmitter
 from sparsenb.emission.scope import Scope
@@ -140,7 +142,7 @@ class Workspace:
         return self.builder.alloc(element, [size], f"{self.temporary.name}.{name}", zeroed=zeroed)
 
 
-SHORT_ROW = 128
+SHORT_ROW, _GROUP = 128, 32
 Ranked = Callable[[Value, Value], None]  # gets a coordinate's rank, and the coordinate
 
 
@@ -194,7 +196,12 @@ class _RowSorter:
             smaller = b.cast(b.load(self.ranks, b.add(base, number)), INDEX)
             visit(smaller, b.cast(listed(number), INDEX))
 
-        b.for_(0, count, rank, name="n", index="listed", dense=True)
+        def rank_group(first: Value) -> None:
+            """Ranks a whole group, which needs no mask. What lies past the list is never used."""
+            attrs: dict[str, Any] = {"index": "listed", "dense": True, "width": Width(_GROUP, _GROUP)}
+            b.for_(0, _GROUP, lambda n: rank(b.add(first, n)), name="n", **attrs)
+
+        b.for_(0, count, rank_group, step=_GROUP, name="group", brief=True)
         b.for_(0, count, place, name="n")
 
     def _by_bitmap(
