@@ -14,6 +14,7 @@ from sparsenb.backend.cpython import ALIGNED, C_CONTIGUOUS, WRITEABLE
 from sparsenb.backend.jit import Library, Machine
 from sparsenb.backend.records import KernelTable, TypeRow
 from sparsenb.backend.runtime.build import entry_addresses
+from sparsenb.backend.target import Target, host_target
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.opcodes import WRITES
 from sparsenb.ir.structure import successors
@@ -36,11 +37,17 @@ class Native:
     call: Callable[..., Any]
 
 
+def can_run(target: Target) -> bool:
+    """Whether this computer has the architecture and the registers that a target's code uses."""
+    return target.is_native and target.vector_bits <= host_target().vector_bits
+
+
 def load(functions: Sequence[Function], machine: Machine | None = None) -> Native:
     """Compiles functions of basic blocks, of which the first is the main one."""
     machine = machine or Machine(functions)
-    if not machine.target.is_native:
-        raise SparseError(f"This computer cannot run code for {machine.target.architecture}.")
+    if not can_run(target := machine.target):
+        name = target.cpu if target.is_native else target.architecture
+        raise SparseError(f"This computer cannot run code for {name}.")
     kernel = _Kernel(functions, machine)
     _LOADED[kernel.table.main] = kernel
     call: Any = cpython.builtin(_entry_method(), (kernel, ctypes.addressof(kernel.table)))

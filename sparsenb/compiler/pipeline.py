@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from sparsenb.analysis.affine.nests import Nests
 from sparsenb.backend.jit import Machine
-from sparsenb.backend.native import Native, load
+from sparsenb.backend.native import Native, can_run, load
 from sparsenb.backend.target import Target, current_target, host_target
 from sparsenb.ir.core import Function
 from sparsenb.ir.places import lower_places
@@ -28,6 +28,7 @@ from sparsenb.transforms.loops.stretches import find_stretches
 from sparsenb.transforms.loops.unroll import unroll, unroll_and_jam
 from sparsenb.transforms.parallel.affine import LoopOptions, parallelize
 from sparsenb.transforms.parallel.bands import fuse_bands
+from sparsenb.transforms.parallel.runs import cut_between_runs
 from sparsenb.transforms.parallel.strategies import apply_strategy
 from sparsenb.transforms.parallel.wide_totals import widen_totals
 from sparsenb.transforms.vector.appends import appends_to_merges
@@ -132,6 +133,7 @@ PIPELINE: list[Pass | Stage] = [
     Pass("simplify-checked", _simplify, when=_users_loops),
     Pass("fuse-bands", lambda f, s: fuse_bands(f), when=_users_loops),
     Pass("widen-totals", lambda f, s: widen_totals(f), when=_may_regroup),
+    Pass("cut-between-runs", lambda f, s: cut_between_runs(f), when=_notation),
     Stage("parallel"),
     Pass("specialize-widths", lambda f, s: specialize_widths(f, s.widths), when=_has_widths),
     Pass("look-up-rows", lambda f, s: look_up_rows(f, s.target.tuning), when=_has_scalar_merges),
@@ -225,5 +227,5 @@ class Stages:
 
 def compile_routine(function: Function, vectorization: str = "auto") -> Callable[..., Any]:
     """Compiles one of sparsenb's own, which runs here even if kernels are for another processor."""
-    target = current_target() if current_target().is_native else host_target()
+    target = current_target() if can_run(current_target()) else host_target()
     return Stages(function, Settings("routine", vectorization, target)).native.call

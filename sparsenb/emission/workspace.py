@@ -6,9 +6,8 @@ its own terms however long the workspace is. An element is `seen` if it holds th
 
 from collections.abc import Callable, Hashable
 from functools import partial
-
 from typing import Any
-from sparsenb.support.widths import Width
+
 from sparsenb.emission.entries import coordinate_type
 from sparsenb.emission.loops import LoopEmitter
 from sparsenb.emission.scope import Scope
@@ -19,6 +18,7 @@ from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import I32, I64, INDEX, U64, Scalar, scalar_type
 from sparsenb.planning.plan import Assembly, Plan, Where, assignment_of, spine, value_of
 from sparsenb.support.operators import OPERATORS
+from sparsenb.support.widths import Width
 
 GAP = 128  # elements between two workers' parts, so that they share no cache line
 
@@ -198,7 +198,11 @@ class _RowSorter:
 
         def rank_group(first: Value) -> None:
             """Ranks a whole group, which needs no mask. What lies past the list is never used."""
-            attrs: dict[str, Any] = {"index": "listed", "dense": True, "width": Width(_GROUP, _GROUP)}
+            attrs: dict[str, Any] = {
+                "index": "listed",
+                "dense": True,
+                "width": Width(_GROUP, _GROUP),
+            }
             b.for_(0, _GROUP, lambda n: rank(b.add(first, n)), name="n", **attrs)
 
         b.for_(0, count, rank_group, step=_GROUP, name="group", brief=True)

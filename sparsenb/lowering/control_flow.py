@@ -53,8 +53,7 @@ class _ParallelToFor(Rewriter):
             (body,) = op.blocks
             return apply_reduce(self, body.terminator, totals, self.inline(body, ivs))
         outer, *inner = ranges
-        own = "shares", "threads", "keeps_runs"
-        attrs = {key: value for key, value in op.attrs.items() if key not in own}
+        attrs = {key: value for key, value in op.attrs.items() if key not in ("shares", "threads")}
         attrs.setdefault("independent", True)  # its iterations may still share vector lanes
         return self.builder.for_(
             self.new(outer.lower),

@@ -18,9 +18,8 @@ from typing import NamedTuple
 from sparsenb.analysis.work import estimate_work, walked_positions
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Op, Value, block_like, defined_inside
-from sparsenb.ir.merge import Segment
 from sparsenb.ir.rewriter import DecidingRewriter, Rewriter
-from sparsenb.ir.structure import initial_values, leading_coordinate, loop_ranges, share_count
+from sparsenb.ir.structure import initial_values, loop_ranges, share_count
 from sparsenb.ir.types import INDEX, U64
 from sparsenb.lowering.control_flow import apply_reduce
 from sparsenb.support.decisions import Decision
@@ -143,25 +142,10 @@ class _ChunkFunction(Rewriter):
         self.mapping.update({old: builder.argument(old.type, old.name) for old in captured})
         self.worker = builder.worker()
         axes = _axes(self, self.loop)
-        if self.loop.attrs.get("keeps_runs"):
-            first, last = (self.between_runs(axes[0], cut) for cut in (first, last))
         totals = _run_chunk(
             builder, axes, first, last, self.make_loop, lambda ivs: self.inline(self.block, ivs)
         )
         return builder.finish(*totals)
-
-    def between_runs(self, axis: Dimension, cut: Value) -> Value:
-        """Moves a cut on, to the end of the run of equal coordinates that it falls in."""
-        builder, read = self.builder, leading_coordinate(self.loop)
-        assert read
-        segment = Segment(builder, "", self.new(read.operands[0]), axis.lower, axis.upper)
-
-        def moved() -> list[Value]:
-            position = axis.iv(builder, cut)
-            end = segment.run_end(position, segment.at(builder.sub(position, 1)))
-            return [builder.sub(end, axis.lower)]
-
-        return builder.if_(builder.op("gt", cut, 0), moved, lambda: [cut])[0]
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         # One worker runs the whole chunk, so what depends on its number can leave the loop.
@@ -179,7 +163,6 @@ class _ChunkFunction(Rewriter):
             builder.emit("reduce", contributions, (), blocks, **reduce.attrs).origin = reduce.origin
         attrs = {**self.loop.attrs, "threads": False}
         attrs.pop("shares", None)
-        attrs.pop("keeps_runs", None)
         return builder.emit("parallel", [*axis, *neutral], types, [block], **attrs).results
 
 

@@ -1,5 +1,7 @@
 """The benchmarks' kernels on other processors than this one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -51,3 +53,10 @@ def test_operands_are_checked_and_sorted_here_whatever_kernels_are_for(monkeypat
     for cached in (validation.compiled_validator, counting_sort._compiled):
         cached.cache_clear()
     np.testing.assert_array_equal(snb.Tensor(OPERANDS["A"], "csc").to_numpy(), ARRAYS["A"])
+
+
+def test_code_for_wider_registers_is_refused(monkeypatch):
+    monkeypatch.setitem(TARGETS, "wide", replace(host_target(), vector_bits=1024))
+    monkeypatch.setenv("SPARSENB_CPU", "wide")
+    with pytest.raises(snb.SparseError, match="cannot run"):
+        snb.kernel("y(i) = x(i) * 2  # for wider registers")(x=ARRAYS["x"])

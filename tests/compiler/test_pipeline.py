@@ -43,9 +43,11 @@ SUM, PRODUCT = "S(i,j) = A(i,j) + C(i,j)", "S(i,j) = A(i,j) * C(i,j)"
 MASKED = "y(i) = sum[k](M(i,k) * abs(sum[j](A(i,j) * C(k,j))))"
 COLUMN = "Y(i,k) = A(i,j) * V(j,k)"
 LOWER = "S(i,j) = where(i > j, A(i,j), 0)"
+LISTED = "A: coo\nY(i,k) = A(i,j) * X(j,k)"
 ARGMAX = "y(i) = argmax[j](D(i,j))"
 RING = "x: pad=wrap\ny(i) = x(i-2) - x(i+3)"
 EXPECTED = {
+    LISTED: A @ DENSE["X"],
     LOWER: np.tril(A, -1),
     RING: np.roll(DENSE["x"], 2) - np.roll(DENSE["x"], -3),
     COLUMN: A @ DENSE["V"],
@@ -82,6 +84,7 @@ EXAMPLES = {
     "fuse-bands": [(NEST, "fewer parallel")],
     "widen-totals": [(TOTAL, "more cast")],
     "specialize-widths": [(COLUMN, "fewer for")],
+    "cut-between-runs": [(LISTED, "more while")],
     "look-up-rows": [(MASKED, "more worker")],
     "outline": [(SPMV, "more launch"), (NEST, "more launch")],
     "parallel-to-for": [(SPMV, "fewer parallel"), (NEST, "fewer parallel")],

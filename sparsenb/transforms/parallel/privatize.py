@@ -39,7 +39,7 @@ def privatize(rewriter: Rewriter, loop: Op, facts: Independence, tuning: Tuning)
     assert isinstance(result.type, MemRef)
     with b.at(housekeeping="private copies", tensor=store.origin.tensor):
         sizes = [b.dim(result, axis) for axis in range(result.type.rank)]
-        rows = _row_coordinates(loop)
+        rows = row_coordinates(loop)
         shares, is_sorted = _shares(rewriter, loop, sizes, rows, tuning)
         count = b.select(is_sorted, 0, b.sub(shares, 1))
         copies = _allocate(b, result, [b.mul(count, sizes[0]), *sizes[1:]], combine)
@@ -56,7 +56,9 @@ def privatize(rewriter: Rewriter, loop: Op, facts: Independence, tuning: Tuning)
         b.emit("reduce", kinds=())
     bounds = rewriter.all_new(loop.operands[:3])
     # Within one share the iterations still collide, so they may not go on lanes.
-    attrs = loop.attrs | {"shares": True, "independent": False, "keeps_runs": bool(rows)}
+    attrs = (
+        loop.attrs | {"shares": True, "independent": False} | ({"keeps_runs": True} if rows else {})
+    )
     b.emit("parallel", [*bounds, shares], (), [body], **attrs)
 
     with b.at(housekeeping="private copies", tensor=store.origin.tensor):
@@ -65,7 +67,7 @@ def privatize(rewriter: Rewriter, loop: Op, facts: Independence, tuning: Tuning)
     return []
 
 
-def _row_coordinates(loop: Op) -> Value | None:
+def row_coordinates(loop: Op) -> Value | None:
     """The array from which each iteration takes the row that it writes, if there is one."""
     read = leading_coordinate(loop)
     rows = (op.operands[2] for op in loop.walk() if op.name == "store")

@@ -23,10 +23,11 @@ from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Tuning
 from sparsenb.support.operators import OPERATORS, PLACES
 from sparsenb.transforms.parallel.bands import build_band
-from sparsenb.transforms.parallel.privatize import can_privatize, privatize
+from sparsenb.transforms.parallel.privatize import can_privatize, privatize, row_coordinates
 from sparsenb.transforms.parallel.reduce_blocks import to_parallel
 
 _SPARSE_RESULT = "MLIR's strategies build a sparse result on one thread, entry after entry."
+_IN_PARTS = "A search finds where each part of the range starts, so none waits for another. "
 _WOULD_RACE = "In parallel it would race"
 
 
@@ -114,10 +115,15 @@ class _Strategy(DecidingRewriter):
                 "parallel", loop, "parallel", _why_privatized(loop, facts), facts.collisions[0]
             )
             return privatize(self, loop, facts, self.tuning)
+        start = _IN_PARTS if "work" in loop.attrs else ""
         if not loop.results:
-            self.decide("parallel", loop, "parallel", _why_parallel(loop, self.sparse_result))
+            self.decide(
+                "parallel", loop, "parallel", start + _why_parallel(loop, self.sparse_result)
+            )
             return to_parallel(self, loop, [])
-        self.decide("parallel", loop, "parallel+reduce", _why_reduction(facts), facts.reductions)
+        self.decide(
+            "parallel", loop, "parallel+reduce", start + _why_reduction(facts), facts.reductions
+        )
         return to_parallel(self, loop, facts.reductions)
 
 
@@ -171,9 +177,14 @@ def is_refused_race(decision: Decision) -> bool:
 
 def _why_privatized(loop: Op, facts: Independence) -> str:
     collision = facts.collisions[0]
+    unless = (
+        " Sorted entries need no copies: each thread takes whole rows."
+        if row_coordinates(loop)
+        else ""
+    )
     return (
         f"Since {_collision(loop, collision)}, each thread fills a private copy of "
-        f"`{collision.tensor}`, and the copies are combined afterwards."
+        f"`{collision.tensor}`, and the copies are combined afterwards.{unless}"
     )
 
 
