@@ -33,10 +33,11 @@ class TopAssembler(Assembler):
         b, count = self.builder, nest.assembly.keeps
         assert count
         self.rows, self.index = nest.assembly.indices[:-1], nest.assembly.indices[-1]
-        self.wanted = wanted = b.cast(loops.evaluator.value(count, loops.levels.roots()), INDEX)
+        self.wanted = b.cast(loops.evaluator.value(count, loops.levels.roots()), INDEX)
         message = "The count of a `top` cannot be negative."
-        b.require(b.op("ge", wanted, 0), message, lambda: SparseError(message, count.span))
-        self.most = named(b.op("min", wanted, loops.levels.parameters.extent(self.index)), "most")
+        b.require(b.op("ge", self.wanted, 0), message, lambda: SparseError(message, count.span))
+        length = loops.levels.parameters.extent(self.index)
+        self.most = named(b.op("min", self.wanted, length), "most")
 
     def _reserves(self) -> bool:
         """Whether counting a row would be most of the work of computing it."""

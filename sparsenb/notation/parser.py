@@ -253,7 +253,7 @@ class _Parser:
 
     def subscripted(self, name: Token, items: list[Expr]) -> Access:
         span = self.since(name.span)
-        if name.text in REDUCTIONS and _reads_a_tensor(items) and name.text not in self.tensors:
+        if name.text in (*REDUCTIONS, "top") and self.lacks_indices(name, items, span):
             raise SparseError(f"{name} needs its indices.", span, f"Write `{name.text}[j](…)`.")
         if name.text in SOFT_CALLS and _reads_a_tensor(items) and name.text not in self.tensors:
             verb = "casts" if name.text in DTYPES else "takes"
@@ -262,6 +262,17 @@ class _Parser:
             raise SparseError(f"{name} has {len(items)} subscripts; the limit is {MAX_RANK}.", span)
         subscripts = tuple(self.subscript(name, axis, item) for axis, item in enumerate(items))
         return Access(name.text, subscripts, span=span)
+
+    def lacks_indices(self, name: Token, items: list[Expr], span: Span) -> bool:
+        """Whether this is `mean(A(i,j))` for `mean[j](A(i,j))`, and not a gather from `mean`.
+
+        In a gather such as `x(i) - mean(label(i))`, each index is also used outside it.
+        """
+        if name.text in self.tensors or not _reads_a_tensor(items):
+            return False
+        outside = {t.text for t in self.tokens if not span.start <= t.span.start < span.end}
+        is_gather = all(index.name in outside for item in items for index in item.indices)
+        return name.text in RESERVED or not is_gather or (name.text == "top" and len(items) == 2)
 
     def subscript(self, tensor: Token, axis: int, item: Expr) -> Subscript:
         """An affine subscript if the item is one, and otherwise a computed one."""

@@ -206,7 +206,8 @@ class Search:
         """The node as it is computed here. If `watched`, it matters where it is absent."""
         self.effort += 1
         if isinstance(node, Access):
-            return node if follows(node, place.path) else self._converted(node, place)
+            is_usable = follows(node, place.path) and not self._lists_its_rows(node, place)
+            return node if is_usable else self._converted(node, place)
         if isinstance(node, Reduce):
             return self._reduction(node, place, watched)
         if isinstance(node, Apply) and node.is_lazy:
@@ -250,6 +251,14 @@ class Search:
         for step, cost in seldom.steps.items():
             place.steps.setdefault(step, _DEMANDED * cost)
         return node.with_children(test, rarely, usually)
+
+    def _lists_its_rows(self, access: Access, place: Place) -> bool:
+        """Whether an operand lists its rows, where a `top` must count through them."""
+        if not self.is_free or len(place.rows) != 1 or len(access.levels) != 2:
+            return False
+        (level, subscript), sizes = access.levels[0], self.copies.sizes
+        is_ordinary = place.rows[0] not in sizes.vast | sizes.partial
+        return level.is_sparse and subscript.plain == place.rows[0] and is_ordinary
 
     def _converted(self, access: Access, place: Place) -> Access:
         copy, conversion = self.copies.in_loop_order(access, place.path)

@@ -56,7 +56,7 @@ class Group:
         return list(dict.fromkeys(found))
 
     def only_ranks(self, name: str) -> bool:
-        """Whether a `top` reads a tensor along its rows, and so should never see it whole."""
+        """Whether each access to a tensor is inside a `top` that has the same indices."""
         tops = [n for _, value in self.equations for n in value.walk() if isinstance(n, Top)]
         return all(
             any(access in top.accesses and set(access.indices) == set(top.indices) for top in tops)
@@ -108,10 +108,9 @@ class _Chooser:
             ({n: self._by_rows(number, n) for n in readers[:1] if not readers[1:]}, _BY_ROWS),
         ]
         least = _SLIGHTLY_MORE * self._cost([let, *(self.groups[n] for n in readers)])
-        if all(self.groups[n].only_ranks(self.names[number]) for n in readers):
-            least = (
-                inf if reduced_indices(let.plan.value) and let.plan.result.indices[1:] else least
-            )
+        is_product = reduced_indices(let.plan.value) and let.plan.result.indices[1:]
+        if is_product and all(self.groups[n].only_ranks(self.names[number]) for n in readers):
+            least = inf  # a `top` never holds a whole product, whatever that would save
         chosen = None
         for groups, fate in options:
             valid = {n: group for n, group in groups.items() if group}

@@ -13,6 +13,7 @@ import numpy as np
 from sparsenb.notation.tree import Apply, Expr, Reduce, Top, remembered
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.results import settle_annihilation
 from sparsenb.planning.rewrites.padding import pad_reductions, without_empty_reductions
 
 
@@ -24,18 +25,20 @@ def has_top(node: Expr) -> bool:
 def with_candidates_settled(node: Expr) -> Expr:
     """Says for each `top` whether it passes over the absent entries of its expression.
 
-    It does if they are 0, infinite, or an operand's fill. Those of `exp(A(i,j))` compete as 1s.
+    It does if they are 0, infinite, or an operand's fill. Those of `exp(A(i,j))` compete as 1s,
+    and so does every element of a sum that would be dense as a result of its own.
     """
     if not has_top(node):
         return node
     node = node.map(with_candidates_settled)
     if not isinstance(node, Top):
         return node
-    padded = pad_reductions(node.body)
+    padded = pad_reductions(settle_annihilation(node.body))
     fill, fills = absence(padded).fill, (access.format.fill for access in node.accesses)
     if fill is None:
         return node
-    if not np.isinf(fill) and not any(same(fill, other) for other in (0, *fills)):
+    is_usual = np.isinf(fill) or any(same(fill, other) for other in (0, *fills))
+    if not is_usual or not absence(padded).annihilates:
         return replace(node, body=Apply("dense", (node.body,), dtype=node.dtype))
     return replace(node, body=padded) if absence(node.body).fill is None else node
 

@@ -85,6 +85,7 @@ PRODUCT = "let S(i,l) = A(i,j) * A(l,j)\n"
         ("Z(i,j) = top[j](D(i,j), 9)", D, largest(D, D == D, 9)),
         ("Z(i,j) = top[j](A(i,j), 0)", D, D != D),
         ("Z(i,j) = 2 * top[j](A(i,j), 99)", 2 * D, D != 0),
+        ("z(i) = top[i](sum[j](A(i,j)), 6)", D.sum(1), largest(D.sum(1), np.ones(12, bool), 6)),
         ("z(j) = top[j](x(j), 5)", x, largest(x, x == x, 5)),
         (PRODUCT + "Z(i,l) = top[l](S(i,l), 4)", S, largest(S, PAIRS, 4)),
         (
@@ -101,7 +102,7 @@ def test_top_keeps_the_largest_entries(source, values, kept):
     assert_array_equal(dense(result), np.where(kept, values, 0))
 
 
-@pytest.mark.parametrize("format", ["csr", "csc", "dense"])
+@pytest.mark.parametrize("format", ["csr", "coo", "dense"])
 @pytest.mark.parametrize("term", ["S(i,l)", "S(l,i) / x(l)", "exp(S(i,l)) * S(i,l)"])
 def test_top_never_forms_a_product(format, term):
     kernel = snb.kernel(f"A: {format}\n{PRODUCT}Z(i,l) = top[l]({term}, 4)")
@@ -128,6 +129,8 @@ def test_new_words_still_name_tensors():
     names = "mean", "top", "argmax", "round", "x"
     result = snb.kernel(source)(**dict.fromkeys(names, x))
     assert_array_equal(result, x * x + np.maximum(x, 0))
+    centred = snb.kernel("y(i) = x(i) - mean(label(i))")(x=[1, 5], mean=[2, 3], label=[1, 0])
+    assert centred.tolist() == [-2, 3]
 
 
 @pytest.mark.parametrize(
@@ -136,6 +139,8 @@ def test_new_words_still_name_tensors():
         ("t = argmax[i](x(i))", {"x": x[:0]}, "no maximum"),
         ("z(i) = top[i](x(i), k)", {"x": x, "k": -1}, "cannot be negative"),
         ("z(i) = top[i](x(i), 2.5)", {"x": x}, "one integer"),
+        ("y(i) = mean(A(i,j))", {}, "needs its indices"),
+        ("z(i) = top(x(i), 2)", {}, "needs its indices"),
         ("z(i) = top[i](x(i))", {}, "an expression and a count"),
         ("z(i) = top[j](x(i), 2)", {}, "nothing to rank"),
         ("Z(i,l) = top[l](A(i,j) * A(l,j), 2)", {}, r"top\[l\]\(sum\[j\]"),

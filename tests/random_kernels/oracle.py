@@ -210,7 +210,7 @@ class _Oracle:
         if node.kind == "mean":
             return self.mean(node, least)
         if node.kind == "top":
-            return self.top(self.value(*node.children), *node.value)
+            return self.top(self.value(*node.children), *node.value, bool(node.children[0].over))
         if node.kind in ("argmax", "argmin"):
             return self.place(node.kind, node.over, self.value(*node.children))
         arguments = [
@@ -251,7 +251,7 @@ class _Oracle:
         found, error = (np.expand_dims(each, axes) for each in (found[..., 0], error))
         return Value(found, error, False, np.ones(found.shape, bool), is_computed=True)
 
-    def top(self, body, along, most, fill):
+    def top(self, body, along, most, fill, is_sum):
         """Keeps each stored entry that fewer than `most` others beat."""
         axis = INDICES.index(along)
         terms, errors, absent = np.broadcast_arrays(body.array, body.error, body.perhaps)
@@ -260,8 +260,11 @@ class _Oracle:
             rival, is_absent = (np.take(each, [number], axis) for each in (terms, absent))
             holds, loses = (rival >= terms) | (rival != rival), (terms >= rival) | (terms != terms)
             rivals += ~is_absent & holds & (~loses | (number < self.grid[along]))
+        # A sum with no terms competes as 0 if it would be dense, which depends on the formats.
+        has_room = (terms.real > 0).sum(axis, keepdims=True) < most
+        is_in_doubt = errors.astype(bool) | (is_sum & absent & has_room)
+        error = np.where(is_in_doubt.any(axis, keepdims=True), np.inf, np.zeros(terms.shape))
         absent = absent | (rivals >= most)
-        error = np.where(errors.any(axis, keepdims=True), np.inf, np.zeros(terms.shape))
         array = np.where(absent, terms.dtype.type(fill), terms)
         return replace(body, array=array, error=error, absent=absent, perhaps=absent)
 
