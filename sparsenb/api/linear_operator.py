@@ -9,9 +9,9 @@ from scipy.sparse.linalg import LinearOperator
 
 from sparsenb.api.calls import stored_inputs
 from sparsenb.api.tensor import Tensor
-from sparsenb.execution.binding import missing_inputs
+from sparsenb.execution.binding import as_integer, missing_inputs
 from sparsenb.execution.operands.taking import canonical, take
-from sparsenb.notation.program import UNDECLARED, Program
+from sparsenb.notation.program import Program
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError, did_you_mean
 
@@ -56,14 +56,16 @@ def _fixed(program: Program, name: str, value: Any) -> Any:
     """An input, converted and checked, in a copy that no later change to it can reach."""
     if np.isscalar(value):
         return value
-    given = take(name, value, UNDECLARED)
+    given = take(name, value)
     declared = canonical(name, take(name, given, program.declaration(name)))
     return Tensor.wrap(declared, [] if isinstance(value, Stored) else given.arrays)
 
 
 def _inferred_shape(program: Program, name: str, fixed: Mapping[str, Any]) -> tuple[int, ...]:
-    """The shape of an input, from the tensors that it shares indices with."""
-    shapes = {key: program.declaration(key).shape or () for key in program.mentions}
+    """The shape of an input, from its declaration or the tensors that it shares indices with."""
+    whole = [key for key in fixed if program.declaration(key).is_integer]
+    integers = {key: as_integer(program, key, fixed[key]) for key in whole}
+    shapes = {key: each.shape_for(integers) or () for key, each in program.declarations.items()}
     shapes |= {key: np.shape(value) for key, value in fixed.items()}
     sizes = {(key, axis): size for key in shapes for axis, size in enumerate(shapes[key])}
     groups = _equal_dimensions(program)

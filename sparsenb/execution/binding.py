@@ -59,7 +59,7 @@ def bind(program: Program, inputs: Mapping[str, Any], threads: int = 1) -> Varia
             raise _unexpected(program, name)
         declared = program.declaration(name)
         if declared.is_integer:
-            value = variables.integers[name] = _integer(program, name, value)
+            value = variables.integers[name] = as_integer(program, name, value)
         if type(value) in _PYTHON_NUMBERS and declared.dtype is None:
             variables.weak.add(name)
             value = _as_number(name, value)
@@ -97,7 +97,7 @@ def _unexpected(program: Program, name: str) -> SparseError:
     return SparseError(f"The kernel has no input `{name}`.", hint=hint)
 
 
-def _integer(program: Program, name: str, value: Any) -> int:
+def as_integer(program: Program, name: str, value: Any) -> int:
     try:
         if abs(operator.index(value)) < 2**62:
             return operator.index(value)

@@ -90,6 +90,8 @@ def test_an_operators_shape_and_type():
     assert_allclose(operator @ np.full(6, 1j), 2j * MATRIX.sum(1))
     masked = snb.kernel("Y(i,j) = A(i,j) * X(i,j)").operator("X", A=A)
     assert_array_equal(masked @ np.arange(24.0), MATRIX.ravel() * np.arange(24), strict=True)
+    edges = snb.kernel("x, y: [n]\ny(r(e)) = x(c(e))").operator("x", r=[0, 1], c=[1, 2], n=3)
+    assert_array_equal(edges @ np.eye(3), np.eye(3, k=1))
     difference = snb.kernel("y(i) = x(i + 1) - x(i)").operator("x", x=np.zeros(5))
     assert_array_equal(difference @ np.eye(5), np.diff(np.eye(5), axis=0))
 
