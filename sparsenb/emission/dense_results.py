@@ -12,8 +12,8 @@ from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import MemRef, Scalar, scalar_type
 from sparsenb.notation.digits import digits
 from sparsenb.notation.printing import show
-from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Access, substitute
+from sparsenb.notation.subscript import Index
+from sparsenb.notation.tree import Access
 from sparsenb.planning.absence import absence, leaves, structure
 from sparsenb.planning.plan import Forall, Nest, Path, Plan, Sequence, value_of, walk
 from sparsenb.support.operators import OPERATORS
@@ -32,8 +32,7 @@ def emit_in_place(loops: LoopEmitter, nest: Nest) -> Values:
         result = _allocate(loops, nest)
     pattern = _pattern(loops, nest)  # now, while validation has left it in the cache
     distinct = _distinct_indices(loops, nest)
-    written = {place.index: Subscript(computed=place) for place in nest.places}
-    element = show(substitute(nest.target, written)).replace("(", "[").replace(")", "]")
+    element = show(nest.written_target).replace("(", "[").replace(")", "]")
 
     def assign(plan: Plan, scope: Scope, _: Values) -> Values:
         loops.store_others(plan, scope)

@@ -81,7 +81,8 @@ def derive(shortlist: Shortlist, options: Options, load: Workload) -> list[Deduc
         new = [_equation(step) for step in helpers if step not in told]
         equation = Assign(form.target, _ranked(form), form.combine)
         work = estimate(own, load)
-        bounded = tuple(loop for loop in work.loops if any(loop.bounds) or loop.band)
+        loops = (loop for loop in work.loops if not loop.place)
+        bounded = tuple(loop for loop in loops if any(loop.bounds) or loop.band)
         deductions.append(Deduction(*rule, (*new, equation), work.total, bounded))
         told.update(helpers)
     deductions += _placements([step for step in steps if step not in told], total)
@@ -223,13 +224,15 @@ def _equation_of(nest: Step) -> Assign:
     if nest.scan:
         return Assign(nest.target, nest.scan.total)
     value, combine = nest.assignment.value, nest.assignment.combine
-    if combine and (over := tuple(i for i in nest.loops if i not in nest.target.indices)):
+    target = nest.written_target
+    left = {*target.indices, *nest.target.indices}
+    if combine and (over := tuple(index for index in nest.loops if index not in left)):
         if isinstance(value, Reduce) and value.operator == combine:
             over, value = over + value.over, value.body
         value = Reduce(combine, over, value, dtype=value.dtype)
     if count := nest.assembly.keeps:
         value = Top(nest.assembly.indices[-1], value, count, dtype=value.dtype)
-    return Assign(nest.target, value, combine if nest.initial else None)
+    return Assign(target, value, combine if nest.initial or nest.places else None)
 
 
 def _written_out(steps: Sequence[Step], kept: Sequence[Step]) -> Expr:
@@ -242,7 +245,7 @@ def _written_out(steps: Sequence[Step], kept: Sequence[Step]) -> Expr:
                 return expanded(value)
             case Access(name) if isinstance(maker := makers.get(name), Conversion):
                 return expanded(replace(node, name=maker.source))
-            case Access(name) if name in makers:
+            case Access(name) if name in makers and not _equation_of(makers[name]).target.computed:
                 return expanded(_equation_of(makers[name]).value)
         return node.map(expanded)
 

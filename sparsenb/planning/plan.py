@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Literal, NamedTuple, cast
 
 from sparsenb.notation.printing import show
-from sparsenb.notation.subscript import Index
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Apply, Computed, Expr, Reduce, is_apply, replaced
 from sparsenb.planning.backgrounds import Fills
 from sparsenb.storage.formats import Format
@@ -267,6 +267,11 @@ class Nest(_Node):
         others = (part.value for each in assignments for part in each.also if self.others)
         rows = (value_of(row.producer) for row in self.rows)
         return *self.places, *rows, *others, value_of(self.body)
+
+    @cached_property
+    def written_target(self) -> Access:
+        """The target, with a scatter's subscripts in place of the indices that stand for them."""
+        return self.target.with_affine({p.index: Subscript(computed=p) for p in self.places})
 
     @cached_property
     def places(self) -> tuple[Computed, ...]:

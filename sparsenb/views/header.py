@@ -8,8 +8,8 @@ from typing import NamedTuple
 from markupsafe import Markup, escape
 
 from sparsenb.compiler.compilation import Compilation
-from sparsenb.notation.printing import pieces
-from sparsenb.notation.tree import Expr
+from sparsenb.notation.printing import pieces, show_subscript
+from sparsenb.notation.tree import Access, Expr
 from sparsenb.storage.spelling import format_name
 from sparsenb.storage.stored import Stored
 from sparsenb.support.promotion import dtype_name
@@ -114,12 +114,21 @@ def _parts(node: Expr, scene: Scene, points: dict[str, list[str]]) -> Iterator[M
             term, tensor = scene.term(access), scene.original(access.name)
             own = links.source(links.access(term), links.tensor(tensor))
             classes = f"{scene.palette.of(tensor)} {own} {links.follower(*points.get(term, ()))}"
-            yield Markup('<span class="snb-term snb-hue {}">{}</span>').format(classes, text)
+            shown = _with_index_arrays(access, scene) if access.computed else text
+            yield Markup('<span class="snb-term snb-hue {}">{}</span>').format(classes, shown)
         elif reduction := re.fullmatch(r"(\w+)\[(.*)\]\(", text):
             sign = _SIGNS.get(reduction[1], reduction[1])
             yield Markup("{}<sub>{}</sub>(").format(sign, reduction[2])
         else:
             yield escape(text)
+
+
+def _with_index_arrays(access: Access, scene: Scene) -> Markup:
+    """An access whose subscripts show the tensors that they read in their own colours."""
+    subscripts = (
+        formula(s.computed, scene) if s.computed else show_subscript(s) for s in access.subscripts
+    )
+    return Markup("{}({})").format(access.name, Markup(",").join(subscripts))
 
 
 def _points_of_terms(scene: Scene) -> dict[str, list[str]]:

@@ -275,7 +275,7 @@ def nest_title(nest: Nest, scene: Scene) -> Markup:
         f"{OPERATORS[nest.assignment.combine].spelling}=" if nest.assignment.combine else "="
     )
     value = usual(nest.assignment.value)
-    words = [formula(nest.target, scene), assignment, formula(value, scene)]
+    words = [formula(nest.written_target, scene), assignment, formula(value, scene)]
     remarks = ["a temporary"] * nest.is_temporary + [_CHECKED] * (value != nest.assignment.value)
     return Markup(" ").join(
         [*words, *map(Markup('<span class="snb-muted">{}</span>').format, remarks)]

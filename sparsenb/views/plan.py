@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Statement
-from sparsenb.notation.tree import Reduce, reduced_indices
+from sparsenb.notation.tree import Reduce, Scatter, reduced_indices
 from sparsenb.planning.candidates import Candidate
 from sparsenb.planning.derivation import (
     Deduction,
@@ -166,9 +166,11 @@ def _opening(first: Deduction, work: Estimate, scene: Scene) -> Iterator[Derivat
 def _reading(statement: Statement) -> tuple[str, str]:
     """The rule and the reason that lead from a statement's text to its first equation."""
     spelled = re.findall(r"\w+", " ".join(re.findall(r"\[(.*?)\]", statement.span.text)))
-    names = (index.name for index in reduced_indices(statement.expression))
+    right = statement.expression
+    names = (i.name for i in reduced_indices(right.body if isinstance(right, Scatter) else right))
     if not (implicit := [f"`{name}`" for name in dict.fromkeys(names) if name not in spelled]):
-        return "As written", ""
+        combined = "Terms that land on one element are combined."
+        return "As written", combined * (isinstance(right, Scatter) and bool(right.over))
     subject = "are not on the left, so they are" if implicit[1:] else "is not on the left, so it is"
     verb = "summed" if statement.update in (None, "add", "sub") else "reduced"
     return "Write out the sums", f"{in_words(implicit)} {subject} {verb}."
@@ -243,6 +245,8 @@ def _domain(loop: Forall, trips: Trips) -> str:
         which = f"every `{loop.index}`" + ", stored or not" * bool(owners)
     elif loop.band:
         which = in_words([*(f"the entries of {owner}" for owner in owners), "the band"])
+    elif loop.place:
+        return "where the term lands"
     elif any(loop.bounds):
         which = "within its bounds"
     else:

@@ -131,7 +131,8 @@ def _lattices(nest: Nest) -> Iterator[Lattice]:
     rare = rare_nodes(nest)
     for path, body in nest.loop_paths():
         loop = loops[path[-1], body]
-        yield replace(_lattice(path, body), bounds=loop.bounds, is_rare=loop in rare)
+        if not loop.place:  # a scatter's subscript is one value, and merges nothing
+            yield replace(_lattice(path, body), bounds=loop.bounds, is_rare=loop in rare)
 
 
 def _lattice(path: tuple[Index, ...], body: Expr) -> Lattice:
