@@ -20,7 +20,7 @@ from sparsenb.notation.scatters import with_scatter, with_subscripts_first
 from sparsenb.notation.scoping import bind_indices, write_out_sums
 from sparsenb.notation.tokens import IGNORED, identifier, logical_lines, tokenize
 from sparsenb.notation.tree import Access, Expr
-from sparsenb.storage.spelling import fill_option, parse_format
+from sparsenb.storage.spelling import ENCODING, fill_option, parse_format
 from sparsenb.support.errors import SparseError, did_you_mean
 from sparsenb.support.promotion import DTYPES
 from sparsenb.support.source import MAX_SOURCE_BYTES, Span
@@ -230,13 +230,14 @@ def parse_declaration(line: Span) -> dict[str, Spelled] | None:
         return None
     rest = Span(line.source, match.end(), line.end)
     names = _NAME.finditer(line.source, *match.span(1))
-    spelled = Spelled(IGNORED.sub("", rest.text), rest)
+    mark = ENCODING * rest.text.startswith(ENCODING)  # which is not a comment
+    spelled = Spelled(mark + IGNORED.sub("", rest.text.removeprefix(mark)), rest)
     return {identifier(Span(line.source, *name.span())): spelled for name in names}
 
 
 def _split(text: str) -> tuple[list[str], tuple[int, ...] | None, np.dtype | None]:
     """The format's words, the shape and the type. The last two stand outside all parentheses."""
-    head, closer, tail = text.rpartition(")")
+    head, closer, tail = text.rpartition(">" if ENCODING in text else ")")
     words, shape, dtype = [head + closer] if closer else [], None, None
     for word in "=".join(part.strip() for part in tail.split("=")).split():
         if shape is None and _SHAPE.fullmatch(word):

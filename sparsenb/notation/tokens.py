@@ -5,11 +5,14 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from sparsenb.storage.spelling import ENCODING
 from sparsenb.support.errors import SparseError
 from sparsenb.support.source import Span
 
 # What may stand between two tokens, besides spaces.
 IGNORED = re.compile(r"#[^\r\n]*|\\(?=[ \t]*[\r\n])")
+# Code, and then a comment. A format that follows a colon may be MLIR's, which starts with `#` too.
+_LINE = re.compile(rf"((?::[ \t]*{re.escape(ENCODING)}|[^#\r\n])*+)[^\r\n]*")
 
 
 def logical_lines(source: str) -> Iterator[Span]:
@@ -21,7 +24,7 @@ def logical_lines(source: str) -> Iterator[Span]:
     depth = 0
     for line in _physical_lines(source):
         pending.append(line)
-        depth += sum(map(line.text.count, "([")) - sum(map(line.text.count, ")]"))
+        depth += sum(map(line.text.count, "([{")) - sum(map(line.text.count, ")]}"))
         if depth <= 0 and not line.text.endswith("\\"):
             yield pending[0].through(line)
             pending, depth = [], 0
@@ -30,7 +33,7 @@ def logical_lines(source: str) -> Iterator[Span]:
 
 def _physical_lines(source: str) -> Iterator[Span]:
     """Each line that has something before its comment, without the space around it."""
-    for line in re.finditer(r"([^#\r\n]*)[^\r\n]*", source):
+    for line in _LINE.finditer(source):
         if code := line[1].lstrip("\ufeff").strip():
             start = line.start() + line[1].index(code[0])
             yield Span(source, start, start + len(code))

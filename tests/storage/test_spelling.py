@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sparsenb.notation.reader import read_program
 from sparsenb.storage.formats import Format, coordinate_format, fortran_format, sparse_format
 from sparsenb.storage.levels import Compressed, Dense
 from sparsenb.storage.spelling import FORMAT_NAMES, format_name, parse_format
@@ -134,3 +135,18 @@ def test_only_sparse_errors_come_out(text, start, cut, pieces):
     with suppress(SparseError):
         format = parse_format(text[:start] + "".join(pieces) + text[start + cut :])
         assert parse_format(format_name(format), format.rank).levels == format.levels
+
+
+@pytest.mark.parametrize(
+    ("fields", "name"),
+    [
+        ("map = (i, j) -> (j : dense, i : compressed), posWidth = 32", "csc pos=32"),
+        ("\n map = (a, b) -> (a : dense, // rows\n b : compressed(nonordered)),\n", "csr"),
+        ("map = {r, c} (i = r, j = c) -> (r = i : dense, c = j : compressed), crdWidth = 0", "csr"),
+    ],
+)
+def test_an_mlir_encoding_is_a_format(fields, name):
+    encoding = f"#sparse_tensor.encoding<{{{fields}}}>"
+    assert format_name(parse_format(encoding)) == name
+    declared = read_program(f"A: {encoding} 4x4 f32  # a comment\nt = A(i,j)").declaration("A")
+    assert (format_name(declared.format), declared.shape, declared.dtype) == (name, (4, 4), "f4")
