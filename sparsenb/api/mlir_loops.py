@@ -1,7 +1,7 @@
 """MLIR functions of affine or scf loops, compiled."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,7 +17,12 @@ from sparsenb.backend.processors import default_threads
 from sparsenb.compiler import compilation
 from sparsenb.compiler.loop_nests import compile_function
 from sparsenb.compiler.pipeline import Settings
-from sparsenb.execution.operands.loop_arguments import call_on_copies, needs_copy, overlapping
+from sparsenb.execution.operands.loop_arguments import (
+    call_on_copies,
+    fingerprint,
+    needs_copy,
+    overlapping,
+)
 from sparsenb.execution.operands.mlir_arguments import pieces_of, taken
 from sparsenb.ir.types import MemRef, scalar_type
 from sparsenb.mlir.loops.translate import Piece, declared_pieces, translate
@@ -71,6 +76,9 @@ class MlirLoops:
             [n for n in sorted(self._written) if _kind(types[n]) == "memref"],
         )
         self.declared_types = dict(zip(self.definition.names, map(str, types)))
+        self._has_tensors = "tensor" in map(_kind, types)
+        self._sized = [n for n, type in enumerate(types) if _has_a_fixed_size(type)]
+        self._fast_entries: dict[Hashable, Callable[..., Any]] = {}
         self._compile = functools.lru_cache(_KEPT_VARIANTS)(self._compiled)
 
     @property
@@ -80,12 +88,30 @@ class MlirLoops:
         return Signature([Parameter(f"arg{n}", Parameter.POSITIONAL_ONLY) for n in positions])
 
     def __call__(self, /, *arguments: Any) -> Any:
-        threads = self.threads or default_threads()
+        threads, key = self.threads or default_threads(), self._key(arguments)
+        entry = self._fast_entries.get(key)
+        if entry and (returned := entry(threads, *arguments)) is not NotImplemented:
+            return self._results(arguments, returned)
         given = self._taken(arguments, threads)
         pieces = [piece for argument in given for piece in pieces_of(argument)]
-        native = functools.partial(self._compile_for(pieces).parts[0].stages.native.call, threads)
-        returned = call_on_copies(native, pieces, self._written_pieces)
+        entry = self._compile_for(pieces).parts[0].stages.native.call
+        if key and all(map(_is_passed_as_it_is, arguments, pieces)):
+            if len(self._fast_entries) >= _KEPT_VARIANTS:
+                self._fast_entries.clear()
+            self._fast_entries[key] = entry
+        returned = call_on_copies(functools.partial(entry, threads), pieces, self._written_pieces)
         assert returned is not NotImplemented
+        return self._results(given, returned)
+
+    def _key(self, arguments: Sequence[Any]) -> Hashable:
+        """What decides the machine code for a call on memrefs and numbers, or else None."""
+        if self._has_tensors or len(arguments) != len(self._pieces):
+            return None
+        shapes = (getattr(arguments[position], "shape", None) for position in self._sized)
+        shared = overlapping(arguments, self._written_pieces)
+        return *map(fingerprint, arguments), *shapes, *shared
+
+    def _results(self, given: Sequence[Any], returned: Any) -> Any:
         made = returned if isinstance(returned, tuple) else (returned,)
         declared = zip(self._translation.results, self.function.type.results)
         results = tuple(
@@ -161,6 +187,17 @@ def _for_session(arguments: Sequence[Any]) -> list[Any]:
 
 def _kind(type: MlirType) -> str:
     return type.kind if isinstance(type, ShapedType) else "number"
+
+
+def _has_a_fixed_size(type: MlirType) -> bool:
+    return isinstance(type, ShapedType) and type.shape.count(None) < type.rank
+
+
+def _is_passed_as_it_is(argument: Any, piece: Any) -> bool:
+    """Whether machine code can take an argument directly. It checks a number for itself."""
+    if isinstance(piece, np.ndarray):
+        return piece is argument and not needs_copy(piece)
+    return not isinstance(argument, np.ndarray)
 
 
 def _typed(piece: Piece, value: Any) -> Piece:

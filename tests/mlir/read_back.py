@@ -5,12 +5,10 @@ import numpy as np
 import sparsenb as snb
 from sparsenb.api.calls import stored_inputs
 from sparsenb.api.results import named_results, public
-from sparsenb.emission.checks import IN_RANGE
 from sparsenb.execution.binding import bind
 from sparsenb.execution.executor import run
 from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.lowering.merges import as_scf
-from sparsenb.support.errors import ProductOutOfRange
 from sparsenb.support.source import MAX_SOURCE_BYTES
 
 STAGES = {"scf": "sequential", "parallel": "parallel", "lowered": "lowered"}
@@ -18,6 +16,14 @@ STAGES = {"scf": "sequential", "parallel": "parallel", "lowered": "lowered"}
 
 def first_function(text, **options):
     return next(iter(snb.mlir(text, **options).values()))
+
+
+def _own_error(functions, error):
+    """What the check that failed would have raised, had it not been printed."""
+    for op in (op for function in functions for op in function.walk() if op.name == "assert"):
+        if error.message.endswith(op.attrs["message"]):
+            return op.attrs["error"](*[0] * len(op.operands[1:]))
+    return error
 
 
 def call_read_back(kernel, inputs, stage, reprint=str):
@@ -32,7 +38,7 @@ def call_read_back(kernel, inputs, stage, reprint=str):
         try:
             results = first_function(text, threads=threads)(*arguments)
         except snb.SparseError as error:
-            raise ProductOutOfRange() if IN_RANGE in error.message else error from None
+            raise _own_error(functions, error) from None
         results = results if isinstance(results, tuple) else [results]
         declared = functions[0].entry.terminator.operands
         # MLIR's integers have no sign.

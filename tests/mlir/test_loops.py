@@ -186,6 +186,26 @@ def test_calls_that_double_at_each_level_are_refused_quickly():
         first_function("\n".join([*calls, "func.func @f60() { return }"]))()
 
 
+def test_a_repeated_call_still_checks_its_arguments():
+    body = "affine.for %i = 0 to 3 { affine.store %x, %a[%i] : memref<3xi8> } return"
+    fill, a = function("%a: memref<3xi8>, %x: i8", body), np.zeros(3, np.int8)
+    for given, stored in [(1, 1), (2, 2), (255, -1)]:
+        fill(a, given)
+        assert list(a) == [stored] * 3
+    with pytest.raises(snb.SparseError, match="has shape"):
+        fill(np.zeros(4, np.int8), 1)
+    with pytest.raises(snb.SparseError, match="cannot hold the value 256"):
+        fill(a, 256)
+
+
+def test_an_if_may_choose_which_new_array_to_return():
+    choose = first_function(TOURS["choice"])
+    first, chosen, size = choose(True, 3, 7.0)
+    assert chosen is first and size == 3
+    first, chosen, size = choose(False, 3, 7.0)
+    assert (list(first), list(chosen), size) == ([0, 0, 0], [7, 7], 2)
+
+
 def test_a_chain_longer_than_pythons_stack_is_analysed():
     chain = "".join(f"%v{n + 1} = memref.load %a[%v{n}] : memref<?xindex>\n" for n in range(1000))
     loop = "scf.for %i = %c0 to %v1000 step %c1 { memref.store %i, %a[%v0] : memref<?xindex> }"

@@ -11,6 +11,7 @@ from scipy import sparse
 
 import sparsenb as snb
 from tests.helpers import run_mlir_opt
+from tests.kernels import dense
 from tests.loop_nests import assert_same, outcome, python_function
 from tests.mlir.read_back import STAGES, call_read_back, first_function
 from tests.pyloops.random_functions import RandomFunction
@@ -33,11 +34,12 @@ def test_random_kernels_read_back(seed):
     [
         ("y(j) = A(i,j)", A.sum(axis=0)),  # private copies
         ("t = argmax[i](sum[j](A(i,j)))", A.sum(axis=1).argmax()),  # a struct in a reduce block
+        ("T(i,j) = top[j](A(i,j) + A(i,j), 9)", (A + A).toarray()),  # an `if` that chooses arrays
     ],
 )
-def test_what_only_threads_need_reads_back(source, expected):
+def test_unusual_operations_read_back(source, expected):
     result = call_read_back(snb.kernel(source), {"A": A}, "parallel", run_mlir_opt)
-    np.testing.assert_allclose(result, expected)
+    np.testing.assert_allclose(dense(result), expected)
 
 
 @pytest.mark.parametrize("seed", range(CASES))

@@ -115,6 +115,8 @@ class _Flattener(Rewriter):
             case name, [left, right] if name in COMPARISONS:
                 if (outcome := _decided(name, left, right)) is not None:
                     return [b.truth(outcome)]
+            case "assert", [holds, *_] if holds.constant:
+                return []
             case "yield", values:
                 b.emit("yield", [n for v in values for n in (v, *self.sizes.get(v, ()))])
                 return []

@@ -181,12 +181,11 @@ def _reduction(t: Translator, op: Operation, kind: object, type: Scalar) -> tupl
     if (spelling := REDUCTIONS[int(kind.value)]) not in _REDUCTIONS:
         raise op.unsupported(f'with the reduction "{spelling}"')
     name, operator = _REDUCTIONS[spelling]
-    if type.kind not in ("f" if name.endswith("f") else "ib" if operator in _ON_BITS else "i"):
+    if type.kind not in (
+        "f" if name.endswith("f") else "i" if operator in ("min", "max") else "ib"
+    ):
         raise op.error(f'cannot reduce `{type.name}` by "{spelling}"')
     b = t.builder
     return f"arith.{name}", b.constant(np.nan, type) if "num" in name else b.identity(
         operator, type
     )
-
-
-_ON_BITS = ("add", "mul", "and", "or", "xor")

@@ -11,7 +11,7 @@ from sparsenb.ir.types import scalar_type
 from sparsenb.mlir.loops.control_flow import Axis, counted_loops
 from sparsenb.mlir.loops.translator import Translator, own_name, rule
 from sparsenb.mlir.loops.values import Buffer, Meaning, SparseArgument, number_type
-from sparsenb.mlir.scalars import constant_value
+from sparsenb.mlir.scalars import CONSTANTS, constant_value
 from sparsenb.mlir.tree import Operation, ShapedType, SsaValue, TypedNumber
 from sparsenb.storage.formats import Format
 from sparsenb.storage.memory import too_large
@@ -48,6 +48,8 @@ def _write(t: Translator, op: Operation, value: Value, to: Buffer, place: Sequen
 
 
 def _checked(op: Operation, buffer: Buffer, place: Sequence[Value]) -> Sequence[Value]:
+    if buffer.is_alias:
+        raise op.unsupported("on an array that an `if` has chosen")
     if len(place) != len(buffer.sizes):
         raise op.error(f"has {len(place)} subscripts, but the array has rank {len(buffer.sizes)}")
     return place
@@ -162,12 +164,14 @@ def _filled(t: Translator, op: Operation, sizes: Sequence[Value], value: Value) 
     return new
 
 
-@rule("splat")
-def _splat(t: Translator, op: Operation) -> Sequence[Meaning]:
-    """The rule for a constant tensor."""
-    b, type = t.builder, _dense_result(op)
-    value = b.constant(constant_value(op), number_type(type, op.span))
-    return [_filled(t, op, [b.constant(size or 0) for size in type.shape], value)]
+@rule(" ".join(CONSTANTS))
+def _constant(t: Translator, op: Operation) -> Sequence[Meaning]:
+    """Makes a number, or a tensor that has it in every element."""
+    b, number, type = t.builder, constant_value(op), op.results[0].type
+    value = b.constant(number, number_type(type, op.span))
+    if not isinstance(type, ShapedType):
+        return [value]
+    return [_filled(t, op, [b.constant(size or 0) for size in _dense_result(op).shape], value)]
 
 
 @rule("linalg.fill")

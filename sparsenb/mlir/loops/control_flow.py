@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from sparsenb.ir.core import Block, LoopLabel, Value, block_like
 from sparsenb.ir.types import BOOL, INDEX
 from sparsenb.mlir.loops.translator import Translator, check_types, own_name, rule
-from sparsenb.mlir.loops.values import Meaning, numbers_in, with_numbers
+from sparsenb.mlir.loops.values import Buffer, Meaning, numbers_in, with_numbers
 from sparsenb.mlir.tree import Operation, SsaValue
 from sparsenb.support.errors import SparseError
 
@@ -206,12 +206,33 @@ def _if(t: Translator, op: Operation) -> Sequence[Meaning]:
 
 
 def branch(t: Translator, op: Operation, condition: Value) -> list[Meaning]:
-    """Builds an `scf.if` or an `affine.if`."""
+    """Builds an `scf.if` or an `affine.if`. Outside loops, it may choose between new arrays."""
     sides: list[list[Meaning]] = []
 
-    def side(number: int) -> list[Value]:
-        sides.append(t.yielded(t.inline(op, t.body(op, number), [], _yield_of(op)), op.results))
-        return numbers_in(sides[-1])
+    def is_new(meaning: Meaning) -> TypeGuard[Buffer]:
+        is_made_here = isinstance(meaning, Buffer) and meaning.memref.op and not meaning.prefix
+        return bool(is_made_here) and not t.scratch
 
-    results = t.builder.if_(condition, partial(side, 0), partial(side, 1))
-    return with_numbers(_same_arrays(op, sides[0], sides[-1]), results)
+    def side(number: int) -> list[Meaning]:
+        return t.yielded(t.inline(op, t.body(op, number), [], _yield_of(op)), op.results)
+
+    if condition.constant is not None:
+        return side(0 if condition.constant else 1)
+    blocks = [Block(), Block()]
+    for number, block in enumerate(blocks):
+        with t.builder.inside(block):
+            sides.append(side(number))
+    chosen = [n for n, (a, b) in enumerate(zip(*sides)) if a is not b and is_new(a) and is_new(b)]
+    for meanings, block in zip(sides, blocks):
+        for n, each in enumerate(meanings):
+            meanings[n] = (each.memref, *each.sizes) if n in chosen and is_new(each) else each
+        with t.builder.inside(block):
+            t.builder.emit("yield", numbers_in(meanings))
+    types = [value.type for value in numbers_in(_same_arrays(op, *sides))]
+    made = with_numbers(sides[0], t.builder.emit("if", [condition], types, blocks).results)
+    return [_chosen_array(each) if n in chosen else each for n, each in enumerate(made)]
+
+
+def _chosen_array(results: Meaning) -> Buffer:
+    memref, *sizes = numbers_in([results])
+    return Buffer(memref, tuple(sizes), is_alias=True)

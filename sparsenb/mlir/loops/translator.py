@@ -17,16 +17,14 @@ from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.numerics.complex_arithmetic import join
 from sparsenb.ir.numerics.formula import Term
-from sparsenb.ir.types import I64, INDEX, Scalar, scalar_type
+from sparsenb.ir.types import BOOL, I64, INDEX, Scalar, scalar_type
 from sparsenb.mlir.loops.values import Buffer, Meaning, SparseArgument, number_type
 from sparsenb.mlir.reading.loop_syntax import struct_fields
 from sparsenb.mlir.scalars import (
-    CONSTANTS,
     SCALARS,
     Signless,
     check_scalar,
     compute,
-    constant_value,
 )
 from sparsenb.mlir.tree import (
     BasicBlock,
@@ -46,6 +44,7 @@ type Rule = Callable[[Translator, Operation], Sequence[Meaning]]
 
 RULES: dict[str, Rule] = {}
 MAX_OPERATIONS = 10_000  # once calls are inlined
+_BY_ZERO = "An integer is divided by zero."
 _BEFORE_TYPES = re.compile(r"[^:{\n]{0,80}")
 # The functions that sparsenb's own stages declare. One thread always runs such text rightly.
 _INTRINSICS = {"sparsenb.threads": 1, "sparsenb.worker": 0}
@@ -245,9 +244,6 @@ def _scalar(t: Translator, op: Operation) -> Sequence[Meaning]:
     return [b.cast(made, type) if type.kind == "i" else made]
 
 
-_BY_ZERO = "An integer is divided by zero."
-
-
 def _truncating(b: NestBuilder, name: str, left: Value, right: Value) -> Value:
     """The IR's own `div` or `rem`. It may not divide the least integer by -1, which wraps."""
     negates = b.op("eq", right, -1)
@@ -265,18 +261,10 @@ def _count_bits(t: Translator, op: Operation) -> Sequence[Meaning]:
     return [t.builder.op("popcount" if op.name == "math.ctpop" else "trailing_zeros", bits)]
 
 
-@rule(" ".join(CONSTANTS))
-def _constant(t: Translator, op: Operation) -> Sequence[Meaning]:
-    number, type = constant_value(op), op.results[0].type
-    if isinstance(type, ShapedType):
-        return RULES["splat"](t, op)
-    return [t.builder.constant(number, number_type(type, op.span))]
-
-
 @rule("cf.assert")
 def _assert(t: Translator, op: Operation) -> Sequence[Meaning]:
     op.check(operands=1)
-    condition = t.number(op, op.operands[0], scalar_type(np.dtype(bool)))
+    condition = t.number(op, op.operands[0], BOOL)
     message, span = op.attribute("msg", str), op.span
     t.builder.require(condition, message, lambda: SparseError(f"A check failed: {message}", span))
     return []

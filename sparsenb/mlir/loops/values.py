@@ -16,7 +16,7 @@ class Buffer:
 
     The prefix picks a thread's own copy of an array that a loop allocates, or the one element of
     an array of rank 0. For the coordinates of a level that repeats none, `segments` is the level's
-    positions.
+    positions. One that `is_alias` is one of several arrays, so its elements cannot be analysed.
     """
 
     memref: Value
@@ -24,6 +24,7 @@ class Buffer:
     prefix: tuple[Value, ...] = ()
     is_index_array: bool = False
     segments: Value | None = None
+    is_alias: bool = False
 
 
 @dataclass(frozen=True, eq=False)
