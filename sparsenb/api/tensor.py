@@ -12,6 +12,7 @@ import numpy as np
 
 from sparsenb.backend.processors import default_threads
 from sparsenb.execution.operands.converting import to_scipy
+from sparsenb.execution.operands.plain_text import count_plain_lines
 from sparsenb.execution.operands.taking import about, canonical, take, take_spelled
 from sparsenb.storage.borrowing import listed
 from sparsenb.storage.faults import check_canonical
@@ -249,7 +250,7 @@ def read(path: PathOrFile, format: str | None = None, *, base: int | None = None
     if base not in (None, 0, 1):
         raise SparseError(f"`base` is 0 or 1, not {base!r}.")
     file = _checked_file(path, "read")
-    stored = read_file(file, None if base is None else int(base))
+    stored = read_file(file, None if base is None else int(base), count_plain_lines)
     default = default_format(stored.shape, stored.values.size) if stored.format.is_sparse else None
     return Tensor.wrap(take_spelled(name_of(file) or "file", stored, format, default))
 

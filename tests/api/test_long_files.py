@@ -12,8 +12,8 @@ import scipy.io
 from scipy import sparse
 
 import sparsenb as snb
+from sparsenb.execution.operands.plain_text import count_plain_lines
 from sparsenb.storage.files import through_scipy
-from sparsenb.storage.files.plain_text import count_plain_lines
 
 TRIES = int(os.environ.get("SPARSENB_FILES", 25))
 FILES = [

@@ -17,6 +17,7 @@ from typing import IO, Any
 
 from sparsenb.storage.files import frostt, matrix_market
 from sparsenb.storage.files.tables import TextReader
+from sparsenb.storage.files.through_scipy import CountLines
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError, TooLargeError
 
@@ -49,7 +50,7 @@ def name_of(file: File) -> str:
     return os.fsdecode(name) if isinstance(name, str | bytes | os.PathLike) else ""
 
 
-def read_file(file: File, base: int | None) -> Stored:
+def read_file(file: File, base: int | None, count_lines: CountLines) -> Stored:
     """Reads a tensor. An array file gives a dense one, and any other an unsorted `coo`."""
     kind = _kind(file)
     with _explained("read", file), _reading(file) as text:
@@ -57,7 +58,7 @@ def read_file(file: File, base: int | None) -> Stored:
         reader = TextReader(text, text.buffer if is_ours and text.seekable() else None)
         first = reader.next_line(comments=True)
         if first and matrix_market.is_banner(first):
-            return matrix_market.read(reader, first, base)
+            return matrix_market.read(reader, first, base, count_lines)
         if kind != "tns" and (isinstance(file, Path) or kind in WRITERS):
             raise SparseError(
                 f"It does not start with a line such as `{matrix_market.BANNER}`.",

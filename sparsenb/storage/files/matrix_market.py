@@ -23,6 +23,7 @@ from sparsenb.storage.files.tables import (
     write_notes,
     write_table,
 )
+from sparsenb.storage.files.through_scipy import CountLines
 from sparsenb.storage.formats import coo_format
 from sparsenb.storage.memory import allocate
 from sparsenb.storage.packing import coordinates_of, repack, to_dense
@@ -61,7 +62,9 @@ def is_banner(line: NumberedLine) -> bool:
     return line.text.lstrip("% \t").lower().startswith("matrixmarket")
 
 
-def read(reader: TextReader, first: NumberedLine, base: int | None) -> Stored:
+def read(
+    reader: TextReader, first: NumberedLine, base: int | None, count_lines: CountLines
+) -> Stored:
     banner, line = _parse_banner(first), reader.next_line()
     dtype = reader.dtype(_FIELDS[banner.field]) if _FIELDS[banner.field] else None
     body = partial(_read_body, banner, dtype, 1 if base is None else base, reader.shape())
@@ -70,7 +73,7 @@ def read(reader: TextReader, first: NumberedLine, base: int | None) -> Stored:
         return _read_either_way(body, comment, line, list(reader.chunks()))
     if line is None:
         raise SparseError("It ends before the line that gives its size.")
-    return body(line, reader.chunks(), partial(read_plain_table, reader))
+    return body(line, reader.chunks(), partial(read_plain_table, reader, count_lines))
 
 
 def _read_either_way(

@@ -212,7 +212,11 @@ def read_table(
 
 
 def read_plain_table(
-    reader: TextReader, shape: tuple[int, ...], dtype: np.dtype | None, count: int
+    reader: TextReader,
+    count_lines: through_scipy.CountLines,
+    shape: tuple[int, ...],
+    dtype: np.dtype | None,
+    count: int,
 ) -> EntryTable | None:
     """The rest of a file by the quick way, with its coordinates checked and counted from 0.
 
@@ -223,7 +227,8 @@ def read_plain_table(
     if len(shape) not in (0, 2) or not through_scipy.LEAST_ENTRIES <= count <= most:
         return None
     with reader.rest_as_bytes() as file:
-        found = file and through_scipy.parse(file, shape, dtype, count, "last" in reader.notes)
+        runs = through_scipy.runs_of_lines(file, "last" in reader.notes) if file else None
+        found = runs and through_scipy.parse(runs, shape, dtype, count, count_lines)
     if not found:
         return None
     (coordinates, values), first = found, reader.lines_read + 1

@@ -6,7 +6,7 @@ left to our own reader, so the values and the errors are the same either way.
 
 import io
 import re
-from collections.abc import Buffer, Iterable, Iterator, Sequence
+from collections.abc import Buffer, Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import IO
 
@@ -14,27 +14,33 @@ import numpy as np
 import scipy  # which loads `scipy.io` only once it is used
 from scipy import sparse
 
-from sparsenb.storage.files.plain_text import count_plain_lines
-
-LEAST_ENTRIES = 20_000  # fewer take less time than importing `scipy.io` does
+LEAST_ENTRIES = 20_000  # fewer take less time than getting ready for this way does
 _RUN = 2**20  # bytes, whose check stays in the cache
 _HEADER = re.compile(r"(%.*\n)+.*\n")  # the banner, comments and sizes
 _FIELDS = {"b": "integer", "i": "integer", "u": "unsigned-integer", "f": "real", "c": "complex"}
 _WIDEST = {"b": "i8", "i": "i8", "u": "u8", "f": "f8", "c": "c16"}
 
+# From some text, the numbers of coordinates and of a value's parts, and whether those are floats:
+# how many lines there are, or 0 unless each holds just those numbers.
+CountLines = Callable[[bytes, int, int, bool], int]
+
 
 def parse(
-    file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype | None, count: int, is_ended: bool
+    runs: Iterable[bytes],
+    shape: tuple[int, ...],
+    dtype: np.dtype | None,
+    count: int,
+    count_lines: CountLines,
 ) -> tuple[list[np.ndarray], np.ndarray] | None:
     """A table's coordinates from 0, and its values in a type of 64-bit parts.
 
     It is None unless the table is plain, has `count` entries, and counts from 1 within the shape.
-    A table of values alone has no shape. If it `is_ended`, its last line must end in a newline.
+    A table of values alone has no shape.
     """
     field = "pattern" if dtype is None else _FIELDS[dtype.kind]
     layout, sizes = ("coordinate", (*shape, count)) if shape else ("array", (count, 1))
     header = f"%%MatrixMarket matrix {layout} {field} general\n{' '.join(map(str, sizes))}\n"
-    text, found = _PlainText(header, _runs_of_lines(file, is_ended), len(shape), field), None
+    text, found = _PlainText(header, runs, len(shape), field, count_lines), None
     with suppress(ValueError, OverflowError):
         found = scipy.io.mmread(io.BufferedReader(text, 2**16), spmatrix=False)
     if text.interruption:
@@ -50,8 +56,8 @@ def parse(
     return [], values
 
 
-def _runs_of_lines(file: IO[bytes], is_ended: bool) -> Iterator[bytes]:
-    """The file in runs of whole lines, without the blank ones at its end."""
+def runs_of_lines(file: IO[bytes], is_ended: bool) -> Iterator[bytes]:
+    """The file in runs of whole lines. Unless it `is_ended` as we write it, its end is tidied."""
     run = file.read(_RUN) + file.readline(_RUN)
     while following := file.read(_RUN):
         yield run
@@ -65,7 +71,10 @@ class _PlainText(io.RawIOBase):
     SciPy's threads parse one run while the next is checked here.
     """
 
-    def __init__(self, header: str, runs: Iterable[bytes], rank: int, field: str) -> None:
+    def __init__(
+        self, header: str, runs: Iterable[bytes], rank: int, field: str, count_lines: CountLines
+    ) -> None:
+        self.count_lines = count_lines
         self.count = 0  # of the lines
         self.is_plain = False  # known only at the end
         self.interruption: BaseException | None = None
@@ -88,7 +97,7 @@ class _PlainText(io.RawIOBase):
     def _checked(self, runs: Iterable[bytes], rank: int, field: str) -> Iterator[bytes]:
         parts, are_floats = {"pattern": 0, "complex": 2}.get(field, 1), field in ("real", "complex")
         for run in runs:
-            if not (lines := count_plain_lines(run, rank, parts, are_floats)):
+            if not (lines := self.count_lines(run, rank, parts, are_floats)):
                 return
             self.count += lines
             if are_floats and not rank:
