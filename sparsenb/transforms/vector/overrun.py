@@ -8,7 +8,7 @@ That spares the masks, which are slow on AVX2 and missing on NEON. It must stop 
 each array, and of the entries that another thread writes. A scalar loop takes over there.
 """
 
-from sparsenb.ir.core import Function, Value
+from sparsenb.ir.core import Block, Function, Op, Value
 from sparsenb.ir.merge import MergeOp
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import INDEX
@@ -34,18 +34,30 @@ def safe_limits(
     limits = {}
     for number, own in arrays.items():
         ends = [b.dim(rewriter.new(array)) for array in own]
-        end_of_run = _end_of_run(rewriter, function) if number >= count else None
+        end_of_run = _end_of_run(rewriter, function.entry, merge.op) if number >= count else None
         limits[number] = b.sub(end_of_run or b.combine("min", ends), reach)
     return limits
 
 
-def _end_of_run(rewriter: Rewriter, function: Function) -> Value | None:
-    """Where the entries that this thread appends one after another end, if they are in slots."""
-    b = rewriter.builder
-    for load in (op for op in function.walk() if op.attrs.get("role") == "starts"):
-        starts, slot = load.operands
-        loops = (op for op in function.walk() if op.name in ("for", "merge"))
-        loop = next((op for op in loops if op.blocks[0].arguments[0] is slot), None)
-        following = rewriter.new(loop.operands[1]) if loop else b.add(rewriter.new(slot), 1)
-        return b.cast(b.load(rewriter.new(starts), following), INDEX)
-    return None
+def _end_of_run(
+    rewriter: Rewriter, block: Block, merge: Op, loop: Op | None = None
+) -> Value | None:
+    """Where the entries that this thread appends one after another end, if they are in slots.
+
+    It looks from `block` inwards, for the load of the start of the slot that the merge is in.
+    """
+    around = next(op for op in block.ops if merge in op.walk())
+    for op in block.ops[: block.ops.index(around)]:
+        if op.attrs.get("role") == "starts":
+            b, (starts, slot) = rewriter.builder, op.operands
+            counts_slots = loop and loop.name != "while" and loop.blocks[0].arguments[0] is slot
+            end = (
+                rewriter.new(loop.operands[1])
+                if loop and counts_slots
+                else b.add(rewriter.new(slot), 1)
+            )
+            return b.cast(b.load(rewriter.new(starts), end), INDEX)
+    if around is merge:
+        return None
+    inner = next(own for own in around.blocks if merge in own.walk())
+    return _end_of_run(rewriter, inner, merge, loop if around.name == "if" else around)

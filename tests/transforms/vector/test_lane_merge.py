@@ -177,6 +177,13 @@ def test_a_body_that_cannot_use_lanes_takes_the_coordinates_one_by_one(
     assert any("one by one" in d.reason for d in on_lanes.explain(**inputs).decisions)
 
 
+def test_each_case_of_a_lattice_appends_in_its_own_slots():
+    arrays = operands("f8")
+    kernel = snb.kernel("A, B: dcsr\nZ: csr\nZ(i,j) = A(i,j) - B(i,j)", strategy="none")
+    result = kernel(A=arrays["A"], B=arrays["B"])
+    np.testing.assert_array_equal(result.toarray(), arrays["A"] - arrays["B"])
+
+
 def test_an_operand_that_only_gives_values_does_not_shift_the_others():
     """The count pass has no use for A, so its merge has one iterator less than the fill's."""
     arrays = operands("f8")
