@@ -32,6 +32,7 @@ from sparsenb.ir.c.syntax import identifier, type_name, wrapped
 from sparsenb.ir.listing import Line
 from sparsenb.ir.types import I64, Scalar
 from sparsenb.notation.subscript import Index
+from sparsenb.notation.tree import Access
 from sparsenb.storage.stored import Stored
 
 _NARROW = """\
@@ -167,20 +168,23 @@ class EntryWriter(CWriter):
             step.name + "_listed" * (not is_final), wanted if is_final else raw
         )
         for access in (*step.others, nest.target):
-            for size, subscript in zip(made[access.name].shape, access.subscripts):
-                self.line(f"{size} = {self.extent(step.statement, subscript.spanned)};")
-        fields = [
-            pair
-            for tensor in made.values()
-            for pair in list(zip(tensor.arrays, tensor.type.elements))[
-                is_list and tensor is target :
-            ]
-        ]
+            self.set_shape(made[access.name], access, step)
+        fields = [pair for each in made.values() for pair in zip(each.arrays, each.type.elements)]
+        if is_list:
+            del fields[len(step.others)]
         self.receive(step, compiled, fields, target if is_list else None)
         if not is_final:
             combine = nest.assignment.combine if is_unordered else None
             made[step.name] = self.convert(target, step.name, wanted, combine or "add")
         return made
+
+    def set_shape(self, tensor: CTensor, access: Access, step: Compute) -> None:
+        """Sets a new tensor's shape. A nest that was planned for small sizes writes i32 indices."""
+        for size, subscript in zip(tensor.shape, access.subscripts):
+            self.line(f"{size} = {self.extent(step.statement, subscript.spanned)};")
+        if access.is_sparse and not step.nest.sizes.wide:
+            fits = " && ".join(f"{size} <= INT32_MAX" for size in tensor.shape)
+            self.require(fits, "the coordinates fit in 32 bits")
 
     def receive(
         self,
