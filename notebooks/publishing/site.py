@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import nbformat
+import pygments
 from nbconvert import HTMLExporter
 from nbformat import NotebookNode
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
+from pygments.token import Keyword
 
 from notebooks.publishing.running import read, tutorials
+from sparsenb.views.code import MlirLexer
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _NOTEBOOK_LINK = re.compile(r"\]\((\d\d-[\w-]+)\.ipynb\)")
@@ -43,10 +48,22 @@ def write_index(site: Path) -> Path:
     return _write(site / "index.html", nbformat.v4.new_notebook(), "Tutorials", entries=entries)
 
 
+def _highlighted(source: str, **_: object) -> str:
+    """A code cell as HTML. IPython's lexer alone would leave the body of our magics plain."""
+    magic, body = source.partition("\n")[::2]
+    if magic.startswith("%%"):
+        lexer = MlirLexer() if magic.startswith("%%mlir") else PythonLexer()
+        tokens = [(Keyword, f"{magic}\n"), *lexer.get_tokens(body)]
+    else:
+        tokens = list(PythonLexer().get_tokens(source))
+    return pygments.format(tokens, HtmlFormatter(cssclass="highlight"))
+
+
 def _write(page: Path, notebook: NotebookNode, title: str, **values: object) -> Path:
     exporter = HTMLExporter(
         template_file="page.html.j2",
         extra_template_paths=[str(_TEMPLATES)],
+        filters={"highlight_code": _highlighted},
         exclude_input_prompt=True,
         exclude_output_prompt=True,
         exclude_anchor_links=True,
