@@ -79,6 +79,13 @@ def keeps_every_bit(op: Op) -> bool:
     return old.kind in "iu" and new.kind in "iu" and new.itemsize >= old.itemsize
 
 
+def is_picked_row(loop: Op) -> bool:
+    """Whether a `for` runs over a sparse row that an index array picks."""
+    first = position_read(loop.operands[0])
+    row = first and uncast(first.operands[1])
+    return bool(row and row.attrs.get("role") == "subscripts")
+
+
 def position_read(bound: Value) -> Op | None:
     """The load from a positions array that gives a loop this bound, if one does."""
     load = uncast(bound)

@@ -25,6 +25,7 @@ class Tuning:
     cached_bytes: int = 2**18  # a smaller array is near enough already
     band_step: int = 16  # so are a row's picks, if they move on less than this from the last row's
     sparse_row_distance: int = 4  # entries ahead, for the sparse row that an entry picks
+    picked_row_distance: int = 12  # elements ahead, for the sparse row that an index array picks
     outer_row_distance: int = 16  # rows ahead, for a dense row that a whole sparse row uses
     stream_distance: int = 256  # elements ahead, in an array that is read in order
     prefetches_whole_arrays: bool = False  # most processors follow one long loop better alone

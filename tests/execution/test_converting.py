@@ -162,3 +162,14 @@ def test_unsorted_integer_blocks_take_a_fill_that_needs_floats():
     matrix = sparse.bsr_array((np.arange(1, 9).reshape(2, 2, 2), [1, 0], [0, 2]), (2, 6))
     expected = np.where(matrix.toarray(), matrix.toarray(), np.inf)
     np.testing.assert_array_equal(snb.Tensor(matrix, "csr fill=inf").to_numpy(), expected)
+
+
+@pytest.mark.parametrize(
+    "kinds", ["dense compressed compressed", "dense compressed(nonunique) singleton"]
+)
+def test_one_level_moves_to_the_front(kinds):
+    array = np.random.default_rng(0).integers(0, 3, (12, 13, 14))
+    levels = ", ".join(f"{index}: {kind}" for index, kind in zip("kij", kinds.split()))
+    format = f"(i, j, k) -> ({levels})"
+    moved, packed = snb.Tensor(snb.Tensor(array, "csf"), format), snb.Tensor(array, format)
+    assert all(map(np.array_equal, moved.stored.arrays, packed.stored.arrays))

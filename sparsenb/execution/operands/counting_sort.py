@@ -60,16 +60,12 @@ def sort_by_dimension(stored: Stored, format: Format, threads: int) -> Stored:
     coordinates, values = coordinates_of(stored)
     first, *others = format.dimension_order
     dtype, size = index_type(*stored.shape, len(values)), stored.shape[first]
-    sort, keys = (
-        _compiled(counting_sort, dtype, values.dtype),
-        coordinates[first].astype(dtype, copy=False),
-    )
-    starts, order, values = sort(
-        threads, np.arange(len(keys), dtype=dtype), keys, values, size, False
-    )
-    listed = [coordinates[dimension].take(order) for dimension in others]
+    keys, second, *rest = (coordinates[d].astype(dtype, copy=False) for d in (first, *others))
+    sort = _compiled(counting_sort, *[dtype] * len(others), values.dtype)
+    starts, *listed, values = sort(threads, second, keys, *rest, values, size, False)
     if format.levels != coordinate_format(format.dimension_order, dense_first=True).levels:
-        return pack([keys.take(order), *listed], values, stored.shape, format)
+        keys = np.arange(size, dtype=dtype).repeat(np.diff(starts))
+        return pack([keys, *listed], values, stored.shape, format)
     positions = None, starts, *[None] * len(others[1:])
     return with_index_types(Stored(format, stored.shape, positions, (None, *listed), values))
 
@@ -95,15 +91,16 @@ def _compiled(build: Callable[..., Function], *types: np.dtype) -> Callable[...,
     return compile_routine(build(*types), vectorization="none")
 
 
-def counting_sort(index_type: np.dtype, value_type: np.dtype) -> Function:
+def counting_sort(index_type: np.dtype, *value_types: np.dtype) -> Function:
     """The IR of one pass of the sort, which groups the entries by key.
 
     It is `(others, keys, values, size, compressed) -> (positions, others, values)`. `others` has
     each entry's other coordinate, or if `compressed`, the position at which each of those starts.
-    There is at least one entry, and every key is below `size`.
+    There may be several arrays of values. There is an entry, and every key is below `size`.
     """
     b = Builder("counting_sort")
-    others, keys, values = _arguments(b, others=index_type, keys=index_type, values=value_type)
+    others, keys = _arguments(b, others=index_type, keys=index_type)
+    carried = [_arguments(b, values=dtype)[0] for dtype in value_types]
     index, size, count = keys.type.element, b.argument(INDEX, "size"), b.dim(keys)
     compressed = b.argument(BOOL, "compressed")
     # A share has a cursor for every key, so it gets at least as many entries.
@@ -113,7 +110,7 @@ def counting_sort(index_type: np.dtype, value_type: np.dtype) -> Function:
     cursors = b.alloc(index, [shares, size], "cursors", zeroed=True, error=_out_of_memory)
     positions = b.alloc(index, [b.add(size, 1)], "positions", error=_out_of_memory)
     new_others = b.alloc(index, [count], "others", error=_out_of_memory)
-    new_values = b.alloc(values.type.element, [count], "values", error=_out_of_memory)
+    moved = [b.alloc(old.type.element, [count], "values", error=_out_of_memory) for old in carried]
 
     def bounds(share: Value) -> list[Value]:
         return [b.op("min", b.mul(n, length), count) for n in (share, b.add(share, 1))]
@@ -136,10 +133,8 @@ def counting_sort(index_type: np.dtype, value_type: np.dtype) -> Function:
             later = b.op("min", b.add(entry, AHEAD), b.sub(count, 1))
             place, soon = (_index(b, cursors, share, _index(b, keys, at)) for at in (entry, later))
             advance(share, entry)
-            for item, array in (
-                (b.cast(row, index), new_others),
-                (b.load(values, entry), new_values),
-            ):
+            items = b.cast(row, index), *(b.load(values, entry) for values in carried)
+            for item, array in zip(items, (new_others, *moved)):
                 b.emit("prefetch", [array, soon])
                 b.store(item, array, place)
             return [row]
@@ -150,7 +145,7 @@ def counting_sort(index_type: np.dtype, value_type: np.dtype) -> Function:
     b.parallel(shares, count_share, "share")
     _prefix_sum(b, cursors, positions, index)
     b.parallel(shares, move_share, "share")
-    return b.finish(positions, new_others, new_values)
+    return b.finish(positions, new_others, *moved)
 
 
 def duplicate_adder(index_type: np.dtype, value_type: np.dtype) -> Function:

@@ -17,7 +17,7 @@ from functools import partial
 from sparsenb.ir.builder import Builder, Operand, Values
 from sparsenb.ir.core import Block, Function, Op, Value, defined_inside
 from sparsenb.ir.rewriter import DecidingRewriter
-from sparsenb.ir.structure import is_sparse_loop, position_read, uncast
+from sparsenb.ir.structure import is_picked_row, is_sparse_loop, position_read, uncast
 from sparsenb.ir.types import F64, INDEX, MemRef
 from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Tuning
@@ -51,7 +51,7 @@ class _Prefetcher(DecidingRewriter):
         if is_sparse_loop(op) or _picking_reads(op):
             with self.builder.at(housekeeping="prefetch"):
                 self.plan(op)
-            for array in streamed_arrays(op):
+            for array in () if is_picked_row(op) else streamed_arrays(op):
                 prefetch_stream(
                     self.builder, self.tuning, self.new(array), self.new(op.operands[0])
                 )
@@ -88,8 +88,12 @@ class _Prefetcher(DecidingRewriter):
                 self.explain(loop, name, f"up to {self.tuning.dense_row_distance}")
             for inner in body.ops:
                 if (first := _starts_segment(inner, read)) and (arrays := streamed_arrays(inner)):
-                    prefetches.append(partial(self.fetch_sparse_row, first, arrays, read))
-                    self.explain(loop, first.origin.tensor, self.tuning.sparse_row_distance)
+                    if read.attrs["role"] == "subscripts":
+                        fetch, rows_ahead = self.fetch_picked_row, self.tuning.picked_row_distance
+                    else:
+                        fetch, rows_ahead = self.fetch_sparse_row, self.tuning.sparse_row_distance
+                    prefetches.append(partial(fetch, first, arrays, read, rows_ahead))
+                    self.explain(loop, first.origin.tensor, rows_ahead)
 
     def explain(self, loop: Op, tensor: str, distance: object) -> None:
         reason = f"Rows of `{tensor}` are fetched {distance} entries ahead."
@@ -154,13 +158,28 @@ class _Prefetcher(DecidingRewriter):
         for offset in range(0, length, self.tuning.cache_line):
             b.emit("prefetch", [matrix, later, b.constant(offset // size)])
 
-    def fetch_sparse_row(self, first: Op, arrays: list[Value], read: Op) -> None:
-        """Prefetches a later entry's sparse row. Its start is loaded, so it must be in range."""
+    def row_start(self, first: Op, read: Op, distance: int, offset: int = 0) -> Value:
+        """Where a later entry's sparse row starts. That is loaded, so the row must be in range."""
         b, positions = self.builder, self.new(first.operands[0])
         coordinates, position = self.all_new(read.operands)
-        coordinate = self.ahead(coordinates, position, self.tuning.sparse_row_distance)
-        coordinate = b.select(b.op("below", coordinate, b.dim(positions)), coordinate, 0)
-        start = b.cast(b.load(positions, coordinate), INDEX)
+        row = b.add(self.ahead(coordinates, position, distance), offset)
+        return b.cast(
+            b.load(positions, b.select(b.op("below", row, b.dim(positions)), row, 0)), INDEX
+        )
+
+    def fetch_picked_row(self, first: Op, arrays: list[Value], read: Op, distance: int) -> None:
+        """Prefetches both ends of a row that an index array picks, and earlier its positions."""
+        b, (subscripts, position) = self.builder, self.all_new(read.operands)
+        farther = self.ahead(subscripts, position, 3 * distance)
+        b.emit("prefetch", [self.new(first.operands[0]), farther])
+        self.fetch_sparse_row(first, arrays, read, distance)
+        last = b.sub(self.row_start(first, read, distance, offset=1), 1)
+        for array in self.all_new(arrays):
+            b.emit("prefetch", [array, last])
+
+    def fetch_sparse_row(self, first: Op, arrays: list[Value], read: Op, distance: int) -> None:
+        """Prefetches the beginning of a later entry's sparse row."""
+        b, start = self.builder, self.row_start(first, read, distance)
         for array in self.all_new(arrays):
             for offset in range(0, 16, self.tuning.cache_line // array.type.element.dtype.itemsize):
                 b.emit("prefetch", [array, b.add(start, offset)])

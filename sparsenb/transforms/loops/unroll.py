@@ -20,7 +20,7 @@ from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Op, Value, defined_inside
 from sparsenb.ir.opcodes import LOOPS, WRITES
 from sparsenb.ir.rewriter import DecidingRewriter, Rewriter
-from sparsenb.ir.structure import is_sparse_loop
+from sparsenb.ir.structure import is_picked_row, is_sparse_loop
 from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Tuning
 from sparsenb.transforms.loops.prefetch import prefetch_stream, streamed_arrays
@@ -35,7 +35,7 @@ def unroll(function: Function, tuning: Tuning) -> tuple[Function, list[Decision]
 
 def _is_short(loop: Op, tuning: Tuning) -> bool:
     """Whether this is a sparse loop with a short body that has no branches."""
-    if not is_sparse_loop(loop):
+    if not is_sparse_loop(loop) or is_picked_row(loop):
         return False
     ops = loop.blocks[0].ops
     is_straight = len(ops) <= tuning.unroll_max_ops and not any(op.blocks for op in ops)

@@ -14,7 +14,7 @@ from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.merge import MergeOp, Segment, SegmentIterator, emit_merge
 from sparsenb.ir.rewriter import Rewriter
-from sparsenb.ir.structure import is_sparse_loop, leading_coordinate
+from sparsenb.ir.structure import is_picked_row, is_sparse_loop, leading_coordinate
 from sparsenb.support.hardware import Hardware
 from sparsenb.transforms.vector.merge_body import as_wide_body
 
@@ -30,6 +30,8 @@ def _appends(loop: Op) -> bool:
     if not is_sparse_loop(loop) or len(loop.results) != 1 or not leading_coordinate(loop):
         return False
     stores = [op for op in loop.walk() if op.name == "store"]
+    if is_picked_row(loop):  # lanes would fetch the rows after it, which nobody wants
+        return False
     return bool(stores) and all(store.attrs.get("appends") for store in stores)
 
 
