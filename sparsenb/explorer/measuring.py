@@ -100,10 +100,10 @@ def outcomes(
     except OutOfTime:
         yield Outcome(limit, is_over=True)
         return
+    if SLOW < seconds < limit and session.is_small:
+        seconds = timed(session.ready())[1]  # the first call also compiled the operands' checks
     if seconds <= SLOW:
         seconds = median(repeat(session.ready, budget=0.01, least=7 if seconds < SLOW / 10 else 1))
-    elif seconds < limit and session.is_small:
-        seconds = timed(session.ready())[1]  # the first call also compiled the operands' checks
     yield Outcome(seconds)
     if session.strategy != session.baseline and (asked or seconds <= 10 * SLOW):
         verdict = _check(session, returned, limit, asked)
