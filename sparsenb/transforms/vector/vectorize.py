@@ -102,6 +102,8 @@ class _Vectorizer(DecidingRewriter):
             return "scattering its writes would be slower"
         if lanes.scattered("load") and not is_innermost:
             return "gathering its operands would be slower"
+        if self.tuning.avoids_masks and _gathers_conditionally(lanes) and not _is_long(lanes):
+            return "a gather under a condition would branch for each lane"
         return ""
 
     def explain(self, lanes: Uniformity, is_innermost: bool) -> str:
@@ -168,8 +170,9 @@ class _Vectorizer(DecidingRewriter):
                 strips.masked(width) if is_fibre else strips.whole_vectors(width).scalar_remainder()
             )
         # A polynomial's steps keep the processor busy, and each copy of them takes time to compile.
-        is_long = any(op.name in LIBRARY_MATH for op in lanes.ops)
-        registers = min(2, self.tuning.accumulators) if is_long else self.tuning.accumulators
+        registers = (
+            min(2, self.tuning.accumulators) if _is_long(lanes) else self.tuning.accumulators
+        )
         if known := _known_width(lanes):
             return strips.known_width(known, width, 2 * registers)
         strips.whole_vectors(registers * width)
@@ -186,6 +189,17 @@ class _Vectorizer(DecidingRewriter):
 
 def _stores(lanes: Uniformity) -> bool:
     return any(op.name == "store" for op in lanes.ops)
+
+
+def _is_long(lanes: Uniformity) -> bool:
+    return any(op.name in LIBRARY_MATH for op in lanes.ops)
+
+
+def _gathers_conditionally(lanes: Uniformity) -> bool:
+    branches = (op for op in lanes.ops if op.name == "if" and lanes.varies(op.operands[0]))
+    return not set(lanes.scattered("load")).isdisjoint(
+        op for each in branches for op in each.walk()
+    )
 
 
 def _known_width(lanes: Uniformity) -> Width | None:

@@ -69,6 +69,14 @@ def test_short_rows_of_one_length():
     np.testing.assert_array_equal(snb.kernel("y(i) = A(i,j) * x(j)")(A=rows, x=x), rows @ x)
 
 
+def test_a_gather_under_a_condition_goes_on_lanes_only_with_an_instruction_for_it():
+    kernel = snb.kernel("y(i) = sum[j]((A(i,j) - 2 * (i == j)) * x(j))")
+    inputs = {"A": sparse.csr_array(A), "x": np.arange(SIZE) * 1.0}
+    np.testing.assert_array_equal(kernel(**inputs), (A - 2 * np.eye(SIZE)) @ inputs["x"])
+    reasons = " ".join(decision.reason for decision in kernel.explain(**inputs).decisions)
+    assert ("under a condition" in reasons) == current_target().tuning.avoids_masks
+
+
 def test_a_bad_coordinate_is_found_in_any_lane():
     for place in range(11):
         row = sparse.csr_array(np.ones((1, 11)))
