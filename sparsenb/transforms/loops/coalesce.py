@@ -10,7 +10,7 @@ Short rows then fill whole vectors, and no branch has to guess where a row ends.
 from collections.abc import Sequence
 
 from sparsenb.ir.core import Function, Op, Value, defined_inside
-from sparsenb.ir.opcodes import PURE
+from sparsenb.ir.opcodes import POLYNOMIAL_MATH, PURE
 from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.ir.structure import position_read
 from sparsenb.ir.types import INDEX
@@ -33,13 +33,8 @@ class _Coalescer(DecidingRewriter):
         def joined() -> None:
             for bound, at in zip(row.operands, (lower, upper)):
                 self.mapping[bound] = b.cast(b.load(self.new(positions), at), INDEX)
-            stores = (inner for inner in row.walk() if inner.name == "store")
-            # Only its own position tells an entry from those of other rows.
-            is_apart = all(store.operands[2:] == row.blocks[0].arguments for store in stores)
             with b.at(**vars(row.origin)):
-                self.copy(row).attrs["independent"] = is_apart and row.attrs.get(
-                    "independent", False
-                )
+                self.copy(row).attrs["independent"] = _stays_independent(row)
 
         return b.if_(b.op("lt", lower, upper), joined)
 
@@ -58,9 +53,19 @@ def _row_loop(loop: Op) -> tuple[Op, Value] | None:
         return None
     if not _is_successor(last.operands[1], iv):
         return None
+    is_long = any(op.name in POLYNOMIAL_MATH for op in row.walk())
+    if is_long and row.attrs.get("independent") and not _stays_independent(row):
+        return None  # lanes matter more than the ends of rows
     used = {value for op in row.blocks[0].walk() for value in op.operands}
     of_this_row = defined_inside(loop) - defined_inside(row)
     return (row, first.operands[0]) if used.isdisjoint(of_this_row) else None
+
+
+def _stays_independent(row: Op) -> bool:
+    """Whether joined rows may go on lanes. Only its position tells an entry from other rows'."""
+    stores = (op for op in row.walk() if op.name == "store")
+    is_apart = all(store.operands[2:] == row.blocks[0].arguments for store in stores)
+    return is_apart and row.attrs.get("independent", False)
 
 
 def _is_simple_for(loop: Op) -> bool:

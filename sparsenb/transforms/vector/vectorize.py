@@ -98,7 +98,7 @@ class _Vectorizer(DecidingRewriter):
         lower, upper = (bound.constant for bound in lanes.loop.operands[:2])
         if lower is not None and upper is not None and upper - lower <= self.tuning.short_trips:
             return "it is short enough to be written out"
-        if lanes.scattered("store"):
+        if lanes.scattered("store") and not (is_innermost and _is_long(lanes)):
             return "scattering its writes would be slower"
         if lanes.scattered("load") and not is_innermost:
             return "gathering its operands would be slower"
@@ -134,8 +134,13 @@ class _Vectorizer(DecidingRewriter):
         return min(whole, 1 << known.least.bit_length() - 1) if known else whole
 
     def gathers_by_scalar_loads(self, lanes: Uniformity) -> bool:
-        gathers = lanes.scattered("load") and lanes.loop not in self.fibres
+        gathers = lanes.scattered("load") and not self.is_all_masked(lanes)
         return self.strategy == "auto" and bool(gathers)
+
+    def is_all_masked(self, lanes: Uniformity) -> bool:
+        """Whether a mask in every step costs less than a remainder: in a fibre, or a scatter."""
+        scatters = self.strategy == "auto" and bool(lanes.scattered("store"))
+        return lanes.loop in self.fibres or scatters
 
     def shortest_on_lanes(self, loop: Op) -> Value:
         """The least length of a gathering row that goes on lanes.
@@ -165,10 +170,9 @@ class _Vectorizer(DecidingRewriter):
             has_masks = self.hardware.has_masks
             return strips.padded_last_step(width, self.shortest_on_lanes(lanes.loop), has_masks)
         if lanes.scattered("load") or lanes.scattered("store"):
-            is_fibre = lanes.loop in self.fibres
-            return (
-                strips.masked(width) if is_fibre else strips.whole_vectors(width).scalar_remainder()
-            )
+            if self.is_all_masked(lanes):
+                return strips.masked(width)
+            return strips.whole_vectors(width).scalar_remainder()
         # A polynomial's steps keep the processor busy, and each copy of them takes time to compile.
         registers = (
             min(2, self.tuning.accumulators) if _is_long(lanes) else self.tuning.accumulators

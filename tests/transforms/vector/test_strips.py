@@ -77,6 +77,12 @@ def test_a_gather_under_a_condition_goes_on_lanes_only_with_an_instruction_for_i
     assert ("under a condition" in reasons) == current_target().tuning.avoids_masks
 
 
+def test_a_scatter_of_powers_goes_on_lanes():
+    kernel, inputs = snb.kernel("y(j) = sum[i](A(i,j) ** 1.5)"), {"A": sparse.csr_array(A)}
+    np.testing.assert_allclose(kernel(**inputs), (A**1.5).sum(axis=0), rtol=1e-14)
+    assert any("scattered" in decision.reason for decision in kernel.explain(**inputs).decisions)
+
+
 def test_a_bad_coordinate_is_found_in_any_lane():
     for place in range(11):
         row = sparse.csr_array(np.ones((1, 11)))
