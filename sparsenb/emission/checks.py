@@ -25,7 +25,7 @@ def check_lengths(b: Builder, parameters: Parameters, access: Access) -> None:
         facts = [b.op("eq", b.dim(arrays.coordinates(other)), below) for other in depths]
         for other, (level, subscript) in enumerate(access.levels):
             if not level.is_sparse:
-                size = parameters.extent(subscript.indices[0])
+                size = parameters.extent(subscript.spanning or subscript.indices[0])
                 if other < depth:
                     above = b.mul(above, size)
                 else:

@@ -29,6 +29,7 @@ from sparsenb.notation.tree import (
     is_apply,
     is_implicit_cast,
 )
+from sparsenb.notation.types import astype
 from sparsenb.planning.conditions import is_condition
 from sparsenb.planning.program import SizedPlan
 from sparsenb.planning.scatters import skips_absent_terms
@@ -133,7 +134,11 @@ class Subscripts:
         if isinstance(node, Access) and self._is_whole(node):
             stored = canonical(node.name, self.tensors[node.name])
             is_full = stored.values.size == prod(stored.shape)
-            values = stored.values if is_full else np.append(stored.values, stored.format.fill)
+            values = (
+                stored.values
+                if is_full
+                else np.concatenate([stored.values, [astype(stored.format.fill, node.dtype)]])
+            )
             return int(values.min()), int(values.max())
         if is_implicit_cast(node) and node.children[0].dtype.kind in "biu":
             return self._range(node.children[0], within)

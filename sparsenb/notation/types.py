@@ -34,7 +34,6 @@ from sparsenb.support.stack import recursive
 _WEAK_TYPES: dict[str, ValueType] = {"i": int, "u": int, "f": float, "c": complex}
 _PYTHON_NAMES = {"div": "truediv", "not": "invert"}
 _BITWISE = ("and", "or", "xor", "not")
-_SUMS = ("add", "mul")
 
 
 class TensorType(NamedTuple):
@@ -272,18 +271,30 @@ def alike(name: str, *arguments: Expr) -> Apply:
 
 def cast(node: Expr, dtype: np.dtype, checked: bool = False) -> Expr:
     """Converts to a type. As in NumPy, a Python integer must fit the type that it is given."""
+    if isinstance(node, Scatter):
+        return _cast_terms(node, dtype, checked)
     checked = (checked or node.weak) and node.dtype.kind in "iu" and dtype.kind in "iu"
     if isinstance(node, Literal):
         return replace(node, value=_converted(node, dtype, checked), dtype=dtype, weak=False)
-    if isinstance(node, Scatter) and (node.weak or not checked or node.operator not in _SUMS):
-        # Each term is converted, so an element with none holds the new type's identity.
-        return replace(node, body=cast(node.body, dtype, checked), dtype=dtype, weak=False)
     if node.weak and node.dtype.kind in "iu" and dtype.kind in "fc":
         node = _as_float_product(node)
     if node.dtype == dtype and not node.weak:
         return node
     name = "fit" if checked and not np.can_cast(node.dtype, dtype) else "cast"
     return Apply(name, (node,), dtype=dtype, span=node.span)
+
+
+def _cast_terms(node: Scatter, dtype: np.dtype, checked: bool) -> Expr:
+    """Converts a scatter term by term, so that an element with none holds the type's identity.
+
+    If a sum of integers must fit, it is the totals that are converted.
+    """
+    is_narrowed = (
+        node.dtype.kind in "iu" and dtype.kind in "iu" and not np.can_cast(node.dtype, dtype)
+    )
+    if checked and is_narrowed and node.operator in ("add", "mul"):
+        return Apply("fit", (cast(node, node.dtype),), dtype=dtype, span=node.span)
+    return replace(node, body=cast(node.body, dtype, checked), dtype=dtype, weak=False)
 
 
 def _as_float_product(node: Expr) -> Expr:

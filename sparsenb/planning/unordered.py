@@ -12,6 +12,7 @@ from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Expr, Reduce
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.costs import Costs
+from sparsenb.planning.graph import depth_of
 from sparsenb.planning.plan import Assign, Path, Sizes
 from sparsenb.storage.levels import Compressed, Dense
 from sparsenb.support.stack import recursive
@@ -53,10 +54,12 @@ def barely_read(body: Expr, order: Path, runs: Sequence[float], costs: Costs) ->
         kinds = [type(level) for level in access.format.levels]
         if kinds != [Dense, Compressed] or names.count(access.name) > 1:
             continue
-        row, column = (subscript.plain for _, subscript in access.levels)
-        if row in order and column in order[order.index(row) + 1 :] and not costs.is_nominal:
-            opened = runs[order.index(column)]
-            if _FEW_ROWS * (opened + _LEAST_ROWS) < min(costs.extent(row), costs.stored(access)):
+        row, column = (subscript for _, subscript in access.levels)
+        if not row.spanning or not set(order).issuperset(row.indices) or costs.is_nominal:
+            continue
+        if column.plain in order[depth_of(row.indices, order) :]:
+            opened, rows = runs[order.index(column.spanned)], costs.extent(row.spanning)
+            if _FEW_ROWS * (opened + _LEAST_ROWS) < min(rows, costs.stored(access)):
                 found.add(access.name)
     return frozenset(found)
 

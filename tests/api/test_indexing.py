@@ -173,6 +173,28 @@ def test_a_large_scatter_runs_on_threads_and_repeats_to_the_bit():
     assert loop.kind == "for" and "write the same `y[head[e]]`" in loop.reason
 
 
+def test_a_few_picked_rows_are_the_only_ones_checked():
+    A = sparse.eye_array(10**5, format="csr") + sparse.eye_array(10**5, k=1, format="csr")
+    A.indices[:2], A.data[:2] = [1, 0], [5, 7]  # the first row is not sorted
+    kernel = snb.kernel("Z(q,j) = A(rows(q), j)")
+    assert kernel.explain(A=A, rows=[3, 9]).parts[0].nest.checked_by_row == {"A"}
+    for rows in [[3, 9]] * 3 + [[0, 9]]:
+        assert_canonical(Z := kernel(A=A, rows=np.array(rows)))
+        assert np.array_equal(Z.toarray(), A[rows].toarray())
+    A.indices[6] = -1
+    with pytest.raises(snb.SparseError, match="malformed"):
+        kernel(A=A, rows=np.array([3, 9]))
+
+
+def test_types():
+    assert call("count: u8\ncount(label(i)) = 1").dtype == "u1"
+    with pytest.raises(snb.SparseError, match="does not fit"):
+        call("count: u8\ncount(label(i)) = 100")
+    assert call("y(label(i)) += 0.5", y=np.zeros(6, "f4")).dtype == "f4"
+    assert call("D(i,i) = x(i)", x=np.int8([100, 100])).dtype == "i1"
+    assert call("y(0) = x(i)", x=np.int8([100, 100])).tolist() == [200]
+
+
 def test_an_assembly_keeps_the_zeros_that_cancel():
     K = call("K(head(e), tail(e)) = w(e)", head=[1, 1, 0], tail=[2, 2, 0], w=[3.0, -3, 0])
     assert K.nnz == 2 and not K.data.any()
