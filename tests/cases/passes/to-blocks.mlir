@@ -30,9 +30,9 @@ func.func @f(%n: index) -> index {
   cf.br ^bb5(%more : index)
 ^bb4:
   cf.br ^bb5(%sum : index)
-^bb5(%more_1: index):
+^bb5(%next: index):
   %1 = arith.addi %i, %c1 : index
-  cf.br ^bb1(%1, %more_1 : index, index)
+  cf.br ^bb1(%1, %next : index, index)
 ^bb6(%sum_1: index):
   return %sum_1 : index
 }
