@@ -38,8 +38,9 @@ class Native:
 
 
 def can_run(target: Target) -> bool:
-    """Whether this computer has the architecture and the registers that a target's code uses."""
-    return target.is_native and target.vector_bits <= host_target().vector_bits
+    """Whether this computer has the architecture, registers and instructions of a target."""
+    needs = "vector_bits", "has_shuffles", "has_packing"
+    return target.is_native and all(getattr(target, n) <= getattr(host_target(), n) for n in needs)
 
 
 def load(functions: Sequence[Function], machine: Machine | None = None) -> Native:

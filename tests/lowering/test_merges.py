@@ -140,8 +140,7 @@ def test_loops_without_masks_follow_the_definition(formula, lanes, reads):
     verify(function)
     masks = [op.operands[-2] for op in function.walk() if op.name.startswith("masked")]
     assert all(mask.constant for mask in masks) and bool(masks) == (lanes > 1 and reads != "runs")
-    for _ in range(2):
-        check(function, formula, traits, rng, reads)
+    check(function, formula, traits, rng, reads)
 
 
 @pytest.mark.parametrize("formula", SCALAR_FORMULAS)

@@ -5,7 +5,7 @@
         n += 1                                C[n : n + k] = expand(a) + expand(b); n += k
 
 `merge_steps` lays each step's coordinates out on lanes. This file chooses the kind of step, builds
-the loop around it, and runs the body: on all lanes at once if it can, or else one lane at a time.
+the loop around it, and runs the body: on all lanes at once if `merge_body` can, or else one by one.
 """
 
 from collections.abc import Callable
@@ -17,6 +17,7 @@ from sparsenb.ir.merge import MergeOp, fold_presence
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import INDEX, Vector
 from sparsenb.support.hardware import Hardware
+from sparsenb.transforms.vector import lane_moves as moves
 from sparsenb.transforms.vector import merge_steps as steps
 from sparsenb.transforms.vector.merge_body import MergeWidener, WideBody, as_wide_body
 from sparsenb.transforms.vector.merge_steps import LaneGroup, MergeStep, Remainder
@@ -143,13 +144,13 @@ class LaneMerge:
         """Runs the scalar body on each active lane in turn."""
         b, merge, uses = self.builder, self.merge, users(self.merge.body)
         vectors = [group.coordinates, *(source.places for source in group.sources if source.places)]
-        hits = [steps.bits_of(b, source.hit) for source in group.sources]
+        hits = [moves.bits_of(b, source.hit) for source in group.sources]
 
         def run_lane(lane: Value, *values: Value) -> Values:
             lanes, carried = values[: len(vectors)], values[len(vectors) :]
             firsts = (b.emit("extract", [v], [v.type.element], lane=0).result for v in lanes)
             coordinate, *places = (b.cast(first, INDEX) for first in firsts)
-            before, arguments = steps.low_bits(b, lane), []
+            before, arguments = moves.low_bits(b, lane), []
             for iterator, source, bits in zip(merge.iterators, group.sources, hits):
                 earlier = b.cast(b.op("popcount", b.op("and", bits, before)), INDEX)
                 position = b.add(source.position, places.pop(0) if source.places else earlier)
@@ -163,9 +164,9 @@ class LaneMerge:
             body = partial(self.rewriter.inline, merge.body, [coordinate, *arguments, *carried])
             results = b.if_(holds, body, lambda: carried)
             rotation = [*range(1, self.body_lanes), 0]
-            return [*(steps.shuffle(b, vector, rotation) for vector in lanes), *results]
+            return [*(moves.shuffle(b, vector, rotation) for vector in lanes), *results]
 
-        count = steps.count_lanes(b, group.active)
+        count = moves.count_lanes(b, group.active)
         return b.for_(0, count, run_lane, [*vectors, *carried], brief=True)[len(vectors) :]
 
     def all_at_once(self, wide: WideBody, group: LaneGroup, carried: Values) -> Values:

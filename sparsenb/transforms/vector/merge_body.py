@@ -21,8 +21,9 @@ from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import INDEX, Vector
 from sparsenb.support.hardware import Hardware
 from sparsenb.transforms.loops.prefetch import prefetch_stream
-from sparsenb.transforms.vector import merge_steps as steps
-from sparsenb.transforms.vector.merge_steps import LaneGroup, width_of
+from sparsenb.transforms.vector import lane_moves as moves
+from sparsenb.transforms.vector.lane_moves import width_of
+from sparsenb.transforms.vector.merge_steps import LaneGroup
 from sparsenb.transforms.vector.widen import Widener
 
 
@@ -164,7 +165,7 @@ class MergeWidener(Widener):
         if op.name == "add" and op.result in counters:
             flag = op.operands[1].op.operands if op.operands[1].op else []
             counted = b.combine("and", [self.mask, *map(self.vector, flag)])
-            return [b.add(self.new(op.operands[0]), steps.count_lanes(b, counted))]
+            return [b.add(self.new(op.operands[0]), moves.count_lanes(b, counted))]
         if op.name == "select" and self.fills_with_zero(op):
             return [self.new(op.operands[1])]
         return super().rewrite(op)
@@ -173,14 +174,14 @@ class MergeWidener(Widener):
         b, mask = self.builder, self.mask
         is_packed = mask is self.group.active and self.group.is_packed
         if self.hardware.has_packing and not is_packed:
-            value = steps.compress(b, value, mask)
-            mask = steps.first_lanes(b, steps.count_lanes(b, mask), self.width)
+            value = moves.compress(b, value, mask)
+            mask = moves.first_lanes(b, moves.count_lanes(b, mask), self.width)
         prefetch_stream(b, self.hardware.tuning, array, position, self.width)
         if self.hardware.has_packing or is_packed:
             mask = mask if self.hardware.has_packing else self.everyone
             return b.emit("masked_store", [value, array, mask, position]).results
         for lanes, own, start in self.in_registers(array, mask, position):
-            packed = steps.compress(b, steps.shuffle(b, value, lanes), own)
+            packed = moves.compress(b, moves.shuffle(b, value, lanes), own)
             b.emit("masked_store", [packed, array, b.constant(True, own.type), start])
         return []
 
@@ -193,18 +194,18 @@ class MergeWidener(Widener):
             operands = [array, mask, source.position]
             loaded = b.emit("masked_load", operands, [type], packed=not source.block).result
         elif source.block:
-            loaded = steps.load_whole(b, array, source.position, self.width)
+            loaded = moves.load_whole(b, array, source.position, self.width)
         else:
             parts = self.in_registers(array, mask, source.position)
-            wholes = ((steps.load_whole(b, array, at, len(lanes)), own) for lanes, own, at in parts)
-            loaded = steps.joined(b, [steps.expand(b, *whole) for whole in wholes])
+            wholes = ((moves.load_whole(b, array, at, len(lanes)), own) for lanes, own, at in parts)
+            loaded = moves.joined(b, [moves.expand(b, *whole) for whole in wholes])
         if not source.block:
             self.expanded[loaded] = mask
         if not source.places:
             return loaded
         registers = batched(range(self.width), self.register_lanes(array), strict=False)
-        places = (steps.shuffle(b, source.places, lanes) for lanes in registers)
-        return steps.joined(b, [steps.permute(b, loaded, own) for own in places])
+        places = (moves.shuffle(b, source.places, lanes) for lanes in registers)
+        return moves.joined(b, [moves.permute(b, loaded, own) for own in places])
 
     def register_lanes(self, array: Value) -> int:
         """How many of an array's elements fit a register. Complex ones take one for each part."""
@@ -217,9 +218,9 @@ class MergeWidener(Widener):
         """Cuts a packed access into registers: each one's lanes, mask and position."""
         b, each = self.builder, self.register_lanes(array)
         for start in range(0, self.width, each):
-            own = steps.part_of_mask(b, mask, range(start, start + each))
+            own = moves.part_of_mask(b, mask, range(start, start + each))
             yield range(start, start + each), own, position
-            position = b.add(position, steps.count_lanes(b, own))
+            position = b.add(position, moves.count_lanes(b, own))
 
     def fills_with_zero(self, select: Op) -> bool:
         """Is it `value if hit else 0`? Expanding has already put zeros there."""

@@ -13,7 +13,7 @@ from functools import partial
 from sparsenb.ir.builder import Values
 from sparsenb.ir.core import Value, users
 from sparsenb.ir.merge import MergeOp, Segment, fold_presence
-from sparsenb.ir.opcodes import LOOPS
+from sparsenb.ir.opcodes import LIBRARY_MATH, LOOPS
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import INDEX
 from sparsenb.support.hardware import Hardware
@@ -63,7 +63,7 @@ class MergeLoops:
         state = self.rewriter.all_new([*(it.first for it in merge.iterators), *merge.initial])
         cases = 2 ** (self.count - len(self.needed))
         is_small = cases * len(ops) <= self.hardware.tuning.merge_max_case_ops
-        has_cases = is_small and not any(op.name in LOOPS for op in ops)
+        has_cases = is_small and not any(op.name in LOOPS | LIBRARY_MATH for op in ops)
         if self.count == 1 and not on_lanes:
             return self.skipping(state)
         irregular = on_lanes.loop if on_lanes else self.branchless

@@ -3,26 +3,41 @@
     A  1 4 7 9 | 12 ...      A step takes coordinates up to the least last one, here 8,
     B  2 4 5 8 | 10 ...      since nothing unread can come before them.
 
-It lays the result out on lanes, and runs the merge's body on them. There are four kinds of step:
+It lays the result out on lanes, and runs the merge's body on them. These are the kinds of step:
 
+    take                  1 4 7 9        for a single operand
     intersect             4              for a product
     intersect_to_count    . 4 . .        the same, left in place, for a body that only counts
     unite                 1 2 4 5 7 8    for any other formula, by a sorting network
     unite_to_count        1 4 7 | 2 5 8  the same in no order, for a body that only counts
 
-A register holds `lanes` coordinates of 32 bits, but only half as many doubles. So a body that
-reads values runs on half a register at a time.
+`rank_steps` has two more, which suit processors without AVX-512.
+
+A register holds `lanes` coordinates of 32 bits, but only half as many doubles. So with AVX-512, a
+body that reads values runs on half a register at a time.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Value
-from sparsenb.ir.types import BOOL, I32, INDEX, U32, U64, Vector
+from sparsenb.ir.types import BOOL, I32, U32, Vector
 from sparsenb.support.hardware import Hardware
 from sparsenb.transforms.loops.prefetch import prefetch_stream
+from sparsenb.transforms.vector.lane_moves import (
+    compress,
+    count_lanes,
+    exchanged,
+    first_lanes,
+    low_bits,
+    mask_of,
+    permute,
+    shuffle,
+    width_of,
+    window,
+)
 from sparsenb.transforms.vector.widen import broadcast, iota
 
 # Fills the lanes past a segment's end, and sorts last. It is not all ones, because x86 makes
@@ -101,13 +116,27 @@ class MergeStep:
         """Loads a block of each operand, and takes the lanes up to the least last coordinate."""
         b, blocks = self.builder, []
         loaded = self.whole_blocks()
-        least = b.combine("min", [block.coordinates for block in loaded])
-        bound = shuffle(b, least, [self.lanes - 1] * self.lanes)
+        bound = self._bound(loaded)
         for block in loaded:
-            taken = b.op("and", block.taken, b.op("le", block.coordinates, bound))
+            taken = b.op("le", b.cast(block.coordinates, bound.type.element), bound)
+            if self.hardware.has_packing:  # elsewhere the bound is below the padding
+                taken = b.op("and", block.taken, taken)
             length = count_lanes(b, taken)
             blocks.append(CoordinateBlock(block.position, block.coordinates, taken, length))
         return blocks
+
+    def _bound(self, blocks: Sequence[CoordinateBlock]) -> Value:
+        """The least last coordinate of the blocks that are full, in every lane."""
+        b, end = self.builder, self.lanes - 1
+        if self.hardware.has_packing:
+            least = b.combine("min", [block.coordinates for block in blocks])
+            return shuffle(b, least, [end] * self.lanes)
+
+        def last(rest: Remainder) -> Value:  # loading it again is quicker than moving it across
+            stored = b.cast(b.load(rest.array, b.add(rest.position, end)), I32)
+            return b.select(b.op("gt", rest.left, end), stored, self.padding - 1)
+
+        return broadcast(b, b.combine("min", list(map(last, self.operands))), self.lanes)
 
     def whole_blocks(self) -> list[CoordinateBlock]:
         """Loads and takes a block of each operand."""
@@ -395,85 +424,3 @@ def _bitonic_sort(b: Builder, keys: Value) -> Value:
         keys = shuffle(b, b.op("min", keys, partners), choices, b.op("max", keys, partners))
         distance //= 2
     return keys
-
-
-# Moving lanes, and masks as the bits of an integer, where they can be counted and shifted
-
-
-def width_of(vector: Value) -> int:
-    assert isinstance(vector.type, Vector)
-    return vector.type.lanes
-
-
-def permute(b: Builder, table: Value, places: Value) -> Value:
-    type = Vector(table.type.element, width_of(places))
-    return b.emit("permute", [table, places], [type]).result
-
-
-def compress(b: Builder, vector: Value, mask: Value) -> Value:
-    return b.emit("compress", [vector, mask], [vector.type]).result
-
-
-def expand(b: Builder, vector: Value, mask: Value) -> Value:
-    return b.emit("expand", [vector, mask], [vector.type]).result
-
-
-def load_whole(b: Builder, array: Value, position: Value, width: int) -> Value:
-    operands = [array, b.constant(True, Vector(BOOL, width)), position]
-    return b.emit("masked_load", operands, [Vector(array.type.element, width)]).result
-
-
-def joined(b: Builder, vectors: Values) -> Value:
-    """The vectors, whose number is a power of two, laid end to end."""
-    if len(vectors) == 1:
-        return vectors[0]
-    first, second = joined(b, vectors[: len(vectors) // 2]), joined(b, vectors[len(vectors) // 2 :])
-    return shuffle(b, first, range(2 * width_of(first)), second)
-
-
-def exchanged(b: Builder, vector: Value, distance: int) -> Value:
-    """The vector with each lane `n` and lane `n xor distance` exchanged."""
-    return shuffle(b, vector, (lane ^ distance for lane in range(width_of(vector))))
-
-
-def shuffle(b: Builder, first: Value, lanes: Iterable[int], second: Value | None = None) -> Value:
-    """The chosen lanes of the two vectors, laid end to end."""
-    chosen = tuple(lanes)
-    if chosen == tuple(range(width_of(first))):
-        return first
-    type = Vector(first.type.element, len(chosen))
-    return b.emit("shuffle", [first, second or first], [type], lanes=chosen).result
-
-
-def window(b: Builder, first: Value, second: Value, start: int) -> Value:
-    """A register's worth of the two vectors, from the lane `start` on."""
-    return shuffle(b, first, range(start, start + width_of(first)), second)
-
-
-def bits_of(b: Builder, mask: Value) -> Value:
-    if mask.op and mask.op.name == "bits_mask":
-        return b.op("and", mask.op.operands[0], 2 ** width_of(mask) - 1)
-    return b.emit("mask_bits", [mask], [U64]).result
-
-
-def mask_of(b: Builder, bits: Value, width: int) -> Value:
-    return b.emit("bits_mask", [bits], [Vector(BOOL, width)]).result
-
-
-def part_of_mask(b: Builder, mask: Value, lanes: range) -> Value:
-    if mask.op and mask.op.name == "bits_mask":
-        return mask_of(b, b.op("shr", bits_of(b, mask), lanes.start), len(lanes))
-    return shuffle(b, mask, lanes)
-
-
-def count_lanes(b: Builder, mask: Value) -> Value:
-    return b.cast(b.op("popcount", bits_of(b, mask)), INDEX)
-
-
-def low_bits(b: Builder, number: Value) -> Value:
-    """An integer with that many low bits set: below 64, which `and` tells LLVM to spare a test."""
-    return b.sub(b.op("shl", 1, b.op("and", b.cast(number, U64), 63)), 1)
-
-
-def first_lanes(b: Builder, number: Value, width: int) -> Value:
-    return mask_of(b, low_bits(b, number), width)

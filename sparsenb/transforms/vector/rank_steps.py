@@ -13,13 +13,14 @@ each coordinate's *rank* in the other block, by comparing all pairs, and derive 
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Value
 from sparsenb.ir.types import I32, INDEX, U32, U64
+from sparsenb.transforms.vector import lane_moves as moves
 from sparsenb.transforms.vector import merge_steps as steps
+from sparsenb.transforms.vector.lane_moves import width_of
 from sparsenb.transforms.vector.merge_steps import (
     CoordinateBlock,
     LaneGroup,
     MergeStep,
     ValueSource,
-    width_of,
 )
 from sparsenb.transforms.vector.widen import horizontal, iota
 
@@ -43,11 +44,18 @@ def unite_by_ranks(step: MergeStep, carried: Values) -> Values:
     No unread coordinate can be among those.
     """
     b, blocks = step.builder, step.whole_blocks()
-    *hits, active = (steps.mask_of(b, bits, step.lanes) for bits in _least_of_both(b, *blocks))
-    sides = [steps.expand(b, block.coordinates, hit) for block, hit in zip(blocks, hits)]
+    # Operands often have one pattern, and then the next step need not wait for the ranks.
+    differ = moves.bits_of(b, b.op("ne", *(block.coordinates for block in blocks)))
+    found = b.if_(
+        b.op("eq", differ, 0),
+        lambda: [moves.low_bits(b, blocks[0].length)] * 3,
+        lambda: _least_of_both(b, *blocks),
+    )
+    *hits, active = (moves.mask_of(b, bits, step.lanes) for bits in found)
+    sides = [moves.expand(b, block.coordinates, hit) for block, hit in zip(blocks, hits)]
     sources = [ValueSource(block.position, hit) for block, hit in zip(blocks, hits)]
     carried = step.run_body(LaneGroup(b.combine("or", sides), active, sources), carried)
-    return [*(steps.count_lanes(b, hit) for hit in hits), *carried]
+    return [*(moves.count_lanes(b, hit) for hit in hits), *carried]
 
 
 def _least_of_both(
@@ -63,7 +71,7 @@ def _least_of_both(
     word = b.cast(horizontal(b, "or", b.op("shl", marks, b.op("and", places, 31))), U64)
     both = b.op("shr", word, 16)
     length = b.sub(b.add(first.length, second.length), b.cast(b.op("popcount", both), INDEX))
-    either = steps.low_bits(b, b.op("min", length, lanes))
+    either = moves.low_bits(b, b.op("min", length, lanes))
     seconds = b.op("or", b.op("xor", word, 2**lanes - 1), both)
     return word, b.op("and", seconds, either), either
 
@@ -75,7 +83,7 @@ def _ranks(b: Builder, keys: Value, table: Value) -> tuple[Value, Value]:
         return b.cast(b.op("lt", b.cast(table, I32), b.cast(keys, I32)), U32)
 
     ranks = steps.all_pairs(b, keys, table, is_less, "add")
-    return ranks, b.op("eq", steps.permute(b, table, _as_places(b, ranks)), keys)
+    return ranks, b.op("eq", moves.permute(b, table, _as_places(b, ranks)), keys)
 
 
 def _as_places(b: Builder, ranks: Value) -> Value:
@@ -88,6 +96,6 @@ def _prefix_sums(b: Builder, vector: Value) -> Value:
     lanes, zeros, size = width_of(vector), b.constant(0, vector.type), 1
     while size < lanes:  # each block of `size` lanes at an odd place adds the last lane before it
         before = (lane // size * size - 1 if lane & size else lanes for lane in range(lanes))
-        vector = b.add(vector, steps.shuffle(b, vector, before, zeros))
+        vector = b.add(vector, moves.shuffle(b, vector, before, zeros))
         size *= 2
     return vector

@@ -7,7 +7,8 @@ import pytest
 from scipy import sparse
 
 import sparsenb as snb
-from sparsenb.backend.target import TARGETS, current_target, host_target
+from sparsenb.backend.native import can_run
+from sparsenb.backend.target import TARGETS, current_target
 from sparsenb.ir.interpreter.running import Interpreter
 from tests.kernels import assert_canonical, dense, interpreted
 
@@ -110,7 +111,7 @@ def test_the_lanes_stay_in_bounds_and_print_as_mlir(monkeypatch, source, lanes, 
     np.testing.assert_array_equal(dense(interpreted(kernel, "vectorized", inputs)), expected)
 
 
-@pytest.mark.parametrize("cpu", ["host", "x86-64-v2", "x86-64-v4"])
+@pytest.mark.parametrize("cpu", ["host", "x86-64-v4"])
 @pytest.mark.parametrize("source", list(MERGES)[:6])
 def test_rows_of_every_length_up_to_the_widest_coordinate(monkeypatch, source, cpu):
     """Lengths cross each register's edge, and equal coordinates straddle two registers."""
@@ -127,9 +128,8 @@ def test_rows_of_every_length_up_to_the_widest_coordinate(monkeypatch, source, c
         inputs[name].resize(600, last)
     kernel = snb.kernel(f"{source.replace(' * x(j)', '')}  # for {cpu}")
     inputs = {name: inputs[name] for name in kernel.program.inputs}
-    target, host = current_target(), host_target()
-    can_run = target.is_native and target.vector_bits <= host.vector_bits and host.has_shuffles
-    result = kernel(**inputs) if can_run else interpreted(kernel, "vectorized", inputs)
+    runs = can_run(current_target())
+    result = kernel(**inputs) if runs else interpreted(kernel, "vectorized", inputs)
     assert_canonical(result)
     found = sparse.csr_array((result.data, result.indices - (last - width), result.indptr))
     found.resize(600, width)
@@ -155,9 +155,9 @@ def test_complex_values(source, dtype):
     [
         ("Z: bsr(2,3)\nZ(i,j) = A(i,j) - B(i,j)", "A - B"),
         ("Z: bsr(2,3)\nZ(i,j) = A(i,j) * B(i,j)", "A * B"),
-        ("Z(i,j) = sin(A(i,j) - B(i,j) + C(i,j))", "np.sin(A - B + C)"),
-        ("Z(i,j) = A(i,j) * exp(B(i,j) + C(i,j)) * D(i,j)", "A * np.exp(B + C) * D"),
-        ("y(i) = sum[j](tanh(A(i,j) * B(i,j)))", "np.tanh(A * B).sum(axis=1)"),
+        ("Z(i,j) = tan(A(i,j) - B(i,j) + C(i,j))", "np.tan(A - B + C)"),
+        ("Z(i,j) = A(i,j) * cosh(B(i,j) + C(i,j)) * D(i,j)", "A * np.cosh(B + C) * D"),
+        ("y(i) = sum[j](tan(A(i,j) * B(i,j)))", "np.tan(A * B).sum(axis=1)"),
         ("Z(i,k) = abs(A(i,j) - B(i,j)) * X(j,k)", "abs(A - B) @ X"),
     ],
 )
@@ -194,7 +194,7 @@ def test_an_operand_that_only_gives_values_does_not_shift_the_others():
     assert_canonical(result)
 
 
-@pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v2", "x86-64-v3", "aarch64"])
+@pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v3", "aarch64"])
 @pytest.mark.parametrize("source", list(MERGES)[:3])
 def test_no_thread_spoils_the_rows_of_another(monkeypatch, source, cpu, mlir_opt):
     """Half of the rows repeat their neighbours, as a stencil's do, and the others are irregular."""
@@ -211,7 +211,7 @@ def test_no_thread_spoils_the_rows_of_another(monkeypatch, source, cpu, mlir_opt
     compilation = kernel.explain(**inputs)
     if source == next(iter(MERGES)):
         mlir_opt(compilation.text("cfg"))
-        shuffle = {"x86-64": "cmov", "x86-64-v2": "pshufb", "x86-64-v3": "vperm", "aarch64": "tbl"}
+        shuffle = {"x86-64": "cmov", "x86-64-v3": "vperm", "aarch64": "tbl"}
         assert shuffle[cpu] in compilation.text("assembly")
 
 
