@@ -9,9 +9,9 @@ import numpy as np
 from sparsenb.api.calls import stored_inputs
 from sparsenb.api.compilation import Compilation
 from sparsenb.api.kernel import Kernel
+from sparsenb.execution.explaining import explain
 from sparsenb.execution.operands.taking import take
 from sparsenb.mlir.tensors.draft import NamedTensor
-from sparsenb.mlir.tensors.formulas import Formula, evaluated
 from sparsenb.mlir.tensors.translate import translate
 from sparsenb.mlir.tree import MlirFunction
 from sparsenb.notation.program import Declaration
@@ -37,11 +37,8 @@ class MlirKernel:
         inputs = text.inputs.items()
         self._passed = {name: each for name, each in inputs if each.position is not None}
         self._constants = {name: each.data for name, each in inputs if each.data is not None}
-        self._integers = {name: each.formula for name, each in inputs if each.formula}
         self._order = [self.kernel.program.results.index(name) for name in text.results]
-        formulas = [*self._integers.values(), *(f for c in text.checks for f in c.formulas)]
-        read = {part.detail for each in formulas for part in each.walk() if part.operator == "read"}
-        self._sizing = [each for each in text.arguments if each in read]
+        self._sizing = text.sizing_arguments()
         self._sizes = lru_cache(_KEPT_SHAPES)(self._checked_sizes)
 
     def __call__(self, /, *arguments: Any) -> Any:
@@ -72,36 +69,24 @@ class MlirKernel:
             if len(shape) != len(fixed) or any(n not in (None, m) for n, m in zip(fixed, shape)):
                 actual = f"has shape {tuple(shape)}" if shape else "is a scalar"
                 raise SparseError(f"`%{tensor.hint}` {actual}, but is `{type}`.", value.span)
-        known = dict(zip(self._sizing, scalars))
-
-        def value_of(part: Formula) -> Any:
-            if part.operator == "size":
-                return shapes[part.detail[0].position][part.detail[1]]
-            tensor = part.detail
-            return evaluated(tensor.formula, value_of) if tensor.formula else known[tensor]
-
-        for check in self.text.checks:
-            check.run(value_of)
-        integers = {name: int(evaluated(each, value_of)) for name, each in self._integers.items()}
-        return self._constants | integers
+        return self._constants | self.text.integers(shapes, dict(zip(self._sizing, scalars)))
 
     def explain(self, /, *arguments: Any) -> Compilation:
-        return self.kernel.explain(**self.inputs(arguments) if arguments else {})
+        if arguments:
+            return self.kernel.explain(**self.inputs(arguments))
+        return Compilation.of(explain(self.kernel.compiler, {}, self.kernel.program.updated))
 
     def explore(self, /, *arguments: Any) -> Any:
         with IMPORTING:  # views load only when wanted
             from sparsenb.explorer.kernel_session import kernel_session
             from sparsenb.explorer.opening import explorer_for
-            from sparsenb.samples.inputs import sample_inputs
+            from sparsenb.samples.mlir_arguments import sample_arguments
 
         remark = f"This is `@{self.function.name}` in index notation"
-        if arguments or not self.text.arguments:
-            inputs, remark = stored_inputs(self.inputs(arguments)), f"{remark}."
-        else:
-            fixed = {n: int(f.number) for n, f in self._integers.items() if f.number is not None}
-            inputs = sample_inputs(self.kernel.program) | self._constants | fixed
-            remark += ", on sample data."
-        return explorer_for(kernel_session(self.kernel, inputs, (remark,)))
+        if not arguments and self.text.arguments:
+            arguments, remark = sample_arguments(self.text), f"{remark}, on sample data"
+        inputs = stored_inputs(self.inputs(arguments))
+        return explorer_for(kernel_session(self.kernel, inputs, (f"{remark}.",)))
 
     def timeline(self, /, *arguments: Any) -> Any:
         return self.kernel.timeline(**self.inputs(arguments))

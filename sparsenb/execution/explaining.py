@@ -30,11 +30,16 @@ from sparsenb.support.errors import SparseError
 from sparsenb.support.process import IMPORTING
 
 
-def explain(compiler: Compiler, inputs: Mapping[str, Any]) -> Compilation:
-    """Compiles each nest among the steps that a call would run, on these or on declared inputs."""
+def explain(
+    compiler: Compiler, inputs: Mapping[str, Any], supplied: Sequence[str] = ()
+) -> Compilation:
+    """Compiles each nest among the steps that a call would run, on these or on declared inputs.
+
+    Declared inputs leave out the targets of updates, except those that are `supplied`.
+    """
     program = compiler.program
-    variables = bind(program, inputs) if inputs else _declared(program)
-    is_sized = bool(inputs) or _sizes_itself(compiler)
+    variables = bind(program, inputs) if inputs else _declared(program, supplied)
+    is_sized = bool(inputs) or (not supplied and _sizes_itself(compiler))
     compiled = _compile(compiler, variables, {}, is_sized)
     sized, plans = compiled.plans, [each.plan for each in compiled.plans]
     by_statement: list[list[Part]] = [[] for _ in plans]
@@ -131,10 +136,10 @@ def _estimator(
     return partial(estimate_each, sized, variables.sizes().entries, options.is_auto)
 
 
-def _declared(program: Program) -> Variables:
+def _declared(program: Program, supplied: Sequence[str]) -> Variables:
     """Each input in its declared format and type, or else dense f64, or i64 in a subscript."""
     variables = Variables()
-    for name in program.inputs:
+    for name in (*program.inputs, *supplied):
         declared, rank = program.declaration(name), program.rank(name)
         is_whole = declared.is_integer or name in program.index_arrays
         dtype = declared.dtype or np.dtype(int if is_whole else float)

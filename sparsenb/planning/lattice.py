@@ -3,9 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Apply, Expr, Literal
+from sparsenb.notation.tree import Access, Apply, Expr, Literal, Present
 from sparsenb.planning.absence import absence, live_accesses, may_be_present, same
 from sparsenb.support.caching import cached_property
 from sparsenb.support.errors import SparseError
@@ -101,6 +103,21 @@ def without_absent_term(node: Apply, absent: frozenset[Expr]) -> Expr | None:
     return None
 
 
+def _decided(node: Expr, entries: Collection[Access]) -> Expr:
+    """The expression without the choices that are settled once these `entries` are stored."""
+    match node := node.map(lambda child: _decided(child, entries)):
+        case Present(operand) if operand in entries:
+            return Literal(np.True_, dtype=node.dtype)
+        case Apply("select", (Literal(truth), then, otherwise)):
+            return then if truth else otherwise
+        case Apply("not", (Literal(truth),)) if node.dtype.kind == "b":
+            return Literal(~truth, dtype=node.dtype)
+        case Apply("and" | "or", (Literal() as known, other) | (other, Literal() as known)):
+            if node.dtype.kind == "b":
+                return other if known.value == (node.operator == "and") else known
+    return node
+
+
 MAX_LISTED = 2**16
 
 
@@ -111,6 +128,7 @@ class LatticePoint:
     present: tuple[Access, ...]
     absent: frozenset[Access]
     whole: Expr = field(compare=False)
+    bound: tuple[Index, ...] = field(default=(), compare=False)  # this loop, and those around it
 
     @property
     def tensors(self) -> tuple[str, ...]:
@@ -118,7 +136,8 @@ class LatticePoint:
 
     @cached_property
     def restricted(self) -> Expr:
-        return restrict(self.whole, self.absent)
+        entries = [access for access in self.present if set(access.indices) <= set(self.bound)]
+        return _decided(restrict(self.whole, self.absent), entries)
 
     @property
     def expression(self) -> str:
@@ -140,6 +159,8 @@ def lattice_of(body: Expr, path: tuple[Index, ...], limit: int = MAX_LISTED) -> 
             hint=f"It merges {len(drivers)} operands, in one guarded loop.",
         ) from None
     return [
-        LatticePoint(tuple(a for a in drivers if a in point), frozenset(drivers) - point, body)
+        LatticePoint(
+            tuple(a for a in drivers if a in point), frozenset(drivers) - point, body, path
+        )
         for point in found
     ]

@@ -136,7 +136,7 @@ def _points_of_terms(scene: Scene) -> dict[str, list[str]]:
     for lattice in (lattice for lattices in scene.lattices.values() for lattice in lattices):
         for point in lattice.points:
             key = lattice.key(point)
-            for access in point.restricted.accesses:
+            for access in dict.fromkeys((*point.present, *point.restricted.accesses)):
                 found[scene.term(access)].append(key)
     return found
 

@@ -29,3 +29,17 @@ def test_values_under_every_strategy(case):
             dense = result.toarray() if hasattr(result, "toarray") else np.asarray(result)
             np.testing.assert_allclose(dense, wanted, rtol=1e-12, strict=True, err_msg=strategy)
             assert stored is None or result.nnz == stored
+
+
+def test_a_lattice_shows_the_regions_of_binary():
+    settle = snb.mlir((FOLDER / "t_binary_regions.mlir").read_text()).settle
+    assert {point.tensors: point.expression for point in settle.explain().lattice("j")} == {
+        ("ours", "theirs"): "where(ours(i,j) > theirs(i,j), ours(i,j), theirs(i,j))",
+        ("ours",): "ours(i,j) + 100",
+        ("theirs",): "theirs(i,j) * theirs(i,j)",
+    }
+
+
+def test_declared_types_include_the_start():
+    pump = snb.mlir((FOLDER / "t_spmv_into.mlir").read_text()).pump
+    assert "outs(%level : " in pump.explain().text("linalg")

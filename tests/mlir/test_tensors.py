@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 import sparsenb as snb
+from sparsenb.samples.mlir_arguments import sample_arguments
 from tests.helpers import run_mlir_opt
 from tests.kernels import dense
 
@@ -150,3 +151,12 @@ def test_the_magic_binds_the_public_functions(shell, capsys):
         shell.user_ns["main"]()
     with pytest.raises(snb.SparseError, match="Cannot compile `@main`"):
         shell.run_cell_magic("mlir", "--function main", driver + TEXT)
+
+
+@pytest.mark.parametrize("name", ["reshapes", "pieces", "pool"])
+def test_sample_arguments_pass_every_check(name):
+    function = snb.mlir(TEXT)[name]
+    arguments = sample_arguments(function.compiled.text)
+    assert function.compiled.inputs(arguments).keys() >= set(
+        function.compiled.kernel.program.inputs
+    )

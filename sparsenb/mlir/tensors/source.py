@@ -1,13 +1,14 @@
 """Spells a draft as a kernel's source."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from sparsenb.mlir.tensors.draft import Assignment, BoundsCheck, Draft, NamedTensor, SizeCheck
-from sparsenb.mlir.tensors.formulas import I64, Formula, is_affine, number
+from sparsenb.mlir.tensors.formulas import I64, Formula, evaluated, is_affine, number, when
 from sparsenb.notation.parser import SOFT_CALLS, UPDATES, WORDS
 from sparsenb.storage.spelling import format_name
 from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS, POWER, SUM, UNARY
@@ -29,6 +30,29 @@ class KernelText:
     inputs: dict[str, NamedTensor]
     results: tuple[str, ...]
     checks: Sequence[SizeCheck | BoundsCheck]
+
+    def sizing_arguments(self) -> list[NamedTensor]:
+        """The scalar arguments on which sizes and checks depend."""
+        formulas = [each.formula for each in self.inputs.values() if each.formula]
+        read = _tensors_in(*formulas, *(f for check in self.checks for f in check.formulas))
+        read |= _tensors_in(*(each.formula for each in read if each.formula))
+        return [each for each in self.arguments if each in read]
+
+    def integers(
+        self, shapes: Sequence[Sequence[int]], scalars: Mapping[NamedTensor, Any]
+    ) -> dict[str, int]:
+        """Checks a call with arguments of these shapes, and works out the kernel's sizes."""
+
+        def value_of(part: Formula) -> Any:
+            if part.operator == "size":
+                return shapes[part.detail[0].position][part.detail[1]]
+            tensor = part.detail
+            return evaluated(tensor.formula, value_of) if tensor.formula else scalars[tensor]
+
+        for check in self.checks:
+            check.run(value_of)
+        worked_out = ((name, each.formula) for name, each in self.inputs.items())
+        return {name: int(evaluated(each, value_of)) for name, each in worked_out if each}
 
 
 def write_source(
@@ -166,6 +190,9 @@ class _SourceWriter:
                 return self.call(dtype_name(formula.dtype), *arguments), ATOM
             case "always":
                 return self._text(arguments[0])
+            case "when" if _is_union(*arguments):
+                (has_x, has_y), (_, with_x, y) = arguments[0].arguments, arguments[1].arguments
+                return self.choice(has_x, with_x, when(has_y, y)), ATOM
             case "when":
                 return self.choice(arguments[0], arguments[1], number(0, formula.dtype)), ATOM
             case "select":
@@ -197,6 +224,12 @@ class _SourceWriter:
         if is_weak and dtype_name(then.dtype) not in ("bool", "i64", "f64"):
             then = Formula("cast", (then,), then.dtype)
         return self.call("where", condition, then, otherwise)
+
+
+def _is_union(condition: Formula, value: Formula) -> bool:
+    """Whether a value is present where either of two operands is, and chooses by the first."""
+    is_choice = (condition.operator, value.operator) == ("or", "select")
+    return is_choice and condition.arguments[0] == value.arguments[0]
 
 
 def _as_update(each: Assignment, start: NamedTensor) -> Formula | None:
