@@ -183,6 +183,20 @@ def test_a_product_of_floats_keeps_its_order(vectorize):
     assert {d.topic for d in decisions if "could overflow" in d.reason} == {"parallel", "vector"}
 
 
+def test_a_parallel_product_in_a_loop_nest_is_redone_if_a_part_could_overflow():
+    @snb.loops(parallel_reductions=True, threads=2)
+    def product(x):
+        p = 1.0
+        for i in range(len(x)):
+            p *= x[i]
+        return p
+
+    assert product.explain(SEESAW).skeleton == "parallel+reduce"
+    steep = np.repeat([1.0, 2.0**-900, 2.0**900, 2.0**900], 50_000) ** (1 / 50_000)
+    for x in SEESAW, steep, steep[::-1] ** -1, np.append(SEESAW, np.nan), 1 + SEESAW / 1e6:
+        np.testing.assert_allclose(product(x), prod(x.tolist()), rtol=1e-10)
+
+
 def test_products_keep_their_order_down_columns_and_in_merges():
     columns = snb.kernel("y(j) = prod[i](X(i,j))", order="ij", threads=2)
     assert_array_equal(columns(X=np.c_[SLOW_SEESAW, SLOW_SEESAW]), prod(SLOW_SEESAW.tolist()))

@@ -20,6 +20,7 @@ from sparsenb.ir.opcodes import LOOPS, WRITES
 from sparsenb.ir.rewriter import DecidingRewriter, Rewriter
 from sparsenb.support.decisions import Decision, in_words
 from sparsenb.support.operators import OPERATORS
+from sparsenb.transforms.parallel.products import can_be_checked, may_leave_range
 from sparsenb.transforms.parallel.reduce_blocks import to_parallel
 
 
@@ -69,14 +70,16 @@ class _Parallelizer(DecidingRewriter):
         if isinstance(dependence, Undecided):
             return self.refuse(op, dependence.reason)
         reductions = [v for v in verdicts if isinstance(v, Reduction) and v.steps]
-        if products := [reduction for reduction in reductions if reduction.needs_order]:
+        products = [reduction for reduction in reductions if reduction.needs_order]
+        if products and not can_be_checked(op, products):
             return self.refuse(op, f"It carries {_reductions(op, products)}, and {WHY_ORDER}.")
         if reductions and not (self.options.parallel_reductions or op.attrs.get("declared")):
             return self.refuse(op, _why_reductions_off(op, reductions), reductions)
+        is_free = not restarting and not products
         if self.parallel_depth == self.options.max_nested:
-            return self.refuse(op, _why_too_deep(self.parallel_depth), independent=not restarting)
+            return self.refuse(op, _why_too_deep(self.parallel_depth), independent=is_free)
         results = self.accept(op, reductions)
-        return self.redo_after_nan(op, results, restarting) if restarting else results
+        return results if is_free else self.redo_in_doubt(op, results, restarting, products)
 
     def refuse(
         self, loop: Op, reason: str, evidence: object = None, independent: bool = False
@@ -98,15 +101,21 @@ class _Parallelizer(DecidingRewriter):
         self.parallel_depth -= 1
         return results
 
-    def redo_after_nan(self, loop: Op, results: list[Value], positions: list[int]) -> list[Value]:
-        """Builds code that runs the loop again, in order, if one of these results is NaN."""
+    def redo_in_doubt(
+        self, loop: Op, results: list[Value], positions: list[int], products: list[Reduction]
+    ) -> list[Value]:
+        """Builds code that runs the loop again, in order, if the parallel one may be wrong.
+
+        That is if a result at these `positions` is NaN, or a part of a product could overflow.
+        """
         builder = self.builder
         with builder.at(housekeeping="redo in order"):
-            nans = [builder.op("ne", results[n], results[n]) for n in positions]
+            doubts = [builder.op("ne", results[n], results[n]) for n in positions]
+            doubts += [may_leave_range(self, loop, products)] if products else []
             plain = _Unlabelled(builder)
             plain.mapping = dict(self.mapping)
-            met_nan = builder.combine("or", nans)
-            return builder.if_(met_nan, lambda: plain.rewrite(loop), lambda: results)
+            is_doubtful = builder.combine("or", doubts)
+            return builder.if_(is_doubtful, lambda: plain.rewrite(loop), lambda: results)
 
 
 def _verdicts(loop: Op) -> tuple[list[Reduction | NotAReduction], list[int]]:
@@ -202,7 +211,9 @@ def _why_parallel(loop: Op, reductions: Sequence[Reduction]) -> str:
         memory = f"No iteration touches an element of {in_words(written, 'or')} that another writes"
     if not reductions:
         return f"{memory}, and it carries no scalar."
-    return f"{memory}, and it carries only {_reductions(loop, reductions)}."
+    again = " It runs again in order if a part of a product could overflow or vanish."
+    has_product = any(reduction.needs_order for reduction in reductions)
+    return f"{memory}, and it carries only {_reductions(loop, reductions)}.{again * has_product}"
 
 
 def _name(loop: Op, verdict: Reduction | NotAReduction) -> str:
