@@ -27,7 +27,7 @@ class Tuning:
     sparse_row_distance: int = 4  # entries ahead, for the sparse row that an entry picks
     picked_row_distance: int = 12  # elements ahead, for the sparse row that an index array picks
     outer_row_distance: int = 16  # rows ahead, for a dense row that a whole sparse row uses
-    stream_distance: int = 256  # elements ahead, in an array that is read in order
+    stream_distance: int = 400  # elements ahead, in an array that is read in order
     prefetches_whole_arrays: bool = False  # most processors follow one long loop better alone
 
     # Unroll-and-jam. A factor is a power of two, and 1 turns the pass off.

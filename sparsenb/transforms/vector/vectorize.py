@@ -174,9 +174,7 @@ class _Vectorizer(DecidingRewriter):
                 return strips.masked(width)
             return strips.whole_vectors(width).scalar_remainder()
         # A polynomial's steps keep the processor busy, and each copy of them takes time to compile.
-        registers = (
-            min(2, self.tuning.accumulators) if _is_long(lanes) else self.tuning.accumulators
-        )
+        registers = 2 if _is_long(lanes) else self.tuning.accumulators
         if known := _known_width(lanes):
             return strips.known_width(known, width, 2 * registers)
         strips.whole_vectors(registers * width)
@@ -196,14 +194,14 @@ def _stores(lanes: Uniformity) -> bool:
 
 
 def _is_long(lanes: Uniformity) -> bool:
+    """Whether the body has a function such as `exp`, which outweighs its loads and stores."""
     return any(op.name in LIBRARY_MATH for op in lanes.ops)
 
 
 def _gathers_conditionally(lanes: Uniformity) -> bool:
     branches = (op for op in lanes.ops if op.name == "if" and lanes.varies(op.operands[0]))
-    return not set(lanes.scattered("load")).isdisjoint(
-        op for each in branches for op in each.walk()
-    )
+    inside = {op for branch in branches for op in branch.walk()}
+    return not inside.isdisjoint(lanes.scattered("load"))
 
 
 def _known_width(lanes: Uniformity) -> Width | None:

@@ -83,6 +83,11 @@ def test_a_scatter_of_powers_goes_on_lanes():
     assert any("scattered" in decision.reason for decision in kernel.explain(**inputs).decisions)
 
 
+def test_repeated_entries_are_not_scattered_together():
+    rows, x = sparse.csr_array((np.ones(5), [1, 1, 1, 0, 1], [0, 5, 5]), (2, 2)), np.zeros(2)
+    assert snb.kernel("y(j) = A(i,j) * exp(x(i) * x(j))")(A=rows, x=x).tolist() == [1, 4]
+
+
 def test_a_bad_coordinate_is_found_in_any_lane():
     for place in range(11):
         row = sparse.csr_array(np.ones((1, 11)))
