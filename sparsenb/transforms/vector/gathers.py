@@ -18,7 +18,7 @@ from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Block, Op, Value
 from sparsenb.ir.opcodes import ELEMENTWISE
 from sparsenb.ir.rewriter import Rewriter
-from sparsenb.ir.types import I32, I64, INDEX, U32
+from sparsenb.ir.types import I32, I64
 from sparsenb.transforms.vector.widen import Widener, broadcast, iota
 
 
@@ -96,38 +96,6 @@ class ScalarGatherWidener(Widener):
             operands = [self.in_lane(value, lane) for value in old.op.operands]
             known[old] = b.emit(old.op.name, operands, [old.type]).result
         return known[old]
-
-
-class MaskedGatherWidener(Widener):
-    """Gathers under a loop's mask with no branch: a lane that is masked off reads element 0.
-
-    That element exists, since the first lane reads from the same array.
-    """
-
-    def __init__(self, outer: Rewriter, lanes: Uniformity, width: int, mask: Value | None) -> None:
-        super().__init__(outer, lanes, width, mask)
-        self.unconditional = self.mask
-
-    def access(self, op: Op) -> Sequence[Value]:
-        is_gather = op.name == "load" and not self.lanes.is_contiguous(subscripts_of(op))
-        if not is_gather or self.mask is not self.unconditional:
-            return super().access(op)
-        b, array = self.builder, self.new(op.operands[0])
-        loaded = [b.load(array, *place) for place in zip(*map(self.scalars, subscripts_of(op)))]
-        return b.emit("assemble", loaded, [self.type_of(op.result)]).results
-
-    def scalars(self, subscript: Value) -> list[Value]:
-        """A subscript's value in each lane. A coordinate is taken out before it is widened."""
-        if not self.lanes.varies(subscript):
-            return [self.new(subscript)] * self.width
-        b, op = self.builder, subscript.op
-        source = op.operands[0] if op and op.name == "cast" else subscript
-        vector = b.select(self.mask, self.vector(source), 0)
-        if source.type == I32:  # it is not negative, and an unsigned number is widened for free
-            vector = b.cast(vector, U32)
-        type = vector.type.element
-        found = (b.emit("extract", [vector], [type], lane=n) for n in range(self.width))
-        return [b.cast(each.result, INDEX) for each in found]
 
 
 def have_even_lengths(b: Builder, positions: Value) -> Value:

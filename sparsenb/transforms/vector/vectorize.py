@@ -24,11 +24,7 @@ from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Hardware, Tuning
 from sparsenb.support.widths import PERIOD, Width
 from sparsenb.transforms.loops.prefetch import prefetch_stream, streamed_arrays
-from sparsenb.transforms.vector.gathers import (
-    MaskedGatherWidener,
-    ScalarGatherWidener,
-    have_even_lengths,
-)
+from sparsenb.transforms.vector.gathers import ScalarGatherWidener, have_even_lengths
 from sparsenb.transforms.vector.lane_merge import LaneMerge, suits_lanes
 from sparsenb.transforms.vector.merge_loops import MergeLoops, is_plain
 from sparsenb.transforms.vector.registers import RegisterBlock
@@ -52,7 +48,7 @@ class _Vectorizer(DecidingRewriter):
     def __init__(self, function: Function, strategy: str, hardware: Hardware) -> None:
         super().__init__(Builder(function.name))
         self.outermost = set(function.entry.ops)
-        self.fibres = _fibre_loops(function) if strategy == "auto" and hardware.has_masks else set()
+        self.fibres = _fibre_loops(function) if strategy == "auto" else set()
         self.function, self.strategy = function, strategy
         self.hardware, self.tuning = hardware, hardware.tuning
         self.entry = self.builder.block
@@ -126,10 +122,9 @@ class _Vectorizer(DecidingRewriter):
     def width(self, lanes: Uniformity) -> int:
         """How many lanes the loop gets."""
         if self.gathers_by_scalar_loads(lanes):
-            return self.tuning.gather_lanes
+            is_short_sum = lanes.loop in self.fibres and not _stores(lanes)
+            return self.tuning.fibre_entries if is_short_sum else self.tuning.gather_lanes
         whole = self.hardware.vector_bits // (8 * max(lanes.widest, 4))
-        if lanes.loop in self.fibres and lanes.scattered("load"):
-            return max(whole, self.tuning.fibre_entries)
         known = _known_width(lanes)
         return min(whole, 1 << known.least.bit_length() - 1) if known else whole
 
@@ -140,7 +135,7 @@ class _Vectorizer(DecidingRewriter):
     def is_all_masked(self, lanes: Uniformity) -> bool:
         """Whether a mask in every step costs less than a remainder: in a fibre, or a scatter."""
         scatters = self.strategy == "auto" and bool(lanes.scattered("store"))
-        return lanes.loop in self.fibres or scatters
+        return scatters or (lanes.loop in self.fibres and not self.tuning.avoids_masks)
 
     def shortest_on_lanes(self, loop: Op) -> Value:
         """The least length of a gathering row that goes on lanes.
@@ -160,9 +155,7 @@ class _Vectorizer(DecidingRewriter):
         is_wanted = self.tuning.prefetches_whole_arrays or not is_sweep
         arrays = streamed_arrays(lanes.loop, or_dense=is_sweep) if is_wanted else []
         width, by_scalar_loads = self.width(lanes), self.gathers_by_scalar_loads(lanes)
-        widener: type[Widener] = ScalarGatherWidener if by_scalar_loads else Widener
-        if lanes.loop in self.fibres and self.tuning.avoids_masks:
-            widener = MaskedGatherWidener
+        widener = ScalarGatherWidener if by_scalar_loads else Widener
         strips = StripMiner(self, lanes, widener, self.all_new(arrays), self.tuning)
         if by_scalar_loads:
             if _stores(lanes):
@@ -219,7 +212,7 @@ def _loads_in_loops(lanes: Uniformity) -> bool:
 def _fibre_loops(function: Function) -> set[Op]:
     """The loops over a tensor's third level and below.
 
-    These tend to be short and uneven. One masked pass costs more than their few entries would,
+    These tend to be short and uneven. One padded step costs more than their few entries would,
     but less than mispredicting where each one ends.
     """
     fibres: set[Op] = set()
