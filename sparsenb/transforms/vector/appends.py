@@ -48,7 +48,7 @@ class _AppendsToMerges(Rewriter):
             return super().rewrite(op)
         results, ops = self.as_merge(op), self.builder.block.ops
         wide = as_wide_body(MergeOp(ops[-1]), self.hardware)
-        if wide and wide.only_streams():
+        if wide and wide.needs_no_masks():
             return results
         ops.pop()
         return super().rewrite(op)

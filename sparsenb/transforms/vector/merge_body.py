@@ -47,10 +47,20 @@ class WideBody:
             return access.operands[-1] in self.positions
         return access.operands[-1] in self.counters and bool(access.attrs.get("appends"))
 
-    def only_streams(self) -> bool:
-        """Whether each access that differs between lanes `may_overrun`, and so needs no mask."""
+    def picks_element(self, access: Op) -> bool:
+        """Is it `x[j]`, at every `j` of a product? Then `x[0]` exists, for idle lanes to read.
+
+        In a union, gathering one lane at a time would cost all that the lanes gain.
+        """
+        merge = MergeOp(self.lanes.loop)
+        is_pick = access.name == "load" and access.operands[1:] == [merge.coordinate]
+        return is_pick and access in merge.body.ops and any(map(merge.is_needed, merge.iterators))
+
+    def needs_no_masks(self) -> bool:
+        """Whether each access that differs between lanes is of one of those kinds."""
         accesses = (op for op in self.lanes.ops if op.name in ("load", "store"))
-        return all(self.may_overrun(op) for op in accesses if self.lanes.varies(*subscripts_of(op)))
+        varying = (op for op in accesses if self.lanes.varies(*subscripts_of(op)))
+        return all(self.may_overrun(op) or self.picks_element(op) for op in varying)
 
 
 def as_wide_body(merge: MergeOp, hardware: Hardware) -> WideBody | None:
@@ -87,7 +97,7 @@ def as_wide_body(merge: MergeOp, hardware: Hardware) -> WideBody | None:
         return None
     wide = WideBody(lanes, reductions, positions, counters, checks)
     # Without AVX-512, a masked access takes a branch for each lane.
-    return wide if hardware.has_packing or wide.only_streams() else None
+    return wide if hardware.has_packing or wide.needs_no_masks() else None
 
 
 def _counter_checks(merge: MergeOp) -> set[Op]:
@@ -160,6 +170,13 @@ class MergeWidener(Widener):
             return []
         if op.name == "load" and op.operands[-1] in self.wide.positions:
             return [self.load_values(op)]
+        if not self.hardware.has_packing and self.wide.picks_element(op):
+            array, places = (
+                self.new(op.operands[0]),
+                b.select(self.mask, self.vector(op.operands[1]), 0),
+            )
+            operands = [array, self.everyone, places, b.constant(0)]
+            return b.emit("gather", operands, [self.type_of(op.result)]).results
         if op.name == "store" and op.operands[-1] in counters:
             return self.append(self.vector(op.operands[0]), *self.all_new(op.operands[1:]))
         if op.name == "add" and op.result in counters:

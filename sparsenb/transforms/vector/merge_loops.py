@@ -5,7 +5,8 @@
     repeat the last ones, as in a stencil   has a branch for each case, which the processor learns
     are irregular                           has no branch to mispredict: on lanes, if it can be
 
-The last kind may stop early, and leave the rest of its row to the second.
+The last kind may stop early, and leave the rest of its row to one of the others. Wide lanes are
+often quicker even than learned branches, and then take the regular rows too.
 """
 
 from functools import partial
@@ -31,8 +32,8 @@ def is_plain(merge: MergeOp) -> bool:
         return False
     if merge.may_hold([]) or any(op.name in ("while", "merge") for op in merge.body.walk()):
         return False
-    # The general loop drops an iterator that nothing asks about,
-    # and can skip most of `A * B + C * D`, in which no one length says when that would pay.
+    # The general loop drops an iterator that nothing asks about. It can also skip most of
+    # `A * B + C * D`, in which no one length says when that would pay.
     leaves = [{it} for it in iterators] + [set() for _ in merge.conditions]
     in_formula = fold_presence(merge.presence, leaves, lambda _, parts: set().union(*parts))
     used = users(merge.body).keys()

@@ -20,8 +20,8 @@ def safe_limits(
 ) -> dict[int, Value]:
     """The greatest value from which a step is safe, for each position and each counter.
 
-    A step touches up to `reach` elements from each of them on.
-    Their numbers count the positions first, and then the merge's carried values.
+    A step touches up to `reach` elements from each of them on. They are numbered with the
+    positions first, and then the merge's carried values.
     """
     b, count = rewriter.builder, len(merge.iterators)
     arrays = {number: [it.coordinates] for number, it in enumerate(merge.iterators)}
@@ -50,12 +50,9 @@ def _end_of_run(
     for op in block.ops[: block.ops.index(around)]:
         if op.attrs.get("role") == "starts":
             b, (starts, slot) = rewriter.builder, op.operands
-            counts_slots = loop and loop.name != "while" and loop.blocks[0].arguments[0] is slot
-            end = (
-                rewriter.new(loop.operands[1])
-                if loop and counts_slots
-                else b.add(rewriter.new(slot), 1)
-            )
+            end = b.add(rewriter.new(slot), 1)
+            if loop and loop.name != "while" and loop.blocks[0].arguments[0] is slot:
+                end = rewriter.new(loop.operands[1])  # it fills all the slots up to its bound
             return b.cast(b.load(rewriter.new(starts), end), INDEX)
     if around is merge:
         return None

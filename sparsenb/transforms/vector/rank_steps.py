@@ -1,4 +1,4 @@
-"""Steps of a merge for processors that compress and expand lanes only by way of a table.
+"""Steps of a merge on up to 8 lanes, which are compressed and expanded by way of a table.
 
 Each look-up is slow to answer, so these steps move coordinates as little as they can. They find
 each coordinate's *rank* in the other block, by comparing all pairs, and derive the rest from that.
