@@ -1,6 +1,7 @@
 """An MLIR function on tensors, as a kernel that takes positional arguments."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -9,12 +10,14 @@ import numpy as np
 from sparsenb.api.calls import stored_inputs
 from sparsenb.api.compilation import Compilation
 from sparsenb.api.kernel import Kernel
+from sparsenb.api.tensor import Tensor
 from sparsenb.execution.explaining import explain
-from sparsenb.execution.operands.taking import take
+from sparsenb.execution.operands.taking import canonical, take
 from sparsenb.mlir.tensors.draft import NamedTensor
 from sparsenb.mlir.tensors.translate import translate
 from sparsenb.mlir.tree import MlirFunction
 from sparsenb.notation.program import Declaration
+from sparsenb.notation.types import astype
 from sparsenb.pyloops.errors import CallError
 from sparsenb.support.errors import SparseError
 from sparsenb.support.process import IMPORTING
@@ -74,7 +77,8 @@ class MlirKernel:
     def explain(self, /, *arguments: Any) -> Compilation:
         if arguments:
             return self.kernel.explain(**self.inputs(arguments))
-        return Compilation.of(explain(self.kernel.compiler, {}, self.kernel.program.updated))
+        starts = [name for name in self.kernel.program.updated if name in self._passed]
+        return Compilation.of(explain(self.kernel.compiler, {}, starts))
 
     def explore(self, /, *arguments: Any) -> Any:
         with IMPORTING:  # views load only when wanted
@@ -99,8 +103,15 @@ def _signless(declared: NamedTensor, value: Any) -> Any:
     bits = 8 * declared.dtype.itemsize
     if type(value) is int and 2 ** (bits - 1) <= value < 2**bits:
         return value - 2**bits
-    is_unsigned = hasattr(value, "astype") and value.dtype == np.dtype(f"u{bits // 8}")
-    return value.astype(declared.dtype) if is_unsigned else value
+    if not isinstance(dtype := getattr(value, "dtype", None), np.dtype) or dtype != f"u{bits // 8}":
+        return value
+    stored = canonical(declared.hint, take(declared.hint, _stored(value)))
+    format = replace(stored.format, fill=astype(stored.format.fill, declared.dtype))
+    return replace(stored, format=format, values=stored.values.view(declared.dtype))
+
+
+def _stored(value: Any) -> Any:
+    return value.stored if isinstance(value, Tensor) else value
 
 
 def _shape(declared: NamedTensor, value: Any) -> tuple[int, ...]:
@@ -110,6 +121,5 @@ def _shape(declared: NamedTensor, value: Any) -> tuple[int, ...]:
 
 def _scalar(declared: NamedTensor, value: Any) -> Hashable:
     """A scalar argument's number, or None if it is not a scalar."""
-    (value,) = stored_inputs({"": value}).values()
-    stored = take(declared.hint, value, Declaration(dtype=declared.dtype))
+    stored = take(declared.hint, _stored(value), Declaration(dtype=declared.dtype))
     return None if stored.shape else stored.values.item()

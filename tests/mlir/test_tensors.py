@@ -65,6 +65,19 @@ def test_values(name):
         np.testing.assert_array_equal(dense(result), wanted, strict=True)
 
 
+def test_a_reduction_of_nothing_gives_its_start():
+    module, empty = snb.mlir(TEXT), np.zeros((3, 0), np.int32)
+    assert [result.tolist() for result in module.bits(empty, V)] == [V.tolist()] * 3
+    assert module.min_plus(empty).nnz == 0
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.coo_array, snb.Tensor])
+def test_an_unsigned_argument_gives_its_bits(kind):
+    assert (
+        snb.mlir(TEXT).wrapping(kind(A.view("u4")), V).tolist() == CALLS["wrapping"][1][0].tolist()
+    )
+
+
 def test_the_generic_form_gives_the_same_kernels():
     def shapes(text):
         module = snb.mlir(text)

@@ -226,6 +226,11 @@ def indices_for(rank: int) -> list[Formula]:
     return [index(name) for name in _INDEX_NAMES[:rank]]
 
 
+def temporary(hint: str, part: Formula, shape: tuple[Formula, ...]) -> NamedTensor:
+    """A tensor to hold part of a formula. The planner chooses its format, or inlines it."""
+    return NamedTensor(hint, part.dtype, dense_format(len(shape)), shape, presence=TRUE)
+
+
 def argument(name: str, position: int, type: MlirType, span: Span) -> NamedTensor:
     tensor = NamedTensor(name, type.element.dtype(span), position=position)
     if isinstance(type, ShapedType):

@@ -11,6 +11,7 @@ A formula's `operator` is one of the table's, or one of these:
     when        the second argument where the first holds; elsewhere it is absent, and reads as 0
     always      the argument, which a sparse result stores even where it is 0
     reduce      the argument, combined: `detail` is (operator, indices)
+    extremum    the same, for a minimum or maximum that may have no terms
     top         the notation's `top` of two arguments, along the index in `detail`
     old         what a reduction has gathered so far
     semiring    `sparse_tensor.reduce`: the combined value, where it has a term, and the identity

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsenb.ir.opcodes import COMPARISONS
-from sparsenb.mlir.tensors.draft import Draft, NamedTensor
+from sparsenb.mlir.tensors.draft import Draft, NamedTensor, temporary
 from sparsenb.mlir.tensors.formulas import (
     TRUE,
     Formula,
@@ -174,12 +174,14 @@ class Reducer:
         """The terms alone, combined. A sum or a product of narrow integers is in 64 bits."""
         term, operator = self._sized(step), step.combiner
         if operator in ("and", "or") and term.dtype.kind != "b":  # only an update works on bits
-            bits = NamedTensor("bits", term.dtype, dense_format(len(self.place)), self.target.shape)
+            bits = temporary("bits", term, self.target.shape)
             return self.draft.assign(bits, self.place, term, update=operator).read(self.place)
         dtype = widened(term.dtype) if operator in ("add", "mul") else term.dtype
         if dtype != term.dtype and not _wraps_alike(term):
             term = Formula("cast", (term,), term.dtype)  # the notation would widen its parts
-        return Formula("reduce", (term,), dtype, (operator, tuple(self.summed)))
+        may_be_empty = not all(size.number for size in self.summed.values())
+        kind = "extremum" if operator in ("min", "max") and may_be_empty else "reduce"
+        return Formula(kind, (term,), dtype, (operator, tuple(self.summed)))
 
     def _sized(self, step: Accumulation) -> Formula:
         """The term, with an access for each summed loop whose size it does not show."""

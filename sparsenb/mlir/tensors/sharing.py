@@ -7,9 +7,8 @@ squarings in a row would take a million terms.
 from collections import Counter
 from collections.abc import Mapping
 
-from sparsenb.mlir.tensors.draft import Draft, NamedTensor
+from sparsenb.mlir.tensors.draft import Draft, temporary
 from sparsenb.mlir.tensors.formulas import Formula, index, presence, substituted
-from sparsenb.storage.formats import dense_format
 
 LONGEST = 100  # nodes, which keeps a statement within the notation's limits
 
@@ -22,7 +21,7 @@ def shortened(draft: Draft, formula: Formula, loops: Mapping[str, Formula]) -> F
         best = max(savings, key=lambda part: (uses[part] > 1, savings[part]), default=None)
         if not best:
             break
-        formula = substituted(formula, {best: _temporary(draft, best, loops)})
+        formula = substituted(formula, {best: _moved(draft, best, loops)})
     return formula
 
 
@@ -32,12 +31,12 @@ def _can_move(part: Formula) -> bool:
     return is_long and part.operator != "read"
 
 
-def _temporary(draft: Draft, part: Formula, loops: Mapping[str, Formula]) -> Formula:
-    """Reads a temporary that holds `part`. The planner chooses its format, or inlines it."""
+def _moved(draft: Draft, part: Formula, loops: Mapping[str, Formula]) -> Formula:
+    """Reads a temporary that holds `part`."""
     place = [index(name) for name in part.indices]
     shape = tuple(loops[name] for name in part.indices)
     if (part, shape) not in draft.shared:
-        tensor = NamedTensor("shared", part.dtype, dense_format(len(shape)), shape)
+        tensor = temporary("shared", part, shape)
         draft.shared[part, shape] = draft.assign(tensor, place, part)
         tensor.presence = shortened(draft, presence(part), loops)
     return draft.shared[part, shape].read(place)

@@ -3,12 +3,28 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from sparsenb.mlir.tensors.draft import Assignment, BoundsCheck, Draft, NamedTensor, SizeCheck
-from sparsenb.mlir.tensors.formulas import I64, Formula, evaluated, is_affine, number, when
+from sparsenb.mlir.tensors.draft import (
+    Assignment,
+    BoundsCheck,
+    Draft,
+    NamedTensor,
+    SizeCheck,
+    temporary,
+)
+from sparsenb.mlir.tensors.formulas import (
+    I64,
+    Formula,
+    evaluated,
+    is_affine,
+    number,
+    substituted,
+    when,
+)
 from sparsenb.notation.parser import SOFT_CALLS, UPDATES, WORDS
 from sparsenb.storage.spelling import format_name
 from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS, POWER, SUM, UNARY
@@ -117,7 +133,7 @@ class _SourceWriter:
         free = [
             each.start in last_reader and last_reader[each.start] is each for each in assignments
         ]
-        statements = list(map(self.statement, assignments, free))
+        statements = [*chain.from_iterable(map(self.statements, assignments, free))]
         return "\n".join([*self.declarations(), *statements])
 
     def declarations(self) -> Iterator[str]:
@@ -136,8 +152,8 @@ class _SourceWriter:
             alike.setdefault(text, []).append(self.names[tensor])
         return (f"{', '.join(names)}: {text}" for text, names in alike.items())
 
-    def statement(self, each: Assignment, is_start_free: bool) -> str:
-        """One statement. If nothing later reads its `outs`, it may be written as an update."""
+    def statements(self, each: Assignment, is_start_free: bool = False) -> Iterator[str]:
+        """An assignment's lines. If nothing later reads its `outs`, it may be an update of that."""
         target, update, value = each.target, each.update, each.value
         if is_start_free and each.start and (change := _as_update(each, each.start)):
             update, value, keyword = each.value.operator, change, ""
@@ -147,8 +163,17 @@ class _SourceWriter:
             name, keyword = self.tensor(target), "let " * (target not in self.results)
             if not self.declared[target] and not _shows_its_shape(each):
                 self.declared[target] = f"[{', '.join(map(self.size, target.shape))}]"
+        # The notation refuses a maximum of nothing, unless it is a whole update.
+        if extremum := next((part for part in value.walk() if part.operator == "extremum"), None):
+            operator = extremum.detail[0]
+            if extremum == value and update in ("", operator):
+                update = operator
+            else:
+                apart = temporary(operator, extremum, target.shape)
+                yield from self.statements(Assignment(apart, each.subscripts, extremum))
+                value = substituted(value, {extremum: apart.read(each.subscripts)})
         sign = f"{OPERATORS[update].spelling if update else ''}="
-        return f"{keyword}{self.access(name, each.subscripts)} {sign} {self.spell(value)}"
+        yield f"{keyword}{self.access(name, each.subscripts)} {sign} {self.spell(value)}"
 
     def size(self, size: Formula) -> str:
         return self.subscript(size if size.number is not None else self.draft.integer(size))
@@ -199,7 +224,7 @@ class _SourceWriter:
                 return self.choice(*arguments), ATOM
             case "top":
                 return self.call(f"top[{self.name(detail, detail, 'i')}]", *arguments), ATOM
-            case "reduce":
+            case "reduce" | "extremum":
                 over = ",".join(self.name(name, name, "i") for name in detail[1])
                 return self.call(f"{OPERATORS[detail[0]].reduction}[{over}]", *arguments), ATOM
         return self.operation(formula), OPERATORS[formula.operator].precedence
