@@ -109,9 +109,9 @@ class Evaluator:
                 return b.cast(self.levels.parameters.extent(index), type)
             case Present(operand):
                 return self.holds(absence(operand).support, scope)
-            case Guard(condition, value, _):
+            case Guard(condition, value, otherwise):
                 holds = self.value(condition, scope)
-                return b.select(holds, self.value(value, scope), self._fill(node))
+                return b.select(holds, self.value(value, scope), b.constant(otherwise.value, type))
             case Apply("select", (test, rarely, usually), is_lazy=True):
                 return self._lazily(
                     self.value(test, scope), rarely, self.value(usually, scope), scope
