@@ -56,9 +56,11 @@ class _Unroller(DecidingRewriter):
         b, (body,) = self.builder, op.blocks
         lower, upper, _, *initial = self.all_new(op.operands)
         name, count = body.arguments[0].name, b.sub(upper, lower)
+        # A workspace's terms come from rows here and there, so what follows one is seldom wanted.
+        streams = [] if any(each.attrs.get("marks") for each in body.ops) else streamed_arrays(op)
 
         def several(first: Value, *values: Value) -> Values:
-            for array in streamed_arrays(op):
+            for array in streams:
                 prefetch_stream(b, self.tuning, self.new(array), first, times)
             carried = list(values)
             for offset in range(times):
