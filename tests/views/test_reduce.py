@@ -210,3 +210,8 @@ def test_the_tree_of_an_argmax_carries_two_values():
     leaves, pairs = ["-2 at 0", "-1 at 1", "-5 at 3", "-1 at 5"], ["-1 at 1", "-1 at 5", "-1 at 1"]
     assert re.findall(r'snb-partial"[^>]*>([^<]*)', markup) == [*leaves, *pairs, "2"]
     assert "argmax(-1 at 1, 0 at 2)" in markup and "!llvm.struct" in words(markup)
+
+
+def test_a_product_that_leaves_its_range_is_explained():
+    view = kernel_view("y(i) = sum[j](exp(x(j) - x(i)))", {"x": np.arange(300.0) + 1e7}, "auto")
+    assert "a regrouped product leaves its range" in view
