@@ -80,6 +80,9 @@ def _keeps_pace(edge: Expr, index: Index) -> bool:
 
 def _is_new(index: Index, edge: Expr, scan: Scan) -> Expr:
     """The test that a term lies on the triangle's edge, or else in the scan's first element."""
+    gap = distance(_coordinate(scan.along), edge)
+    if not scan.backwards and not isinstance(gap, list) and gap <= 0:  # none lies before the edge
+        return apply("eq", _coordinate(index), edge)
     first: Expr = literal(0, _I64)
     comparison, unbounded = "ge", np.iinfo(_I64).min
     if scan.backwards:
