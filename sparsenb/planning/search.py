@@ -5,8 +5,9 @@ form and loop order, every operand is read in place or converted, and every nest
 where it stands or is computed beforehand into a temporary.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import (
@@ -19,6 +20,7 @@ from sparsenb.notation.tree import (
     Reduce,
     is_apply,
     remembered,
+    replaced,
 )
 from sparsenb.notation.types import extreme_of
 from sparsenb.planning.absence import absence, annihilators
@@ -70,9 +72,20 @@ class Place:
 
 
 class Search:
-    """Tries each form of a goal in each loop order, and keeps the cheapest."""
+    """Tries each form of a goal in each loop order, and keeps the cheapest.
 
-    def __init__(self, options: Options, costs: Costs, copies: Copies) -> None:
+    A sparse result's value is never regrouped, since that could change which entries it stores.
+    Its dense temporaries may be: `regroup` gives the tensor to read for one, and its steps.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        costs: Costs,
+        copies: Copies,
+        regroup: Callable[[Search, Goal], tuple[Access, Steps]] | None = None,
+    ) -> None:
+        self.regroup = cache(regroup) if regroup else None
         self.options = options
         self.costs = costs
         self.copies = copies
@@ -320,7 +333,14 @@ class Search:
         sparse = (watched and here.for_sparse_result) or self.costs.suits_sparse(node, here.path)
         read, goals = self.copies.temporary(node, here.path, watched, sparse, here.lane)
         rows = here.rows if set(here.rows) < set(node.indices) else ()
-        return read, self.planned(*(replace(goal, rows=rows) for goal in goals))
+        may_regroup = self.may_regroup and here.for_sparse_result and not rows
+        if not (self.regroup and may_regroup) or goals[0].target.is_sparse:
+            return read, self.planned(*(replace(goal, rows=rows) for goal in goals))
+        steps: Steps = {}
+        for goal in goals:
+            target, own = self.regroup(self, goal)
+            read, steps = replaced(read, {goal.target: target}), steps | own
+        return read, steps
 
     def planned(self, *temporaries: Goal) -> Steps:
         """The steps that make some temporaries. Many candidates may ask for the same one."""

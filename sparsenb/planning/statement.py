@@ -35,6 +35,7 @@ from sparsenb.planning.rewrites.dense_layouts import transposed
 from sparsenb.planning.rewrites.frontiers import following_sums
 from sparsenb.planning.rewrites.joins import GROUPS
 from sparsenb.planning.rewrites.padding import PAD, pad_reductions, without_empty_reductions
+from sparsenb.planning.rewrites.picks import PICKS
 from sparsenb.planning.rewrites.regrouping import SHARE, merge_nested_sums, share_sums
 from sparsenb.planning.rewrites.scans import RUNNING_TOTALS
 from sparsenb.planning.rewrites.screening import SCREEN, screening
@@ -235,7 +236,7 @@ def _search(
     goal = Goal(split_target, value, sizes)
     if is_inlined and not splits and not conversions and not has_top(value):
         goal = replace(goal, value=written).rewritten(value, *INLINE)
-    search = Search(options, costs, copies)
+    search = Search(options, costs, copies, _best_temporary)
     steps: Steps = {}
     for each in top_goals(goal, copies) if has_top(value) else [goal]:
         search.effort = 0
@@ -290,6 +291,20 @@ def _best_grouping(search: Search, template: Goal, statement: Statement) -> Step
     return steps
 
 
+def _best_temporary(search: Search, goal: Goal) -> tuple[Access, Steps]:
+    """The cheapest steps for a dense temporary over the ways to regroup it, and what they make."""
+    target, steps, effort = goal.target, search.planned(goal), search.effort
+    # A regrouped form may fall back on the written one, so the two need different names.
+    renamed = replace(goal, target=search.copies.renamed(target, "regrouped"))
+    for form in _regrouped(renamed, search.copies):
+        search.effort = 0
+        other = search.best([form.rewritten(pad_reductions(form.value), *PAD)])
+        if _WORTH_REGROUPING * _total(other) < _total(steps):
+            target, steps = form.target, other
+    search.effort = effort
+    return target, steps
+
+
 def _regrouped(goal: Goal, copies: Copies) -> list[Goal]:
     """The other forms of a goal that may save a loop, by undoing the user's own grouping."""
     forms = [goal.rewritten(merge_nested_sums(goal.value), "Merge sums", _MERGES)]
@@ -300,7 +315,7 @@ def _regrouped(goal: Goal, copies: Copies) -> list[Goal]:
             if (expanded := multiplied_out(goal.value)) != goal.value:
                 forms += in_stages(goal, copies)
                 forms.append(goal.rewritten(expanded, "Multiply out", _DISTRIBUTES))
-            groupings = product(dict.fromkeys([goal, *forms]), (RUNNING_TOTALS, GROUPS))
+            groupings = product(dict.fromkeys([goal, *forms]), (RUNNING_TOTALS, GROUPS, PICKS))
             forms += (tabulated(grouping, copies, kind) for grouping, kind in groupings)
     return [form for form in dict.fromkeys(forms) if form != goal]
 

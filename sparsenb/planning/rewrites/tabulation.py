@@ -1,4 +1,4 @@
-"""Replaces reductions by lookups in tables, for `scans.py` and `joins.py`.
+"""Replaces reductions by lookups in tables, for `scans.py`, `joins.py` and `picks.py`.
 
 In `sum[j]((j <= i) * x(j))`, only a *coupling*, here `j <= i`, ties the terms to `i`. Such sums
 share most of their work, which a table can do once.
