@@ -1,9 +1,8 @@
 """What the file formats share: numbered lines, and a table of coordinates and values."""
 
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import IO, Any
@@ -24,7 +23,6 @@ _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
 _FORTRAN_EXPONENTS = str.maketrans("dD", "ee")
 _WIDEST = {"b": "i64", "i": "i64", "u": "u64", "f": "f64", "c": "f64"}
 _EXACT_FLOATS = 2**40  # an f64 below this has digits to spare, which show any fraction
-_LOADTXT_TRUNCATES = np.lib.NumpyVersion(np.__version__) < "2.3.0"
 
 Chunk = tuple[int, str]  # the number of a line, and a run of whole lines that starts with it
 
@@ -312,11 +310,7 @@ class _Layout:
 
 
 def _load(lines: list[str], record: np.dtype, converters: Any = None) -> np.ndarray:
-    # An older NumPy reads 2.5 as the integer 2, and only warns.
-    with warnings.catch_warnings() if _LOADTXT_TRUNCATES else nullcontext():
-        if _LOADTXT_TRUNCATES:
-            warnings.filterwarnings("error", "loadtxt.*integer via a float", DeprecationWarning)
-        return np.loadtxt(lines, record, comments=None, converters=converters, ndmin=1)
+    return np.loadtxt(lines, record, comments=None, converters=converters, ndmin=1)
 
 
 def write_notes(file: IO[str], mark: str, values: np.ndarray, **notes: object) -> None:
