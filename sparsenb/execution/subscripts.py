@@ -6,7 +6,6 @@ scatter its shape, to check the parts of an index array that sparse loops skip, 
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from math import prod
 from typing import Any
 
@@ -107,18 +106,16 @@ class Subscripts:
                 return most + 1
         least, most = self._range(computed.value, computed)
         if least < 0 or most >= size:
-            raise self._first_stray(computed) or self._error(
-                computed, most if least >= 0 else least
-            )
+            extreme = least if least < 0 else most
+            raise self._first_stray(computed) or self._error(computed, extreme)
         return most + 1
 
     def whole_array(self, computed: Computed) -> str:
         """The name of the dense array whose elements are just the subscript's values, if any."""
         array = _uncast(computed.value)
-        is_array = isinstance(array, Access) and array.subscripts and not array.is_sparse
-        return (
-            array.name if isinstance(array, Access) and is_array and self._is_whole(array) else ""
-        )
+        if not isinstance(array, Access) or array.is_sparse or not array.subscripts:
+            return ""
+        return array.name if self._is_whole(array) else ""
 
     def diagnose(self, stray: StraySubscript) -> SubscriptError:
         """The error for a subscript that compiled code refused. Threads may have met any first."""
@@ -133,12 +130,9 @@ class Subscripts:
             return 0, self.extents[node.subscript.plain] - 1
         if isinstance(node, Access) and self._is_whole(node):
             stored = canonical(node.name, self.tensors[node.name])
-            is_full = stored.values.size == prod(stored.shape)
-            values = (
-                stored.values
-                if is_full
-                else np.concatenate([stored.values, [astype(stored.format.fill, node.dtype)]])
-            )
+            values = stored.values
+            if values.size < prod(stored.shape):
+                values = np.concatenate([values, [astype(stored.format.fill, node.dtype)]])
             return int(values.min()), int(values.max())
         if is_implicit_cast(node) and node.children[0].dtype.kind in "biu":
             return self._range(node.children[0], within)
@@ -146,11 +140,9 @@ class Subscripts:
             return 0, max(map(abs, self._range(node.children[0], within)))
         if is_apply(node, "add", "sub", "mul", "neg") and len(set(used)) == len(used):
             assert isinstance(node, Apply)
-            corners = product(*(self._range(child, within) for child in node.children))
-            ends = [
-                OPERATORS[node.operator].function(*np.array(c, object)[:, None])[0] for c in corners
-            ]
-            return min(ends), max(ends)
+            ranges = (np.array(self._range(child, within), object) for child in node.children)
+            corners = OPERATORS[node.operator].function(*np.ix_(*ranges))  # Python's never wrap
+            return corners.min(), corners.max()
         if not self._can_list(node):
             message = f"`{show(within)}` has too many values to try, so they cannot give a size."
             raise SparseError(message, within.span, f"Declare the shape of `{within.tensor}`.")
@@ -180,12 +172,11 @@ class Subscripts:
             case Access(name, subscripts) | Present(Access(name, subscripts)):
                 stored = canonical(name, self.tensors[name])
                 if isinstance(node, Present):
-                    marks, format = (
-                        np.ones_like(stored.values, bool),
-                        replace(stored.format, fill=0),
-                    )
-                    stored = replace(stored, format=format, values=marks)
-                return to_dense(stored)[tuple(self._places(s, grid) for s in subscripts)]
+                    marks = np.ones_like(stored.values, bool)
+                    stored = replace(stored, format=replace(stored.format, fill=0), values=marks)
+                return np.asarray(
+                    to_dense(stored)[tuple(self._places(s, grid) for s in subscripts)]
+                )
         assert isinstance(node, Apply)
         arguments = [self._values(argument, grid) for argument in node.arguments]
         is_cast = node.operator not in OPERATORS
@@ -195,8 +186,10 @@ class Subscripts:
 
     def _places(self, subscript: Subscript, grid: Sequence[Index]) -> Any:
         if computed := subscript.computed:
-            self.reach(computed)
-            return self._values(computed.value, grid)
+            places = self._values(computed.value, grid)
+            if places.size and not 0 <= places.min() <= places.max() < self.extents[computed.index]:
+                self.reach(computed)  # raises, and says where
+            return places
         start = sum(n * int(self.tensors[name].values) for name, n in subscript.inputs)
         places = np.asarray(start + subscript.offset)
         for index, n in subscript.terms:

@@ -22,10 +22,8 @@ def digits(node: Expr, steps: tuple[Undoing, ...] = ()) -> dict[Index, tuple[Und
             return {subscript.plain: steps}
         case Apply("sub", (left, right)) if not right.indices:
             return digits(left, (*steps, ("add", right)))
-        case Apply("add" | "mul", (left, right)):
-            return _of_pair(node.operator, left, right, steps) or _of_pair(
-                node.operator, right, left, steps
-            )
+        case Apply("add" | "mul" as name, (left, right)):
+            return _of_pair(name, left, right, steps) or _of_pair(name, right, left, steps)
     return {}
 
 

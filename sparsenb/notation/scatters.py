@@ -45,9 +45,8 @@ def with_scatter(statement: Statement) -> Statement:
             span = subscript.span or target.span
             value = subscript.computed.value if subscript.computed else _as_value(subscript, span)
             index = Index(_unused("rcst"[axis : axis + 1] or "t", taken))
-            subscripts[axis] = Subscript(
-                computed=Computed(value, index, target.name, axis, span=span)
-            )
+            computed = Computed(value, index, target.name, axis, span=span)
+            subscripts[axis] = Subscript(computed=computed)
     operator = "add" if statement.update in (None, "sub") else statement.update
     written = replace(target, subscripts=tuple(subscripts))
     scatter = Scatter(str(operator), written, expression, span=expression.span)

@@ -82,9 +82,8 @@ def scattering(goal: Goal, copies: Copies, in_place: tuple[Access, str, Expr] | 
         return goal
     target, untouched = goal.target, _untouched(goal, scatter)
     if counted := with_absent_terms_counted(scatter, untouched):
-        return _through_temporaries(
-            goal.rewritten(replaced(goal.value, {scatter: counted}), *COUNT), copies
-        )
+        goal = goal.rewritten(replaced(goal.value, {scatter: counted}), *COUNT)
+        return _through_temporaries(goal, copies)
     initial, _, value = in_place or (None, None, goal.value)
     if is_apply(value, "neg") and isinstance(inner := value.children[0], Scatter):
         value = replace(inner, body=apply("neg", inner.body))
@@ -104,26 +103,24 @@ def _untouched(goal: Goal, scatter: Scatter) -> Fill:
 
 
 def _through_temporaries(goal: Goal, copies: Copies) -> Goal:
-    """The goal with each scatter made beforehand. They are dense if the result is."""
+    """The goal with each scatter made beforehand."""
     needs, made = list(goal.needs), dict[Expr, Expr]()
     for scatter in (node for node in goal.value.walk() if isinstance(node, Scatter)):
-        temporary, fill = (
-            copies.listing("terms", *scatter.indices, of=scatter),
-            _untouched(goal, scatter),
-        )
-        format = replace(temporary.format, fill=fill)
-        is_short = len(scatter.indices) == 1 < len(goal.target.indices)
-        is_small = not goal.target.is_sparse or (
-            is_short and goal.sizes.vast.isdisjoint(scatter.indices)
-        )
-        if is_small and same(fill, _identity(scatter)):
-            format = dense_format(len(scatter.indices))
-        made[scatter] = temporary = replace(
-            temporary, format=format, dtype=scatter.dtype, span=scatter.span
-        )
+        made[scatter] = temporary = _temporary(scatter, goal, copies)
         terms = copies.goal(_placed(scatter, temporary), pad_reductions(scatter.body))
         needs.append(with_every_term(replace(terms, combine=scatter.operator)))
     return goal.rewritten(replaced(goal.value, made), *_FIRST, needs=tuple(needs))
+
+
+def _temporary(scatter: Scatter, goal: Goal, copies: Copies) -> Access:
+    """A tensor for a scatter. It is dense if the result is, or if it is only one side of that."""
+    indices, fill = scatter.indices, _untouched(goal, scatter)
+    listing = copies.listing("terms", *indices, of=scatter)
+    format = replace(listing.format, fill=fill)
+    is_side = len(indices) == 1 < len(goal.target.indices) and goal.sizes.vast.isdisjoint(indices)
+    if (is_side or not goal.target.is_sparse) and same(fill, _identity(scatter)):
+        format = dense_format(len(indices))
+    return replace(listing, format=format, dtype=scatter.dtype, span=scatter.span)
 
 
 def _placed(scatter: Scatter, tensor: Access) -> Access:
@@ -132,11 +129,9 @@ def _placed(scatter: Scatter, tensor: Access) -> Access:
     def apart(node: Expr) -> Expr:
         """Gives a sparse index array a cursor of its own, which no merge of the terms moves."""
         node = node.map_parts(apart)
-        return (
-            replace(node, annihilates=False)
-            if isinstance(node, Access) and node.is_sparse
-            else node
-        )
+        if isinstance(node, Access) and node.is_sparse:
+            return replace(node, annihilates=False)
+        return node
 
     subscripts = scatter.target.map_parts(apart).subscripts
     return replace(tensor, subscripts=subscripts, format=_unblocked(tensor.format))
@@ -178,7 +173,11 @@ def counted_in_order(target: Access, loops: Path, points: Sequence[Index]) -> Pa
 
     The loops over `points` have one iteration at most.
     """
-    subscripts = sorted(target.subscripts, key=lambda s: depth_of(s.indices, loops))
-    spelled = [tuple(digits(s.computed.value)) if s.computed else s.indices for s in subscripts]
-    wanted = tuple(index for own in spelled for index in own)
+    wanted: Path = ()
+    for subscript in sorted(target.subscripts, key=lambda s: depth_of(s.indices, loops)):
+        wanted += tuple(
+            digits(subscript.computed.value) if subscript.computed else subscript.indices
+        )
+        if not {*wanted, *points}.issuperset(subscript.indices):
+            return ()  # it comes from an index array, in any order
     return wanted if wanted == tuple(i for i in loops if i in wanted or i not in points) else ()

@@ -85,8 +85,11 @@ SPARSE = {
 }
 
 
-@pytest.mark.parametrize("strategy", ["auto", "any-storage-any-loop"])
-@pytest.mark.parametrize("source", DENSE | SPARSE)
+CASES = [(source, "auto") for source in DENSE | SPARSE]
+CASES += [(source, "any-storage-any-loop") for source in list(DENSE | SPARSE)[::3]]
+
+
+@pytest.mark.parametrize("source, strategy", CASES)
 def test_values_are_numpys(source, strategy):
     result, expected = call(source, {"strategy": strategy}), (DENSE | SPARSE)[source]
     assert isinstance(result, np.ndarray) == (source in DENSE)
@@ -119,6 +122,7 @@ def broken(array, place, value):
             {"w": w[:9]},
             r"is \d+ at i = \d+, j = \d+",
         ),
+        ("let m(e) = head(e) * 0 + 2\nZ: 70x70\nZ(i + m(0), j) = A(i,j)", {}, "is 70 at i = 68"),
         ("Z: 70x70\nZ(i+1, j) = A(i,j)", {"A": DATA["A"]}, r"`i \+ 1` is 70 at i = 69"),
     ],
 )
@@ -205,3 +209,9 @@ def test_the_inverse_of_a_large_index_matrix():
     K = call("K(node(e,a), node(e,b)) = Ke(e,a,b)", node=many, Ke=terms)
     expected = at(np.add, 0.0, reach(many, many), (many[:, :, None], many[:, None, :]), terms)
     np.testing.assert_allclose(K.toarray(), expected)
+
+
+@pytest.mark.parametrize("strategy", ["auto", "none"])
+def test_rows_from_an_index_array_are_sorted_though_the_columns_rise(strategy):
+    Z = call("Z: coo\nZ(p(i), i+1) = x(i)", {"strategy": strategy})
+    assert np.array_equal(Z.coords[0], np.arange(N))

@@ -40,15 +40,13 @@ def with_absent_terms_counted(scatter: Scatter, untouched: Fill) -> Expr | None:
     fill, groups = absence(term).fill, list(_groups(scatter))
     if fill is None or same(fill, identity.value) or not may_collide(scatter):
         return None
-    if not term.indices or len(groups) == 1 and len(groups[0]) == len(scatter.indices):
+    if not term.indices or list(map(len, groups)) == [len(scatter.indices)]:
         return None  # to find the sizes would take as long
     stored = replace(scatter, body=Guard(Present(term), term, identity, dtype=dtype))
-    count = _tally(
-        scatter, scatter.target.subscripts, Guard(Present(term), _ONE, _NONE, dtype=_ONE.dtype)
-    )
-    size = reduce(
-        lambda a, b: alike("mul", a, b), [_tally(scatter, group, _ONE) for group in groups]
-    )
+    one_each = Guard(Present(term), _ONE, _NONE, dtype=_ONE.dtype)
+    count = _tally(scatter, scatter.target.subscripts, one_each)
+    sizes = [_tally(scatter, group, _ONE) for group in groups]
+    size = reduce(lambda a, b: alike("mul", a, b), sizes)
     rest: Expr = literal(fill, dtype)
     if repeat := {"add": "mul", "mul": "pow"}.get(scatter.operator):
         rest = alike(repeat, rest, cast(alike("sub", size, count), dtype))

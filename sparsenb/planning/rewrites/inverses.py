@@ -58,7 +58,7 @@ def _scattered_by_rows(goal: Goal, copies: Copies) -> Goal:
     """The goal of a sparse scatter with ordinary indices on all levels but the last."""
     target, value = goal.target, goal.value
     rows = [s.computed for _, s in target.levels[:-1] if s.computed]
-    listed = [computed for computed in rows if not digits(computed.value)]
+    listed = [computed for computed in rows if not _is_solved(computed)]
     plain = {subscript.plain for subscript in target.subscripts}
     is_transposition = any(plain.issuperset(computed.indices) for computed in listed)
     if not target.is_sparse or not rows or listed[1:] or is_transposition:
@@ -72,10 +72,13 @@ def _scattered_by_rows(goal: Goal, copies: Copies) -> Goal:
     if isinstance(value, Reduce) and value.operator == goal.combine:
         over, value = over + value.over, value.body
     value = _where(tests, value, goal.combine, over)
-    leading = _row_loops(target, listed)
-    return goal.rewritten(
-        value, *_BY_ROWS, target=by_rows, needs=goal.needs + needs, leading=leading
-    )
+    needs, leading = goal.needs + needs, _row_loops(target)
+    return goal.rewritten(value, *_BY_ROWS, target=by_rows, needs=needs, leading=leading)
+
+
+def _is_solved(computed: Computed) -> bool:
+    """Whether a subscript needs no inverse. Its range must then be checked before the loops run."""
+    return bool(digits(computed.value)) and all(access.weak for access in computed.accesses)
 
 
 def _are_triplets(goal: Goal, row: Computed) -> bool:
@@ -84,20 +87,15 @@ def _are_triplets(goal: Goal, row: Computed) -> bool:
     A counting sort of the terms themselves is then no longer than that of the inverse.
     """
     indices = {*goal.target.indices, *reduced_indices(goal.value)}
-    return (
-        goal.combine == "add" and len(goal.target.subscripts) == 2 and indices == set(row.indices)
-    )
+    is_matrix = len(goal.target.subscripts) == 2
+    return goal.combine == "add" and is_matrix and indices == set(row.indices)
 
 
-def _row_loops(target: Access, listed: list[Computed]) -> Path:
-    """The loops down to a row's own terms: each level's index, and then those that give it."""
-    loops: list[Index] = []
-    for _, subscript in target.levels[:-1]:
-        loops.append(subscript.spanned)
-        if computed := subscript.computed:
-            loops += computed.indices if computed in listed else digits(computed.value)
-    rows = [subscript.spanned for _, subscript in target.levels[:-1]]
-    return tuple(dict.fromkeys([*rows, *loops]))
+def _row_loops(target: Access) -> Path:
+    """The loops down to a row's own terms: the levels' indices, and then those that give them."""
+    rows = [subscript for _, subscript in target.levels[:-1]]
+    givers = (index for subscript in rows for index in subscript.indices)
+    return tuple(dict.fromkeys([*(subscript.spanned for subscript in rows), *givers]))
 
 
 def _gathered_by_entries(goal: Goal, copies: Copies) -> Goal:
@@ -109,16 +107,18 @@ def _gathered_by_entries(goal: Goal, copies: Copies) -> Goal:
         tests, inverses = _inverted(searched, copies)
         over = tuple(computed.index for computed in searched)
         entries = _where(tests, _with_indices_for(searched, access), "add", over)
-        has_same_fill = goal.target.is_sparse and same(
-            absence(access).fill, goal.target.format.fill
-        )
-        if access == goal.value and has_same_fill and not goal.combine and not goal.keeps:
-            return goal.rewritten(
-                entries, *_BY_ENTRIES, needs=(*needs, *inverses), is_disjoint=True
-            )
+        if _is_only_copied(access, goal):
+            needs += inverses
+            return goal.rewritten(entries, *_BY_ENTRIES, needs=tuple(needs), is_disjoint=True)
         copied[access] = copy = _gathered(access, copies)
         needs.append(replace(copies.goal(copy, entries), needs=inverses, is_disjoint=True))
     return goal.rewritten(replaced(goal.value, copied), *_BY_ENTRIES, needs=tuple(needs))
+
+
+def _is_only_copied(access: Access, goal: Goal) -> bool:
+    """Whether the goal's result is to have just the access's entries."""
+    is_alike = goal.target.is_sparse and same(absence(access).fill, goal.target.format.fill)
+    return is_alike and access == goal.value and not goal.combine and not goal.keeps
 
 
 def _searched(access: Access) -> list[Computed]:
@@ -151,9 +151,9 @@ def _inverted(subscripts: list[Computed], copies: Copies) -> tuple[list[Expr], t
     """The tests that each subscript equals its own index, and the inverses that those read."""
     tests, needs = list[Expr](), list[Goal]()
     for computed in subscripts:
-        if solved := digits(computed.value):
+        if _is_solved(computed):
             place = _coordinate(computed.index)
-            for index, steps in solved.items():
+            for index, steps in digits(computed.value).items():
                 tests.append(apply("eq", _coordinate(index), reduce(_undone, steps, place)))
         else:
             needs.append(_inverse(computed, copies))
