@@ -31,8 +31,21 @@ A = np.array([[0, -2, 0, 5], [0, 0, 0, 0], [-1, -3, 0, -4]])
         ("y(j) = max[i](A(i,j) * 1j)", (A * 1j).max(axis=0)),
         ("B(i,j) = top[j](A(i,j), 1)", [[0, 0, 0, 5], [0, 0, 0, 0], [-1, 0, 0, 0]]),
         ("B(i,j) = 2 ** abs(A(i,j))", 2 ** abs(A)),
+        ("t = any[i,j]((A(i,j) > 0) | True)", True),
     ],
 )
 def test_what_linalg_has_no_word_for(source, expected):
     result = read_back(snb.kernel(source), {"A": sparse.csr_array(A)})
     assert np.array_equal(dense(result), expected)
+
+
+def test_a_start_with_dense_levels_is_converted():
+    inputs = {"y": snb.Tensor([1, 2, 3], "(i) -> (i: dense)"), "A": sparse.csr_array(A)}
+    result = read_back(snb.kernel("y(i) += A(i,j)"), inputs, "--canonicalize")
+    assert dense(result).tolist() == [4, 2, -5]
+
+
+def test_a_gather_keeps_its_operands_fill():
+    kernel = snb.kernel("W: csr fill=inf\nd(i) = sum[k](W(i,p(k)) * x(k))")
+    inputs = {"W": sparse.csr_array(A), "p": np.array([1, 3, 1]), "x": np.ones(3)}
+    assert read_back(kernel, inputs).tolist() == [1, np.inf, -10]

@@ -38,7 +38,7 @@ from sparsenb.notation.tree import (
     Reduce,
 )
 from sparsenb.notation.types import apply, cast, extreme_of, literal, term_count
-from sparsenb.planning.absence import Support, absence, evaluate
+from sparsenb.planning.absence import Support, absence, evaluate, same, skips_absent
 from sparsenb.planning.concretization import landing, temporary_name
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.planning.results import natural_format
@@ -107,6 +107,9 @@ class _Cutter:
             value = landing(value, place, str(combine))
         if summed:
             value = Reduce(str(combine), summed, value, dtype=target.dtype)
+        if nest.is_temporary and _has_other_fill(target, value):
+            fill = literal(target.format.fill, value.dtype)
+            value = Guard(Present(value), value, fill, dtype=value.dtype)
         if nest.initial and combine:
             self.update(target, nest.initial, combine, value)
         else:
@@ -177,6 +180,12 @@ class _Cutter:
             self.sums[node] = Access(name, subscripts, format, dtype=node.dtype)
             self.assign(self.sums[node], node)
         return self.sums[node]
+
+
+def _has_other_fill(target: Access, value: Expr) -> bool:
+    """Whether an element of a reduction that gets no term is a fill, and not the identity."""
+    is_sparse_total = target.is_sparse and isinstance(value, Reduce) and skips_absent(value)
+    return is_sparse_total and not same(absence(value).fill, target.format.fill)
 
 
 def _as_minimum(node: Reduce) -> Reduce:
@@ -251,7 +260,7 @@ class Body:
     element(subscripts...) {tensor} tensor.extract, for what an affine map cannot reach
     size() {tensor, axis}           tensor.dim
     stored(value)                   sparse_tensor.unary: is there an entry?
-    power(base, exponent)           math.ipowi, in place of a loop
+    power(base, exponent)           math.ipowi or complex.pow, in place of a loop
     """
 
     def __init__(self, generic: Generic, numbers: Mapping[Any, Value]) -> None:
@@ -306,6 +315,8 @@ class Body:
         arguments = [self.value(argument) for argument in node.arguments]
         if node.operator not in OPERATORS:
             return arithmetic.convert(b, arguments[0], type)
+        if node.operator == "pow" and type.kind == "c":
+            return b.emit("power", arguments, [type]).result
         if node.operator == "pow" and type.kind in "iu" and arguments[1].constant is None:
             wide = [b.cast(argument, I64) for argument in arguments]  # MLIR's exponent is signed
             return b.cast(b.emit("power", wide, [I64]).result, type)

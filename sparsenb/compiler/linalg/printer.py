@@ -219,7 +219,12 @@ class _Printer(OperandPrinter):
         """What the result holds before the loops run."""
         target = generic.target
         if generic.initial:
-            return self.tensors[generic.initial.name]
+            start = self.tensors[generic.initial.name]
+            if start.type == self.encodings.tensor_type(target.format, target.dtype):
+                return start
+            copy = self.tensor("init", target.format, target.dtype)
+            self.line(f"{copy.name} = sparse_tensor.convert {start} to {copy.type}")
+            return copy
         empty = self.empty(target, "empty")
         if not generic.combine:
             return empty
@@ -251,7 +256,8 @@ class _Printer(OperandPrinter):
         self.define(op, f"tensor.dim {tensor.name}, {axis} : {tensor.type}")
 
     def print_power(self, op: Op) -> None:
-        self.define(op, f"math.ipowi {self.names(op.operands)} : i64")
+        name = "complex.pow" if op.result.type.element.kind == "c" else "math.ipowi"
+        self.define(op, f"{name} {self.names(op.operands)} : {types_text(op.results)}")
 
     def print_stored(self, op: Op) -> None:
         self.define(op, f"sparse_tensor.unary {self.typed(op.operands)} to i1")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 from sparsenb.mlir.tensors.bodies import Bindings
 from sparsenb.mlir.tensors.draft import NamedTensor
@@ -175,6 +176,9 @@ def _element_of(
     start = outs.read(list(map(index, place)))
     if value == old:
         return start
+    if not value.has("old") and summed.keys().isdisjoint(value.indices):  # each step is the same
+        has_step = apply("gt", reduce(partial(apply, "min"), summed.values()), number(0))
+        return apply("select", has_step, value, start)
     is_semiring = value.operator == "semiring"
     step = accumulation(value.arguments[0] if is_semiring else value, old)
     if not step or any(part.has("old") for part in value.arguments[1:] * is_semiring):
