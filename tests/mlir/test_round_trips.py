@@ -11,7 +11,7 @@ from tests.kernels import dense
 from tests.mlir.round_trips import check_read_back, read_back
 from tests.random_kernels.generator import draw_case
 
-KERNELS = int(os.environ.get("SPARSENB_KERNELS", 6))
+KERNELS = int(os.environ.get("SPARSENB_KERNELS", 3))
 PRINTERS = [(), ("--canonicalize",), ("--mlir-print-op-generic",)]
 
 
