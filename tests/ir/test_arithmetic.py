@@ -18,6 +18,7 @@ from sparsenb.support.source import Span
 from sparsenb.transforms.cleanup.simplify import simplify
 
 INF, NAN = np.inf, np.nan
+EXPONENTIALS = "exp", "sin", "cos", "tan", "sinh", "cosh", "tanh"
 WINDOWS = sys.platform == "win32"
 
 
@@ -91,7 +92,7 @@ def operator_case(operator, dtypes):
         kept = (arrays[0] != 0) | (arrays[1] != 0)  # NumPy's choice of zero varies by processor
     if operator.name == "pow" and dtypes[0].kind == "c":
         kept = np.isfinite(arrays[0]) & np.isfinite(arrays[1])  # the rest varies by C library
-    if operator.name in ("exp", "sin", "cos", "tanh") and dtypes[0].kind == "c" and WINDOWS:
+    if operator.name in EXPONENTIALS and dtypes[0].kind == "c" and WINDOWS:
         # There NumPy is no oracle at the edges: it overflows early, and exp(711+0j) has a NaN.
         kept = abs(arrays[0]) < np.log(np.finfo(dtypes[0]).max)
     return (lambda builder, *xs: apply(builder, operator.name, xs)), [a[kept] for a in arrays]
