@@ -8,7 +8,7 @@ from sparsenb.ir.mlir.syntax import MlirWriter, types_text
 from sparsenb.support.operators import PLACES
 
 
-class Packed(NamedTuple):
+class PackedPair(NamedTuple):
     """The name and the type of one value in MLIR."""
 
     name: str
@@ -23,14 +23,14 @@ def grouped[T](reduce: Op, items: Sequence[T]) -> list[list[T]]:
     return groups
 
 
-def declared(printer: MlirWriter, group: Sequence[Value], hint: str = "pair") -> Packed:
+def declared(printer: MlirWriter, group: Sequence[Value], hint: str = "pair") -> PackedPair:
     """A name for a group that is about to be defined."""
     if not group[1:]:
-        return Packed(printer.names(group), types_text(group))
-    return Packed(printer.supply.fresh(hint), f"!llvm.struct<({types_text(group)})>")
+        return PackedPair(printer.names(group), types_text(group))
+    return PackedPair(printer.supply.fresh(hint), f"!llvm.struct<({types_text(group)})>")
 
 
-def packed(printer: MlirWriter, group: Sequence[Value]) -> Packed:
+def packed(printer: MlirWriter, group: Sequence[Value]) -> PackedPair:
     """Prints the lines that make one value of a group, if it has several."""
     name, type = declared(printer, group)
     if group[1:]:
@@ -39,16 +39,16 @@ def packed(printer: MlirWriter, group: Sequence[Value]) -> Packed:
         for number, (old, new) in enumerate([(empty, half), (half, name)]):
             value = printer.name(group[number])
             printer.line(f"{new} = llvm.insertvalue {value}, {old}[{number}] : {type}")
-    return Packed(name, type)
+    return PackedPair(name, type)
 
 
-def unpack(printer: MlirWriter, whole: Packed, group: Sequence[Value]) -> None:
+def unpack(printer: MlirWriter, whole: PackedPair, group: Sequence[Value]) -> None:
     """Prints the lines that take a group's values out again."""
     for number, value in enumerate(group if group[1:] else ()):
         part = f"{whole.name}[{number}] : {whole.type}"
         printer.line(f"{printer.name(value)} = llvm.extractvalue {part}")
 
 
-def listed(values: Sequence[Packed]) -> tuple[str, str]:
+def listed(values: Sequence[PackedPair]) -> tuple[str, str]:
     """The names and the types, with commas."""
     return ", ".join(each.name for each in values), ", ".join(each.type for each in values)

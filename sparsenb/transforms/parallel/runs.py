@@ -20,10 +20,10 @@ def cut_between_runs(function: Function) -> Function:
     """Writes out the cuts of each loop that is marked {keeps_runs}."""
     if not any(op.attrs.get("keeps_runs") for op in function.walk()):
         return function
-    return _Cutter(Builder(function.name)).run(function)
+    return _RunCutter(Builder(function.name)).run(function)
 
 
-class _Cutter(Rewriter):
+class _RunCutter(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if not op.attrs.get("keeps_runs") or not (read := leading_coordinate(op)):
             return super().rewrite(op)
