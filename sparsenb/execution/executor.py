@@ -17,7 +17,8 @@ from sparsenb.execution.operands.taking import diagnose
 from sparsenb.execution.steps import Compute, Finish, PythonWriter, RunStep, TensorCode, list_steps
 from sparsenb.execution.subscripts import Subscripts, check_subscripts
 from sparsenb.notation.subscript import Index
-from sparsenb.planning.plan import Sizes
+from sparsenb.notation.tree import is_apply
+from sparsenb.planning.plan import Nest, Sizes
 from sparsenb.planning.program import KEPT_VARIANTS, SizedPlan, plan_program
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.storage.stored import Stored
@@ -214,7 +215,10 @@ class Execution:
             self._revised[number] = replace(sizes, extreme=True)
         else:
             has_nan = any(np.isnan(array).any() for array in arrays)
-            is_modest = has_nan and not any((abs(array) > _HUGE).any() for array in arrays)
+            nests = (step for step in self.plans[number].plan.steps if isinstance(step, Nest))
+            parts = (part for nest in nests for value in nest.values for part in value.walk())
+            divides = any(is_apply(part, "div", "pow") for part in parts)
+            is_modest = has_nan and not any(_has_extremes(array, divides) for array in arrays)
             self._revised[number] = replace(sizes, not_finite=True, has_nan=is_modest)
         self._list_steps()
 
@@ -228,6 +232,12 @@ def run(
 ) -> dict[str, Stored]:
     """Runs a program once, and returns each result's final value."""
     return Execution(Executor(compiler), inputs, threads, execute).run()
+
+
+def _has_extremes(array: np.ndarray, divides: bool) -> bool:
+    """Whether some value is huge, or so tiny that a statement that `divides` makes it huge."""
+    sizes = abs(array)
+    return bool((sizes > _HUGE).any() or (divides and ((sizes > 0) & (sizes < 1 / _HUGE)).any()))
 
 
 def _changed_operand() -> SparseError:

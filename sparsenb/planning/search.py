@@ -42,7 +42,7 @@ from sparsenb.planning.plan import Assembly, Assign, Nest, Path, Step
 from sparsenb.planning.results import choose_assembly, has_split_blocks, ranking_assembly
 from sparsenb.planning.rewrites.bands import band_forms
 from sparsenb.planning.rewrites.inverses import inverse_forms
-from sparsenb.planning.rewrites.regrouping import FACTOR, checked_operands, exponentials, factorings
+from sparsenb.planning.rewrites.regrouping import FACTOR, checked_operands, factorings, may_make_nan
 from sparsenb.planning.scatters import counted_in_order, with_places
 from sparsenb.planning.unordered import barely_read, read_unordered
 from sparsenb.support.operators import IN_REGISTERS, PLACES
@@ -130,8 +130,8 @@ class Search:
     def _forms(self, node: Expr) -> Iterable[Expr]:
         if not self.may_regroup:
             return [node]
-        if self.copies.sizes.has_nan and any(exponentials(part)[1:] for part in node.walk()):
-            return [node]  # an overflow in one of the factors could pass for the data's NaN
+        if self.copies.sizes.has_nan and may_make_nan(node):
+            return [node]  # that would pass for the data's own
         # Bounds can leave nothing to factor, so that form is weighed before the effort runs out.
         return dict.fromkeys([*[node] * bool(conditions_of(node)), *factorings(node, self.costs)])
 

@@ -36,7 +36,7 @@ from sparsenb.planning.rewrites.frontiers import following_sums
 from sparsenb.planning.rewrites.joins import GROUPS
 from sparsenb.planning.rewrites.padding import PAD, pad_reductions, without_empty_reductions
 from sparsenb.planning.rewrites.picks import PICKS
-from sparsenb.planning.rewrites.regrouping import SHARE, merge_nested_sums, share_sums
+from sparsenb.planning.rewrites.regrouping import SHARE, may_make_nan, merge_nested_sums, share_sums
 from sparsenb.planning.rewrites.scans import RUNNING_TOTALS
 from sparsenb.planning.rewrites.screening import SCREEN, screening
 from sparsenb.planning.rewrites.selections import without_unchosen
@@ -307,6 +307,8 @@ def _best_temporary(search: Search, goal: Goal) -> tuple[Access, Steps]:
 
 def _regrouped(goal: Goal, copies: Copies) -> list[Goal]:
     """The other forms of a goal that may save a loop, by undoing the user's own grouping."""
+    if goal.sizes.has_nan and may_make_nan(goal.value):
+        return []
     forms = [goal.rewritten(merge_nested_sums(goal.value), "Merge sums", _MERGES)]
     if not goal.target.is_sparse or (goal.keeps and absence(goal.value).fill is None):
         forms.append(goal.rewritten(corrected(goal.value), "Correct a background", _CORRECTS))

@@ -196,3 +196,46 @@ def test_an_exponential_is_parted_only_while_its_factors_are_in_range(dtype, off
     terms = np.exp(u[:, None] - v) * w
     y = snb.kernel("y(i) = sum[j](exp(u(i) - v(j)) * w(j))")(u=u, v=v, w=w)
     assert_allclose(y, terms.sum(axis=1), atol=300 * np.finfo(dtype).eps * np.nanmax(terms))
+
+
+def margins():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((400, 400), density=0.005, format="csr", rng=rng)
+    return {"X": X, "u": rng.random(400) + 0.1, "v": rng.random(400) + 0.1}
+
+
+def as_written(reduction, term, X, u, v):
+    names = {"X": X.toarray(), "u": u[:, None], "v": v, "sqrt": np.sqrt, "exp": np.exp}
+    return getattr(eval(re.sub(r"\([ij,]+\)", "", term), names), reduction)(axis=1)
+
+
+@pytest.mark.parametrize(
+    ("reduction", "term"),
+    [
+        ("sum", "(X(i,j) - u(i) * v(j) / 9) ** 2 / (u(i) * v(j) / 9)"),
+        ("sum", "(X(i,j) - 1) / sqrt(u(i) * v(j) / 9)"),
+        ("sum", "(X(i,j) - u(i) / v(j)) ** 2"),
+        ("sum", "(X(i,j) - exp(u(i) + v(j))) ** 2"),
+        ("min", "X(i,j) - u(i) - v(j)"),
+    ],
+)
+def test_residuals_from_margins_follow_the_entries(reduction, term):
+    kernel, inputs = snb.kernel(f"y(i) = {reduction}[j]({term})"), margins()
+    assert kernel.explain(**inputs).cost < 20_000
+    assert_allclose(kernel(**inputs), as_written(reduction, term, **inputs))
+
+
+@pytest.mark.parametrize(
+    ("term", "scales"),
+    [
+        ("(X(i,j) - 1) / sqrt(u(i) * v(j))", (-1, -1)),
+        ("(X(i,j) - 1) * u(i) / v(j) + u(i) / v(j) / 2", (1e-300, 1e-310)),
+    ],
+)
+def test_a_nan_in_the_data_does_not_hide_one_that_factoring_makes(term, scales):
+    inputs = margins()
+    inputs["u"][5] = np.nan
+    inputs["u"] *= scales[0]
+    inputs["v"] *= scales[1] * (-1) ** (np.arange(400) * (scales[1] > 0))
+    y = snb.kernel(f"y(i) = sum[j]({term})")(**inputs)
+    assert_allclose(y, as_written("sum", term, **inputs))

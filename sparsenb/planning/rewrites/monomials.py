@@ -81,21 +81,27 @@ def factors_of(node: Expr) -> list[Factor]:
         case Apply("mul", (left, right)) if node.dtype.kind != "b":
             return [*factors_of(left), *factors_of(right)]
         case Apply("div", (above, below)):
-            return [*factors_of(above), *(Factor(f.value, True) for f in _divisors(below))]
+            return [*factors_of(above), *_reciprocal(below)]
         case Apply("neg", (inner,)):
             return [_minus(node.dtype), *factors_of(inner)]
         case Apply("pow", (Apply("neg", (base,)), two)) if _is_square(node):
             return factors_of(node.with_children(base, two))
         case Apply("pow", (Apply("mul" | "div" | "neg") as base, _)) if _degree(node):
             return _degree(node) * factors_of(base)
+        case Apply("pow", (Apply("exp" | "sqrt") as base, _)) if _degree(node) and base.indices[1:]:
+            return _degree(node) * factors_of(base)
         case Apply("sqrt" | "pow"):
             return list(map(Factor, separated(node)))
     return [Factor(node)]
 
 
-def _divisors(node: Expr) -> list[Factor]:
+def _reciprocal(node: Expr) -> list[Factor]:
+    """The factors of `1 / node`. A quotient is taken apart only if that parts its indices."""
     factors = factors_of(node)
-    return [Factor(node)] if any(factor.divides for factor in factors) else factors
+    is_parted = all(set(factor.value.indices) < set(node.indices) for factor in factors)
+    if any(factor.divides for factor in factors) and not is_parted:
+        factors = [Factor(node)]
+    return [Factor(factor.value, not factor.divides) for factor in factors]
 
 
 def _minus(dtype: np.dtype) -> Factor:
@@ -173,8 +179,8 @@ class Distributor:
                     power = list(islice(self._times(power, terms), _MOST_MONOMIALS + 1))
                 yield from power
             case Apply("div", (above, below)):
-                divisors = tuple(Factor(factor.value, True) for factor in _divisors(below))
-                yield from self._times(self.expand(above, over), [Monomial(divisors)])
+                reciprocal = Monomial(tuple(_reciprocal(below)))
+                yield from self._times(self.expand(above, over), [reciprocal])
             case Apply("cast", (inner,)) if is_implicit_cast(node) and inner.dtype.kind in "fc":
                 yield from self.expand(inner, over)
             case Apply("cast", (inner,)) if is_apply(inner, "ne") and (equal := negated(inner)):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Apply, Expr, Reduce, is_apply, is_implicit_cast
+from sparsenb.notation.tree import Access, Apply, Expr, Literal, Reduce, is_apply, is_implicit_cast
 from sparsenb.notation.types import alike, apply, cast, literal
 from sparsenb.planning.absence import absence, has_other_fill, same
 from sparsenb.planning.costs import Costs
@@ -59,15 +59,22 @@ def _with_offsets_outside(node: Reduce) -> Expr:
 
     Rounding keeps order, so this is exactly one of the terms, as long as no `+` is regrouped.
     """
-    if not is_apply(node.body, "add"):
+    if not is_apply(body := _as_a_sum(node.body), "add"):
         return node
-    varying = [part for part in node.body.children if node.over[0] in part.indices]
+    varying = [part for part in body.children if node.over[0] in part.indices]
     if len(varying) != 1 or set(varying[0].indices) == set(node.body.indices):
         return node
     inner = replace(node, body=varying[0], annihilates=True)
     if has_other_fill(inner):
         return node
-    return node.body.map(lambda part: _with_offsets_outside(inner) if part in varying else part)
+    return body.map(lambda part: _with_offsets_outside(inner) if part in varying else part)
+
+
+def _as_a_sum(node: Expr) -> Expr:
+    """A dense `a - b` as `a + -b`, which rounds alike. Anything else stays as it is."""
+    if not is_apply(node, "sub") or any(absence(part).fill is not None for part in node.children):
+        return node
+    return alike("add", node.children[0], alike("neg", node.children[1]))
 
 
 def _factorings(node: Expr, costs: Costs | None) -> Iterator[Expr]:
@@ -154,6 +161,8 @@ def _factors(
         case Apply(operator, arguments) if operator == times:
             for argument in arguments:
                 yield from _factors(argument, times, is_whole)
+        case Apply("sub") if times == "add" and (total := _as_a_sum(node)) is not node:
+            yield from _factors(total, times, is_whole)
         case Apply("neg", (inner,)) if times == "mul" and node.dtype.kind != "c":
             yield Factor(literal(-1, node.dtype))
             yield from _factors(inner, times, is_whole)
@@ -177,7 +186,7 @@ def separated(node: Expr) -> list[Expr]:
     A root of negative factors is NaN, which fails the check on a regrouped product.
     """
     is_power = is_apply(node, "sqrt", "pow") and not any(n.indices for n in node.children[1:])
-    inner = node.children[0] if is_power else node
+    inner = _as_a_product(node.children[0] if is_power else node)
     if node.dtype.kind != "f" or not is_apply(inner, "mul") or absence(inner).fill is not None:
         return [node]
     left, right = (set(side.indices) for side in inner.children)
@@ -185,6 +194,28 @@ def separated(node: Expr) -> list[Expr]:
         return [node]
     sides = (node.with_children(n, *node.children[1:]) if is_power else n for n in inner.children)
     return list(sides)
+
+
+def _as_a_product(node: Expr) -> Expr:
+    """`a * b / s` as `a * (b / s)`, if `s` is a scalar. Anything else stays as it is."""
+    match node:
+        case Apply("div", (Apply("mul", (left, right)), below)) if not below.indices:
+            return alike("mul", left, alike("div", right, below))
+    return node
+
+
+def may_make_nan(node: Expr) -> bool:
+    """Whether factoring could make a NaN of modest data, by parting a root or an exponential."""
+    return any(
+        exponentials(part)[1:] or (_is_root(part) and separated(part)[1:]) for part in node.walk()
+    )
+
+
+def _is_root(node: Expr) -> bool:
+    match node:
+        case Apply("pow", (_, Literal(exponent))):
+            return not float(np.real(exponent)).is_integer()
+    return is_apply(node, "sqrt", "pow")
 
 
 def exponentials(node: Expr) -> list[Expr]:
@@ -223,8 +254,12 @@ def _is_product_of_truths(node: Expr) -> bool:
 def _summed_first(node: Reduce, times: str, index: Index) -> tuple[Expr, Reduce] | None:
     """The whole expression with `index` summed over only the factors that need it, and that sum."""
     inside, outside = _partition(node, times, index)
-    if all(factor.divides for factor in inside) or not outside:
+    if not inside or not outside:
         return None
+    if all(factor.divides for factor in inside):
+        if any(absence(factor.value).fill is not None for factor in inside):
+            return None
+        inside = [Factor(literal(1, node.dtype)), *inside]
     needed_outside = {i for factor in outside for i in factor.value.indices}
     later = tuple(i for i in node.over if i in needed_outside)
     first = tuple(i for i in node.over if i not in needed_outside)
