@@ -76,7 +76,7 @@ def refused_race(part: Part) -> Decision | None:
 
 def find_writes(window: Window) -> Writes | None:
     """Runs the nests up to the first with a refused race, and interprets that one."""
-    if not (reached := run_until(refused_race, window.compiler, window.variables)):
+    if not (reached := run_until(refused_race, window.compiler, window.variables, rehearse=True)):
         return None
     compiled, arguments = reached
     writes = _nest_writes(compiled)

@@ -19,7 +19,7 @@ from sparsenb.ir.mlir.printer import MlirPrinter
 from sparsenb.ir.mlir.syntax import only_changes_sign
 from sparsenb.ir.pseudocode.printer import without_checks
 from sparsenb.lowering.control_flow import parallel_to_for, to_blocks
-from sparsenb.support.errors import ProductOutOfRange
+from sparsenb.support.errors import NotFormed, ProductOutOfRange
 from sparsenb.views.code import flow_figure, is_combining, listing
 from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
@@ -218,6 +218,8 @@ def _trees(
         return [], "the run is too long to follow as far as a tree of partial results."
     except ProductOutOfRange:
         return [], "a regrouped product leaves its range, so the statement is computed another way."
+    except NotFormed as missing:
+        return [], f"the run starts again, because it turns out to need `{missing}` prepared."
     except FAILURES as error:
         cause = str(error).partition("\n")[0]
         return [], f"the run fails before there is a tree of partial results. {cause}"

@@ -30,12 +30,21 @@ class BoundedObserver(ABC):
 
 
 def run_until(
-    is_wanted: Callable[[Part], object], compiler: Compiler, variables: Variables, threads: int = 1
+    is_wanted: Callable[[Part], object],
+    compiler: Compiler,
+    variables: Variables,
+    threads: int = 1,
+    rehearse: bool = False,
 ) -> tuple[CompiledNest, list[Any]] | None:
-    """Runs the nests before the first wanted one, and returns that one with its arguments."""
+    """Runs the nests before the first wanted one, and returns that one with its arguments.
+
+    A nest may stop, and have the driver start again. To `rehearse` it is to pass over such tries.
+    """
 
     def execute(compiled: CompiledNest, threads: int, arguments: list[Any]) -> Sequence[Any]:
         if is_wanted(compiled.part):
+            if rehearse:
+                natively(compiled, threads, arguments)
             raise _Reached(compiled, arguments)
         return natively(compiled, threads, arguments)
 

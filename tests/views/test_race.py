@@ -63,3 +63,9 @@ def test_nothing_is_shown_where_no_race_was_refused(format, strategy):
 def test_entries_of_one_row_collide_in_a_list_of_coordinates():
     scene, compiler, inputs = staged(MATVEC, {"A": A.tocoo(), "x": X})
     assert "racing: y[1] = 430" in words(race_view(scene, compiler, inputs))
+
+
+def test_a_race_is_drawn_from_the_run_that_finishes():
+    inputs = {"g": np.arange(300) % 7, "x": np.arange(300.0) / 99 + 1e4}
+    text = words(race_view(*staged("y(g(i)) = sum[j](exp(x(i) - x(j)))", inputs, strategy="auto")))
+    assert "racing: y[" in text

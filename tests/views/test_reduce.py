@@ -215,3 +215,10 @@ def test_the_tree_of_an_argmax_carries_two_values():
 def test_a_product_that_leaves_its_range_is_explained():
     view = kernel_view("y(i) = sum[j](exp(x(j) - x(i)))", {"x": np.arange(300.0) + 1e7}, "auto")
     assert "a regrouped product leaves its range" in view
+
+
+def test_a_run_that_demands_a_temporary_is_explained():
+    A, x = sparse.eye_array(300, format="csr"), np.ones(300)
+    x[0] = np.inf
+    view = kernel_view("t = sum[i](sqrt(sum[j]((A(i,j) - x(j)) ** 2)))", {"A": A, "x": x}, "auto")
+    assert "the run starts again" in view
