@@ -135,6 +135,8 @@ class _Verifier:
         carried = types_of(op.results)
         expect_types("its operands", op.operands, [INDEX, INDEX, INDEX, *carried])
         _check_steps(op)
+        is_from_zero = op.operands[0].constant == 0
+        expect(is_from_zero or "width" not in op.attrs, "a loop with a width must start at 0")
         self.check_region(op.blocks[0], [INDEX, *carried], "yield", carried)
 
     def check_while(self, op: Op) -> None:

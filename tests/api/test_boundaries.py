@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import ndimage
+from scipy import ndimage, sparse
 
 import sparsenb as snb
 from sparsenb.ir.opcodes import LOOPS
@@ -98,3 +98,11 @@ def test_heat_spreads_round_a_torus_as_fourier_says():
     waves = (2 * np.cos(2 * np.pi * np.fft.fftfreq(size)) - 2 for size in u.shape)
     decay = (1 + 0.2 * np.add.outer(*waves)) ** 50
     assert_allclose(u, np.fft.ifft2(np.fft.fft2(start) * decay).real)
+
+
+@pytest.mark.parametrize("width", [2, 11, 40])
+@pytest.mark.parametrize("shift", [-2, 1])
+def test_a_narrow_row_is_shorter_inside_its_boundary(width, shift):
+    A, X = sparse.random_array((30, 20), density=0.3, rng=rng).tocsr(), rng.random((20, width))
+    Y = snb.kernel(f"X: pad=0\nY(i,k) = A(i,j) * X(j,k+{shift})")(A=A, X=X)
+    assert_allclose(Y, A @ np.pad(X, [(0, 0), (2, 2)])[:, 2 + shift :][:, :width])

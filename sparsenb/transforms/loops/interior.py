@@ -64,7 +64,10 @@ class _Splitter(DecidingRewriter):
         self.decide("boundary", op, "split", _WHY)
         before = self.part(op, lower, first, carried)
         self.passing = {value for value in _used(op) if set(tests).issuperset(_conjuncts(value))}
-        inside = self.part(op, first, end, before, **op.attrs)
+        attrs = {
+            name: value for name, value in op.attrs.items() if name != "width"
+        }  # it is shorter
+        inside = self.part(op, first, end, before, **attrs)
         self.passing = set()
         return self.part(op, end, upper, inside)
 
