@@ -22,6 +22,8 @@ from sparsenb.transforms.cleanup.simplify import simplify
 from sparsenb.transforms.loops.coalesce import coalesce_loops
 from sparsenb.transforms.loops.interior import split_off_interiors
 from sparsenb.transforms.loops.lookup import look_up_rows
+from sparsenb.transforms.loops.narrow_bands import write_out_bands
+from sparsenb.transforms.loops.narrow_rows import jam_narrow_rows
 from sparsenb.transforms.loops.prefetch import prefetch
 from sparsenb.transforms.loops.specialize import specialize_widths
 from sparsenb.transforms.loops.stretches import find_stretches
@@ -142,6 +144,8 @@ PIPELINE: list[Pass | Stage] = [
     Pass("simplify-lowered", _simplify),
     Stage("lowered"),
     Pass("split-off-interiors", lambda f, s: split_off_interiors(f), when=_auto),
+    Pass("write-out-bands", lambda f, s: write_out_bands(f, s.target.tuning), when=_auto),
+    Pass("jam-narrow-rows", lambda f, s: jam_narrow_rows(f, s.target.tuning), when=_has_widths),
     Pass("coalesce-loops", lambda f, s: coalesce_loops(f), when=_auto),
     Pass("appends-to-merges", lambda f, s: appends_to_merges(f, s.target), when=_auto),
     Pass("prefetch", lambda f, s: prefetch(f, s.target.tuning), when=_auto),

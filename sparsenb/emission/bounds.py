@@ -13,6 +13,7 @@ from sparsenb.emission.scope import Scope
 from sparsenb.emission.values import Evaluator
 from sparsenb.ir.builder import Values, named
 from sparsenb.ir.core import Value
+from sparsenb.ir.merge import Segment
 from sparsenb.ir.types import INDEX
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
@@ -21,6 +22,7 @@ from sparsenb.planning.plan import Band, Bounds, Forall, assignment_of
 
 Emit = Callable[[Merge, Values], Values]
 Positions = Mapping[Access, Value]  # one in each iterator's segment
+_MOST_SCANNED = 32  # entries
 
 
 def within(evaluator: Evaluator, index: Index, bounds: Bounds, scope: Scope) -> Scope:
@@ -68,7 +70,7 @@ def split_at(
         if may_be_present(merge.expression, whole.scope.absent):
             found, carried = _passing_over(low, high, whole, emit, carried)
             return at_point(band.bounds, replace(merge, scope=on), found, carried)[1]
-    begins = {access: it.segment.find(it.stored(low)) for access, it in iterators}
+    begins = {access: _band_start(it.segment, it.stored(low)) for access, it in iterators}
     carried = off(start, low, {access: it.segment.first for access, it in iterators}, begins)
     if band.bounds.is_point:
         ends, carried = at_point(band.bounds, replace(merge, scope=on), begins, carried)
@@ -76,6 +78,15 @@ def split_at(
         ends = {a: it.segment.seek(begins[a], it.stored(high)) for a, it in iterators}
         carried = emit(_part(merge, on, begins, ends), carried)
     return off(high, stop, ends, {access: it.segment.last for access, it in iterators})
+
+
+def _band_start(segment: Segment, low: Value) -> Value:
+    """The first position from `low` on. Where a scan's end is foreseen, it beats bisecting."""
+    b = segment.builder
+    with b.at(housekeeping="search"):
+        is_foreseen = segment.is_short_and_regular(_MOST_SCANNED)
+        (found,) = b.if_(is_foreseen, lambda: [segment.scan(low)], lambda: [segment.find(low)])
+    return named(found, f"p{segment.tensor}")
 
 
 def _is_sum(loop: Forall) -> bool:

@@ -98,6 +98,26 @@ class Segment:
         """The first position of all whose coordinate is at least `target`."""
         return self._bisected(self.first, self.last, target)
 
+    def is_short_and_regular(self, most: int) -> Value:
+        """Whether it has up to `most` entries, and seems to be the last segment moved on by one.
+
+        Such are a stencil's rows. Branches on their coordinates go as they did the last time.
+        """
+        b = self.builder
+        end, previous = (self.at(b.op("max", b.sub(p, 1), 0)) for p in (self.last, self.first))
+        is_short = b.op("le", b.sub(self.last, self.first), most)
+        return b.select(is_short, b.op("eq", b.sub(end, previous), 1), b.truth(False))
+
+    def scan(self, target: Value) -> Value:
+        """What `find` gives, found one entry at a time."""
+        b = self.builder
+
+        def is_before(position: Value) -> Value:
+            inside, coordinate = self.peek(position)
+            return b.op("and", inside, b.op("lt", coordinate, target))
+
+        return b.while_([self.first], is_before, lambda position: [b.add(position, 1)])[0]
+
     def _bisected(self, low: Value, high: Value, target: Value) -> Value:
         """A binary search. Its steps depend only on the length, so its branch is predictable."""
         b = self.builder
@@ -114,6 +134,9 @@ class Segment:
 
 class ReversedSegment(Segment):
     """A segment that is read from its end. Its coordinates are negated, so that they still rise."""
+
+    def is_short_and_regular(self, most: int) -> Value:
+        return self.builder.truth(False)  # the place before its first may lie outside the array
 
     def mirrored(self, boundary: Value) -> Value:
         """The place between two entries that is as far from the other end."""

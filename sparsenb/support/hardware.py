@@ -33,6 +33,7 @@ class Tuning:
     # Unroll-and-jam. A factor is a power of two, and 1 turns the pass off.
     jam_factor: int = 1  # it pays only where there are many wide registers
     jam_max_ops: int = 12  # a longer sum hides the cost of its loop, and needs the registers
+    jammed_rows: int = 4  # narrow dense rows that share one walk along a sparse row
 
     # Unrolling
     unroll_factor: int = 4
@@ -40,12 +41,14 @@ class Tuning:
     unroll_min_trips: int = 8  # for fewer, the loop costs more than it saves
     full_unroll_max_trips: int = 16  # LLVM is asked to write out a constant count up to this,
     full_unroll_max_ops: int = 400  # if that makes no more operations than this
+    band_max_trips: int = 7  # a band of so many diagonals is written out, and a wider one loops
 
     # Vectorization
     accumulators: int = 4  # registers that are filled at a time, to hide an addition's latency
     avoids_masks: bool = True  # before AVX-512, a masked store can cost as much as ten plain ones
     short_trips: int = 4  # LLVM writes out a loop with a constant count up to this
     gather_min_trips: int = 6  # a shorter row is quicker one entry at a time
+    foreseen_max_trips: int = 9  # and so is a filter on so many, if its branches are foreseen
     stretch_min_trips: int = 16  # for a sparse row with no gaps to be added as a dense one
     gather_lanes: int = 4  # filling the upper half of a wider register is slow
     fibre_entries: int = 8  # in each step along a fibre, so that most take just one

@@ -35,6 +35,7 @@ DENSE = {
 }
 
 DENSE["V"] = DENSE["X"][:, :1].copy()
+DENSE["T"] = DENSE["X"][:, :6].reshape(36, 2, 3)
 
 SPMV, SCATTER = "y(i) = A(i,j) * x(j)", "y(j) = A(i,j) * u(i)"
 SPMM, SDDMM = "Y(i,k) = A(i,j) * X(j,k)", "S(i,j) = A(i,j) * U(i,k) * X(j,k)"
@@ -46,7 +47,10 @@ LOWER = "S(i,j) = where(i > j, A(i,j), 0)"
 LISTED = "A: coo\nY(i,k) = A(i,j) * X(j,k)"
 ARGMAX = "y(i) = argmax[j](D(i,j))"
 RING = "x: pad=wrap\ny(i) = x(i-2) - x(i+3)"
+BAND, HEADS = "S(i,j) = D(i,j) * (abs(i - j) <= 1)", "Y(i,h,k) = A(i,j) * T(j,h,k)"
 EXPECTED = {
+    BAND: np.triu(np.tril(DENSE["D"], 1), -1),
+    HEADS: np.tensordot(A, DENSE["T"], 1),
     LISTED: A @ DENSE["X"],
     LOWER: np.tril(A, -1),
     RING: np.roll(DENSE["x"], 2) - np.roll(DENSE["x"], -3),
@@ -90,6 +94,8 @@ EXAMPLES = {
     "parallel-to-for": [(SPMV, "fewer parallel"), (NEST, "fewer parallel")],
     "simplify-lowered": [(SPMV, "fewer shr")],
     "split-off-interiors": [(RING, "more for")],
+    "write-out-bands": [(BAND, "more store")],
+    "jam-narrow-rows": [(HEADS, "more store")],
     "coalesce-loops": [(SCALE, "fewer for")],
     "appends-to-merges": [(LOWER, "more merge")],
     "prefetch": [(SPMV, "more prefetch"), (SPMM, "more prefetch"), (SPGEMM, "more prefetch")],

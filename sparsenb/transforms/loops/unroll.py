@@ -122,7 +122,7 @@ class _Jammer(DecidingRewriter):
             copy.mapping = self.mapping | {body.arguments[0]: b.add(first, number)}
             for op in body.ops[:place]:
                 copy.visit(op)
-        for copy, total in zip(copies, _jammed(b, inner, copies)):
+        for copy, total in zip(copies, jammed(b, inner, copies)):
             copy.mapping.update(zip([inner.result, *body.arguments[1:]], [total, *carried]))
             for op in body.ops[place + 1 : -1]:
                 copy.visit(op)
@@ -130,7 +130,7 @@ class _Jammer(DecidingRewriter):
         return carried
 
 
-def _jammed(b: Builder, loop: Op, copies: list[Rewriter]) -> Values:
+def jammed(b: Builder, loop: Op, copies: list[Rewriter]) -> Values:
     """Builds one loop that carries each copy's sum."""
     (body,) = loop.blocks
 

@@ -6,9 +6,11 @@
 
 As a `for` it must run in order, since each entry goes after the last. A merge's body may append.
 Most rows then take one step, where the scalar loop would mispredict its end, and often `keep`.
+It mispredicts neither in a stencil's triangle, so short rows of that kind keep the scalar loop.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Op, Value
@@ -35,6 +37,17 @@ def _appends(loop: Op) -> bool:
     return bool(stores) and all(store.attrs.get("appends") for store in stores)
 
 
+def _selects_by_coordinates(loop: Op) -> bool:
+    """Whether the loop leaves some entries out, and loads nothing but coordinates to tell which."""
+    deciding = {op.operands[0] for op in loop.blocks[0].walk() if op.name == "if"}
+    for op in reversed(list(loop.blocks[0].walk())):
+        if not deciding.isdisjoint(op.results):
+            if op.blocks or (op.name == "load" and op.attrs.get("role") != "coordinates"):
+                return False
+            deciding.update(op.operands)
+    return bool(deciding)
+
+
 class _AppendsToMerges(Rewriter):
     def __init__(self, builder: Builder, hardware: Hardware) -> None:
         super().__init__(builder)
@@ -46,18 +59,22 @@ class _AppendsToMerges(Rewriter):
             return [self.builder.cast(self.coordinates[op], op.result.type.element)]
         if not _appends(op):
             return super().rewrite(op)
-        results, ops = self.as_merge(op), self.builder.block.ops
-        wide = as_wide_body(MergeOp(ops[-1]), self.hardware)
-        if wide and wide.needs_no_masks():
-            return results
-        ops.pop()
-        return super().rewrite(op)
-
-    def as_merge(self, loop: Op) -> Values:
-        b, read = self.builder, leading_coordinate(loop)
+        b, read = self.builder, leading_coordinate(op)
         assert read
-        first, last, _, *initial = self.all_new(loop.operands)
+        first, last = self.all_new(op.operands[:2])
         segment = Segment(b, read.origin.tensor, self.new(read.operands[0]), first, last)
+        as_merge = partial(self.as_merge, op, read, segment)
+        as_merge()  # only to see whether its body can go on lanes
+        wide = as_wide_body(MergeOp(b.block.ops.pop()), self.hardware)
+        if not (wide and wide.needs_no_masks()):
+            return super().rewrite(op)
+        if not _selects_by_coordinates(op):
+            return as_merge()
+        is_foreseen = segment.is_short_and_regular(self.hardware.tuning.foreseen_max_trips)
+        return b.if_(is_foreseen, lambda: self.copy(op).results, as_merge)
+
+    def as_merge(self, loop: Op, read: Op, segment: Segment) -> Values:
+        b, initial = self.builder, self.all_new(loop.operands[3:])
 
         def body(coordinate: Value, places: list[Values], carried: Values) -> Values:
             self.coordinates[read] = coordinate

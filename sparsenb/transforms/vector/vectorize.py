@@ -18,7 +18,7 @@ from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.merge import MergeOp
 from sparsenb.ir.opcodes import LIBRARY_MATH, LOOPS, WRITES
 from sparsenb.ir.rewriter import DecidingRewriter, Rewriter
-from sparsenb.ir.structure import is_sparse_loop, position_read
+from sparsenb.ir.structure import is_sparse_loop, position_read, uncast
 from sparsenb.ir.types import I32, Vector
 from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Hardware, Tuning
@@ -169,7 +169,8 @@ class _Vectorizer(DecidingRewriter):
         # A polynomial's steps keep the processor busy, and each copy of them takes time to compile.
         registers = 2 if _is_long(lanes) else self.tuning.accumulators
         if known := _known_width(lanes):
-            return strips.known_width(known, width, 2 * registers)
+            may_overlap = not _adds_to_one_row_again(lanes.loop, self.function)
+            return strips.known_width(known, width, 2 * registers, may_overlap)
         strips.whole_vectors(registers * width)
         if not self.hardware.has_masks:
             return strips.whole_vectors(width).scalar_remainder()
@@ -184,6 +185,25 @@ class _Vectorizer(DecidingRewriter):
 
 def _stores(lanes: Uniformity) -> bool:
     return any(op.name == "store" for op in lanes.ops)
+
+
+def _adds_to_one_row_again(row: Op, function: Function) -> bool:
+    """Whether an innermost loop adds to a row that neighbouring entries share, as COO's do."""
+    if row.results or any(op.name in LOOPS for op in row.blocks[0].walk()):
+        return False
+    stores = (op for op in row.walk() if op.name == "store" and op.attrs.get("combine"))
+    # A private copy adds its offset to the row.
+    terms = [term for store in stores for at in store.operands[2:-1] for term in _terms(at)]
+    for loop in filter(is_sparse_loop, function.walk() if terms else ()):
+        reads = (op for op in loop.walk() if op.attrs.get("role") == "coordinates")
+        own = [read for read in reads if read.operands[1] is loop.blocks[0].arguments[0]]
+        if own[1:] and own[0] in map(uncast, terms):
+            return True
+    return False
+
+
+def _terms(value: Value) -> list[Value]:
+    return value.op.operands if value.op and value.op.name == "add" else [value]
 
 
 def _is_long(lanes: Uniformity) -> bool:
@@ -280,7 +300,7 @@ class StripMiner:
 
         return b.if_(b.op("le", count, width), partial(self.masked, width), overlapped)
 
-    def known_width(self, known: Width, width: int, registers: int) -> Values:
+    def known_width(self, known: Width, width: int, registers: int, may_overlap: bool) -> Values:
         """Runs a row whose class is known: steps of so many `registers`, then one for the rest."""
         b, step = self.builder, min(PERIOD, width * registers)
         count = b.constant(known.least) if known.least == known.most else self.upper
@@ -290,7 +310,28 @@ class StripMiner:
             end = b.add(periods, ahead)
             self.totals = self._loop(end, step)
             self.lower, count = end, b.sub(count, end)
-        return self._overlapped(width, count, known.least - ahead, known.most - ahead)
+        finish = self._overlapped if may_overlap else self._in_halves
+        return finish(width, count, known.least - ahead, known.most - ahead)
+
+    def _in_halves(self, width: int, count: Value, least: int, most: int) -> Values:
+        """Runs the last `count` iterations on registers that do not overlap: 7 as 4, 2 and 1.
+
+        The next entry may add to the same row, and a load that spans two recent stores must wait.
+        """
+        b, whole = self.builder, least // width * width
+        self._overlapped(width, b.constant(whole), whole, whole)
+        rest = b.sub(count, whole)
+
+        def piece(size: int) -> None:
+            first = b.add(self.lower, b.add(whole, b.op("and", rest, -2 * size)))
+            if size == 1:
+                self.rewriter.inline(self.lanes.body, [first])
+            else:
+                Widener(self.rewriter, self.lanes, size, None).body(first, [])
+
+        for bit in reversed(range((most - whole).bit_length())):
+            b.if_(b.op("ne", b.op("and", rest, 1 << bit), 0), partial(piece, 1 << bit))
+        return []
 
     def _overlapped(self, width: int, count: Value, least: int, most: int) -> Values:
         """Runs the last `count` iterations, from `least` to `most`, on registers that overlap."""

@@ -22,6 +22,7 @@ KERNELS = {
     "Y(i,k) = A(i,j) * X(j,k)": lambda U, X: A @ X,
     "Y(j,k) = A(i,j) * U(i,k)": lambda U, X: A.T @ U,
     "S(i,j) = A(i,j) * U(i,k) * X(j,k)": lambda U, X: A * (U @ X.T),
+    "A: coo\nY(i,k) = A(i,j) * X(j,k)": lambda U, X: A @ X,
     "S(i,j) = A(i,j) * argmax[k](U(i,k) * X(j,k))": lambda U, X: A * (U[:, None] * X).argmax(2),
     "y(i) = sum[k](abs(sum[j](A(i,j) * X(j,k))) * k)": lambda U, X: (
         abs(A @ X) @ np.arange(X.shape[1])
