@@ -169,3 +169,4 @@ def test_a_cell_explores_a_neighbours_tensor(shell, torch):
         assert "could not be drawn" not in explorer.body.value
     explorer.controls["format A"].value = "dcsc"
     assert not explorer.problem.value
+    explorer.close()
