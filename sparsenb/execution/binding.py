@@ -63,6 +63,8 @@ def bind(program: Program, inputs: Mapping[str, Any], threads: int = 1) -> Varia
         if type(value) in _PYTHON_NUMBERS and declared.dtype is None:
             variables.weak.add(name)
             value = _as_number(name, value)
+        if isinstance(value, list | tuple | range) and not value and name in program.index_arrays:
+            value = np.empty(0, np.int64)  # NumPy would make floats of it
         stored = take(name, value, declared, threads)
         variables.stored[name] = stored
     for name, stored in variables.stored.items():

@@ -27,19 +27,23 @@ from sparsenb.notation.tree import (
     Scatter,
     is_apply,
     is_implicit_cast,
+    replaced,
+    substitute,
 )
 from sparsenb.notation.types import astype
 from sparsenb.planning.conditions import is_condition
 from sparsenb.planning.program import SizedPlan
 from sparsenb.planning.scatters import skips_absent_terms
 from sparsenb.planning.statement import StatementPlan
-from sparsenb.storage.packing import to_dense
+from sparsenb.storage.borrowing import borrow
+from sparsenb.storage.packing import coordinates_of, to_dense
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError, StraySubscript, SubscriptError
 from sparsenb.support.operators import OPERATORS
 
 _MOST_TRIED = 2**24  # values of a subscript, beyond those that its own arrays hold
 _LONGEST = 2**62
+_GAPLESS = "add", "sub", "neg", "min", "max", "floordiv"  # they skip no value between their ends
 
 
 def check_subscripts(
@@ -125,29 +129,58 @@ class Subscripts:
 
     def _range(self, node: Expr, within: Computed) -> tuple[int, int]:
         """The least and the greatest value. Interval arithmetic is exact if no index repeats."""
-        used = [index for child in node.children for index in child.indices]
         if isinstance(node, Coordinate) and node.subscript.plain:
             return 0, self.extents[node.subscript.plain] - 1
-        if isinstance(node, Access) and self._is_whole(node):
-            stored = canonical(node.name, self.tensors[node.name])
-            values = stored.values
-            if values.size < prod(stored.shape):
-                values = np.concatenate([values, [astype(stored.format.fill, node.dtype)]])
+        if (values := self._values_by_entries(node)) is not None:
             return int(values.min()), int(values.max())
         if is_implicit_cast(node) and node.children[0].dtype.kind in "biu":
             return self._range(node.children[0], within)
         if node is within.value and is_apply(node, "abs"):  # it is enough that it is not negative
             return 0, max(map(abs, self._range(node.children[0], within)))
-        if is_apply(node, "add", "sub", "mul", "neg") and len(set(used)) == len(used):
-            assert isinstance(node, Apply)
-            ranges = (np.array(self._range(child, within), object) for child in node.children)
-            corners = OPERATORS[node.operator].function(*np.ix_(*ranges))  # Python's never wrap
-            return corners.min(), corners.max()
+        if isinstance(node, Apply) and (ends := self._interval(node, within)):
+            return ends
         if not self._can_list(node):
             message = f"`{show(within)}` has too many values to try, so they cannot give a size."
             raise SparseError(message, within.span, f"Declare the shape of `{within.tensor}`.")
         values = self._values(node, node.indices)
         return int(values.min()), int(values.max())
+
+    def _interval(self, node: Apply, within: Computed) -> tuple[int, int] | None:
+        """An operator's range, if its operands' ranges tell it exactly."""
+        if not is_apply(node, *_GAPLESS, "mul", "mod") or not _are_apart(node.arguments):
+            return None
+        ranges = [self._range(argument, within) for argument in node.arguments]
+        if is_apply(node, "floordiv", "mod") and ranges[1][0] <= 0:
+            return None
+        if is_apply(node, "mod"):
+            (least, most), (modulus, _) = ranges
+            if node.arguments[1].indices or not _has_no_gaps(node.arguments[0]):
+                return None
+            wraps = least // modulus != most // modulus
+            return (0, modulus - 1) if wraps else (least % modulus, most % modulus)
+        ends = (np.array(pair, object) for pair in ranges)  # Python's integers never wrap
+        corners = OPERATORS[node.operator].function(*np.ix_(*ends))
+        return corners.min(), corners.max()
+
+    def _values_by_entries(self, node: Expr) -> Any:
+        """The values of a function of one tensor: for each entry, and once for the absent ones."""
+        arrays = {access for access in node.accesses if access.subscripts}
+        if len(arrays) != 1 or any(isinstance(part, Coordinate | Present) for part in node.walk()):
+            return None
+        if not self._is_whole(array := arrays.pop()):
+            return None
+        stored = canonical(array.name, self.tensors[array.name])
+        values = stored.values.ravel("K")
+        if values.size < prod(stored.shape):
+            values = np.append(values, astype(stored.format.fill, array.dtype))
+        if node == array:
+            return values
+        entry = Index("0")  # no index of a user's has this name
+        listed = Subscripts(
+            {**self.tensors, array.name: borrow(values)}, {**self.extents, entry: values.size}
+        )
+        along = replace(array, subscripts=(Subscript.of(entry),))
+        return listed._values(replaced(node, {array: along}), [entry])
 
     def _is_whole(self, access: Access) -> bool:
         """Whether an access reads each element of its tensor."""
@@ -174,9 +207,7 @@ class Subscripts:
                 if isinstance(node, Present):
                     marks = np.ones_like(stored.values, bool)
                     stored = replace(stored, format=replace(stored.format, fill=0), values=marks)
-                return np.asarray(
-                    to_dense(stored)[tuple(self._places(s, grid) for s in subscripts)]
-                )
+                return _elements(stored, [self._places(s, grid) for s in subscripts])
         assert isinstance(node, Apply)
         arguments = [self._values(argument, grid) for argument in node.arguments]
         is_cast = node.operator not in OPERATORS
@@ -211,8 +242,7 @@ class Subscripts:
     def _error(self, computed: Computed, value: int, place: Sequence[int] = ()) -> SubscriptError:
         """Says that a subscript has this value where its first indices have those in `place`."""
         at, array = dict(zip(computed.indices, place)), _uncast(computed.value)
-        if isinstance(array, Access) and at and all(s.plain in at for s in array.subscripts):
-            position = ", ".join(str(at[s.spanned]) for s in array.subscripts)
+        if isinstance(array, Access) and at and (position := self._position(array, at)):
             fact = f"`{array.name}[{position}]` is {value}"
         else:
             where = ", ".join(f"{index} = {number}" for index, number in at.items())
@@ -224,6 +254,45 @@ class Subscripts:
         message = f"{fact}, which is outside {dimension}, of size {size}."
         hint = "Subscripts do not count from the end." if value < 0 else ""
         return SubscriptError(message, computed.span, hint)
+
+    def _position(self, array: Access, at: Mapping[Index, int]) -> str:
+        """Spells the element that an access reads when its indices have these values."""
+        if all(s.plain in at for s in array.subscripts):
+            return ", ".join(str(at[s.spanned]) for s in array.subscripts)
+        is_known = all(a.name in self.tensors and not _is_padded(a) for a in array.accesses)
+        if not is_known or not at.keys() >= set(array.indices):
+            return ""
+        there = substitute(array, {index: Subscript(offset=n) for index, n in at.items()})
+        assert isinstance(there, Access)
+        return ", ".join(str(self._places(s, ())) for s in there.subscripts)
+
+
+def _are_apart(operands: Sequence[Expr]) -> bool:
+    """Whether no two of them share an index, so that each varies freely."""
+    used = [index for operand in operands for index in operand.indices]
+    return len(set(used)) == len(used)
+
+
+def _has_no_gaps(node: Expr) -> bool:
+    """Whether it is sure to take every value from its least to its greatest."""
+    if not node.indices or (isinstance(node, Coordinate) and node.subscript.plain):
+        return True
+    if is_apply(node, "floordiv") and node.children[1].indices:
+        return False
+    operands = node.children
+    return is_apply(node, *_GAPLESS) and _are_apart(operands) and all(map(_has_no_gaps, operands))
+
+
+def _elements(stored: Stored, places: Sequence[np.ndarray]) -> np.ndarray:
+    """`array[places]`, without making a large sparse tensor dense."""
+    if not stored.format.is_sparse or prod(stored.shape) <= _MOST_TRIED:
+        return np.asarray(to_dense(stored)[tuple(places)])
+    wanted, (coordinates, values) = np.broadcast_arrays(*places), coordinates_of(stored)
+    both = [np.append(held, asked) for held, asked in zip(coordinates, wanted)]
+    distinct, numbers = np.unique(both, axis=1, return_inverse=True)
+    table = np.full(distinct.shape[1], astype(stored.format.fill, values.dtype))
+    table[numbers[: values.size]] = values
+    return table[numbers[values.size :]].reshape(wanted[0].shape)
 
 
 def _uncast(node: Expr) -> Expr:

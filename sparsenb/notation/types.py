@@ -75,6 +75,8 @@ def _typed(node: Expr, types: Mapping[str, TensorType]) -> Expr:
         case Apply("cast", (operand,)):
             converted = cast(operand, node.dtype)
             return node if converted is operand else _standing_for(node, converted)
+        case Apply("fit", (operand,)):
+            return cast(operand, node.dtype, checked=True)
         case Apply("relu", (operand,)):
             return _standing_for(node, apply("max", operand, _python_number(0, node), at=node))
         case Apply("sigmoid", (operand,)):
@@ -98,6 +100,8 @@ def typed_subscript(node: Expr, types: Mapping[str, TensorType]) -> Computed:
     """A computed subscript, which must be an integer. Its arithmetic is done in 64 bits."""
     assert isinstance(node, Computed)
     value = with_types(node.value, types, DTYPES["i64"])
+    if value.dtype.kind == "f":  # perhaps only because NumPy makes a float of a u64 and an i64
+        value = with_types(_signed(node.value, types), types, DTYPES["i64"])
     dtype = value.children[0].dtype if is_implicit_cast(value) else value.dtype
     if dtype.kind not in "iu":
         message = f"A subscript must be an integer, but `{node.span.text}` is {dtype_name(dtype)}."
@@ -107,6 +111,13 @@ def typed_subscript(node: Expr, types: Mapping[str, TensorType]) -> Computed:
         raise SparseError(message, node.span, hint)
     value = cast(cast(value, value.dtype), DTYPES["i64"])
     return replace(node, value=value, dtype=value.dtype)
+
+
+def _signed(node: Expr, types: Mapping[str, TensorType]) -> Expr:
+    """An untyped expression with each of its u64 operands read as an i64, which must hold it."""
+    if isinstance(node, Access) and types[node.name].dtype == DTYPES["u64"]:
+        return Apply("fit", (node,), dtype=DTYPES["i64"], span=node.span)
+    return node.map(lambda child: _signed(child, types))
 
 
 def _scatter(node: Scatter) -> Scatter:

@@ -117,6 +117,7 @@ def broken(array, place, value):
         ("y: 6\ny(label(i)) = A(i,j)", {"label": broken(label, 5, 6)}, r"6, .* `y`, of size 6"),
         ("Z(i,e) = A(i, head(e))", {"head": broken(head, 3, 2**40)}, r"axis 1 of `A`"),
         ("y(i) = x(i) * w(p(p(i)))", {"p": broken(p, 8, N)}, r"p\[8\]` is 70"),
+        ("y(e) = x(p(head(e)))", {"p": broken(p, head[9], -1)}, rf"p\[{head[9]}\]` is -1"),
         (
             "y(i) = x(j) * w(3 * p(i) + label(j) * p(i))",
             {"w": w[:9]},
@@ -156,6 +157,10 @@ def test_a_shape_follows_the_data_from_call_to_call():
     [
         "M(label(i), j) max= A(i,j)",
         "M: csr fill=0\nM(label(i), j) min= A(i,j)",
+        "M: csr fill=0\nM(p(i), p(j)) max= A(i,j)",
+        "Z(min(i,j), max(i,j)) = A(i,j)",
+        "y((i + j) % 7) = A(i,j)",
+        "y(i64(10 * A(i,j))) = stored(A(i,j))",
         "Z(i,j) = A(p(i), p(j))",
         "y(q) = max[i](A(i, p(q)))",
         "let S(i,k) = A(i,j) * A(j,k)\nZ(q,k) = S(p(q), k)",
@@ -197,6 +202,40 @@ def test_types():
     assert call("y(label(i)) += 0.5", y=np.zeros(6, "f4")).dtype == "f4"
     assert call("D(i,i) = x(i)", x=np.int8([100, 100])).dtype == "i1"
     assert call("y(0) = x(i)", x=np.int8([100, 100])).tolist() == [200]
+
+
+def test_an_empty_list_is_an_index_array():
+    assert call("y(e) = x(head(e))", head=[]).shape == (0,)
+    assert call("y: [n]\ny(head(e)) = w(e)", n=2, head=(), w=[]).tolist() == [0, 0]
+
+
+def test_a_u64_subscript_takes_signed_arithmetic():
+    assert np.array_equal(call("y(i) = w(p(i) + i)", p=p.astype("u8")), w[p + np.arange(N)])
+    with pytest.raises(snb.SparseError, match="does not fit"):
+        call("y(i) = w(p(i) + i)", p=np.uint64([0, 2**64 - 1]))
+
+
+@pytest.mark.parametrize(
+    "place", ["(i + j) % 7", "(i + 3) % 99", "2 * i % 4", "max(i, j) // 4", "i // (j + 1) + 1"]
+)
+def test_a_shape_is_the_least_that_holds_every_subscript(place):
+    i, j = np.indices(a.shape)
+    places = eval(place, {"i": i, "j": j, "max": np.maximum})
+    assert np.array_equal(call(f"y({place}) = A(i,j)"), np.bincount(places.ravel(), a.ravel()))
+
+
+def test_a_large_sparse_index_array_is_not_made_dense():
+    labels = sparse.csr_array((label + 1, (p, p[::-1])), shape=(10**6, 10**6))
+    rows, columns = np.append(p, head), np.append(p[::-1], tail)
+    count = call("count(L(head(e), tail(e))) = 1", L=labels, head=rows, tail=columns)
+    assert np.array_equal(count, np.bincount(labels[rows, columns]))
+
+
+def test_blocks_with_no_entry_hold_the_fill_like_those_with_no_term():
+    places = 2 * (p // 2)
+    expected = at(np.maximum, -np.inf, reach(places, places), np.ix_(places, places), a)
+    M = call("M: csr fill=0\nM(p(i), p(j)) max= A(i,j)", p=places)
+    assert np.array_equal(M.toarray(), np.where(np.isinf(expected), 0, expected))
 
 
 def test_an_assembly_keeps_the_zeros_that_cancel():

@@ -53,7 +53,10 @@ def with_absent_terms_counted(scatter: Scatter, untouched: Fill) -> Expr | None:
     value = apply("select", apply("lt", count, size), alike(scatter.operator, stored, rest), stored)
     if same(untouched, identity.value):
         return value
-    return apply("select", apply("eq", size, _NONE), literal(untouched, dtype), value)
+    # If absent terms alone give what no term does, the result follows the stored terms.
+    is_idle = same(fill, untouched) and (not repeat or same(fill, 0))
+    is_untouched = apply("eq", count if is_idle else size, _NONE)
+    return apply("select", is_untouched, literal(untouched, dtype), value)
 
 
 def _groups(scatter: Scatter) -> Iterator[tuple[Subscript, ...]]:
