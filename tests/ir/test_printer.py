@@ -73,6 +73,7 @@ def test_every_lane_operation(mlir_opt):
     mask = builder.emit("bits_mask", [builder.argument(U64, "bits")], [Vector(BOOL, 16)]).result
     table = builder.argument(Vector(U32, 16), "table")
     builder.emit("compress", [table, mask], [table.type])
+    builder.emit("expand", [table, mask], [table.type])
     builder.emit("assemble", [builder.argument(U32, "lane")] * 16, [table.type])
     builder.emit("permute", [table, table], [table.type])
     builder.emit("among", [table, table], [mask.type])
