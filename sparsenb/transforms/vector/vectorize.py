@@ -172,6 +172,8 @@ class _Vectorizer(DecidingRewriter):
             may_overlap = not _adds_to_one_row_again(lanes.loop, self.function)
             return strips.known_width(known, width, 2 * registers, may_overlap)
         strips.whole_vectors(registers * width)
+        if self.strategy == "auto" and self.tuning.avoids_masks and _only_finds_extremes(lanes):
+            return strips.scalar_remainder()  # combining the lanes would cost more than it saves
         if not self.hardware.has_masks:
             return strips.whole_vectors(width).scalar_remainder()
         if any(op.name in LOOPS for op in lanes.ops):  # each pass would repeat them
@@ -204,6 +206,15 @@ def _adds_to_one_row_again(row: Op, function: Function) -> bool:
 
 def _terms(value: Value) -> list[Value]:
     return value.op.operands if value.op and value.op.name == "add" else [value]
+
+
+def _only_finds_extremes(lanes: Uniformity) -> bool:
+    """Whether its body is short, and seeks the least or greatest of some floats, or its place."""
+    totals = zip(recognize(lanes.loop), lanes.loop.results)
+    floats = (verdict for verdict, total in totals if total.type.element.kind == "f")
+    kinds = {verdict.kind for verdict in floats if isinstance(verdict, Reduction)}
+    is_short = not _is_long(lanes) and not any(op.name in LOOPS for op in lanes.ops)
+    return is_short and bool(kinds) and kinds <= {"min", "max"}
 
 
 def _is_long(lanes: Uniformity) -> bool:
