@@ -160,6 +160,7 @@ def test_a_shape_follows_the_data_from_call_to_call():
         "M: csr fill=0\nM(p(i), p(j)) max= A(i,j)",
         "Z(min(i,j), max(i,j)) = A(i,j)",
         "y((i + j) % 7) = A(i,j)",
+        "y(i64(10 * A(i,j))) = 1",
         "y(i64(10 * A(i,j))) = stored(A(i,j))",
         "Z(i,j) = A(p(i), p(j))",
         "y(q) = max[i](A(i, p(q)))",
@@ -229,6 +230,12 @@ def test_a_large_sparse_index_array_is_not_made_dense():
     rows, columns = np.append(p, head), np.append(p[::-1], tail)
     count = call("count(L(head(e), tail(e))) = 1", L=labels, head=rows, tail=columns)
     assert np.array_equal(count, np.bincount(labels[rows, columns]))
+
+
+@pytest.mark.parametrize("strategy", ["auto", "none"])
+def test_a_histogram_counts_the_absent_entries(strategy):
+    count = call("count(i64(abs(A(i,j)) / 2)) = 1", {"strategy": strategy})
+    assert np.array_equal(count, np.bincount((abs(a) / 2).astype(int).ravel()))
 
 
 def test_blocks_with_no_entry_hold_the_fill_like_those_with_no_term():

@@ -8,14 +8,15 @@ give one term, so it is enough to know how many of them land on each element:
     M(r,j) = where(count(r,j) < size(r), max(the stored terms' maximum, 0), their maximum)
 """
 
+from cmath import isfinite
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 
 from sparsenb.notation.digits import may_collide
 from sparsenb.notation.subscript import Subscript
-from sparsenb.notation.tree import Expr, Guard, Present, Scatter
-from sparsenb.notation.types import alike, apply, cast, literal
+from sparsenb.notation.tree import Coordinate, Expr, Guard, Literal, Present, Reduce, Scatter
+from sparsenb.notation.types import alike, apply, cast, literal, term_count
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.rewrites.padding import pad_reductions
 from sparsenb.storage.formats import Fill
@@ -37,6 +38,8 @@ def with_absent_terms_counted(scatter: Scatter, untouched: Fill) -> Expr | None:
     """
     term, dtype = pad_reductions(scatter.body), scatter.dtype
     identity = literal(OPERATORS[scatter.operator].identity(dtype), dtype)
+    if same(untouched, identity.value) and (histogram := _sparse_histogram(scatter)):
+        return histogram
     fill, groups = absence(term).fill, list(_groups(scatter))
     if fill is None or same(fill, identity.value) or not may_collide(scatter):
         return None
@@ -57,6 +60,23 @@ def with_absent_terms_counted(scatter: Scatter, untouched: Fill) -> Expr | None:
     is_idle = same(fill, untouched) and (not repeat or same(fill, 0))
     is_untouched = apply("eq", count if is_idle else size, _NONE)
     return apply("select", is_untouched, literal(untouched, dtype), value)
+
+
+def _sparse_histogram(scatter: Scatter) -> Expr | None:
+    """A count such as `c(L(i,j)) = 1`, in which each absent entry of `L` adds to `c(0)`."""
+    term, (first, *others) = scatter.body, scatter.target.subscripts
+    if others or not first.computed or scatter.operator != "add" or not isinstance(term, Literal):
+        return None
+    place = first.computed.value
+    if not place.indices or not same(absence(place).fill, 0) or not isfinite(term.value):
+        return None
+    nothing = literal(0, scatter.dtype)
+    stored = replace(scatter, body=Guard(Present(place), term, nothing, dtype=scatter.dtype))
+    one_each = Guard(Present(place), _ONE, _NONE, dtype=_ONE.dtype)
+    count = Reduce("add", scatter.over, one_each, dtype=_ONE.dtype)
+    absent = cast(alike("sub", term_count(count, _ONE.dtype), count), scatter.dtype)
+    is_first = apply("eq", Coordinate(Subscript.of(first.spanned), dtype=_ONE.dtype), _NONE)
+    return alike("add", stored, apply("select", is_first, alike("mul", absent, term), nothing))
 
 
 def _groups(scatter: Scatter) -> Iterator[tuple[Subscript, ...]]:
