@@ -15,7 +15,7 @@ Every lattice, result format and skipped iteration rests on this one analysis. W
     i == j        i == j      False   a condition on coordinates is absent where it is false
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -207,7 +207,13 @@ def join(operator: str, parts: Iterable[Support]) -> Support:
             flat.update(dict.fromkeys(part.parts))
         elif not isinstance(part, bool):
             flat[part] = None
-    return Junction(operator, tuple(flat)) if len(flat) > 1 else next(iter(flat), not decisive)
+    kept = tuple(part for part in flat if not _is_absorbed(part, flat))
+    return Junction(operator, kept) if len(kept) > 1 else next(iter(kept), not decisive)
+
+
+def _is_absorbed(part: Support, siblings: Container[Support]) -> bool:
+    """Whether a part adds nothing to its siblings: `a or (a and b)` is `a`, as is its dual."""
+    return isinstance(part, Junction) and any(inner in siblings for inner in part.parts)
 
 
 def evaluate[T](
