@@ -103,11 +103,17 @@ def _signless(declared: NamedTensor, value: Any) -> Any:
     bits = 8 * declared.dtype.itemsize
     if type(value) is int and 2 ** (bits - 1) <= value < 2**bits:
         return value - 2**bits
-    if not isinstance(dtype := getattr(value, "dtype", None), np.dtype) or dtype != f"u{bits // 8}":
+    if type(value) is int or getattr(value, "dtype", None) is declared.dtype:
         return value
-    stored = canonical(declared.hint, take(declared.hint, _stored(value)))
-    format = replace(stored.format, fill=astype(stored.format.fill, declared.dtype))
-    return replace(stored, format=format, values=stored.values.view(declared.dtype))
+    stored = take(declared.hint, _stored(value))
+    if stored.values.dtype.kind not in "iu" or np.can_cast(stored.values.dtype, declared.dtype):
+        return value
+    stored = canonical(declared.hint, stored)
+    values, fill = stored.values, stored.format.fill
+    if not all(0 <= n.real < 2**bits for n in (values.min(initial=0), values.max(initial=0), fill)):
+        return value
+    format = replace(stored.format, fill=astype(fill, declared.dtype))
+    return replace(stored, format=format, values=values.astype(declared.dtype))
 
 
 def _stored(value: Any) -> Any:

@@ -78,6 +78,57 @@ def test_an_unsigned_argument_gives_its_bits(kind):
     )
 
 
+@pytest.mark.parametrize("kind", [np.ndarray.tolist, np.int64, np.uint64, sparse.csc_array])
+def test_an_unsigned_argument_may_come_in_a_wider_type(kind):
+    wide, function = A.view("u4").astype("i8"), snb.mlir(TEXT).wrapping
+    assert function(kind(wide), V).tolist() == CALLS["wrapping"][1][0].tolist()
+    with pytest.raises(snb.SparseError, match="cannot hold the value 4294967296"):
+        function(kind(np.full(A.shape, 2**32)), V)
+
+
+def test_a_slice_is_a_tensor_of_its_own():
+    aliases, *_ = TEXT.split("func.func")
+    function = snb.mlir(f"""{aliases}
+        !part = tensor<2x2xi32, #sparse_tensor.encoding<{{
+          map = (i : #sparse_tensor<slice(0, 2, 2)>, j : #sparse_tensor<slice(1, 2, 2)>)
+             -> (i : dense, j : compressed) }}>>
+        func.func @f(%a: tensor<3x4xi32, #CSR>, %b: !part) -> tensor<2x2xi32> {{
+          %0 = tensor.extract_slice %a[0, 1] [2, 2] [2, 2] : tensor<3x4xi32, #CSR> to !part
+          %1 = arith.constant dense<0> : tensor<2x2xi32>
+          %2 = linalg.matmul ins(%0, %b : !part, !part) outs(%1 : tensor<2x2xi32>)
+            -> tensor<2x2xi32>
+          return %2 : tensor<2x2xi32>
+        }}
+    """).f
+    assert function(A, A[1:, :2]).tolist() == (A[::2, 1::2] @ A[1:, :2]).tolist()
+
+
+@pytest.mark.parametrize(
+    ("levels", "shape"),
+    [
+        ("j : dense, i : compressed", (6, 4)),
+        (
+            "i floordiv 2 : dense, j floordiv 3 : compressed, i mod 2 : dense, j mod 3 : dense",
+            (2, 2),
+        ),
+    ],
+)
+def test_a_splat_takes_the_sizes_of_levels(levels, shape):
+    function = snb.mlir(f"""
+        !t = tensor<?x?xi32, #sparse_tensor.encoding<{{ map = (i, j) -> ({levels}) }}>>
+        func.func @f(%a: !t, %x: i32) -> tensor<?x?xi32> {{
+          %0 = arith.constant 0 : index
+          %1 = arith.constant 1 : index
+          %b = sparse_tensor.load %a hasInserts : !t
+          %m = sparse_tensor.lvl %b, %0 : !t
+          %n = sparse_tensor.lvl %b, %1 : !t
+          %r = tensor.splat %x[%m, %n] : tensor<?x?xi32>
+          return %r : tensor<?x?xi32>
+        }}
+    """).f
+    assert function(np.eye(4, 6), 7).tolist() == np.full(shape, 7).tolist()
+
+
 def test_the_generic_form_gives_the_same_kernels():
     def shapes(text):
         module = snb.mlir(text)

@@ -308,7 +308,11 @@ class AttributeReader(Scanner):
 
 
 def _nearest_format(encoding: str) -> Format | None:
-    """The format with `dense` or `compressed` in place of the kinds of level that only MLIR has."""
+    """The format with `dense` or `compressed` in place of the kinds of level that only MLIR has.
+
+    A slice is a tensor of its own, so where it lies in its parent does not matter.
+    """
+    encoding = re.sub(r": ?#sparse_tensor ?< ?slice ?\([0-9?, ]*\) ?>", "", encoding)
     for kind, nearest in _NEAREST_KINDS.items():
         encoding = re.sub(rf": ?{kind}", f": {nearest}", encoding)
     with suppress(SparseError):

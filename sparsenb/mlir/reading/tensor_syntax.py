@@ -66,6 +66,14 @@ def _extract_slice(reader: Reader, op: Operation) -> Sequence[MlirType]:
     return _from_and_to(reader, op, "to")
 
 
+@syntax("tensor.splat")
+def _splat(reader: Reader, op: Operation) -> Sequence[MlirType]:
+    read_pattern(reader, op, "%value")
+    if reader.sees("["):
+        read_pattern(reader, op, "[ %sizes... ]")
+    return read_pattern(reader, op, ": type(result)")
+
+
 @syntax("tensor.reshape")
 def _reshape(reader: Reader, op: Operation) -> Sequence[MlirType]:
     read_pattern(reader, op, "%source ( %shape ) :")

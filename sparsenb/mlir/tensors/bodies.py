@@ -28,6 +28,7 @@ from sparsenb.mlir.tensors.formulas import (
 )
 from sparsenb.mlir.tensors.sharing import LONGEST, shortened
 from sparsenb.mlir.tree import BasicBlock, ElementType, Operation, SsaValue, TypedNumber
+from sparsenb.storage.levels import Level
 from sparsenb.support.errors import SparseError
 from sparsenb.support.stack import recursive
 
@@ -163,13 +164,24 @@ def _loop_index(at: Bindings, op: Operation) -> Formula:
 
 
 def _dim(at: Bindings, op: Operation) -> Formula:
+    """`tensor.dim`, and `sparse_tensor.lvl`, which counts the levels and not the dimensions."""
     op.check(operands=2, results=1)
     tensor, axis = at.tensor(op, op.operands[0]), at.scalar(op, op.operands[1]).number
     if axis is None:
         raise op.unsupported("with an axis that is not a constant")
-    if axis not in range(len(tensor.shape)):
-        raise op.error(f"asks for axis {axis}, but the tensor has rank {len(tensor.shape)}")
-    return tensor.shape[int(axis)]
+    sizes = tensor.shape if op.name == "tensor.dim" else _level_sizes(tensor)
+    if axis not in range(len(sizes)):
+        raise op.error(f"asks for axis {axis}, but the tensor has rank {len(sizes)}")
+    return sizes[int(axis)]
+
+
+def _level_sizes(tensor: NamedTensor) -> tuple[Formula, ...]:
+    def size(level: Level) -> Formula:
+        whole = tensor.shape[level.dimension]
+        blocks = whole if level.divisor == 1 else apply("floordiv", whole, number(level.divisor))
+        return number(level.modulus) if level.modulus else blocks
+
+    return tuple(map(size, tensor.declared_format.levels))
 
 
 def _extract(at: Bindings, op: Operation) -> Formula:
@@ -269,6 +281,7 @@ def _reduce(at: Bindings, op: Operation) -> Formula:
 _OPERATIONS: dict[str, Callable[[Bindings, Operation], Formula]] = {
     "linalg.index": _loop_index,
     "tensor.dim": _dim,
+    "sparse_tensor.lvl": _dim,
     "tensor.extract": _extract,
     "sparse_tensor.unary": _unary,
     "sparse_tensor.binary": _binary,

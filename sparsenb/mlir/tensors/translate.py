@@ -186,6 +186,13 @@ def _empty(at: Bindings, op: Operation) -> NamedTensor:
     return tensor
 
 
+def _splat(at: Bindings, op: Operation) -> NamedTensor:
+    if not op.operands:
+        raise op.error("needs a value")
+    tensor = _empty(at, replace(op, operands=op.operands[1:]))
+    return replace(tensor, uniform=converted(op, at.scalar(op, op.operands[0]), tensor.dtype))
+
+
 def _fill(at: Bindings, op: Operation) -> NamedTensor:
     op.check(operands=2, results=1, regions=len(op.regions))
     _, (outs,) = ins_and_outs(at, op)
@@ -260,6 +267,8 @@ _OPERATIONS: dict[str, Callable[[Bindings, Operation], Symbol]] = {
     "linalg.fill": _fill,
     "sparse_tensor.convert": _convert,
     "tensor.cast": _convert,
+    "sparse_tensor.load": _convert,  # insertions are complete as soon as they are made
+    "tensor.splat": _splat,
     "tensor.from_elements": _from_elements,
     "sparse_tensor.number_of_entries": _number_of_entries,
     "tensor.collapse_shape": layouts.collapse_shape,
