@@ -14,10 +14,6 @@ if TYPE_CHECKING:
     from sparsenb.api.loops import Loops, loops
     from sparsenb.api.mlir import mlir
 
-# The folder `mlir` would replace the function when it first loads. So it loads now, and gives way.
-import_module("sparsenb.mlir")
-globals().pop("mlir", None)
-
 __all__ = [
     "Compilation",
     "Kernel",

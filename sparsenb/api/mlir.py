@@ -7,8 +7,8 @@ from sparsenb.api.calls import checked_threads
 from sparsenb.api.compilation import Compilation
 from sparsenb.api.mlir_loops import MlirLoops
 from sparsenb.api.mlir_tensors import MlirKernel
-from sparsenb.mlir.loops.translate import has_loops
-from sparsenb.mlir.reading.modules import read_module
+from sparsenb.importer.loops.translate import has_loops
+from sparsenb.importer.reading.modules import read_module
 from sparsenb.planning.options import read_options
 from sparsenb.support.caching import cached_property
 from sparsenb.support.errors import SparseError, did_you_mean

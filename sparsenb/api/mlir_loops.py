@@ -24,10 +24,10 @@ from sparsenb.execution.operands.loop_arguments import (
     overlapping,
 )
 from sparsenb.execution.operands.mlir_arguments import pieces_of, taken
+from sparsenb.importer.loops.translate import Piece, declared_pieces, translate
+from sparsenb.importer.loops.translator import own_name
+from sparsenb.importer.tree import MlirFunction, MlirType, ShapedType
 from sparsenb.ir.types import MemRef, scalar_type
-from sparsenb.mlir.loops.translate import Piece, declared_pieces, translate
-from sparsenb.mlir.loops.translator import own_name
-from sparsenb.mlir.tree import MlirFunction, MlirType, ShapedType
 from sparsenb.planning.options import read_options
 from sparsenb.pyloops.errors import CallError
 from sparsenb.storage.stored import Stored

@@ -13,9 +13,9 @@ from sparsenb.api.kernel import Kernel
 from sparsenb.api.tensor import Tensor
 from sparsenb.execution.explaining import explain
 from sparsenb.execution.operands.taking import canonical, take
-from sparsenb.mlir.tensors.draft import NamedTensor
-from sparsenb.mlir.tensors.translate import translate
-from sparsenb.mlir.tree import MlirFunction
+from sparsenb.importer.tensors.draft import NamedTensor
+from sparsenb.importer.tensors.translate import translate
+from sparsenb.importer.tree import MlirFunction
 from sparsenb.notation.program import Declaration
 from sparsenb.notation.types import astype
 from sparsenb.pyloops.errors import CallError

@@ -7,9 +7,9 @@ from itertools import cycle, islice
 from random import Random
 from typing import Any
 
-from sparsenb.mlir.tensors.draft import BoundsCheck, SizeCheck
-from sparsenb.mlir.tensors.formulas import Formula
-from sparsenb.mlir.tensors.source import KernelText
+from sparsenb.importer.tensors.draft import BoundsCheck, SizeCheck
+from sparsenb.importer.tensors.formulas import Formula
+from sparsenb.importer.tensors.source import KernelText
 from sparsenb.notation.reader import read_program
 from sparsenb.samples.inputs import sample_inputs
 from sparsenb.storage.spelling import format_name

@@ -8,13 +8,13 @@ import re
 from unittest import mock
 
 from sparsenb.analysis.reductions import recognize
+from sparsenb.importer.loops import translator
+from sparsenb.importer.loops.translate import declared_pieces, translate
+from sparsenb.importer.reading.modules import read_module
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.verifier import verify
-from sparsenb.mlir.loops import translator
-from sparsenb.mlir.loops.translate import declared_pieces, translate
-from sparsenb.mlir.reading.modules import read_module
 from sparsenb.pyloops.builder import NestBuilder
 from sparsenb.transforms.parallel.reduce_blocks import to_parallel
 

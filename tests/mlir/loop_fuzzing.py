@@ -14,9 +14,9 @@ import numpy as np
 import sparsenb as snb
 from sparsenb.explorer.drawing import DRAW
 from sparsenb.explorer.loops_session import loops_session
+from sparsenb.importer.tree import ShapedType
 from sparsenb.ir.interpreter.running import BoundedInterpreter, InterpreterError, OutOfFuel
 from sparsenb.ir.verifier import verify
-from sparsenb.mlir.tree import ShapedType
 from tests.helpers import ROOT
 from tests.mlir.read_back import first_function
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import sparsenb as snb
-from sparsenb.mlir.reading.modules import read_module
-from sparsenb.mlir.scalars import constant_value
+from sparsenb.importer.reading.modules import read_module
+from sparsenb.importer.scalars import constant_value
 
 CASES = Path(__file__).parents[1] / "cases" / "mlir"
 

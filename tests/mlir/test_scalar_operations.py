@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import sparsenb as snb
+from sparsenb.importer.reading.modules import read_module
+from sparsenb.importer.scalars import PREDICATES, SCALARS
+from sparsenb.importer.tree import ElementType
 from sparsenb.ir.mlir.syntax import number_text
-from sparsenb.mlir.reading.modules import read_module
-from sparsenb.mlir.scalars import PREDICATES, SCALARS
-from sparsenb.mlir.tree import ElementType
 from tests.helpers import run_mlir_opt
 
 TYPES = ["i8", "f32", *["i1", "i32", "i64", "f64"] * bool(os.environ.get("SPARSENB_EVERY_TYPE"))]

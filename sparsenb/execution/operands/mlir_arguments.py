@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from sparsenb.execution.operands.taking import about, canonical, take
-from sparsenb.mlir.loops.translate import sparse_format
-from sparsenb.mlir.tree import MlirType, ShapedType
+from sparsenb.importer.loops.translate import sparse_format
+from sparsenb.importer.tree import MlirType, ShapedType
 from sparsenb.notation.program import Declaration
 from sparsenb.storage.formats import dense_format
 from sparsenb.storage.stored import Stored

@@ -5,14 +5,12 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from sparsenb.ir.core import Value
-from sparsenb.ir.types import Scalar
-from sparsenb.mlir.loops.arrays import load, store
-from sparsenb.mlir.loops.control_flow import Axis, branch, counted_loops, for_loop, segments
-from sparsenb.mlir.loops.translator import Translator, own_name, rule
-from sparsenb.mlir.loops.values import Meaning, number_type, numbers_in
-from sparsenb.mlir.reading.loop_syntax import REDUCTIONS
-from sparsenb.mlir.tree import (
+from sparsenb.importer.loops.arrays import load, store
+from sparsenb.importer.loops.control_flow import Axis, branch, counted_loops, for_loop, segments
+from sparsenb.importer.loops.translator import Translator, own_name, rule
+from sparsenb.importer.loops.values import Meaning, number_type, numbers_in
+from sparsenb.importer.reading.loop_syntax import REDUCTIONS
+from sparsenb.importer.tree import (
     AffineExpr,
     AffineMap,
     AffineName,
@@ -23,6 +21,8 @@ from sparsenb.mlir.tree import (
     SsaValue,
     TypedNumber,
 )
+from sparsenb.ir.core import Value
+from sparsenb.ir.types import Scalar
 from sparsenb.pyloops.errors import DivisionError
 from sparsenb.support.stack import recursive
 

@@ -12,11 +12,11 @@ from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeGuard
 
+from sparsenb.importer.loops.translator import Translator, check_types, own_name, rule
+from sparsenb.importer.loops.values import ArrayView, Meaning, numbers_in, with_numbers
+from sparsenb.importer.tree import Operation, SsaValue
 from sparsenb.ir.core import Block, LoopLabel, Value, block_like
 from sparsenb.ir.types import BOOL, INDEX
-from sparsenb.mlir.loops.translator import Translator, check_types, own_name, rule
-from sparsenb.mlir.loops.values import Buffer, Meaning, numbers_in, with_numbers
-from sparsenb.mlir.tree import Operation, SsaValue
 from sparsenb.support.errors import SparseError
 
 MAX_LOOP_DEPTH = 20  # as in Python
@@ -209,8 +209,8 @@ def branch(t: Translator, op: Operation, condition: Value) -> list[Meaning]:
     """Builds an `scf.if` or an `affine.if`. Outside loops, it may choose between new arrays."""
     sides: list[list[Meaning]] = []
 
-    def is_new(meaning: Meaning) -> TypeGuard[Buffer]:
-        is_made_here = isinstance(meaning, Buffer) and meaning.memref.op and not meaning.prefix
+    def is_new(meaning: Meaning) -> TypeGuard[ArrayView]:
+        is_made_here = isinstance(meaning, ArrayView) and meaning.memref.op and not meaning.prefix
         return bool(is_made_here) and not t.scratch
 
     def side(number: int) -> list[Meaning]:
@@ -233,6 +233,6 @@ def branch(t: Translator, op: Operation, condition: Value) -> list[Meaning]:
     return [_chosen_array(each) if n in chosen else each for n, each in enumerate(made)]
 
 
-def _chosen_array(results: Meaning) -> Buffer:
+def _chosen_array(results: Meaning) -> ArrayView:
     memref, *sizes = numbers_in([results])
-    return Buffer(memref, tuple(sizes), is_alias=True)
+    return ArrayView(memref, tuple(sizes), is_alias=True)

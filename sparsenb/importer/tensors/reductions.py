@@ -12,9 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsenb.ir.opcodes import COMPARISONS
-from sparsenb.mlir.tensors.draft import Draft, NamedTensor, temporary
-from sparsenb.mlir.tensors.formulas import (
+from sparsenb.importer.tensors.draft import Draft, NamedTensor, temporary
+from sparsenb.importer.tensors.formulas import (
     TRUE,
     Formula,
     apply,
@@ -28,6 +27,7 @@ from sparsenb.mlir.tensors.formulas import (
     substituted,
     where_present,
 )
+from sparsenb.ir.opcodes import COMPARISONS
 from sparsenb.storage.formats import dense_format
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import widened

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
-from sparsenb.mlir.tensors.bodies import Bindings
-from sparsenb.mlir.tensors.draft import NamedTensor
-from sparsenb.mlir.tensors.formulas import (
+from sparsenb.importer.tensors.bodies import Bindings
+from sparsenb.importer.tensors.draft import NamedTensor
+from sparsenb.importer.tensors.formulas import (
     Formula,
     apply,
     index,
@@ -16,9 +16,9 @@ from sparsenb.mlir.tensors.formulas import (
     substituted,
     when,
 )
-from sparsenb.mlir.tensors.reductions import Reducer, accumulation
-from sparsenb.mlir.tensors.sharing import shortened
-from sparsenb.mlir.tree import AffineExpr, AffineMap, AffineName, Operation
+from sparsenb.importer.tensors.reductions import Reducer, accumulation
+from sparsenb.importer.tensors.sharing import shortened
+from sparsenb.importer.tree import AffineExpr, AffineMap, AffineName, Operation
 from sparsenb.support.stack import recursive
 
 _OPERATORS = {"+": "add", "*": "mul", "floordiv": "floordiv", "mod": "mod"}

@@ -8,11 +8,11 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sparsenb.mlir.reading import loop_syntax, tensor_syntax  # noqa: F401  (they add their rows)
-from sparsenb.mlir.reading.reader import Reader, Syntax
-from sparsenb.mlir.reading.scanner import Lexeme
-from sparsenb.mlir.reading.syntax import SYNTAX
-from sparsenb.mlir.tree import (
+from sparsenb.importer.reading import loop_syntax, tensor_syntax  # noqa: F401  (they add their rows)
+from sparsenb.importer.reading.reader import Reader, Syntax
+from sparsenb.importer.reading.scanner import Lexeme
+from sparsenb.importer.reading.syntax import SYNTAX
+from sparsenb.importer.tree import (
     BasicBlock,
     FunctionType,
     MlirFunction,

@@ -2,9 +2,15 @@
 
 from collections.abc import Sequence
 
-from sparsenb.mlir.reading.reader import Reader
-from sparsenb.mlir.reading.syntax import an_index, element_of_first, pattern, read_pattern, syntax
-from sparsenb.mlir.tree import BasicBlock, MlirType, Operation, ShapedType, SsaValue
+from sparsenb.importer.reading.reader import Reader
+from sparsenb.importer.reading.syntax import (
+    an_index,
+    element_of_first,
+    pattern,
+    read_pattern,
+    syntax,
+)
+from sparsenb.importer.tree import BasicBlock, MlirType, Operation, ShapedType, SsaValue
 
 DYNAMIC = -(2**63)  # in a list of sizes, it stands for the next operand
 

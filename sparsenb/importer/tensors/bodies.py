@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count, permutations
 
-from sparsenb.mlir.scalars import CONSTANTS, SCALARS, compute, constant_value
-from sparsenb.mlir.tensors.draft import (
+from sparsenb.importer.scalars import CONSTANTS, SCALARS, compute, constant_value
+from sparsenb.importer.tensors.draft import (
     BoundsCheck,
     Draft,
     NamedTensor,
     is_known_at_call,
 )
-from sparsenb.mlir.tensors.formulas import (
+from sparsenb.importer.tensors.formulas import (
     BOOL,
     FALSE,
     I64,
@@ -26,8 +26,8 @@ from sparsenb.mlir.tensors.formulas import (
     when,
     where_present,
 )
-from sparsenb.mlir.tensors.sharing import LONGEST, shortened
-from sparsenb.mlir.tree import BasicBlock, ElementType, Operation, SsaValue, TypedNumber
+from sparsenb.importer.tensors.sharing import LONGEST, shortened
+from sparsenb.importer.tree import BasicBlock, ElementType, Operation, SsaValue, TypedNumber
 from sparsenb.storage.levels import Level
 from sparsenb.support.errors import SparseError
 from sparsenb.support.stack import recursive

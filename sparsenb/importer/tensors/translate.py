@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.mlir.scalars import CONSTANTS, SCALARS
-from sparsenb.mlir.tensors import layouts
-from sparsenb.mlir.tensors.bodies import Bindings
-from sparsenb.mlir.tensors.draft import (
+from sparsenb.importer.scalars import CONSTANTS, SCALARS
+from sparsenb.importer.tensors import layouts
+from sparsenb.importer.tensors.bodies import Bindings
+from sparsenb.importer.tensors.draft import (
     Draft,
     NamedTensor,
     argument,
@@ -18,11 +18,11 @@ from sparsenb.mlir.tensors.draft import (
     indices_for,
     tensor_type,
 )
-from sparsenb.mlir.tensors.formulas import I64, Formula, apply, cast, number, presence, product
-from sparsenb.mlir.tensors.named import NAMED_NESTS, converted, elementwise
-from sparsenb.mlir.tensors.nests import generic, ins_and_outs, run_nest
-from sparsenb.mlir.tensors.source import KernelText, write_source
-from sparsenb.mlir.tree import Elements, MlirFunction, Operation, ShapedType, UnsupportedError
+from sparsenb.importer.tensors.formulas import I64, Formula, apply, cast, number, presence, product
+from sparsenb.importer.tensors.named import NAMED_NESTS, converted, elementwise
+from sparsenb.importer.tensors.nests import generic, ins_and_outs, run_nest
+from sparsenb.importer.tensors.source import KernelText, write_source
+from sparsenb.importer.tree import Elements, MlirFunction, Operation, ShapedType, UnsupportedError
 from sparsenb.storage.formats import Format, coo_format
 from sparsenb.storage.packing import from_coordinates
 from sparsenb.storage.spelling import parse_format

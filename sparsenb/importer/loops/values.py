@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from sparsenb.importer.tree import INDEX_TYPE, MlirType
 from sparsenb.ir.core import Value
 from sparsenb.ir.types import INDEX, Scalar, scalar_type
-from sparsenb.mlir.tree import INDEX_TYPE, MlirType
 from sparsenb.storage.formats import Format
 from sparsenb.support.source import Span
 
 
 @dataclass(frozen=True, eq=False)
-class Buffer:
+class ArrayView:
     """A memref or a dense tensor. Its element [i, j] is `memref[*prefix, i, j]`.
 
     The prefix picks a thread's own copy of an array that a loop allocates, or the one element of
@@ -34,11 +34,11 @@ class SparseArgument:
     position: int
     format: Format
     level_sizes: tuple[Value, ...]
-    arrays: dict[str, Buffer]
+    arrays: dict[str, ArrayView]
 
 
 # A tuple is an `!llvm.struct`, in which sparsenb prints an extreme and its place.
-type Meaning = Value | Buffer | SparseArgument | tuple[Value, ...]
+type Meaning = Value | ArrayView | SparseArgument | tuple[Value, ...]
 
 
 def number_type(type: MlirType, span: Span) -> Scalar:

@@ -7,8 +7,8 @@ squarings in a row would take a million terms.
 from collections import Counter
 from collections.abc import Mapping
 
-from sparsenb.mlir.tensors.draft import Draft, temporary
-from sparsenb.mlir.tensors.formulas import Formula, index, presence, substituted
+from sparsenb.importer.tensors.draft import Draft, temporary
+from sparsenb.importer.tensors.formulas import Formula, index, presence, substituted
 
 LONGEST = 100  # nodes, which keeps a statement within the notation's limits
 

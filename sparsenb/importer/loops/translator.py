@@ -12,21 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.ir.builder import named
-from sparsenb.ir.core import Value
-from sparsenb.ir.numerics import arithmetic
-from sparsenb.ir.numerics.complex_arithmetic import join
-from sparsenb.ir.numerics.formula import Term
-from sparsenb.ir.types import BOOL, I64, INDEX, Scalar, scalar_type
-from sparsenb.mlir.loops.values import Buffer, Meaning, SparseArgument, number_type
-from sparsenb.mlir.reading.loop_syntax import struct_fields
-from sparsenb.mlir.scalars import (
+from sparsenb.importer.loops.values import ArrayView, Meaning, SparseArgument, number_type
+from sparsenb.importer.reading.loop_syntax import struct_fields
+from sparsenb.importer.scalars import (
     SCALARS,
     Signless,
     check_scalar,
     compute,
 )
-from sparsenb.mlir.tree import (
+from sparsenb.importer.tree import (
     BasicBlock,
     MlirFunction,
     MlirType,
@@ -34,6 +28,12 @@ from sparsenb.mlir.tree import (
     ShapedType,
     SsaValue,
 )
+from sparsenb.ir.builder import named
+from sparsenb.ir.core import Value
+from sparsenb.ir.numerics import arithmetic
+from sparsenb.ir.numerics.complex_arithmetic import join
+from sparsenb.ir.numerics.formula import Term
+from sparsenb.ir.types import BOOL, I64, INDEX, Scalar, scalar_type
 from sparsenb.pyloops.builder import NestBuilder
 from sparsenb.pyloops.errors import DivisionError
 from sparsenb.support.errors import SparseError, did_you_mean
@@ -122,8 +122,8 @@ class Translator:
     def indices(self, op: Operation, values: Sequence[SsaValue]) -> list[Value]:
         return [self.number(op, value, INDEX) for value in values]
 
-    def buffer(self, op: Operation, value: SsaValue) -> Buffer:
-        return self.operand(op, value, Buffer, "a memref or a dense tensor")
+    def buffer(self, op: Operation, value: SsaValue) -> ArrayView:
+        return self.operand(op, value, ArrayView, "a memref or a dense tensor")
 
     def all_of(self, values: Sequence[SsaValue]) -> list[Meaning]:
         return [self.meanings[value] for value in values]
@@ -211,7 +211,11 @@ def _has_type(meaning: Meaning, type: MlirType, span: Span) -> bool:
         return isinstance(meaning, Value) and meaning.type == number_type(type, span)
     if isinstance(meaning, SparseArgument):
         return len(getattr(type.layout, "levels", ())) == len(meaning.level_sizes)
-    if not isinstance(meaning, Buffer) or type.kind == "vector" or type.rank != len(meaning.sizes):
+    if (
+        not isinstance(meaning, ArrayView)
+        or type.kind == "vector"
+        or type.rank != len(meaning.sizes)
+    ):
         return False
     stored, declared = meaning.memref.type.element, number_type(type, span)
     return declared.kind == "i" if meaning.is_index_array else stored.dtype == declared.dtype

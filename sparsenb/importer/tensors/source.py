@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.mlir.tensors.draft import (
+from sparsenb.importer.tensors.draft import (
     Assignment,
     BoundsCheck,
     Draft,
@@ -16,7 +16,7 @@ from sparsenb.mlir.tensors.draft import (
     SizeCheck,
     temporary,
 )
-from sparsenb.mlir.tensors.formulas import (
+from sparsenb.importer.tensors.formulas import (
     I64,
     Formula,
     evaluated,

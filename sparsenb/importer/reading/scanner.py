@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sparsenb.mlir.tree import MlirSpan
+from sparsenb.importer.tree import MlirSpan
 from sparsenb.support.errors import SparseError
 from sparsenb.support.source import MAX_NESTING
 from sparsenb.support.stack import recursive

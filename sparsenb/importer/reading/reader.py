@@ -4,9 +4,9 @@ import difflib
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from sparsenb.mlir.reading.attributes import AttributeReader
-from sparsenb.mlir.reading.scanner import Lexeme
-from sparsenb.mlir.tree import BasicBlock, MlirType, Operation, SsaValue
+from sparsenb.importer.reading.attributes import AttributeReader
+from sparsenb.importer.reading.scanner import Lexeme
+from sparsenb.importer.tree import BasicBlock, MlirType, Operation, SsaValue
 from sparsenb.support.errors import SparseError, did_you_mean
 
 # Reads what follows an operation's name into the operation, and returns its results' types.

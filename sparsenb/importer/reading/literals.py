@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.mlir.tree import Elements, ElementType, MlirType, Opaque, ShapedType, TypedNumber
+from sparsenb.importer.tree import Elements, ElementType, MlirType, Opaque, ShapedType, TypedNumber
 from sparsenb.support.errors import SparseError
 from sparsenb.support.source import Span
 

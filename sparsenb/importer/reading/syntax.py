@@ -14,9 +14,9 @@ A dictionary of attributes may stand before a pattern's `:`, or at its end.
 import re
 from collections.abc import Callable, Sequence
 
-from sparsenb.mlir.reading.reader import Reader, Syntax
-from sparsenb.mlir.scalars import PREDICATES, SCALARS
-from sparsenb.mlir.tree import (
+from sparsenb.importer.reading.reader import Reader, Syntax
+from sparsenb.importer.scalars import PREDICATES, SCALARS
+from sparsenb.importer.tree import (
     I1,
     INDEX_TYPE,
     Elements,

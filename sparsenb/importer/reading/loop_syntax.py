@@ -6,8 +6,8 @@ from itertools import chain
 
 import numpy as np
 
-from sparsenb.mlir.reading.reader import Reader
-from sparsenb.mlir.reading.syntax import (
+from sparsenb.importer.reading.reader import Reader
+from sparsenb.importer.reading.syntax import (
     an_index,
     element_of_first,
     pattern,
@@ -15,7 +15,7 @@ from sparsenb.mlir.reading.syntax import (
     syntax,
     terminator,
 )
-from sparsenb.mlir.tree import (
+from sparsenb.importer.tree import (
     INDEX_TYPE,
     AffineExpr,
     AffineMap,

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from sparsenb.mlir.reading.literals import Spelling, elements, typed_number
-from sparsenb.mlir.reading.scanner import Scanner, unquoted
-from sparsenb.mlir.tree import (
+from sparsenb.importer.reading.literals import Spelling, elements, typed_number
+from sparsenb.importer.reading.scanner import Scanner, unquoted
+from sparsenb.importer.tree import (
     AffineExpr,
     AffineMap,
     AffineName,

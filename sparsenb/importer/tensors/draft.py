@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsenb.mlir.tensors.formulas import (
+from sparsenb.importer.tensors.formulas import (
     I64,
     TRUE,
     Formula,
@@ -17,7 +17,7 @@ from sparsenb.mlir.tensors.formulas import (
     number,
     when,
 )
-from sparsenb.mlir.tree import MlirType, Opaque, Operation, ShapedType, UnsupportedError
+from sparsenb.importer.tree import MlirType, Opaque, Operation, ShapedType, UnsupportedError
 from sparsenb.storage.formats import Format, dense_format
 from sparsenb.support.errors import SparseError, SubscriptError
 from sparsenb.support.operators import OPERATORS

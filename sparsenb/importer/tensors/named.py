@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sparsenb.mlir.scalars import SCALARS, Signless, compute
-from sparsenb.mlir.tensors.bodies import Bindings
-from sparsenb.mlir.tensors.draft import NamedTensor, format_of, indices_for
-from sparsenb.mlir.tensors.formulas import Formula, FormulaAlgebra, apply, index, number
-from sparsenb.mlir.tensors.nests import LoopNest, ins_and_outs, read_maps
-from sparsenb.mlir.tree import Elements, Opaque, Operation
+from sparsenb.importer.scalars import SCALARS, Signless, compute
+from sparsenb.importer.tensors.bodies import Bindings
+from sparsenb.importer.tensors.draft import NamedTensor, format_of, indices_for
+from sparsenb.importer.tensors.formulas import Formula, FormulaAlgebra, apply, index, number
+from sparsenb.importer.tensors.nests import LoopNest, ins_and_outs, read_maps
+from sparsenb.importer.tree import Elements, Opaque, Operation
 
 # As for `np.einsum`. In a convolution's input, a capital is a place in the result, strided, plus
 # the place in the window that has the small letter, dilated.

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from sparsenb.mlir.tree import I1, Elements, MlirType, Operation, TypedNumber
+from sparsenb.importer.tree import I1, Elements, MlirType, Operation, TypedNumber
 from sparsenb.support.promotion import DTYPES
 
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from sparsenb.importer.loops import affine  # noqa: F401  (it brings all the rules)
+from sparsenb.importer.loops.translator import Translator, inline_function, own_name
+from sparsenb.importer.loops.values import ArrayView, Meaning, SparseArgument, number_type
+from sparsenb.importer.tree import MlirFunction, MlirType, Opaque, ShapedType, UnsupportedError
 from sparsenb.ir.builder import named
 from sparsenb.ir.core import Function, Value
 from sparsenb.ir.types import INDEX, MemRef, Type, scalar_type
-from sparsenb.mlir.loops import affine  # noqa: F401  (it brings all the rules)
-from sparsenb.mlir.loops.translator import Translator, inline_function, own_name
-from sparsenb.mlir.loops.values import Buffer, Meaning, SparseArgument, number_type
-from sparsenb.mlir.tree import MlirFunction, MlirType, Opaque, ShapedType, UnsupportedError
 from sparsenb.storage.formats import Format
 from sparsenb.support.promotion import DTYPES
 from sparsenb.support.source import Span
@@ -108,14 +108,14 @@ def translate(
         if isinstance(meaning, tuple):
             raise UnsupportedError("A struct as a result is not supported.", function.span)
         if isinstance(meaning, SparseArgument) or (
-            isinstance(meaning, Buffer) and meaning in given
+            isinstance(meaning, ArrayView) and meaning in given
         ):
             results.append(Returned(given.index(meaning), is_argument=True))
-        elif isinstance(meaning, Buffer) and meaning.memref in returned:
+        elif isinstance(meaning, ArrayView) and meaning.memref in returned:
             results.append(Returned(returned.index(meaning.memref)))
         else:
             results.append(Returned(len(returned)))
-            returned.append(meaning.memref if isinstance(meaning, Buffer) else meaning)
+            returned.append(meaning.memref if isinstance(meaning, ArrayView) else meaning)
     return Translation(t.builder.finish(*returned), tuple(results))
 
 
@@ -138,11 +138,11 @@ def _meaning(t: Translator, position: int, type: MlirType, values: Mapping[str, 
     return SparseArgument(position, format, sizes, arrays)
 
 
-def _buffer(t: Translator, memref: Value, shape: Sequence[int | None]) -> Buffer:
+def _buffer(t: Translator, memref: Value, shape: Sequence[int | None]) -> ArrayView:
     b = t.builder
     sizes = tuple(
         named(b.dim(memref, axis), f"{memref.name}.size{axis}") if n is None else b.constant(n)
         for axis, n in enumerate(shape)
     )
     t.sizes.update(sizes)
-    return Buffer(memref, sizes, () if sizes else (b.constant(0),))
+    return ArrayView(memref, sizes, () if sizes else (b.constant(0),))

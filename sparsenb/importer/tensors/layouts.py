@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-from sparsenb.mlir.reading.tensor_syntax import DYNAMIC
-from sparsenb.mlir.tensors.bodies import Bindings
-from sparsenb.mlir.tensors.draft import (
+from sparsenb.importer.reading.tensor_syntax import DYNAMIC
+from sparsenb.importer.tensors.bodies import Bindings
+from sparsenb.importer.tensors.draft import (
     BoundsCheck,
     NamedTensor,
     format_of,
@@ -20,7 +20,7 @@ from sparsenb.mlir.tensors.draft import (
     is_known_at_call,
     tensor_type,
 )
-from sparsenb.mlir.tensors.formulas import (
+from sparsenb.importer.tensors.formulas import (
     I64,
     TRUE,
     Formula,
@@ -30,7 +30,7 @@ from sparsenb.mlir.tensors.formulas import (
     product,
     total,
 )
-from sparsenb.mlir.tree import Operation, TypedNumber
+from sparsenb.importer.tree import Operation, TypedNumber
 
 
 def _source(at: Bindings, op: Operation) -> NamedTensor:
