@@ -191,7 +191,15 @@ class Costs:
         if self.is_nominal:
             return max(1.0, self.stored(access) / LONG) ** (1 / (len(levels) - 1))
         mean = self._branching(access, [*known, position])
-        return max(mean, ROW) if self._is_reached_by_entries(access, bound) else mean
+        if self._is_reached_by_entries(access, bound):
+            return max(mean, ROW)
+        return mean * (self._filled(access, bound) if known == [0] else 1.0)
+
+    def _filled(self, access: Access, bound: Path) -> float:
+        """The share of the rows that have entries, where an inner loop looks them up."""
+        level, rows = access.levels[0]
+        is_looked_up = not level.is_sparse and rows.plain not in bound[:1]
+        return min(1.0, self.stored(access) / self._span(rows)) if is_looked_up else 1.0
 
     def _is_reached_by_entries(self, access: Access, bound: Path) -> bool:
         """Whether the loops come to its rows by way of another operand's entries.

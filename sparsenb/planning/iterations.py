@@ -116,11 +116,11 @@ class _ExactCosts(Costs):
         return self.extent(index)
 
     def _branching(self, access: Access, order: list[int]) -> float:
-        """The mean number of children. Unlike the planner's, it counts the empty rows too."""
-        level, rows = access.levels[0]
-        are_scanned = order[:-1] == [0] and not level.is_sparse
-        filled = min(1, self.stored(access) / self._span(rows)) if are_scanned else 1
-        return filled * super()._branching(access, order) if self.stored(access) else 0
+        return super()._branching(access, order) if self.stored(access) else 0
+
+    def _filled(self, access: Access, bound: Path) -> float:
+        """The share of the rows that have entries. Unlike the planner's, it counts in any loop."""
+        return super()._filled(access, ())
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,13 @@ def test_a_small_convolution_passes_over_its_result_once():
     assert list(map(str, nest.loops)) == ["i", "j"]
 
 
+@pytest.mark.parametrize("picks", [700, 1500, 5000])
+def test_picking_columns_transposes_nothing(picks):
+    inputs = {"A": matrix(5000, 5000, 12), "c": rng.integers(0, 5000, picks)}
+    *_, last = steps(snb.kernel("Z(i,q) = A(i, c(q))"), inputs)
+    assert str(last.loops[0]) == "i"
+
+
 def test_drifting_sizes_share_one_machine_code():
     kernel = snb.kernel("drift(i) = A(i,j) * x(j)")
     stages = set()
