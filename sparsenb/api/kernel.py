@@ -8,7 +8,6 @@ from sparsenb.api.compilation import Compilation
 from sparsenb.api.results import check_out, fill_out
 from sparsenb.backend.processors import default_threads
 from sparsenb.compiler.kernels import compiler_for
-from sparsenb.execution.explaining import explain
 from sparsenb.notation.parser import SOFT_CALLS
 from sparsenb.notation.program import Program
 from sparsenb.planning.options import read_options
@@ -76,6 +75,9 @@ class Kernel:
 
     def explain(self, /, **inputs: Any) -> Compilation:
         """What the compiler makes of these inputs, or of the declared formats. Nothing runs."""
+        with IMPORTING:
+            from sparsenb.execution.explaining import explain  # a call needs no printers
+
         return Compilation.of(explain(self.given(inputs).compiler, stored_inputs(inputs)))
 
     def explore(self, /, **inputs: Any) -> Any:

@@ -19,11 +19,10 @@ from sparsenb.execution.operands.loop_arguments import (
     overlapping,
     usable,
 )
-from sparsenb.planning.options import whole_number
+from sparsenb.planning.options import LoopOptions, whole_number
 from sparsenb.pyloops.definition import Definition, define, guess_parameters
 from sparsenb.support.errors import SparseError
 from sparsenb.support.process import IMPORTING
-from sparsenb.transforms.parallel.affine import LoopOptions
 
 if TYPE_CHECKING:
     from sparsenb.views.figure import Figure

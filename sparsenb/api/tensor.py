@@ -16,7 +16,6 @@ from sparsenb.execution.operands.plain_text import count_plain_lines
 from sparsenb.execution.operands.taking import about, canonical, take, take_spelled
 from sparsenb.storage.borrowing import listed
 from sparsenb.storage.faults import check_canonical
-from sparsenb.storage.files.disk import WRITERS, File, name_of, read_file, write_file
 from sparsenb.storage.formats import Fill, default_format
 from sparsenb.storage.memory import explaining_memory_errors, size_text
 from sparsenb.storage.packing import check_blocks, coordinates_of, to_dense
@@ -33,6 +32,7 @@ _MAX_IMPLICIT_FILL = 10**7
 PathOrFile = str | os.PathLike[str] | IO[Any]
 
 if TYPE_CHECKING:
+    from sparsenb.storage.files.disk import File
     from sparsenb.views.figure import Figure
 
 
@@ -247,6 +247,9 @@ def read(path: PathOrFile, format: str | None = None, *, base: int | None = None
     A path may end in `.gz`, `.bz2` or `.xz`. Without a format, an array file is dense, and any
     other is as in `Tensor.from_coordinates`. `base` says whether coordinates count from 0 or 1.
     """
+    with IMPORTING:
+        from sparsenb.storage.files.disk import name_of, read_file
+
     if base not in (None, 0, 1):
         raise SparseError(f"`base` is 0 or 1, not {base!r}.")
     file = _checked_file(path, "read")
@@ -261,6 +264,9 @@ def write(path: PathOrFile, tensor: Any, *, kind: str | None = None) -> None:
     `kind` is "mtx", "ttx" or "tns". By default it is the ending of the file's name, or Matrix
     Market for an open file without one. If writing to a path fails, its old file is kept.
     """
+    with IMPORTING:
+        from sparsenb.storage.files.disk import WRITERS, write_file
+
     if kind not in (None, *WRITERS):
         raise SparseError(f'`kind` is "mtx", "ttx" or "tns", not {kind!r}.')
     file = _checked_file(path, "write")

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from sparsenb.compiler.pipeline import Stages
 from sparsenb.ir.core import Block, Function, LoopLabel, Op
 from sparsenb.ir.listing import Line, Listing
-from sparsenb.ir.mlir.printer import print_mlir
-from sparsenb.ir.pseudocode.printer import print_pseudocode
 from sparsenb.lowering.merges import as_scf
 from sparsenb.notation.subscript import Index
-from sparsenb.planning.iterations import Estimate
 from sparsenb.planning.lattice import LatticePoint, lattice_of
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Nest
@@ -19,6 +17,10 @@ from sparsenb.planning.statement import StatementPlan
 from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import Decision
 from sparsenb.support.errors import SparseError, did_you_mean
+from sparsenb.support.process import IMPORTING
+
+if TYPE_CHECKING:
+    from sparsenb.planning.iterations import Estimate
 
 
 @dataclass(frozen=True)
@@ -163,6 +165,10 @@ class Compilation:
         return printers[stage]()
 
     def _printers(self) -> dict[str, Callable[[], Listing]]:
+        with IMPORTING:  # a call needs no printers
+            from sparsenb.ir.mlir.printer import print_mlir
+            from sparsenb.ir.pseudocode.printer import print_pseudocode
+
         stages = [part.stages for part in self.parts]
         return {
             "pseudocode": lambda: print_pseudocode([p.listed for p in self.parts], brief=True),

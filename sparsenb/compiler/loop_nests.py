@@ -8,11 +8,11 @@ from sparsenb.compiler.compilation import Compilation, Part
 from sparsenb.compiler.pipeline import Settings, Stages
 from sparsenb.ir.core import Function
 from sparsenb.ir.listing import Listing
+from sparsenb.planning.options import LoopOptions
 from sparsenb.pyloops.definition import ArgumentType
 from sparsenb.pyloops.scope import Namespace
 from sparsenb.pyloops.translate import Returns, translate
 from sparsenb.support.process import IMPORTING
-from sparsenb.transforms.parallel.affine import LoopOptions
 
 
 @dataclass(frozen=True)

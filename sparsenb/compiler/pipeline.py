@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from sparsenb.analysis.affine.nests import Nests
 from sparsenb.backend.jit import Machine
 from sparsenb.backend.native import Native, can_run, load
 from sparsenb.backend.target import Target, current_target, host_target
@@ -13,10 +12,11 @@ from sparsenb.ir.places import lower_places
 from sparsenb.lowering.control_flow import parallel_to_for, to_blocks
 from sparsenb.lowering.merges import lower_merges
 from sparsenb.lowering.outline import outline
+from sparsenb.planning.options import LoopOptions
 from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import Decision
+from sparsenb.support.process import IMPORTING
 from sparsenb.support.widths import Width
-from sparsenb.transforms.checks import check_overflow, check_subscripts
 from sparsenb.transforms.cleanup.dead_code import remove_dead_arithmetic
 from sparsenb.transforms.cleanup.simplify import simplify
 from sparsenb.transforms.loops.coalesce import coalesce_loops
@@ -28,7 +28,6 @@ from sparsenb.transforms.loops.prefetch import prefetch
 from sparsenb.transforms.loops.specialize import specialize_widths
 from sparsenb.transforms.loops.stretches import find_stretches
 from sparsenb.transforms.loops.unroll import unroll, unroll_and_jam
-from sparsenb.transforms.parallel.affine import LoopOptions, parallelize
 from sparsenb.transforms.parallel.bands import fuse_bands
 from sparsenb.transforms.parallel.runs import cut_between_runs
 from sparsenb.transforms.parallel.strategies import apply_strategy
@@ -120,7 +119,25 @@ def _apply_strategy(function: Function, s: Settings) -> Explained:
 
 
 def _parallelize(function: Function, s: Settings) -> Explained:
+    with IMPORTING:  # index notation never needs the dependence analysis
+        from sparsenb.analysis.affine.nests import Nests
+        from sparsenb.transforms.parallel.affine import parallelize
+
     return parallelize(Nests(function, s.large, s.wraps), s.loop_options, s.overlapping)
+
+
+def _check_overflow(function: Function, s: Settings) -> Function:
+    with IMPORTING:
+        from sparsenb.transforms.checks import check_overflow
+
+    return check_overflow(function, s.large, s.wraps)
+
+
+def _check_subscripts(function: Function, s: Settings) -> Function:
+    with IMPORTING:
+        from sparsenb.transforms.checks import check_subscripts
+
+    return check_subscripts(function, s.large)
 
 
 PIPELINE: list[Pass | Stage] = [
@@ -130,8 +147,8 @@ PIPELINE: list[Pass | Stage] = [
     Pass("apply-strategy", _apply_strategy, when=_notation),
     Pass("parallelize", _parallelize, when=_users_loops),
     Stage("listed"),  # the loops that users see, printed as `pseudocode` or `affine-parallel`
-    Pass("check-overflow", lambda f, s: check_overflow(f, s.large, s.wraps), when=_users_loops),
-    Pass("check-subscripts", lambda f, s: check_subscripts(f, s.large), when=_users_loops),
+    Pass("check-overflow", _check_overflow, when=_users_loops),
+    Pass("check-subscripts", _check_subscripts, when=_users_loops),
     Pass("simplify-checked", _simplify, when=_users_loops),
     Pass("fuse-bands", lambda f, s: fuse_bands(f), when=_users_loops),
     Pass("widen-totals", lambda f, s: widen_totals(f), when=_may_regroup),

@@ -87,3 +87,11 @@ def _tile(tile: Any) -> tuple[tuple[str, int], ...]:
     if not isinstance(tile, Mapping):
         raise SparseError(f"`tile` maps indices to sizes, such as {{'i': 32}}, not {tile!r}.")
     return tuple((str(i), whole_number(f"The tile size of `{i}`", n, 0)) for i, n in tile.items())
+
+
+@dataclass(frozen=True)
+class LoopOptions:
+    """Which of a user's own loops may run in parallel."""
+
+    parallel_reductions: bool = False
+    max_nested: int | None = None

@@ -11,7 +11,7 @@ import pytest
 from sparsenb.compiler.pipeline import PIPELINE, Pass, Settings
 from sparsenb.ir.interpreter.running import interpret
 from sparsenb.ir.types import MemRef
-from sparsenb.transforms.parallel.affine import LoopOptions
+from sparsenb.planning.options import LoopOptions
 from tests.helpers import ROOT
 from tests.ir.text import read, written
 

@@ -9,7 +9,6 @@ is folded in after the loop.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from sparsenb.analysis.affine.dependences import Dependence, Dependences, Touch, Undecided
 from sparsenb.analysis.affine.nests import Nests
@@ -18,16 +17,11 @@ from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.opcodes import LOOPS, WRITES
 from sparsenb.ir.rewriter import DecidingRewriter, Rewriter
+from sparsenb.planning.options import LoopOptions
 from sparsenb.support.decisions import Decision, in_words
 from sparsenb.support.operators import OPERATORS
 from sparsenb.transforms.parallel.products import can_be_checked, may_leave_range
 from sparsenb.transforms.parallel.reduce_blocks import to_parallel
-
-
-@dataclass(frozen=True)
-class LoopOptions:
-    parallel_reductions: bool = False
-    max_nested: int | None = None
 
 
 def parallelize(
