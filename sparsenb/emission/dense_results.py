@@ -15,7 +15,7 @@ from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.absence import absence, leaves, structure
-from sparsenb.planning.plan import Forall, Nest, Path, Plan, Sequence, value_of, walk
+from sparsenb.planning.plan import Forall, Nest, Path, Plan, Sequence, spine, value_of
 from sparsenb.support.operators import OPERATORS
 
 
@@ -156,7 +156,7 @@ def starting_value(nest: Nest) -> Any:
     support = structure(value_of(nest.body))
     may_skip = support is False or any(_is_tested_by(a, nest.loops) for a in leaves(support))
     may_skip |= any(
-        any(loop.bounds) or loop.band for loop in walk(nest.body) if isinstance(loop, Forall)
+        any(loop.bounds) or loop.band for loop in spine(nest.body) if isinstance(loop, Forall)
     )
     if nest.assembly.like or not may_skip or absence(value_of(nest.body)).fill is None:
         return None
