@@ -4,6 +4,7 @@ import textwrap
 import numpy as np
 import pytest
 
+import sparsenb as snb
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.interpreter.running import interpret
 from sparsenb.ir.pseudocode.printer import print_pseudocode
@@ -188,3 +189,8 @@ def test_an_element_is_named_for_its_subscripts_if_they_are_short(indices, name)
     x = b.argument(MemRef(F64, 2), "x")
     element = b.load(x, *(b.argument(INDEX, index) for index in indices.split()))
     assert body_of(b.finish(b.mul(element, element))).endswith(f"return {name} * {name}\n")
+
+
+def test_a_row_that_may_be_absent_still_names_its_end():
+    text = snb.kernel("A, B, C: dcsr\nC(i,j) = A(i,j) + B(i,j)").explain().text("pseudocode")
+    assert "end_A_2 = A.pos1[pA + 1 if has_A else 0]" in text

@@ -99,6 +99,8 @@ def _name_of_element(value: Value, inlining: Inlining, hints: dict[Value, str]) 
     tensor, _, part = hints.get(array, "").partition(".")
     if part.startswith("pos"):
         last = subscripts[-1]
+        if last.op and last.op.name == "select":  # an absent parent reads position 0
+            last = last.op.operands[1]
         is_next = last.constant == 1 or (last.op and last.op.name == "add" and not last.name)
         return f"{'end' if is_next else 'start'}_{tensor}"
     if part:
