@@ -40,7 +40,7 @@ from sparsenb.planning.laziness import always_read, rarely_read
 from sparsenb.planning.rewrites.regrouping import checked_operands
 from sparsenb.support.errors import NotFormed, SparseError
 from sparsenb.support.operators import OPERATORS
-from sparsenb.support.promotion import accumulator, dtype_name
+from sparsenb.support.promotion import dtype_name, total_dtype
 from sparsenb.support.stack import recursive
 
 
@@ -214,7 +214,7 @@ def _saturated(b: Builder, operator: str, arguments: list[Value]) -> Value:
 
 def total_type(operator: str | None, dtype: np.dtype) -> Scalar:
     """The type of a reduction's running total."""
-    return scalar_type(accumulator(dtype) if operator == "add" else dtype)
+    return scalar_type(total_dtype(operator, dtype))
 
 
 def combined(b: Builder, operator: str, total: Value, term: Value) -> Value:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsenb.notation.digits import may_collide
-from sparsenb.notation.subscript import Subscript
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import (
     Access,
     Apply,
@@ -146,7 +146,7 @@ def _mean(node: Reduce) -> Expr:
 
 def _place_of_extreme(node: Reduce) -> Reduce:
     """An `argmax` or `argmin`, whose terms are pairs of a place and a value."""
-    place = flat_place([Coordinate(Subscript.of(i), dtype=DTYPES["i64"]) for i in node.over])
+    place = flat_place(list(map(coordinate_of, node.over)))
     value = cast(node.body, DTYPES["u8"] if node.body.dtype.kind == "b" else node.body.dtype)
     return replace(node, body=alike("pair", place, value), dtype=place.dtype)
 
@@ -159,6 +159,11 @@ def _top(node: Top) -> Top:
         raise SparseError(message, count.span)
     count = cast(count, DTYPES["i64"], checked=True)
     return replace(node, count=count, dtype=node.body.dtype)
+
+
+def coordinate_of(index: Index) -> Coordinate:
+    """An index as a typed value."""
+    return Coordinate(Subscript.of(index), dtype=DTYPES["i64"])
 
 
 def flat_place(coordinates: Sequence[Coordinate]) -> Expr:

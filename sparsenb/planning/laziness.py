@@ -62,8 +62,7 @@ def always_read(node: Expr) -> frozenset[str]:
 
 def rarely_read(nest: Nest) -> frozenset[str]:
     """The operands that a nest reads only on the rare side of a lazy choice."""
-    values = *nest.values, *([nest.initial] if nest.initial else [])
-    return frozenset(nest.operands).difference(*map(always_read, values))
+    return frozenset(nest.operands).difference(*map(always_read, nest.expressions))
 
 
 def put_off(steps: Collection[Step], demanded: Collection[str] = ()) -> set[Step]:

@@ -242,8 +242,12 @@ class Nest(_Node):
     def operands(self) -> dict[str, Access]:
         """One access to each tensor or scalar that the nest reads."""
         kept = {row.temporary.name for row in self.rows}
-        values = (*self.values, *filter(None, [self.initial, self.assembly.keeps]))
-        return {a.name: a for value in values for a in value.accesses if a.name not in kept}
+        return {a.name: a for each in self.expressions for a in each.accesses if a.name not in kept}
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        """All that it evaluates: its `values`, its `initial` array, and how many it keeps."""
+        return *self.values, *filter(None, [self.initial, self.assembly.keeps])
 
     @cached_property
     def is_partitioned(self) -> bool:

@@ -127,22 +127,12 @@ def plan_program(
     longest = [max(shape, default=0) for shape in shapes.values() if program.temporaries]
     facts = []
     for number, sizer in enumerate(planner.sizers):
-        target, extents = sizer.statement.target.name, {}
+        target, extents = sizer.statement.target.name, dict[Index, int]()
         operands = tuple([(name, types[name]) for name in planner.reads[number] if name in types])
         measured: tuple[Computed, ...] = ()
         if inputs:
-            continues, declared = (
-                sizer.statement.update and target in shapes,
-                program.declaration(target),
-            )
-            shape = shapes[target] if continues else declared.shape_for(inputs.integers)
-            extents = sizer.extents(shapes, shape, inputs.integers)
-            if sizer.scattered and shape is None:
-                measured = planner.scattered(number, operands)
-                if number not in inputs.reached and number not in program.sized_late:
-                    inputs.reached[number] = {c.index: inputs.reach(c, extents) for c in measured}
-                extents |= inputs.reached.get(number, {})
-                inputs = inputs if number in inputs.reached else None
+            extents, measured = _extents(planner, number, operands, shapes, inputs)
+            inputs = None if measured and number not in inputs.reached else inputs
         sizes = revised.get(number) or _size_facts(sizer, extents, data)
         if planner.options.is_auto and max([*extents.values(), *longest], default=0) >= TINY:
             sizes = replace(
@@ -167,6 +157,23 @@ def plan_program(
             shapes = shapes | {target: shape}
             data += math.prod([shape[dimension] for dimension in dense_dimensions(result.format)])
     return _with_plans(plans, planner.together(tuple(facts))) if are_joined else plans
+
+
+def _extents(
+    planner: Planner, number: int, operands: Types, shapes: Shapes, inputs: InputSizes
+) -> tuple[dict[Index, int], tuple[Computed, ...]]:
+    """A statement's extents, and the subscripts whose values give its result a shape."""
+    program, sizer = planner.program, planner.sizers[number]
+    target = sizer.statement.target.name
+    continues = sizer.statement.update and target in shapes
+    shape = shapes[target] if continues else program.declaration(target).shape_for(inputs.integers)
+    extents = sizer.extents(shapes, shape, inputs.integers)
+    if not sizer.scattered or shape is not None:
+        return extents, ()
+    measured = planner.scattered(number, operands)
+    if number not in inputs.reached and number not in program.sized_late:
+        inputs.reached[number] = {c.index: inputs.reach(c, extents) for c in measured}
+    return extents | inputs.reached.get(number, {}), measured
 
 
 def _with_shared_loops(plans: list[StatementPlan]) -> list[StatementPlan]:

@@ -57,3 +57,8 @@ def widened(dtype: np.dtype) -> np.dtype:
 def accumulator(dtype: np.dtype) -> np.dtype:
     """The type that holds a running sum. In f32, adding 1 to 16,777,216 would change nothing."""
     return np.promote_types(dtype, np.float64) if dtype.kind in "fc" else dtype
+
+
+def total_dtype(operator: str | None, dtype: np.dtype) -> np.dtype:
+    """The type of a reduction's running total. Only a sum's is wider than its result."""
+    return accumulator(dtype) if operator == "add" else dtype

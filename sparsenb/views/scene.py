@@ -94,8 +94,9 @@ class Scene:
     @cached_property
     def on_demand(self) -> list[Step]:
         """The steps that run only if a check fails."""
-        plans = (plan for plan in self.compilation.plans if not plan.fate)
-        return [step for plan in plans for step in plan.steps if step in put_off(plan.steps)]
+        each = [plan.steps for plan in self.compilation.plans if not plan.fate]
+        pairs = zip(each, map(put_off, each))
+        return [step for steps, idle in pairs for step in steps if step in idle]
 
     @cached_property
     def _parts(self) -> dict[int, Part]:

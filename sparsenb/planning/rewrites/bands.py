@@ -29,7 +29,7 @@ from sparsenb.planning.conditions import as_diagonals, is_condition
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.rewrites.padding import as_absent, pad_reductions
 from sparsenb.support.operators import IN_REGISTERS, OPERATORS
-from sparsenb.support.promotion import accumulator
+from sparsenb.support.promotion import total_dtype
 
 DIAGONALS = "Take diagonals apart", "An absolute value is equal to a number at two places only."
 STORE = (
@@ -119,7 +119,7 @@ def _split_sums(node: Expr) -> Expr:
     own = [band for band in _optional(node.body) if _lies_along(band, node)]
     if not own or (len(own) == 1 and is_condition(own[0]) and covered(as_absent(node.body, own))):
         return node  # a loop can be split at one band by itself
-    dtype = accumulator(node.dtype) if node.operator == "add" else node.dtype
+    dtype = total_dtype(node.operator, node.dtype)
     parts = [replace(node, body=cast(terms, dtype), dtype=dtype) for terms in _pieces(node, own)]
     return cast(reduce(lambda a, b: alike(node.operator, a, b), list[Expr](parts)), node.dtype)
 

@@ -15,8 +15,8 @@ from functools import reduce
 
 from sparsenb.notation.digits import may_collide
 from sparsenb.notation.subscript import Subscript
-from sparsenb.notation.tree import Coordinate, Expr, Guard, Literal, Present, Reduce, Scatter
-from sparsenb.notation.types import alike, apply, cast, literal, term_count
+from sparsenb.notation.tree import Expr, Guard, Literal, Present, Reduce, Scatter
+from sparsenb.notation.types import alike, apply, cast, coordinate_of, literal, term_count
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.rewrites.padding import pad_reductions
 from sparsenb.storage.formats import Fill
@@ -75,7 +75,7 @@ def _sparse_histogram(scatter: Scatter) -> Expr | None:
     one_each = Guard(Present(place), _ONE, _NONE, dtype=_ONE.dtype)
     count = Reduce("add", scatter.over, one_each, dtype=_ONE.dtype)
     absent = cast(alike("sub", term_count(count, _ONE.dtype), count), scatter.dtype)
-    is_first = apply("eq", Coordinate(Subscript.of(first.spanned), dtype=_ONE.dtype), _NONE)
+    is_first = apply("eq", coordinate_of(first.spanned), _NONE)
     return alike("add", stored, apply("select", is_first, alike("mul", absent, term), nothing))
 
 

@@ -18,21 +18,19 @@ from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import (
     Access,
     Computed,
-    Coordinate,
     Expr,
     Present,
     Reduce,
     reduced_indices,
     replaced,
 )
-from sparsenb.notation.types import alike, apply, literal
+from sparsenb.notation.types import alike, apply, coordinate_of, literal
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.concretization import passing
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.inlining import as_if
 from sparsenb.planning.plan import Path
 from sparsenb.storage.formats import coordinate_format
-from sparsenb.support.promotion import DTYPES
 
 _BY_ROWS = (
     "Collect each row's terms",
@@ -152,9 +150,9 @@ def _inverted(subscripts: list[Computed], copies: Copies) -> tuple[list[Expr], t
     tests, needs = list[Expr](), list[Goal]()
     for computed in subscripts:
         if _is_solved(computed):
-            place = _coordinate(computed.index)
+            place: Expr = coordinate_of(computed.index)
             for index, steps in digits(computed.value).items():
-                tests.append(apply("eq", _coordinate(index), reduce(_undone, steps, place)))
+                tests.append(apply("eq", coordinate_of(index), reduce(_undone, steps, place)))
         else:
             needs.append(_inverse(computed, copies))
             tests.append(Present(needs[-1].target.spanning))
@@ -172,10 +170,6 @@ def _inverse(computed: Computed, copies: Copies) -> Goal:
     target = replace(inverse, subscripts=subscripts, format=format, span=computed.span)
     everywhere = as_if("dense", literal(True, inverse.dtype))
     return replace(copies.goal(target, everywhere), combine="or", leading=computed.indices)
-
-
-def _coordinate(index: Index) -> Expr:
-    return Coordinate(Subscript.of(index), dtype=DTYPES["i64"])
 
 
 def _undone(place: Expr, step: Undoing) -> Expr:

@@ -29,7 +29,7 @@ from sparsenb.planning.rewrites.tabulation import Lookup, Tabulator
 from sparsenb.planning.scatters import with_every_term
 from sparsenb.storage.formats import dense_format, sparse_format
 from sparsenb.support.operators import OPERATORS
-from sparsenb.support.promotion import DTYPES, accumulator
+from sparsenb.support.promotion import DTYPES, total_dtype
 
 _I64 = DTYPES["i64"]
 _NEVER = Access("", format=sparse_format((0,), dense_first=False), dtype=DTYPES["bool"])
@@ -61,7 +61,7 @@ def _by_groups(node: Reduce, equality: Expr, watched: bool, copies: Copies) -> L
     own, wanted = cast(own, _I64), cast(wanted, _I64)
     slot = unused_twin(own.indices[0], {*node.body.indices, *reduced_indices(node)})
     others = [Subscript.of(index) for index in term.indices if index not in node.over]
-    wide = accumulator(node.dtype) if node.operator == "add" else node.dtype
+    wide = total_dtype(node.operator, node.dtype)
     name = copies.listing("group", of=node).name
 
     def at(label: Expr) -> Access:

@@ -9,16 +9,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import Coordinate, Expr, Extent, Guard, Present, Reduce, replaced
-from sparsenb.notation.types import apply, cast, literal, true_where
+from sparsenb.notation.subscript import Index
+from sparsenb.notation.tree import Expr, Extent, Guard, Present, Reduce, replaced
+from sparsenb.notation.types import apply, cast, coordinate_of, literal, true_where
 from sparsenb.planning.absence import absence, has_other_fill, may_be_present
 from sparsenb.planning.bounds import conditions_of, narrowed
 from sparsenb.planning.conditions import distance, solutions
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.plan import Scan
 from sparsenb.planning.rewrites.tabulation import Lookup, Tabulator
-from sparsenb.support.promotion import DTYPES, accumulator
+from sparsenb.support.promotion import DTYPES, total_dtype
 
 _I64 = DTYPES["i64"]
 
@@ -41,7 +41,7 @@ def _by_scanning(node: Reduce, condition: Expr, watched: bool, copies: Copies) -
         table = copies.table(new, new.indices, word="running")
         return replace(table, scan=scan._replace(total=total))
 
-    wide = accumulator(node.dtype) if node.operator == "add" else node.dtype
+    wide = total_dtype(node.operator, node.dtype)
     totals = running(node.operator, cast(node.body, wide))
     total = cast(totals.target, node.dtype)
     if not watched:
@@ -74,27 +74,23 @@ def _triangle(node: Reduce, condition: Expr) -> tuple[Expr, Scan] | None:
 
 def _keeps_pace(edge: Expr, index: Index) -> bool:
     """Whether a bound is the index, plus something that does not vary."""
-    gap = distance(_coordinate(index), edge)
+    gap = distance(coordinate_of(index), edge)
     return not isinstance(gap, list) or not any(part.indices for part in gap)
 
 
 def _is_new(index: Index, edge: Expr, scan: Scan) -> Expr:
     """The test that a term lies on the triangle's edge, or else in the scan's first element."""
-    gap = distance(_coordinate(scan.along), edge)
+    gap = distance(coordinate_of(scan.along), edge)
     if not scan.backwards and not isinstance(gap, list) and gap <= 0:  # none lies before the edge
-        return apply("eq", _coordinate(index), edge)
+        return apply("eq", coordinate_of(index), edge)
     first: Expr = literal(0, _I64)
     comparison, unbounded = "ge", np.iinfo(_I64).min
     if scan.backwards:
         first = apply("sub", Extent(scan.along, dtype=_I64), literal(1, _I64))
         comparison, unbounded = "le", np.iinfo(_I64).max
-    is_later = apply("ne", _coordinate(scan.along), first)
+    is_later = apply("ne", coordinate_of(scan.along), first)
     bound = apply("select", is_later, edge, literal(unbounded, _I64))
-    return apply(comparison, _coordinate(index), bound)
-
-
-def _coordinate(index: Index) -> Expr:
-    return Coordinate(Subscript.of(index), dtype=_I64)
+    return apply(comparison, coordinate_of(index), bound)
 
 
 RUNNING_TOTALS = Tabulator(
