@@ -7,6 +7,7 @@ from sparsenb.ir import opcodes
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import LoopLabel
 from sparsenb.ir.mlir.printer import MlirPrinter, print_mlir
+from sparsenb.ir.signatures import Mistake, check_types
 from sparsenb.ir.types import (
     BOOL,
     F32,
@@ -21,7 +22,7 @@ from sparsenb.ir.types import (
     scalar_type,
     with_element,
 )
-from sparsenb.ir.verifier import Mistake, check_types, verify
+from sparsenb.ir.verifier import verify
 from sparsenb.lowering.control_flow import parallel_to_for, to_blocks
 from sparsenb.lowering.outline import outline
 from sparsenb.support.promotion import DTYPES
