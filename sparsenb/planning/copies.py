@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from typing import Any, NamedTuple
 
-from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Expr, Guard, Present, Reduce, Top
 from sparsenb.notation.types import literal, true_where
@@ -74,11 +73,11 @@ class Copies:
         return self._converted(access, order, f"its storage cannot follow the loop order {loops}")
 
     def without_blocks(self, access: Access) -> tuple[Access, Conversion]:
-        reason = "its blocks do not line up with the rest of the statement"
-        return self._converted(access, access.format.dimension_order, reason)
+        cause = "its blocks do not line up with the rest of the statement"
+        return self._converted(access, access.format.dimension_order, cause)
 
     def _converted(
-        self, access: Access, order: Sequence[int], why: str
+        self, access: Access, order: Sequence[int], cause: str
     ) -> tuple[Access, Conversion]:
         """An access to a copy whose levels are in `order`, and the conversion that makes it."""
         # MLIR keeps the kinds of the levels. A dense first level is quicker, where it fits, but a
@@ -97,8 +96,7 @@ class Copies:
         spelling = format_name(replace(format, fill=0))
         suffix = spelling if spelling.isalpha() else "copy"
         name = self._name((access.name, format), f"{access.name}_{suffix}")
-        reason = f"`{show(access)}` is converted to {spelling}, because {why}."
-        conversion = Conversion(name, access.name, format, reason)
+        conversion = Conversion(name, access.name, format, access, cause)
         return replace(access, name=name, format=format), conversion
 
     def _has_rows(self, subscripts: Sequence[Subscript]) -> bool:

@@ -152,12 +152,21 @@ class Sequence(_Node):
 
 @dataclass(frozen=True)
 class Conversion(_Node):
-    """Makes a copy of `source` in another format, under the name `name`."""
+    """Makes a copy of `source` in another format, under the name `name`.
+
+    `access` is the term that needs it, and `cause` a clause that says why.
+    """
 
     name: str
     source: str
     format: Format
-    reason: str = field(compare=False)
+    access: Access = field(compare=False)
+    cause: str = field(compare=False)
+
+    @property
+    def reason(self) -> str:
+        layout = format_name(replace(self.format, fill=0))
+        return f"`{show(self.access)}` is converted to {layout}, because {self.cause}."
 
 
 @dataclass(frozen=True)

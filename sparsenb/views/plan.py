@@ -220,10 +220,8 @@ def _row(line: PlanLine, is_check: bool, work: Estimate, scene: Scene) -> TreeRo
             return replace(
                 row, note=_domain(loop, work.loops[loop]), iterations=work.loops[loop].in_all
             )
-        case Conversion(name, reason=reason):
-            return replace(
-                row, note=reason.partition("because ")[2].rstrip("."), iterations=work.entries[name]
-            )
+        case Conversion(name, cause=cause):
+            return replace(row, note=cause, iterations=work.entries[name])
         case Where(whole=Nest() as whole):
             return replace(row, note=f"`{whole.name}` is never stored whole")
         case Where(holds=None):
