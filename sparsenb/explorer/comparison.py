@@ -16,7 +16,8 @@ from sparsenb.backend.stopping import OutOfTime, checkpoint, time_limit
 from sparsenb.execution.operands.converting import export
 from sparsenb.execution.operands.taking import canonical, take
 from sparsenb.explorer import measuring
-from sparsenb.explorer.kernel_session import KernelSession, format_menu
+from sparsenb.explorer.format_menu import format_menu
+from sparsenb.explorer.kernel_session import KernelSession
 from sparsenb.explorer.measuring import SLOW, CallFactory, compile_session, repeat
 from sparsenb.explorer.session import Session
 from sparsenb.notation.printing import show

@@ -25,7 +25,7 @@ from sparsenb.views.markup import render
 from sparsenb.views.plan import plan_view
 from sparsenb.views.race import race_view
 from sparsenb.views.reduce import reduce_view
-from sparsenb.views.storage import storage_view
+from sparsenb.views.storage import Operand, drawn_operands, storage_view
 from sparsenb.views.timeline import timeline_view
 
 _NEEDS_EARLIER = "A tree of partial results needs the results of earlier statements."
@@ -73,9 +73,13 @@ def draw_race(session: Session) -> Markup:
 
 
 def draw_storage(session: Session) -> Markup:
+    return storage_view(_operands(session))
+
+
+def _operands(session: Session) -> list[Operand]:
     if not isinstance(session, KernelSession):
-        return Markup()
-    return storage_view(session.scene, session.stored, session.threads, session.data.given)
+        return []
+    return drawn_operands(session.scene, session.stored, session.threads, session.data.given)
 
 
 def draw_plan(session: Session) -> Markup:
@@ -157,13 +161,11 @@ def figures(session: Session) -> dict[str, Figure]:
         named.setdefault("partial results", missing)
     for figure in figures_in(draw_race(session), gallery.SHEETS):
         named["race"] = figure
-    return named | dict(figures_or_failure("storage", lambda: _storage_figures(session)))
 
+    def storage() -> Iterator[tuple[str, Figure]]:
+        return ((f"storage {each.name}", each.figure) for each in _operands(session))
 
-def _storage_figures(session: Session) -> Iterator[tuple[str, Figure]]:
-    tensors = session.stored if isinstance(session, KernelSession) else {}
-    drawn = figures_in(draw_storage(session), gallery.SHEETS)
-    return zip((f"storage {name}" for name in tensors if tensors[name].shape), drawn)
+    return named | dict(figures_or_failure("storage", storage))
 
 
 def work_as_text(session: Session) -> list[str]:

@@ -12,6 +12,7 @@ from sparsenb.execution.operands.loop_arguments import overlapping
 from sparsenb.execution.operands.taking import take
 from sparsenb.explorer.session import Choice, Session, snapshot
 from sparsenb.ir.types import MemRef, Type
+from sparsenb.planning.options import LoopOptions
 from sparsenb.storage.stored import Stored
 
 _ANY = "any"  # stands for None, which a widget takes to mean that nothing is chosen
@@ -73,15 +74,10 @@ class LoopsSession(Session):
         caps = sorted({*range(depth), options.max_nested or 0})
         switch, nested = {"off": False, "on": True}, {_ANY: _ANY} | {str(n): n for n in caps}
         cap = _ANY if options.max_nested is None else options.max_nested
+        reduces = options.parallel_reductions
         return [
-            Choice(
-                "parallel_reductions",
-                "parallel reductions",
-                switch,
-                options.parallel_reductions,
-                True,
-            ),
-            Choice("max_nested", "max nested", nested, cap, True),
+            Choice("parallel_reductions", "parallel reductions", switch, reduces, as_buttons=True),
+            Choice("max_nested", "max nested", nested, cap, as_buttons=True),
         ]
 
     def choose(self, name: str, value: Any) -> LoopsSession:
@@ -96,18 +92,15 @@ class LoopsSession(Session):
         return self._with(False, 0)
 
     def _with(self, parallel_reductions: bool, max_nested: int | None) -> LoopsSession:
-        if (parallel_reductions, max_nested) == tuple(vars(self.loops.options).values()):
+        if self.loops.options == LoopOptions(parallel_reductions, max_nested):
             return self
         changed = self.loops.replace(parallel_reductions=parallel_reductions, max_nested=max_nested)
         return replace(self, loops=changed)
 
     def cell(self) -> str:
-        return self.loops.magic + self._flags()
-
-    def _flags(self) -> str:
         options = self.loops.options
         cap = "" if options.max_nested is None else f" --max-nested {options.max_nested}"
-        return f"{' --parallel-reductions' * options.parallel_reductions}{cap}"
+        return f"{self.loops.magic}{' --parallel-reductions' * options.parallel_reductions}{cap}"
 
     def ready(self) -> Callable[[], Any]:
         arguments = self._fresh()

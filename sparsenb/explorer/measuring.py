@@ -1,7 +1,7 @@
 """How long a session's call takes, and whether its results agree with sequential loops'.
 
-`first_call` is the cell's own run. All the rest is a job on the `runner`: `start_measuring` gives
-it to a live explorer, and `measure` waits for it, for a page that cannot change later.
+A cell makes its own `first` call. All the rest is a job on the `runner`: `start_measuring` gives it
+to a live explorer, and `measure` waits for it, for a page that cannot change later.
 """
 
 import time
@@ -21,8 +21,8 @@ from sparsenb.explorer.loops_session import LoopsSession
 from sparsenb.explorer.session import Session
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError
+from sparsenb.views.activity import Activity
 from sparsenb.views.numerals import duration
-from sparsenb.views.timeline import Activity
 
 SLOW = 0.2  # seconds; a longer call is timed once, and one ten times as long is not checked unasked
 LIMIT = 2  # seconds for one run that the user did not ask for, or for one bar of a chart
@@ -31,9 +31,7 @@ SECONDS_TO_COMPILE = 10
 _MOST_CALLS = 200
 
 TimedCall = tuple[Any, float]  # what a call returned, and its time
-CallFactory = Callable[
-    [], Callable[[], Any]
-]  # gives a call, with all done that should not be timed
+CallFactory = Callable[[], Callable[[], Any]]  # does what should not be timed, and gives the call
 
 
 @dataclass(frozen=True)
@@ -53,12 +51,6 @@ class Outcome:
     def time(self) -> str:
         """The time as text, such as "1.2 ms" or "over 2 s"."""
         return f"over {self.seconds:g} s" if self.is_over else duration(self.seconds)
-
-
-def first_call(session: Session) -> TimedCall:
-    """Compiles and calls a session. Returns the result, and the time of the call alone."""
-    compile_session(session)
-    return timed(session.ready())
 
 
 def start_measuring(

@@ -48,7 +48,7 @@ class Page:
 
     @property
     def figures(self) -> dict[str, Figure]:
-        """Each drawing by name. `save(path)` writes one as SVG."""
+        """Each drawing by name. `save(path)` writes one to a file."""
         return drawing.figures(self.session)
 
     def __repr__(self) -> str:

@@ -69,7 +69,7 @@ class Explorer(widgets.VBox):
 
     @property
     def figures(self) -> dict[str, Figure]:
-        """Each drawing of the present state by name. `save(path)` writes one as SVG."""
+        """Each drawing of the present state by name. `save(path)` writes one to a file."""
         return drawing.figures(self.session)
 
     def _laid_out(self) -> tuple[Any, ...]:

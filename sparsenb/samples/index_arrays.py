@@ -15,12 +15,12 @@ from sparsenb.execution.subscripts import Subscripts
 from sparsenb.notation.tree import Access, Computed
 from sparsenb.notation.types import typed_subscript
 from sparsenb.samples.shapes import ShapeSolver
+from sparsenb.samples.slicing import colliding_rows
 from sparsenb.storage.packing import to_dense
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError, SubscriptError
 
 _USUAL, _ATTEMPTS, _LONGEST = 3, 12, 48
-_SEARCHED = 2**16  # elements among which to look for two that are equal
 
 Root = Hashable  # stands for a set of equally long axes and indices
 Ranges = Mapping[str, range]  # the values that each index array may hold
@@ -102,7 +102,7 @@ def followed(
         array = to_dense(stored[selection.array])
         roots = [solver.sets[axis] for axis in solver.first[selection.array]]
         for axis, root in enumerate(roots):
-            first = _colliding_rows(array) if selection in scatters and not axis else []
+            first = colliding_rows(array) if selection in scatters and not axis else []
             wanted = list(dict.fromkeys([*first, *range(solver.sizes[root])]))
             if root not in settled:
                 kept.setdefault(root, set(wanted[: solver.sizes[root]]))
@@ -112,16 +112,6 @@ def followed(
         if selection.root not in (*closed, *settled) and 0 < len(values) <= _LONGEST:
             kept[selection.root], solver.sizes[selection.root] = values, len(values)
     return kept
-
-
-def _colliding_rows(array: np.ndarray) -> list[int]:
-    """The first two rows of an index array that share a value. They are what a race needs."""
-    values = array.flat[:_SEARCHED]
-    rows = np.arange(len(values)) // (array[:1].size or 1)
-    _, firsts, groups = np.unique(values, return_index=True, return_inverse=True)
-    earlier = rows[firsts[groups]]
-    repeats = np.flatnonzero(earlier != rows)
-    return [int(earlier[repeats[0]]), int(rows[repeats[0]])] if len(repeats) else []
 
 
 def folded(values: np.ndarray, allowed: range) -> np.ndarray:

@@ -11,6 +11,8 @@ from sparsenb.storage.levels import Level
 from sparsenb.storage.packing import dimension_coordinates, from_coordinates, to_dense
 from sparsenb.storage.stored import Stored
 
+_SEARCHED = 2**16  # elements among which to look for two that are equal
+
 Labels = range | list[int]  # sorted coordinates; a range may be far too long to list
 
 
@@ -75,6 +77,16 @@ def _listed(labels: Labels) -> np.ndarray:
     if isinstance(labels, range):
         return np.arange(labels.start, labels.stop)
     return np.array(labels, np.int64)
+
+
+def colliding_rows(array: np.ndarray) -> list[int]:
+    """The first two rows of an array that share a value, if any do. They are what a race needs."""
+    values = array.flat[:_SEARCHED]
+    rows = np.arange(len(values)) // (array[:1].size or 1)
+    _, firsts, groups = np.unique(values, return_index=True, return_inverse=True)
+    earlier = rows[firsts[groups]]
+    repeats = np.flatnonzero(earlier != rows)
+    return [int(earlier[repeats[0]]), int(rows[repeats[0]])] if len(repeats) else []
 
 
 # Joins. Entries that are picked from each large operand apart hardly ever multiply each other.

@@ -26,7 +26,7 @@ from sparsenb.notation.sizes import Use, span_of
 from sparsenb.notation.subscript import Index
 from sparsenb.samples.index_arrays import Ranges, Root, fit_subscripts, folded, followed, selections
 from sparsenb.samples.shapes import Shapes, ShapeSolver
-from sparsenb.samples.slicing import Labels, meetings, part_of
+from sparsenb.samples.slicing import Labels, colliding_rows, meetings, part_of
 from sparsenb.storage.stored import Stored, path_to, run_of, walk, whole_coordinates
 from sparsenb.support.decisions import in_words
 
@@ -175,7 +175,7 @@ def _ranges(coordinates: Labels) -> str:
 
 _MOST_TRIED = 64  # coordinates of an axis, or entries of a tensor
 _MEETINGS = 3
-_SEARCHED = 2**16  # entries among which to look for two that share a coordinate
+_MOST_WALKED = 2**16  # entries, or values of a subscript
 
 
 class WindowChooser:
@@ -248,7 +248,8 @@ class WindowChooser:
             range(0, step * min(self.sizes[root], _MOST_TRIED), step)
             for root, step in self._terms(number, use)
         )
-        return (first + sum(m) for m in itertools.islice(itertools.product(*moves), _SEARCHED))
+        offsets = itertools.islice(itertools.product(*moves), _MOST_WALKED)
+        return (first + sum(each) for each in offsets)
 
     def _reach(self, root: Root, offsets: Iterable[int]) -> None:
         inside = (self.starts[root] + at for at in offsets if 0 <= at < self.sizes[root])
@@ -323,7 +324,8 @@ class WindowChooser:
     def _anchors(self, name: str, stored: Stored) -> list[tuple[int, ...]]:
         """The entries to start from. There are none if a range decides which entries are read."""
         roots = self._roots(name)
-        places = [_place_of(stored, position) for position in _sharing_a_coordinate(stored)]
+        last, each = _last_listed(stored)
+        places = [_place_of(stored, at * each) for at in colliding_rows(last) or [0]]
 
         def is_reached(root: Root, at: int) -> bool:
             return root not in self.starts or at // self.blocks[root] in self.chosen[root]
@@ -345,7 +347,7 @@ class WindowChooser:
                 self._add(root, (key * level.divisor for key in keys))
             return self._keys(root, level.divisor)
 
-        for _ in itertools.islice(walk(stored, choose), _SEARCHED):
+        for _ in itertools.islice(walk(stored, choose), _MOST_WALKED):
             pass
 
     def _meets(self, segment: np.ndarray, root: Root, divisor: int) -> bool:
@@ -374,11 +376,3 @@ def _leading_keys(stored: Stored) -> list[list[int]]:
     last, each = _last_listed(stored)
     paths = [path_to(stored, at * each) for at in range(min(len(last), _MOST_TRIED))]
     return [[key for _, key in level] for level in zip(*paths)]
-
-
-def _sharing_a_coordinate(stored: Stored) -> list[int]:
-    """The first two entries that agree in the last sparse level. They are what a race needs."""
-    last, each = _last_listed(stored)
-    _, firsts, groups = np.unique(last[:_SEARCHED], return_index=True, return_inverse=True)
-    repeats = np.flatnonzero(firsts[groups] != np.arange(len(groups)))
-    return [int(firsts[groups[repeats[0]]]) * each, int(repeats[0]) * each] if len(repeats) else [0]

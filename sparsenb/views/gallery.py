@@ -8,13 +8,14 @@ from markupsafe import Markup
 
 from sparsenb.storage.spelling import format_name
 from sparsenb.support.errors import SparseError
+from sparsenb.views.boxes import Boxes
 from sparsenb.views.code import flow_figures
 from sparsenb.views.dependences import spaces
 from sparsenb.views.failures import figures_or_failure
 from sparsenb.views.figure import Figure, with_images
 from sparsenb.views.header import header, signature, work_lines
 from sparsenb.views.lattice import lattice_figures
-from sparsenb.views.loops import Boxes, loops_figure, loops_view, other_decisions, sections, verdict
+from sparsenb.views.loops import loops_figure, loops_view, other_decisions, sections, verdict
 from sparsenb.views.markup import page, render
 from sparsenb.views.partial_results import tree_figure
 from sparsenb.views.reduce import reports

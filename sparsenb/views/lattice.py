@@ -17,12 +17,13 @@ from sparsenb.planning.laziness import usual
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.views import links
+from sparsenb.views.boxes import Box, Boxes, CodeLine
 from sparsenb.views.equations import with_repeats_named
 from sparsenb.views.figure import Figure
 from sparsenb.views.graphs import Diagram, DiagramEdge, DiagramNode, NodeStyle, diagram_figure
-from sparsenb.views.loops import Box, Boxes, CodeLine, nest_title
+from sparsenb.views.loops import nest_title
 from sparsenb.views.markup import render
-from sparsenb.views.scene import MAX_POINTS, Lattice, Scene
+from sparsenb.views.scene import MAX_POINTS, Lattice, Scene, point_name
 from sparsenb.views.tokens import Token, expression_tokens, length, spans
 
 _MOST_IN_SIGHT = 3  # loops; a nest of so few needs no excerpt
@@ -287,13 +288,9 @@ def hasse_figure(scene: Scene, lattice: Lattice) -> Figure:
     )
 
 
-def _point_name(index: str, point: LatticePoint) -> str:
-    return "{" + ", ".join(point.tensors) + "}" if point.present else f"every {index}"
-
-
 def _written_out(scene: Scene, index: str, point: LatticePoint, room: int) -> list[list[Token]]:
     """A point's label: the operands that are present, over what is left to compute."""
-    heading: list[Token] = [(_point_name(index, point), "snb-keyword")]
+    heading: list[Token] = [(point_name(index, [*map(show, point.present)]), "snb-keyword")]
     expression = expression_tokens(with_repeats_named(usual(point.restricted)), scene)
     return [heading, *_wrapped(expression, max(room, length(heading)))]
 

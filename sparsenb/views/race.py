@@ -189,6 +189,7 @@ def race_view(scene: Scene, compiler: Compiler, inputs: Mapping[str, Any]) -> Ma
 def lost_update_view(scene: Scene, writes: Writes, remark: str, who: str, remedy: str) -> Markup:
     """Draws the updates and one that is lost. `remedy` says what `who` does about it."""
     loss = lose_an_update(writes.updates, writes.combine)
+    is_subtle = loss and loss.shows and number(loss.wrong) == number(loss.right)
     return render(
         "race.html",
         index=writes.index.name,
@@ -201,7 +202,7 @@ def lost_update_view(scene: Scene, writes: Writes, remark: str, who: str, remedy
         colliding=sum(_is_shared(each) for each in writes.updates.values()),
         written=len(writes.updates),
         combined=partial(operation, OPERATORS[writes.combine].spelling),
-        show=exact if loss and number(loss.wrong) == number(loss.right) else number,
+        show=exact if is_subtle else number,
         who=who,
         remedy=remedy,
     )

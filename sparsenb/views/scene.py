@@ -29,6 +29,13 @@ PointKey = tuple[str, tuple[str, ...]]  # an index, and the accesses that have a
 Arguments = Callable[[Part], Sequence[Any] | None]
 
 
+def point_name(index: str, accesses: Sequence[str]) -> str:
+    """Such as "{A, B}" or "every i". Accesses keep their subscripts if a tensor has several."""
+    names = [access.partition("(")[0] for access in accesses]
+    listed = ", ".join(names if len(set(names)) == len(names) else accesses)
+    return f"{{{listed}}}" if accesses else f"every {index}"
+
+
 @dataclass(frozen=True)
 class Lattice:
     """The merge lattice of the last index of `path`. One that is too large has no `points`."""

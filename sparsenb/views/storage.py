@@ -30,15 +30,16 @@ class Operand:
     remarks: list[str]
 
 
-def storage_view(
+def drawn_operands(
     scene: Scene, inputs: Mapping[str, Stored], threads: int, given: Mapping[str, Any]
-) -> Markup:
-    """Draws each operand. `inputs` are those `given`, in their declared formats.
-
-    It needs the sheets `drawing` and `cells`.
-    """
+) -> list[Operand]:
+    """Draws each operand. `inputs` are those `given`, in their declared formats."""
     tensors = {name: stored for name, stored in inputs.items() if stored.shape}
-    shown = [_operand(scene, name, tensors[name], threads, given[name]) for name in tensors]
+    return [_operand(scene, name, tensors[name], threads, given[name]) for name in tensors]
+
+
+def storage_view(shown: list[Operand]) -> Markup:
+    """Sets the operands' figures above their remarks. It needs the sheets `drawing` and `cells`."""
     is_linked = any("is-" in operand.figure.body for operand in shown)
     is_rounded = any("≈" in operand.figure.body for operand in shown)
     return render("storage.html", operands=shown, is_linked=is_linked, is_rounded=is_rounded)

@@ -127,7 +127,7 @@ class _TensorPainter:
         is_rows = cuts.dimension + 1 < len(self.stored.shape)
         first, last = (_TOP, bottom) if is_rows else (0, right)
         edges = [first + (last - first) * at / max(size, 1) for at in (*cuts.starts, size)]
-        for chunk, (start, end) in enumerate(zip(edges, edges[1:])):
+        for chunk, (start, end) in enumerate(itertools.pairwise(edges)):
             length, middle = max(end - start - 2, 1), (start + end) / 2
             box = (
                 (right + 5, start + 1, 4, length) if is_rows else (start + 1, bottom + 5, length, 4)

@@ -99,7 +99,7 @@ def test_a_slow_reference_leaves_the_time_and_says_why(monkeypatch):
     monkeypatch.setattr(measuring, "LIMIT", 0.3)
     u = np.ones(300_000)
     session = kernel_session(snb.kernel("t = u(i) * v(j)"), {"u": u, "v": u})
-    job = measuring.start_measuring(session, lambda job: None, measuring.first_call(session))
+    job = measuring.start_measuring(session, lambda job: None, measuring.timed(session.ready()))
     assert job.wait(60) and job.state == "done"
     assert job.latest.agrees is None and "sequential run takes over 0.3 s" in job.latest.note
 

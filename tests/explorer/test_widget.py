@@ -5,7 +5,8 @@ from scipy import sparse
 import sparsenb as snb
 from sparsenb.api.kernel import stored_inputs
 from sparsenb.explorer import drawing, measuring, runner
-from sparsenb.explorer.kernel_session import format_menu, kernel_session
+from sparsenb.explorer.format_menu import format_menu
+from sparsenb.explorer.kernel_session import kernel_session
 from sparsenb.explorer.pages import Page
 from sparsenb.explorer.session import snapshot
 from sparsenb.explorer.widget import Explorer

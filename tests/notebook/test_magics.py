@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import IPython
 import numpy as np
@@ -9,6 +10,7 @@ from IPython.utils.capture import capture_output
 
 from sparsenb import Kernel, SparseError, kernel
 from sparsenb.explorer import runner
+from sparsenb.explorer.cell_text import cell_text
 from sparsenb.explorer.widget import Explorer
 from sparsenb.storage.spelling import format_name
 from tests.widgets import OPEN_WIDGETS, WIDGET
@@ -72,6 +74,14 @@ def test_the_cell_line_reproduces_the_state(shell):
     run(shell, f"{line} -q --as again", cell)
     expected = explorer.session.scene.compilation.text("parallel")
     assert shell.ev("again.explain(A=A, x=x).text('parallel')") == expected
+
+
+@pytest.mark.parametrize("declared", ["pad=wrap", "pad=-1.5", "csr fill=inf pad=0 f32", "[n, n]"])
+def test_the_cell_line_keeps_every_part_of_a_declaration(declared):
+    chosen = kernel(f"u: {declared}\nv(i,j) = u(i,j)").replace(formats={"u": "dcsr"})
+    again = kernel(cell_text(chosen, ()).removeprefix("%%sparse"))
+    ours, theirs = (replace(k.program.declaration("u"), span=None) for k in (again, chosen))
+    assert ours == theirs
 
 
 def test_the_cell_line_keeps_the_options_and_declares_each_name_once(shell):

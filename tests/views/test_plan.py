@@ -24,7 +24,7 @@ def session(source, **options):
 
 
 def text(markup):
-    spaced = re.sub(r"</?(div|summary|h4)\b[^>]*>|<span class=.snb-figure.>", " ", str(markup))
+    spaced = re.sub(r"</?(div|summary|h4)\b[^>]*>|<span class=.snb-count.>", " ", str(markup))
     return " ".join(html.unescape(re.sub("<[^>]*>", "", spaced)).split())
 
 

@@ -34,6 +34,15 @@ def test_a_lost_minimum_is_one_that_matters():
     assert "writes min(∞, 3)" in text
 
 
+def test_every_digit_is_shown_only_where_the_race_needs_it():
+    def race(update, w):
+        inputs = {"head": [0, 0], "w": w}
+        return words(race_view(*staged(f"y(head(e)) {update} w(e)", inputs, strategy=1)))
+
+    assert "y[0] = ≈0.667 either way" in race("max=", [1 / 3, 2 / 3])
+    assert "right: y[0] = 0.3333333343333333" in race("+=", [1e-9, 1 / 3])
+
+
 def test_a_negative_term_is_bracketed():
     assert "writes 0 + (-2)" in words(race_view(*staged(MATVEC, {"A": A, "x": -X}, strategy=1)))
 

@@ -10,7 +10,7 @@ from sparsenb.execution.binding import bind
 from sparsenb.explorer.drawing import draw_storage
 from sparsenb.explorer.kernel_session import kernel_session
 from sparsenb.explorer.pages import Page
-from sparsenb.views.storage import storage_view
+from sparsenb.views.storage import drawn_operands, storage_view
 from sparsenb.views.tensors import tensor_figure
 from tests.views.pictures import staged, words
 from tests.views.reading import pictures, spells
@@ -27,7 +27,8 @@ def lit_by(figure, text):
 
 def view(source, inputs, threads=2):
     scene, compiler, inputs = staged(source, inputs)
-    return storage_view(scene, bind(compiler.program, inputs).stored, threads, inputs)
+    stored = bind(compiler.program, inputs).stored
+    return storage_view(drawn_operands(scene, stored, threads, inputs))
 
 
 def storage(source, inputs, threads=2):

@@ -10,9 +10,9 @@ import sparsenb as snb
 from sparsenb.backend import recording
 from sparsenb.backend.recording import CallRecorder, Recording
 from sparsenb.backend.records import CALL, CHUNK, REGION, LogEvent
-from sparsenb.views import timeline
+from sparsenb.views.activity import Activity, sentences
 from sparsenb.views.numerals import percent
-from sparsenb.views.timeline import Activity, sentences, timeline_figure
+from sparsenb.views.timeline import timeline_figure
 from tests.explorer.test_runner import ENDLESS
 from tests.views.pictures import words
 
@@ -27,7 +27,7 @@ def steps(a):
 
 @pytest.fixture(autouse=True)
 def two_lanes(monkeypatch):
-    monkeypatch.setattr(timeline, "processors", lambda: 2)
+    monkeypatch.setattr("sparsenb.views.activity.processors", lambda: 2)
 
 
 def recorded(call, limit=60):
@@ -36,7 +36,7 @@ def recorded(call, limit=60):
 
 def assert_threads_do_one_thing_at_a_time(activity):
     for thread in range(activity.threads):
-        own = sorted((s.start, s.end) for s in activity.intervals if s.thread == thread)
+        own = sorted((s.start, s.end) for s in activity.stints if s.thread == thread)
         assert all(end <= start for (_, end), (start, _) in itertools.pairwise(own))
         if thread == 0:  # the caller is never idle
             assert sum(end - start for start, end in own) == activity.recording.recorded
@@ -52,7 +52,7 @@ def test_chunks_cover_the_rows_and_know_their_entries():
     activity = recorded(lambda: results.append(kernel(A=A, x=x)))
     assert np.allclose(results[0], A @ x)
     chunks = sorted(
-        (s for s in activity.intervals if s.task == "parallel"), key=lambda s: s.iterations[0]
+        (s for s in activity.stints if s.task == "parallel"), key=lambda s: s.iterations[0]
     )
     assert len(chunks) > 1 and [i for c in chunks for i in c.iterations] == list(range(9100))
     assert [c.entries for c in chunks] == [A[c.iterations].nnz for c in chunks]

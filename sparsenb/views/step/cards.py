@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 from sparsenb.storage.formats import Format
@@ -26,7 +27,7 @@ from sparsenb.views.cells import (
 )
 from sparsenb.views.figure import Figure
 from sparsenb.views.header import describe
-from sparsenb.views.step.recorder import Place
+from sparsenb.views.numerals import Place
 from sparsenb.views.step.state import Contents
 from sparsenb.views.tensors import (
     cell_width,
@@ -182,7 +183,7 @@ class _CardPainter:
         lines = -(-math.prod(shape[:-2]) // max(room // (max(shape[-1] * array.width, 70) + 12), 1))
         is_whole = lines * (shape[-2] + 1.5) <= self.detail.rows + 1.5
         if not x and is_whole and fits(shape) and shape[-1] * array.width <= room:
-            cell_at = lambda place: self._cell(array, place)  # noqa: E731
+            cell_at = partial(self._cell, array)
             return draw_cells(self.canvas, y, shape, cell_at, array.width, room)[1]
         rows = _page(shape[-2], self.detail.rows, focus[-2])
         columns = _page(shape[-1], int(room // array.width), focus[-1])

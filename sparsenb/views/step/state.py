@@ -9,9 +9,9 @@ import numpy as np
 from sparsenb.ir.listing import Line
 from sparsenb.ir.pseudocode.printer import Fold
 from sparsenb.support.decisions import in_words
-from sparsenb.views.numerals import element_name, exact
+from sparsenb.views.numerals import Place, element_name, exact
 from sparsenb.views.scene import PointKey
-from sparsenb.views.step.recorder import Event, Place, Script, Touch
+from sparsenb.views.step.recorder import Event, Script, Touch
 
 
 def steps_of(script: Script, events: Sequence[Event]) -> list[Event]:

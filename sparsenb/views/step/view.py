@@ -28,7 +28,7 @@ from sparsenb.views.figure import Figure
 from sparsenb.views.markup import render
 from sparsenb.views.numerals import exact, number
 from sparsenb.views.running import MOST_OPERATIONS
-from sparsenb.views.scene import PointKey, Scene
+from sparsenb.views.scene import PointKey, Scene, point_name
 from sparsenb.views.step.cards import (
     BESIDE_CODE,
     GAP,
@@ -171,11 +171,11 @@ class NestFrames:
             except SparseError:
                 continue
             known.setdefault(index, set()).update(map(frozenset, lattice))
-            found.setdefault(index, {}).update({(index, p): _label(index, p) for p in lattice})
+            found.setdefault(index, {}).update({(index, p): point_name(index, p) for p in lattice})
         met = dict.fromkeys(step.point for step in self.steps if step.point)
         for index, present in met:
             is_idle = index in known and not any(p <= set(present) for p in known[index])
-            label = _label(index, present) + " skipped" * is_idle
+            label = point_name(index, present) + " skipped" * is_idle
             found.setdefault(index, {}).setdefault((index, present), label)
         return {index: points for index, points in found.items() if any(i == index for i, _ in met)}
 
@@ -226,12 +226,6 @@ def _short(value: Any) -> str:
 def _rows(text: str) -> int:
     """About how many rows a line of code takes, once it has been wrapped."""
     return 1 + max(0, -(-(len(text) - _MOST_COLUMNS) // (_MOST_COLUMNS - 16)))
-
-
-def _label(index: str, present: tuple[str, ...]) -> str:
-    names = [access.partition("(")[0] for access in present]
-    unique = names if len(set(names)) == len(names) else present
-    return "{" + ", ".join(unique) + "}" if present else f"every {index}"
 
 
 # The whole run
