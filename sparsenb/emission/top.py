@@ -1,28 +1,27 @@
 """Results that keep only the largest entries of each row.
 
-A row's own part of the result is a binary heap, whose root is the worst entry kept so far. Most
-candidates lose to the root at once. When the row is done, heapsort puts it in coordinate order.
+A row's candidates pass through a `Reservoir` in the order of their coordinates. Those in a
+workspace have no order, so they are screened first, and only the few that pass are sorted.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from sparsenb.emission.entries import Entries
 from sparsenb.emission.loops import LoopEmitter
+from sparsenb.emission.reservoir import Reservoir
 from sparsenb.emission.scope import Scope
 from sparsenb.emission.sparse_results import Assembler
 from sparsenb.emission.workspace import Workspace
 from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import Value
-from sparsenb.ir.places import holds_its_own
 from sparsenb.ir.types import F64, I64, INDEX, MemRef
-from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Guard, Reduce
-from sparsenb.planning.plan import Forall, Nest, Plan, Where, value_of
+from sparsenb.planning.plan import Forall, Nest, Plan, value_of
 from sparsenb.support.errors import SparseError
 
 _SLACK = 8.0  # times the operands' size may be reserved for full rows, to spare counting them
+_ROOM, _SPARE = 4, 64  # a reservoir has room for so many times what it keeps, and so many more
+_KEEPING = "keep the largest"
 
 
 class TopAssembler(Assembler):
@@ -33,11 +32,11 @@ class TopAssembler(Assembler):
         b, count = self.builder, nest.assembly.keeps
         assert count
         self.rows, self.index = nest.assembly.indices[:-1], nest.assembly.indices[-1]
-        self.wanted = b.cast(loops.evaluator.value(count, loops.levels.roots()), INDEX)
+        wanted = b.cast(loops.evaluator.value(count, loops.levels.roots()), INDEX)
         message = "The count of a `top` cannot be negative."
-        b.require(b.op("ge", self.wanted, 0), message, lambda: SparseError(message, count.span))
-        length = loops.levels.parameters.extent(self.index)
-        self.most = named(b.op("min", self.wanted, length), "most")
+        b.require(b.op("ge", wanted, 0), message, lambda: SparseError(message, count.span))
+        self.length = loops.levels.parameters.extent(self.index)
+        self.most = named(b.op("min", wanted, self.length), "most")
 
     def _reserves(self) -> bool:
         """Whether counting a row would be most of the work of computing it."""
@@ -47,6 +46,8 @@ class TopAssembler(Assembler):
 
     def _pass(self, starts: Value | None, entries: Entries | None) -> Value:
         """Takes every row to be full, in place of counting, if that takes little room."""
+        if entries:
+            self.reservoir = self._reservoir(entries)
         if entries or not starts or not self.kept:
             return super()._pass(starts, entries)
         b, parameters = self.builder, self.loops.levels.parameters
@@ -65,136 +66,66 @@ class TopAssembler(Assembler):
         b.if_(fits, lambda: b.for_(0, rows, reserve, name="slot"), count)
         return b.constant(0)
 
+    def _reservoir(self, entries: Entries) -> Reservoir:
+        """Allocates the lists. One that follows a workspace has room for a whole row of ties."""
+        b = self.builder
+        most = b.op("min", self.most, entries.count)
+        room = b.add(self.length, 1)
+        if not self.workspace:
+            room = b.op("min", room, b.add(b.mul(most, _ROOM), _SPARE))
+        with b.at(housekeeping=_KEEPING):
+            return Reservoir(b, entries.values.type.element, most, room, self.rows[:1])
+
     def _run(self, plan: Plan, scope: Scope, start: Value, entries: Entries | None) -> Value:
         if isinstance(plan, Forall) and plan.index in self.rows:
             return super()._run(plan, scope, start, entries)
         b = self.builder
         if not entries:
-            return b.add(start, b.op("min", self._candidates(plan, scope, None), self.most))
-        heap = _Heap(entries, self.index, scope, start, self.most)
-        (found,) = b.if_(
-            b.op("gt", self.wanted, 0),
-            lambda: [self._candidates(plan, scope, heap)],
-            lambda: [b.constant(0)],
-        )
-        size = named(b.op("min", found, self.most), "size")
-        heap.sort(size)
-        return b.add(start, size)
+            return b.add(start, b.op("min", self._count(plan, scope), self.most))
 
-    def _candidates(self, plan: Plan, scope: Scope, heap: _Heap | None) -> Value:
-        """Counts a row's entries, and offers each one to the heap, if there is one."""
+        def write(number: Value) -> None:
+            coordinate, value = self.reservoir.at(number)
+            entries.write(
+                b.add(start, number), {**scope.coordinates, self.index: coordinate}, value
+            )
+
+        def select() -> Values:
+            listed = self._list(plan, scope)
+            with b.at(housekeeping=_KEEPING):
+                size = self.reservoir.finish(listed)
+            b.for_(0, size, write, name="n")
+            return [b.add(start, size)]
+
+        return b.if_(b.op("gt", self.reservoir.most, 0), select, lambda: [start])[0]
+
+    def _count(self, plan: Plan, scope: Scope) -> Value:
+        """Counts a row's candidates."""
         b, evaluator = self.builder, self.loops.evaluator
-        if isinstance(plan, Where):
-            assert self.workspace
-            return self.workspace.row(scope, heap.offer if heap else None, in_order=False)
+        if self.workspace:
+            return self.workspace.row(scope, None)
 
         def visit(assign: Plan, scope: Scope, carried: Values) -> Values:
-            found = named(carried[0], "found")
             present = evaluator.is_present(value_of(assign), scope)
-            if heap:
-                value = evaluator.value(value_of(assign), scope)
-                b.if_(present, lambda: heap.offer(found, scope.coordinates[self.index], value))
-            return [b.add(found, b.cast(present, INDEX))]
+            return [b.add(named(carried[0], "found"), b.cast(present, INDEX))]
 
         return self.loops.nest(plan, scope, [b.constant(0)], visit)[0]
+
+    def _list(self, plan: Plan, scope: Scope) -> Value:
+        """Lists in order those of a row's candidates that may be kept, and counts them."""
+        b, evaluator = self.builder, self.loops.evaluator
+        if self.workspace:
+            return self.workspace.row(scope, self.reservoir.put, self.reservoir.screen)
+
+        def visit(assign: Plan, scope: Scope, state: Values) -> Values:
+            present = evaluator.is_present(value_of(assign), scope)
+            value = evaluator.value(value_of(assign), scope)
+            offer = partial(self.reservoir.offer, state, scope.coordinates[self.index], value)
+            with b.at(housekeeping=_KEEPING):
+                return b.if_(present, offer, lambda: state)
+
+        return self.loops.nest(plan, scope, self.reservoir.start(), visit)[0]
 
 
 def _element_count(b: Builder, array: Value) -> Value:
     assert isinstance(array.type, MemRef)
     return b.combine("mul", [b.dim(array, axis) for axis in range(array.type.rank)])
-
-
-class _Entry(NamedTuple):
-    coordinate: Value
-    value: Value
-
-
-_Order = Callable[[_Entry, _Entry], Value]  # whether the first belongs nearer to the root
-
-
-class _Heap:
-    """The entries of one row, from the position `start` on. It has room for the `most` it keeps."""
-
-    def __init__(
-        self, entries: Entries, index: Index, scope: Scope, start: Value, most: Value
-    ) -> None:
-        self.builder, self.entries = entries.builder, entries
-        self.index, self.scope, self.start, self.most = index, scope, start, most
-        self.arrays = entries.coordinates[index], entries.values
-
-    def offer(self, number: Value, coordinate: Value, value: Value) -> None:
-        """Keeps the row's `number`th candidate if there is room, or if it beats the worst."""
-        b = self.builder
-        entry = _Entry(b.cast(coordinate, self.arrays[0].type.element), value)
-
-        def add() -> None:
-            place = {**self.scope.coordinates, self.index: coordinate}
-            self.entries.write(b.add(self.start, number), place, value)
-            self._sift_up(number, entry)
-
-        def replace_worst() -> None:
-            sift = partial(self._sift_down, b.constant(0), entry, self.most, self._is_worse)
-            b.if_(self._is_worse(self._at(b.constant(0)), entry), sift)
-
-        with b.at(housekeeping="keep the largest"):
-            b.if_(b.op("lt", number, self.most), add, replace_worst)
-
-    def sort(self, size: Value) -> None:
-        """Heapsort by coordinate. The first steps make a new heap, and the others empty it."""
-        b, last = self.builder, self.builder.sub(size, 1)
-
-        def step(number: Value) -> None:
-            parent = b.sub(b.sub(b.op("shr", size, 1), number), 1)
-            is_building = b.op("ge", parent, 0)
-            hole, end = b.op("max", parent, 0), b.op("min", b.add(size, parent), size)
-            taken = b.select(is_building, hole, end)
-            entry = self._at(taken)
-            self._put(taken, self._at(hole))
-            self._sift_down(hole, entry, end, lambda x, y: b.op("gt", x.coordinate, y.coordinate))
-
-        with b.at(housekeeping="sort the row"):
-            b.for_(0, b.add(b.op("shr", size, 1), last), step, name="n")
-
-    def _is_worse(self, entry: _Entry, other: _Entry) -> Value:
-        """NaN is the largest value, and the first of equals wins."""
-        b = self.builder
-        holds = holds_its_own(b, "argmax", entry.value, other.value)
-        other_holds = holds_its_own(b, "argmax", other.value, entry.value)
-        is_later = b.op("gt", entry.coordinate, other.coordinate)
-        return b.op("and", other_holds, b.op("or", b.negate(holds), is_later))
-
-    def _sift_up(self, hole: Value, entry: _Entry) -> None:
-        b = self.builder
-
-        def rises(hole: Value) -> Values:
-            parent = named(b.op("shr", b.op("max", b.sub(named(hole, "hole"), 1), 0), 1), "parent")
-            return [
-                b.op("and", b.op("gt", hole, 0), self._is_worse(entry, self._at(parent))),
-                parent,
-            ]
-
-        self._put(b.while_([hole], rises, self._move)[0], entry)
-
-    def _sift_down(self, hole: Value, entry: _Entry, size: Value, precedes: _Order) -> None:
-        b = self.builder
-
-        def sinks(hole: Value) -> Values:
-            first = b.add(b.mul(named(hole, "hole"), 2), 1)
-            left, right = (b.op("min", b.add(first, n), b.sub(size, 1)) for n in (0, 1))
-            child = named(b.select(precedes(self._at(right), self._at(left)), right, left), "child")
-            return [b.op("and", b.op("lt", first, size), precedes(self._at(child), entry)), child]
-
-        self._put(b.while_([hole], sinks, self._move)[0], entry)
-
-    def _move(self, hole: Value, source: Value) -> Values:
-        """Fills the hole from another place, which becomes the hole."""
-        self._put(hole, self._at(source))
-        return [source]
-
-    def _at(self, place: Value) -> _Entry:
-        b = self.builder
-        return _Entry(*(b.load(array, b.add(self.start, place)) for array in self.arrays))
-
-    def _put(self, place: Value, entry: _Entry) -> None:
-        for part, array in zip(entry, self.arrays):
-            self.entries.store(part, array, self.builder.add(self.start, place))

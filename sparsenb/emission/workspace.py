@@ -25,6 +25,8 @@ GAP = 128  # elements between two workers' parts, so that they share no cache li
 
 # Gets an entry's rank in its row, its coordinate and its value.
 Write = Callable[[Value, Value, Value], None]
+# Gets a row's length and a way to read its values. Gives a test for those that are worth writing.
+Screen = Callable[[Value, Callable[[Value], Value]], Callable[[Value], Value]]
 
 
 class Workspace:
@@ -60,7 +62,7 @@ class Workspace:
         where = next(n for n in spine(plan) if isinstance(n, Where) and n.is_copied_out)
         return Workspace(loops, where, assembly)
 
-    def row(self, scope: Scope, write: Write | None, in_order: bool = True) -> Value:
+    def row(self, scope: Scope, write: Write | None, screen: Screen | None = None) -> Value:
         """Sums one row, and counts its entries. If there is a `write`, it gets each of them."""
         b, evaluator = self.builder, self.loops.evaluator
         worker = self._worker()
@@ -75,16 +77,32 @@ class Workspace:
             return b.if_(present, lambda: [add()], lambda: [found])
 
         (found,) = self.loops.nest(self.where.producer, scope, [b.constant(0)], gather)
-        if write and in_order:
+        if screen:
+            with b.at(housekeeping="screen the row"):
+                found = self._screened(base, found, screen)
+        if write:
             with b.at(housekeeping="sort the row"):
                 self.sorter.each(worker, base, found, partial(self._take, base, write))
-        elif write:
-            b.for_(0, found, partial(self._take_listed, base, write), name="n")
         return found
 
-    def _take_listed(self, base: Value, write: Write, number: Value) -> None:
-        b = self.builder
-        self._take(base, write, number, b.cast(b.load(self.added, b.add(base, number)), INDEX))
+    def _screened(self, base: Value, found: Value, screen: Screen) -> Value:
+        """Takes off the list the elements that fail a screen, and counts the others."""
+        b, type = self.builder, scalar_type(self.temporary.dtype)
+
+        def listed(number: Value) -> tuple[Value, Value, Value]:
+            coordinate = b.load(self.added, b.add(base, number))
+            place = b.add(base, b.cast(coordinate, INDEX))
+            return coordinate, place, b.load(self.values, place)
+
+        def sift(number: Value, kept: Value) -> Values:
+            coordinate, place, total = listed(number)
+            stays = passes(arithmetic.convert(b, total, type))
+            b.store(coordinate, self.added, b.add(base, named(kept, "kept")), indices=self.own)
+            b.store(b.select(stays, total, 0), self.values, place, indices=self.own)
+            return [b.add(kept, b.cast(stays, INDEX))]
+
+        passes = screen(found, lambda number: arithmetic.convert(b, listed(number)[2], type))
+        return b.for_(0, found, sift, [b.constant(0)], name="n")[0]
 
     def _worker(self) -> Value:
         return named(self.builder.worker(), "worker") if self.own else self.builder.constant(0)

@@ -37,8 +37,8 @@ _ASSEMBLIES = {
     "unordered": "The entries of `{name}` are listed as they come, then sorted and combined.",
 }
 _TOP = (
-    "Each row of `{name}` is a heap of the largest entries so far, with the worst at its root. "
-    "It is sorted when the row is done."
+    "Each row of `{name}` has a reservoir of the largest entries so far. When that is full, "
+    "quickselect finds the least value to keep, which later entries must beat."
 )
 
 

@@ -102,6 +102,19 @@ def test_top_keeps_the_largest_entries(source, values, kept):
     assert_array_equal(dense(result), np.where(kept, values, 0))
 
 
+@pytest.mark.parametrize("term", ["X(i,j)", "sum[l](E(i,l) * X(l,j))"])
+def test_top_cuts_long_rows_many_times(term):
+    rising, few = np.arange(3000.0) + 1, rng.integers(1, 4, 3000)
+    nans = np.where(rng.random(3000) < 0.01, np.nan, rising)
+    X = np.stack([rising, rising[::-1], rng.permutation(rising), few, nans, rising - np.inf])
+    kernel = snb.kernel(f"Z(i,j) = top[j]({term}, k)")
+    given = {"X": sparse.csr_array(X), "E": sparse.eye_array(len(X), format="csr")}
+    for count in (1, 20, 700, 2999):
+        Z = kernel(k=count, **{name: given[name] for name in given if f"{name}(" in term})
+        assert_canonical(Z)
+        assert_array_equal(Z.toarray(), np.where(largest(X, X != 0, count), X, 0))
+
+
 @pytest.mark.parametrize("format", ["csr", "coo", "dense"])
 @pytest.mark.parametrize("term", ["S(i,l)", "S(l,i) / x(l)", "exp(S(i,l)) * S(i,l)"])
 def test_top_never_forms_a_product(format, term):
