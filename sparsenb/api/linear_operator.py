@@ -1,7 +1,8 @@
 """A kernel as a SciPy `LinearOperator`, for iterative solvers."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,9 +10,11 @@ from scipy.sparse.linalg import LinearOperator
 
 from sparsenb.api.calls import stored_inputs
 from sparsenb.api.tensor import Tensor
-from sparsenb.execution.binding import as_integer, missing_inputs
+from sparsenb.execution.binding import as_integer, bind, missing_inputs
+from sparsenb.execution.executor import Execution, Executor
 from sparsenb.execution.operands.taking import canonical, take
 from sparsenb.notation.program import Program
+from sparsenb.notation.transposing import transposed
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError, did_you_mean
 
@@ -38,7 +41,29 @@ def linear_operator(kernel: Kernel, name: str, inputs: Mapping[str, Any]) -> Lin
     probe = (np.arange(math.prod(shape)) % 7 + 1).astype(dtype)
     image = apply(probe)
     _check_linear(name, image, apply(-2 * probe))
-    return LinearOperator((len(image), len(probe)), apply, dtype=image.dtype)
+    transpose = cache(lambda: _transpose(kernel, name, fixed | {name: probe.reshape(shape)}))
+
+    def apply_adjoint(vector: np.ndarray) -> np.ndarray:
+        return transpose()(np.asarray(vector).conj()).conj()
+
+    return LinearOperator((len(image), len(probe)), apply, apply_adjoint, dtype=image.dtype)
+
+
+def _transpose(
+    kernel: Kernel, name: str, inputs: dict[str, Any]
+) -> Callable[[np.ndarray], np.ndarray]:
+    """The transposed map, as a kernel of its own. One call with these inputs finds the shapes."""
+    bound = bind(kernel.program, stored_inputs(inputs))
+    call = Execution(Executor(kernel.compiler), bound, threads=1)
+    ((result_name, result),) = call.run().items()
+    shapes = {**call.plans[-1].shapes, result_name: result.shape}
+    try:
+        source, given = transposed(kernel.program, name, shapes, [p.extents for p in call.plans])
+    except SparseError as error:
+        raise SparseError(f"The operator has no adjoint. {error.message}", error.span) from None
+    # The loops are other ones, so the options about loops do not carry over.
+    backward = type(kernel)(source, formats=kernel.formats, threads=kernel.threads)
+    return lambda vector: backward(**inputs, **{given: vector.reshape(result.shape)}).ravel()
 
 
 def _check_names(program: Program, name: str, inputs: Mapping[str, Any]) -> None:

@@ -3,12 +3,15 @@
 import math
 import operator
 import os
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from types import FrameType
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from sparsenb.backend.processors import default_threads
 from sparsenb.execution.operands.converting import to_scipy
@@ -30,10 +33,27 @@ from sparsenb.support.promotion import dtype_name
 _MAX_IMPLICIT_FILL = 10**7
 
 PathOrFile = str | os.PathLike[str] | IO[Any]
+_Method = Callable[[Any, Any], Any]
 
 if TYPE_CHECKING:
     from sparsenb.storage.files.disk import File
     from sparsenb.views.figure import Figure
+
+
+def _beside_scipy(function: Callable[[Any, Any], Any]) -> tuple[_Method, _Method]:
+    """The method and the reflected method for an operator whose other operand is SciPy's."""
+
+    def operand(tensor: Tensor) -> Any:
+        is_sparse = tensor.stored.format.is_sparse and tensor.fill == 0
+        return tensor.to_scipy() if is_sparse else np.asarray(tensor)
+
+    def method(tensor: Tensor, other: Any) -> Any:
+        return function(operand(tensor), other) if issparse(other) else NotImplemented
+
+    def reflection(tensor: Tensor, other: Any) -> Any:
+        return function(other, operand(tensor)) if issparse(other) else NotImplemented
+
+    return method, reflection
 
 
 class Tensor:
@@ -130,6 +150,12 @@ class Tensor:
     def __rmatmul__(self, other: Any) -> Any:
         return _matmul(other, self)
 
+    # Beside a SciPy array, a Tensor is one too.
+
+    __add__, __radd__ = _beside_scipy(operator.add)
+    __sub__, __rsub__ = _beside_scipy(operator.sub)
+    __mul__, __rmul__ = _beside_scipy(operator.mul)
+
     # SciPy's solvers take any object that has a shape and these methods.
 
     matvec = __matmul__
@@ -167,13 +193,15 @@ class Tensor:
         return tuple(map(_writable, coordinates)), _writable(values)
 
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        if _is_in_scipy_operator(sys._getframe().f_back):
+            return np.empty((), object)  # SciPy then defers to the reflected method
         if copy is False:
             raise SparseError("A Tensor cannot become a NumPy array without a copy.")
         size = math.prod(self.shape)
         if size - self.nnz > _MAX_IMPLICIT_FILL:
             raise TooLargeError(
                 f"As a NumPy array, {self!r} would take {size_text(size * self.dtype.itemsize)}.",
-                hint="If that is what you want, call `to_numpy()`.",
+                hint="If that is what you want, call `to_numpy()`. For SciPy, call `to_scipy()`.",
             )
         return np.asarray(self.to_numpy(), dtype)
 
@@ -210,6 +238,19 @@ def _matmul(left: Any, right: Any) -> Any:
         from sparsenb.api.einsum import matmul  # which needs this module first
 
     return matmul(left, right)
+
+
+def _is_in_scipy_operator(frame: FrameType | None) -> bool:
+    """Whether this code runs for a SciPy array's `@` or `*`.
+
+    Those heed neither `__array_priority__` nor `__array_ufunc__`. They ask any other operand for
+    its dense form, and give way only if that is no array of numbers.
+    """
+    while frame and str(frame.f_globals.get("__name__")).startswith("scipy.sparse._"):
+        if frame.f_code.co_name in ("__matmul__", "__mul__"):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _as_numpy(value: Any) -> Any:

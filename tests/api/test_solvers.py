@@ -1,6 +1,7 @@
 """`@`, `T` and `Kernel.operator`, by themselves and in SciPy's iterative solvers."""
 
 import pickle
+from operator import add, matmul, mul, sub
 
 import numpy as np
 import pytest
@@ -45,6 +46,17 @@ def test_a_product_never_makes_the_tensor_dense():
     tensor, x = snb.Tensor(sparse.eye_array(size, k=1, format="csr")), np.arange(size * 1.0)
     assert_array_equal(tensor @ x, [*x[1:], 0])
     assert_array_equal(x @ tensor, [0, *x[:-1]])
+
+
+@pytest.mark.parametrize("kind", [sparse.coo_array, sparse.csc_matrix])
+def test_scipys_operators_never_make_a_tensor_dense(kind):
+    array = kind(sparse.diags_array([np.arange(1.0, 10_000)], offsets=[1]))
+    tensor = snb.Tensor(array, "csr")
+    for function in (matmul, mul, add, sub):
+        assert (function(array, tensor) != function(array, array)).nnz == 0
+        assert (function(tensor, array) != function(sparse.csr_array(array), array)).nnz == 0
+    with pytest.raises(snb.SparseError, match="to_scipy"):
+        array.multiply(tensor)
 
 
 @pytest.mark.parametrize("other", [2.0, np.ones(4), np.ones((1, 6))])
@@ -94,6 +106,33 @@ def test_an_operators_shape_and_type():
     assert_array_equal(edges @ np.eye(3), np.eye(3, k=1))
     difference = snb.kernel("y(i) = x(i + 1) - x(i)").operator("x", x=np.zeros(5))
     assert_array_equal(difference @ np.eye(5), np.diff(np.eye(5), axis=0))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "let d(i) = A(i,j)\nlet T(i,j) = A(i,j) * (x(i) - x(j))\ny(i) = T(i,j) / (9 + d(i))",
+        "y(j) = d(j) * sum[j](x(j))\ny(i) -= mean[j](x(i) + where(j < i, d(j) * x(j), 0))",
+        "x: pad=0\ny(i) = x(i - 1) - 3 * x(i + 2)",
+        "x: pad=wrap\nlet t(i) = x(i - 2)\ny(i) = t(i + 1) - t(i)",
+        "y(r(e)) = x(c(e)) * e",
+    ],
+)
+def test_an_operators_adjoint_is_its_conjugate_transpose(source):
+    A, kernel = sparse.csr_array(MATRIX[:, :4] * (1 + 2j)), snb.kernel(source)
+    inputs = {"A": A, "d": RIGHT[:4], "r": [0, 2, 2], "c": [1, 1, 2], "x": np.zeros(4)}
+    operator = kernel.operator("x", **{name: inputs[name] for name in kernel.program.inputs})
+    rows, columns = operator.shape
+    assert_allclose(operator.H @ np.eye(rows), (operator @ np.eye(columns)).conj().T, atol=1e-14)
+
+
+def test_solvers_that_need_the_adjoint_take_an_operator():
+    operator = snb.kernel("y(j) = A(i,j) * x(i)").operator("x", A=sparse.csr_array(MATRIX))
+    found = linalg.lsqr(operator, RIGHT[:6], atol=0, btol=0)[0]
+    assert_allclose(found, np.linalg.lstsq(MATRIX.T, RIGHT[:6])[0], rtol=1e-6)
+    assert_allclose(linalg.svds(operator, 1)[1], np.linalg.norm(MATRIX, 2))
+    with pytest.raises(snb.SparseError, match="has no adjoint"):
+        snb.kernel("y(i) = x(i) ** 1").operator("x", x=RIGHT).rmatvec(RIGHT)
 
 
 @pytest.mark.parametrize(
