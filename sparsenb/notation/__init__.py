@@ -1,1 +1,1 @@
-"""The two source languages, parsed and typed: index notation and Python loop nests."""
+"""The front end for index notation: from text to typed trees."""

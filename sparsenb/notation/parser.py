@@ -69,7 +69,7 @@ def parse_sizes(text: str) -> tuple[Subscript, ...]:
     if not items or any(_coefficients(item) is None for item in items):
         message = "a size must be a number, an integer input, or a sum of their multiples."
         raise SparseError(message, hint="For example `[n, 2*n + 1]`.")
-    return tuple(to_subscript(item, [access.name for access in item.accesses]) for item in items)
+    return tuple(_to_subscript(item, [access.name for access in item.accesses]) for item in items)
 
 
 def starts_with_let(tokens: Sequence[Token]) -> bool:
@@ -226,7 +226,7 @@ class _Parser:
         return Apply(function.name, tuple(arguments))
 
     def reduction(self, name: Token) -> Expr:
-        over = [to_subscript(item, self.integers).plain for item in self.bracketed()]
+        over = [_to_subscript(item, self.integers).plain for item in self.bracketed()]
         if not over or None in over or len(set(over)) < len(over):
             message = f"{name} needs different indices to run over, as in `{name.text}[j,k](…)`."
             raise SparseError(message, self.since(name.span))
@@ -239,7 +239,7 @@ class _Parser:
         return Reduce(operator, tuple(filter(None, over)), body)
 
     def top(self, name: Token) -> Expr:
-        along = [to_subscript(item, self.integers).plain for item in self.bracketed()]
+        along = [_to_subscript(item, self.integers).plain for item in self.bracketed()]
         arguments = self.bracketed()
         if len(along) != 1 or along[0] is None or len(arguments) != 2:
             message = "`top` takes one index, an expression and a count."
@@ -277,7 +277,7 @@ class _Parser:
     def subscript(self, tensor: Token, axis: int, item: Expr) -> Subscript:
         """An affine subscript if the item is one, and otherwise a computed one."""
         if _coefficients(item) is not None:
-            return to_subscript(item, self.integers)
+            return _to_subscript(item, self.integers)
         if _is_fractional(item):
             hint = did_you_mean(tensor.text, FUNCTIONS) if _reads_a_tensor([item]) else ""
             message = f"{tensor} is not a function, and a subscript must be an integer."
@@ -332,7 +332,7 @@ def _is_fractional(node: Expr) -> bool:
 _CONSTANT = ""  # the key of the constant among the coefficients
 
 
-def to_subscript(node: Expr, integers: Collection[str]) -> Subscript:
+def _to_subscript(node: Expr, integers: Collection[str]) -> Subscript:
     """Reads a parsed expression as an affine subscript."""
     coefficients = _coefficients(node)
     if coefficients is None:

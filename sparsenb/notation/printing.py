@@ -16,6 +16,7 @@ from sparsenb.notation.tree import (
     Reduce,
     Scatter,
     Top,
+    Unlimited,
     is_apply,
     reduced_indices,
 )
@@ -67,6 +68,8 @@ def _written(node: Expr) -> Expr:
 def _spell(node: Expr) -> tuple[list[Piece], int]:
     """A node's text, and how tightly that binds."""
     match node:
+        case Unlimited(value):
+            return ([("inf", None)], ATOM) if value > 0 else ([("-inf", None)], UNARY)
         case Literal(value):
             # Until it has a type, only its point says that a number is a float.
             text = str(value).removesuffix(".0" if isinstance(value, np.generic) else "")

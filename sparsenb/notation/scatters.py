@@ -10,13 +10,11 @@ A subscript that holds a reduction is computed beforehand:
                                             y(i) = x(x_at(i))
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
-from itertools import chain, count
 
 from sparsenb.notation.program import Statement
-from sparsenb.notation.subscript import Index, Subscript
+from sparsenb.notation.subscript import Index, Subscript, fresh_name
 from sparsenb.notation.tree import (
     Access,
     Apply,
@@ -44,7 +42,7 @@ def with_scatter(statement: Statement) -> Statement:
         if plain[axis] is None or plain[axis] in plain[:axis]:
             span = subscript.span or target.span
             value = subscript.computed.value if subscript.computed else _as_value(subscript, span)
-            index = Index(_unused("rcst"[axis : axis + 1] or "t", taken))
+            index = Index(fresh_name("rcst"[axis : axis + 1] or "t", taken))
             computed = Computed(value, index, target.name, axis, span=span)
             subscripts[axis] = Subscript(computed=computed)
     operator = "add" if statement.update in (None, "sub") else statement.update
@@ -76,23 +74,13 @@ def with_subscripts_first(statement: Statement, taken: set[str]) -> list[Stateme
         if not node.computed and not isinstance(node, Computed):
             return node
         node = node.map_parts(hoisted)
-        if not isinstance(node, Computed) or not _reduces(node.walk()):
+        reduces = any(isinstance(part, Reduce | Top) for part in node.walk())
+        if not isinstance(node, Computed) or not reduces:
             return node
         subscripts = tuple(map(Subscript.of, node.indices))
-        temporary = Access(_unused(f"{node.tensor}_at", taken), subscripts, span=node.span)
+        temporary = Access(fresh_name(f"{node.tensor}_at", taken), subscripts, span=node.span)
         lets.append(Statement(temporary, None, node.value, statement.span, is_let=True))
         return replace(node, value=temporary)
 
     last = replace(statement, expression=hoisted(statement.expression))
     return [*lets, last]
-
-
-def _reduces(nodes: Iterable[Expr]) -> bool:
-    return any(isinstance(node, Reduce | Top) for node in nodes)
-
-
-def _unused(wish: str, taken: set[str]) -> str:
-    """A name like `wish` that was not yet `taken`, and now is."""
-    choices = chain([wish], (f"{wish}{number}" for number in count(2)))
-    taken.add(name := next(name for name in choices if name not in taken))
-    return name

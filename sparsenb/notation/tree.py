@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import wraps
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -34,19 +34,23 @@ class Expr:
     weak: bool = field(default=False, kw_only=True)
     span: Span = field(default=_NOWHERE, kw_only=True, repr=False, compare=False)
 
+    child_fields: ClassVar[tuple[str, ...]] = ()  # the fields that hold its children
+
     def __post_init__(self) -> None:
         if self.height > _TALL:
             _ = self.indices, self.accesses, self.computed, hash(self)
 
-    @property
+    @cached_property
     def children(self) -> tuple[Expr, ...]:
-        return ()
+        return tuple([getattr(self, name) for name in self.child_fields])
 
     def with_children(self, *children: Expr) -> Expr:
-        return self
+        changes: dict[str, Any] = dict(zip(self.child_fields, children))
+        return replace(self, **changes) if changes else self
 
     @recursive
     def map(self, change: Callable[[Expr], Expr]) -> Expr:
+        """The node with each child changed. If none is, it is the very same node."""
         changed = [change(child) for child in self.children]
         same = all(new is old for new, old in zip(changed, self.children))
         return self if same else self.with_children(*changed)
@@ -142,6 +146,10 @@ class Literal(Expr):
     annihilates: bool = False
 
 
+class Unlimited(Literal):
+    """The least or the greatest i64, as the end of a range that has none. It prints as `inf`."""
+
+
 @dataclass(frozen=True, eq=False)
 class Access(Expr):
     """`A(i,j)`, or a scalar when there are no subscripts."""
@@ -218,12 +226,7 @@ class Computed(Expr):
     tensor: str
     axis: int
 
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return (self.value,)
-
-    def with_children(self, *children: Expr) -> Expr:
-        return replace(self, value=children[0])
+    child_fields = ("value",)
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,12 +237,7 @@ class Scatter(Expr):
     target: Access
     body: Expr
 
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return (self.body,)
-
-    def with_children(self, *children: Expr) -> Expr:
-        return replace(self, body=children[0])
+    child_fields = ("body",)
 
     @property
     def parts(self) -> tuple[Expr, ...]:
@@ -314,12 +312,7 @@ class Present(Expr):
     operand: Expr
     dtype: np.dtype = field(default=np.dtype(bool), kw_only=True)
 
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return (self.operand,)
-
-    def with_children(self, *children: Expr) -> Expr:
-        return replace(self, operand=children[0])
+    child_fields = ("operand",)
 
 
 @dataclass(frozen=True, eq=False)
@@ -334,12 +327,7 @@ class Guard(Expr):
     otherwise: Literal
     only_drops: bool = field(default=False, kw_only=True)
 
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.condition, self.value
-
-    def with_children(self, *children: Expr) -> Expr:
-        return replace(self, condition=children[0], value=children[1])
+    child_fields = ("condition", "value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -354,12 +342,7 @@ class Reduce(Expr):
     body: Expr
     annihilates: bool = True
 
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return (self.body,)
-
-    def with_children(self, *children: Expr) -> Expr:
-        return replace(self, body=children[0])
+    child_fields = ("body",)
 
     @cached_property
     def indices(self) -> tuple[Index, ...]:
@@ -374,12 +357,7 @@ class Top(Expr):
     body: Expr
     count: Expr
 
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.body, self.count
-
-    def with_children(self, *children: Expr) -> Expr:
-        return replace(self, body=children[0], count=children[1])
+    child_fields = ("body", "count")
 
 
 def is_apply(node: Expr, *operators: str) -> bool:

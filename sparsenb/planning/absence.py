@@ -34,7 +34,7 @@ from sparsenb.notation.tree import (
     is_apply,
     remembered,
 )
-from sparsenb.notation.types import astype
+from sparsenb.notation.types import astype, literal
 from sparsenb.planning.conditions import is_condition, negated
 from sparsenb.storage.formats import sparse_format
 from sparsenb.support.operators import OPERATORS
@@ -104,6 +104,11 @@ def _absence(node: Expr) -> Absence:
     return Absence()
 
 
+def absent_value(node: Expr) -> Literal:
+    """The constant that an expression is where it is absent."""
+    return literal(absence(node).fill, node.dtype, absence(node).annihilates)
+
+
 def as_operand(node: Top) -> Access:
     """A sparse tensor that stands for a `top`. Its fill is that of the expression, or else 0."""
     fill, subscripts = absence(node.body).fill, tuple(map(Subscript.of, node.indices))
@@ -153,6 +158,17 @@ def annihilators(node: Apply) -> list[Expr]:
     return [] if disagree else found
 
 
+def watches(parent: Expr, child: Expr, watched: bool) -> bool:
+    """Whether it matters where a child is absent, given whether that does for its parent."""
+    if isinstance(parent, Present):
+        return True
+    if isinstance(parent, Guard) or absence(parent).fill is None:
+        return False
+    if isinstance(parent, Apply) and (absorbing := annihilators(parent)):
+        return child in absorbing and (watched or parent.dtype.kind in "fc")
+    return watched
+
+
 def _of_operator(node: Apply) -> Absence:
     """An intersection of supports if an absent argument fixes the result, and else a union."""
     if absorbing := annihilators(node):
@@ -169,13 +185,27 @@ def _of_operator(node: Apply) -> Absence:
 
 
 def fold(node: Apply, values: list[Any]) -> Any:
+    """The node's value if its arguments have these `values`. None if computing it raises."""
     if node.operator == "fit" and int(astype(values[0], node.dtype)) != int(values[0]):
-        return None  # the kernel will raise when it gets there
+        return None
     if node.operator not in OPERATORS:
         return astype(values[0], node.dtype)
     if node.operator == "pow" and node.dtype.kind == "i" and values[1] < 0:
-        return None  # NumPy raises, and so will the kernel when it gets there
+        return None
     return astype(OPERATORS[node.operator].fold(*values), node.dtype)
+
+
+def may_raise(node: Expr, indices: Iterable[Index]) -> bool:
+    """Whether it can raise, as `2 ** -1` does, for just some values of these indices.
+
+    A rewrite must then compute no term that was not written.
+    """
+    checked = (
+        part.children[-1]
+        for part in node.walk()
+        if is_apply(part, "fit") or (is_apply(part, "pow") and part.dtype.kind == "i")
+    )
+    return not {index for operand in checked for index in operand.indices}.isdisjoint(indices)
 
 
 def _of_choice(condition: Absence, then: Absence, otherwise: Absence) -> Absence:

@@ -9,19 +9,15 @@ fill. The other cases, and all computed subscripts, become gathers and choices:
 """
 
 from dataclasses import replace
-from functools import partial, reduce
 
 from sparsenb.notation.boundaries import dimension_of, pad_of
 from sparsenb.notation.subscript import Subscript
-from sparsenb.notation.tree import Access, Computed, Coordinate, Expr, Extent
-from sparsenb.notation.types import alike, apply, literal
+from sparsenb.notation.tree import Access, Computed, Coordinate, Expr
+from sparsenb.notation.types import I64, alike, apply, chained, integer, length_of, literal
 from sparsenb.planning.absence import same
 from sparsenb.storage.values import holds
 from sparsenb.support.errors import SparseError
-from sparsenb.support.promotion import DTYPES, dtype_name
-
-_I64 = DTYPES["i64"]
-_ZERO, _ONE = literal(0, _I64), literal(1, _I64)
+from sparsenb.support.promotion import dtype_name
 
 
 def with_boundaries(node: Expr) -> Expr:
@@ -42,7 +38,7 @@ def with_boundaries(node: Expr) -> Expr:
     tested = axes if node.is_sparse and not is_fill else gathered
     if not tested:
         return node
-    is_outside = reduce(partial(alike, "or"), [_is_outside(node, axis) for axis in tested])
+    is_outside = chained("or", [_is_outside(node, axis) for axis in tested])
     return apply("select", is_outside, literal(pad, node.dtype, is_fill), _within(node, gathered))
 
 
@@ -64,20 +60,20 @@ def _folded(access: Access, axes: list[int]) -> Access:
         if subscripts[axis].pad == "wrap":
             place = alike("mod", place, size)
         else:
-            place = alike("min", alike("max", place, _ZERO), alike("sub", size, _ONE))
+            place = alike("min", alike("max", place, integer(0)), alike("sub", size, integer(1)))
         index = dimension_of(access, axis)
-        computed = Computed(place, index, access.name, axis, dtype=_I64, span=access.span)
+        computed = Computed(place, index, access.name, axis, dtype=I64, span=access.span)
         subscripts[axis] = Subscript(computed=computed)
     return replace(access, subscripts=tuple(subscripts))
 
 
 def _is_outside(access: Access, axis: int) -> Expr:
     place, size = _place_and_size(access, axis)
-    return alike("or", apply("lt", place, _ZERO), apply("ge", place, size))
+    return alike("or", apply("lt", place, integer(0)), apply("ge", place, size))
 
 
 def _place_and_size(access: Access, axis: int) -> tuple[Expr, Expr]:
-    subscript, size = access.subscripts[axis], Extent(dimension_of(access, axis), dtype=_I64)
+    subscript, size = access.subscripts[axis], length_of(dimension_of(access, axis))
     if subscript.computed:
         return subscript.computed.value, size
-    return Coordinate(replace(subscript, pad=None), dtype=_I64), size
+    return Coordinate(replace(subscript, pad=None), dtype=I64), size

@@ -15,7 +15,7 @@ from itertools import chain, islice, permutations, product, starmap
 
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Expr, Reduce, remembered
-from sparsenb.notation.types import literal
+from sparsenb.notation.types import integer
 from sparsenb.planning.absence import (
     Junction,
     Support,
@@ -30,12 +30,11 @@ from sparsenb.planning.conditions import Solution, distance, joint_solution, sol
 from sparsenb.planning.graph import depth_of
 from sparsenb.planning.lattice import iterators
 from sparsenb.planning.plan import Band, Bounds, Forall, Path, Plan, value_of, walk
-from sparsenb.support.promotion import DTYPES
 
 UNKNOWN_WIDTH = 16.0  # the guess for a range whose width is known only at run time
 _MOST_TERMS = 256
 _MOST_SPLITS = 2  # of nested loops, since each one triples the code inside it
-_ZERO = literal(0, DTYPES["i64"])
+_ZERO = integer(0)
 
 
 @remembered
@@ -50,7 +49,7 @@ def loop_bounds(value: Expr, index: Index, outer: Collection[Index]) -> Bounds:
     if not conditions_of(value) or index.block_size:
         return Bounds()
     known = {index, *outer}
-    bounds = bounds_of(conditional_structure(value), index, lambda c: known.issuperset(c.indices))
+    bounds = _bounds_of(conditional_structure(value), index, lambda c: known.issuperset(c.indices))
     pays = is_narrow(bounds) or not _reads_entries_once(value, index, outer)
     return bounds if pays else Bounds()
 
@@ -68,7 +67,7 @@ def loop_band(value: Expr, index: Index, outer: Collection[Index]) -> Band | Non
     conditions = tuple(c for c in known if index in narrowed(c))
     if may_be_present(value, drivers.union(conditions)):
         return None
-    bounds = bounds_of(Junction("or", conditions), index)
+    bounds = _bounds_of(Junction("or", conditions), index)
     is_new = is_narrow(bounds) and not is_narrow(loop_bounds(value, index, outer))
     return Band(bounds, conditions) if is_new else None
 
@@ -90,15 +89,15 @@ def _reads_entries_once(value: Expr, index: Index, outer: Collection[Index]) -> 
     )
 
 
-def bounds_of(
+def _bounds_of(
     support: Support, index: Index, is_usable: Callable[[Expr], bool] = lambda _: True
 ) -> Bounds:
     """The range of an index outside which a support does not hold."""
     if isinstance(support, Junction) and support.operator == "or":
-        return reduce(_hull, (bounds_of(part, index, is_usable) for part in support.parts))
+        return reduce(_hull, (_bounds_of(part, index, is_usable) for part in support.parts))
     parts = support.parts if isinstance(support, Junction) else (support,)
     conditions = [part for part in parts if isinstance(part, Apply) and is_usable(part)]
-    ranges = [bounds_of(part, index, is_usable) for part in parts if isinstance(part, Junction)]
+    ranges = [_bounds_of(part, index, is_usable) for part in parts if isinstance(part, Junction)]
     solved = [(c, solutions(c).get(index)) for c in conditions]
     solved += [(c, joint_solution(c, other, index)) for c, other in permutations(conditions, 2)]
     ranges += [_as_bounds(solution, condition) for condition, solution in solved if solution]
@@ -155,7 +154,7 @@ def is_narrow(bounds: Bounds, may_vary: bool = True) -> bool:
 def narrowed(support: Support, may_vary: bool = True) -> list[Index]:
     """The indices that a support keeps within a fixed width, once the others have values."""
     solved = (i for leaf in leaves(support) if isinstance(leaf, Apply) for i in solutions(leaf))
-    return [i for i in dict.fromkeys(solved) if is_narrow(bounds_of(support, i), may_vary)]
+    return [i for i in dict.fromkeys(solved) if is_narrow(_bounds_of(support, i), may_vary)]
 
 
 @remembered

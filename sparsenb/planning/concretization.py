@@ -5,21 +5,26 @@ Each reduction gets a temporary in the outermost loop that has values for all it
 
 from collections import Counter
 from dataclasses import replace
-from functools import reduce
 
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import (
     Access,
     Apply,
     Computed,
-    Coordinate,
     Expr,
-    Guard,
     Present,
     Reduce,
     remembered,
 )
-from sparsenb.notation.types import alike, apply, extreme_of, literal
+from sparsenb.notation.types import (
+    alike,
+    apply,
+    chained,
+    coordinate_of,
+    extreme_of,
+    identity,
+    term_where,
+)
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.bounds import conditions_of, loop_band, loop_bounds
 from sparsenb.planning.plan import (
@@ -62,18 +67,18 @@ def concretize(
 def landing(term: Expr, place: Expr, operator: str) -> Expr:
     """A scatter's term, as one of a reduction for each element: absent where it does not land."""
     assert isinstance(place, Computed)
-    is_here = apply("eq", Coordinate(Subscript.of(place.index), dtype=place.dtype), place)
+    is_here = apply("eq", coordinate_of(place.index), place)
     return passing([is_here], term, operator)
 
 
 def passing(tests: list[Expr], term: Expr, operator: str) -> Expr:
     """A reduction's term, absent unless it passes all the tests."""
-    test = reduce(lambda a, b: alike("and", a, b), tests)
-    nothing = literal(OPERATORS[operator].identity(term.dtype), term.dtype)
+    test = chained("and", tests)
+    nothing = identity(operator, term.dtype)
     if absence(term).fill is None or same(absence(term).fill, nothing.value):
         return apply("select", test, term, nothing, at=term)
     kept = Present(alike("and", test, Present(term)))  # its own fill is not to be combined
-    return Guard(kept, term, nothing, dtype=term.dtype, span=term.span)
+    return term_where(kept, term, operator)
 
 
 def temporary_name(node: Reduce) -> str:
@@ -82,12 +87,11 @@ def temporary_name(node: Reduce) -> str:
     return "_".join([OPERATORS[node.operator].reduction, *indices])
 
 
-def row_temporary(name: str, index: Index, holds: Reduce) -> Access:
+def _workspace_row(index: Index, holds: Reduce) -> Access:
     """A sparse vector that holds a reduction for each value of one index."""
-    fill = OPERATORS[holds.operator].identity(holds.dtype)
-    assert fill is not None
+    fill = identity(holds.operator, holds.dtype).value
     format = sparse_format((0,), dense_first=False, fill=fill.item())
-    return Access(name, (Subscript.of(index),), format, holds.annihilates, dtype=holds.dtype)
+    return Access("workspace", (Subscript.of(index),), format, holds.annihilates, dtype=holds.dtype)
 
 
 class _Concretizer:
@@ -145,7 +149,7 @@ class _Concretizer:
         if index in self.points:
             terms = landing(terms, self.points[index].lower[0], assign.combine)
         holds = Reduce(assign.combine, tuple(over), terms, dtype=assign.target.dtype)
-        row = row_temporary("workspace", index, holds)
+        row = _workspace_row(index, holds)
         producer = self.nest(replace(assign, target=row), path, loops, known, None)
         return Where(Forall(index, Assign(assign.target, row)), producer, holds)
 

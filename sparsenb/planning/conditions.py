@@ -18,14 +18,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Apply, Coordinate, Expr, Literal, is_apply, remembered
-from sparsenb.notation.types import alike, apply, cast, literal
+from sparsenb.notation.tree import Apply, Coordinate, Expr, Literal, Unlimited, is_apply, remembered
+from sparsenb.notation.types import I64, alike, apply, cast, integer, literal
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import DTYPES
 from sparsenb.support.stack import recursive
 
-_I64 = DTYPES["i64"]
-_LEAST, _MOST = np.iinfo(_I64).min, np.iinfo(_I64).max
+_LEAST, _MOST = np.iinfo(I64).min, np.iinfo(I64).max
+NO_LOWER, NO_UPPER = (Unlimited(np.int64(end), dtype=I64) for end in (_LEAST, _MOST))
 _SMALL = 2**20  # arithmetic on coordinates and on constants up to this cannot overflow
 _MIRRORED = {"eq": "eq", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _OPPOSITE = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
@@ -78,7 +78,7 @@ def joint_solution(first: Expr, second: Expr, index: Index) -> Solution | None:
 
 def _equations(node: Expr) -> list[tuple[Expr, ...]]:
     """The sides of an equality of i64s, both ways round."""
-    is_equality = is_apply(node, "eq") and all(side.dtype == _I64 for side in node.children)
+    is_equality = is_apply(node, "eq") and all(side.dtype == I64 for side in node.children)
     return [node.children, node.children[::-1]] if is_equality else []
 
 
@@ -88,8 +88,8 @@ def as_diagonals(node: Expr) -> Expr:
         if is_apply(side, "abs") and not width.indices:
             ends = [width, _computed("neg", width)]
             if not isinstance(width, Literal) or width.value < 0:  # a negative one is never met
-                is_met = apply("ge", width, _number(0))
-                ends = [apply("select", is_met, end, _number(_MOST)) for end in ends]
+                is_met = apply("ge", width, integer(0))
+                ends = [apply("select", is_met, end, NO_UPPER) for end in ends]
             return alike("or", *(apply("eq", side.children[0], end) for end in ends))
     return node.map(as_diagonals)
 
@@ -126,7 +126,7 @@ def _compared(side: Expr, operator: str, other: Expr, index: Index) -> Solution 
     else:
         lower = upper = _signed(other)
         if operator in ("lt", "gt"):
-            lower = upper = _computed("sub" if operator == "lt" else "add", lower, _number(1))
+            lower = upper = _computed("sub" if operator == "lt" else "add", lower, integer(1))
     has_lower, has_upper = operator in ("eq", "gt", "ge"), operator in ("eq", "lt", "le")
     allowed = Solution(lower if has_lower else None, upper if has_upper else None, not is_float)
     return _undone(side, allowed, index)
@@ -135,7 +135,7 @@ def _compared(side: Expr, operator: str, other: Expr, index: Index) -> Solution 
 @recursive
 def _undone(node: Expr, allowed: Solution, index: Index) -> Solution | None:
     """The range of the index in which `node` stays in the range `allowed`."""
-    if node.dtype != _I64:
+    if node.dtype != I64:
         return None
     if isinstance(node, Coordinate):
         subscript = node.subscript
@@ -180,14 +180,14 @@ def _divided(allowed: Solution, factor: int) -> Solution:
         lower, upper = (end and _computed("neg", end) for end in (upper, lower))
     if abs(factor) == 1:
         return Solution(lower, upper, is_exact)
-    lower = lower and _computed("add", lower, _number(abs(factor) - 1))  # to round up
-    return _each("floordiv", Solution(lower, upper, is_exact), _number(abs(factor)))
+    lower = lower and _computed("add", lower, integer(abs(factor) - 1))  # to round up
+    return _each("floordiv", Solution(lower, upper, is_exact), integer(abs(factor)))
 
 
 def _multiplied(allowed: Solution, divisor: Expr) -> Solution | None:
     """The range of x, given that of `x // divisor`."""
     lower, upper, is_exact = _each("mul", allowed, divisor)
-    upper = upper and _computed("add", upper, _computed("sub", divisor, _number(1)))
+    upper = upper and _computed("add", upper, _computed("sub", divisor, integer(1)))
     return _if_positive(divisor, Solution(lower, upper, is_exact))
 
 
@@ -196,9 +196,9 @@ def _if_positive(divisor: Expr, allowed: Solution) -> Solution | None:
     if isinstance(divisor, Literal):
         return allowed if divisor.value > 0 else None
     lower, upper, _ = allowed
-    is_positive = apply("gt", divisor, _number(0))
-    lower = lower and apply("select", is_positive, lower, _number(_LEAST))
-    return Solution(lower, upper and apply("select", is_positive, upper, _number(_MOST)), False)
+    is_positive = apply("gt", divisor, integer(0))
+    lower = lower and apply("select", is_positive, lower, NO_LOWER)
+    return Solution(lower, upper and apply("select", is_positive, upper, NO_UPPER), False)
 
 
 def _each(operator: str, allowed: Solution, operand: Expr) -> Solution:
@@ -211,43 +211,37 @@ def _computed(operator: str, *arguments: Expr) -> Expr:
     first, last = arguments[0], arguments[-1]
     if all(isinstance(argument, Literal) for argument in arguments):
         exact = (np.array(int(a.value), object) for a in arguments if isinstance(a, Literal))
-        return _number(min(max(OPERATORS[operator].function(*exact), _LEAST), _MOST))
+        return integer(min(max(OPERATORS[operator].function(*exact), _LEAST), _MOST))
     if operator in ("add", "sub"):
         opposite = "sub" if operator == "add" else "add"
-        if last == _number(0):
+        if last == integer(0):
             return first
         if isinstance(last, Literal) and -_SMALL < last.value < 0:
-            return _computed(opposite, first, _number(-last.value))
+            return _computed(opposite, first, integer(-last.value))
         if isinstance(last, Saturating) and last.operator == "neg":
             return _computed(opposite, first, *last.arguments)
     is_safe = operator == "floordiv" or (operator != "mul" and all(map(_is_small, arguments)))
-    return (Apply if is_safe else Saturating)(operator, arguments, dtype=_I64)
+    return (Apply if is_safe else Saturating)(operator, arguments, dtype=I64)
 
 
 def _is_small(node: Expr) -> bool:
     numbers = (int(part.value) for part in node.walk() if isinstance(part, Literal))
     has_inputs = any(isinstance(part, Coordinate) and part.subscript.inputs for part in node.walk())
-    is_known = all(part.dtype == _I64 for part in node.walk()) and not node.accesses
+    is_known = all(part.dtype == I64 for part in node.walk()) and not node.accesses
     return is_known and not has_inputs and all(abs(number) <= _SMALL for number in numbers)
 
 
 def _signed(node: Expr) -> Expr:
     """An integer bound as an i64. No coordinate comes near the largest."""
-    return (
-        node if node.dtype == _I64 else cast(alike("min", node, literal(_MOST, node.dtype)), _I64)
-    )
+    return node if node.dtype == I64 else cast(alike("min", node, literal(_MOST, node.dtype)), I64)
 
 
 def _whole(rounding: str, node: Expr) -> Expr:
     """A float bound as an integer. NaN satisfies no comparison, so it may give any."""
     if isinstance(node, Literal):
-        return _number(OPERATORS[rounding].fold(np.clip(node.value, -(2.0**62), 2.0**62)))
+        return integer(OPERATORS[rounding].fold(np.clip(node.value, -(2.0**62), 2.0**62)))
     least, most = (literal(sign * 2.0**62, node.dtype) for sign in (-1, 1))
-    return cast(alike(rounding, alike("min", alike("max", node, least), most)), _I64)
-
-
-def _number(value: int) -> Literal:
-    return literal(value, _I64)
+    return cast(alike(rounding, alike("min", alike("max", node, least), most)), I64)
 
 
 def distance(lower: Expr, upper: Expr, roughly: bool = False) -> Fraction | list[Expr]:
@@ -270,7 +264,7 @@ def distance(lower: Expr, upper: Expr, roughly: bool = False) -> Fraction | list
                 pending.append((inner, factor * int(n)))
             case Apply("floordiv", (inner, Literal(n))) if roughly and n:
                 pending.append((inner, factor / int(n)))
-            case Apply("select", (_, inner, Literal(n))) if roughly and n in (_LEAST, _MOST):
+            case Apply("select", (_, inner, Unlimited())) if roughly:
                 pending.append((inner, factor))
             case _:
                 multiples[node] += factor

@@ -60,7 +60,7 @@ def contracted(steps: Mapping[Step, float], huge: Collection[Step] = ()) -> dict
 
 def room_for(value: Expr, result: Access, sizes: Sizes, temporaries: Collection[str] = ()) -> float:
     """How many elements a dense temporary may have before it is huge, beside these tensors."""
-    costs = Costs(value, sizes, {}, lanes=False)
+    costs = Costs(value, sizes)
     tensors = value.accesses if result.is_sparse else (result, *value.accesses)
     lasting = (access for access in tensors if access.name not in temporaries)
     held = (costs.stored(a) if a.is_sparse else costs.size(a.indices) for a in lasting)
@@ -73,7 +73,7 @@ def memory_costs(steps: Iterable[Step], room: float) -> dict[Step, float]:
     for nest in (step for step in steps if isinstance(step, Nest)):
         dense = takewhile(lambda pair: not pair[0].is_sparse, nest.target.levels)
         indices = tuple(index for _, subscript in dense for index in subscript.indices)
-        sizes[nest] = Costs(nest.target, nest.sizes, {}, lanes=False).size(indices)
+        sizes[nest] = Costs(nest.target, nest.sizes).size(indices)
     return {step: _PER_HUGE_ELEMENT * size for step, size in sizes.items() if size > room}
 
 

@@ -43,7 +43,13 @@ def rare_runs(test: Expr, path: Path, runs: Sequence[float]) -> list[float]:
 class Costs:
     """Estimates costs for one statement, in units of about one operation."""
 
-    def __init__(self, whole: Expr, sizes: Sizes, splits: Mapping[Index, int], lanes: bool) -> None:
+    def __init__(
+        self,
+        whole: Expr,
+        sizes: Sizes,
+        splits: Mapping[Index, int] = frozendict(),
+        lanes: bool = False,
+    ) -> None:
         self.lanes = lanes
         self.splits_loops = True  # at bands, as `auto` does
         self.is_nominal = not sizes.extents

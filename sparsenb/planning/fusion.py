@@ -26,10 +26,10 @@ from sparsenb.notation.tree import (
     replaced,
     substitute,
 )
-from sparsenb.notation.types import alike, cast
+from sparsenb.notation.types import alike, as_if, cast
 from sparsenb.planning.absence import structure
 from sparsenb.planning.editing import changed, mapped, swapped
-from sparsenb.planning.inlining import as_if, is_too_long
+from sparsenb.planning.inlining import is_too_long
 from sparsenb.planning.plan import (
     Assign,
     Forall,
@@ -273,10 +273,8 @@ def _in_one_loop(one: Plan, other: Plan, loop: Forall, made: Container[str]) -> 
         return None
     loop = _outer_loops(other)[place]
     fused = _zipped(mine, loop)
-    (before, own, after, end), (early, theirs, late, last) = (
-        _around(one, mine),
-        _around(other, loop),
-    )
+    before, own, after, end = _around(one, mine)
+    early, theirs, late, last = _around(other, loop)
     if fused is None or (own and not theirs):
         return None
     if theirs and theirs.holds:

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from sparsenb.notation.tree import Access, Apply, Coordinate, Expr, Extent, remembered
+from sparsenb.notation.types import as_if
 from sparsenb.planning.absence import absence
 from sparsenb.planning.plan import Sizes
 from sparsenb.planning.results import keeping_what_differs
@@ -65,11 +66,6 @@ def as_stored(target: Access, value: Expr, for_sparse_result: bool) -> Expr:
     elif not absence(padded).annihilates:
         return as_if("sparse", value)
     return replace(value, explicit=True) if isinstance(value, Apply) else value  # as in brackets
-
-
-def as_if(kind: str, value: Expr) -> Expr:
-    """The value as if it had been stored in a "dense" or a "sparse" tensor."""
-    return Apply(kind, (value,), dtype=value.dtype, span=value.span)
 
 
 def is_too_long(values: Iterable[Expr]) -> bool:

@@ -104,7 +104,7 @@ class _ExactCosts(Costs):
 
     def __init__(self, workload: Workload) -> None:
         sizes = Sizes(extents=tuple(workload.extents.items()))
-        super().__init__(Literal(0), sizes, {}, lanes=False)
+        super().__init__(Literal(0), sizes)
         self.exact, self.entries = workload.extents, dict(workload.entries)
         self.splits_loops = workload.skip_ahead
 

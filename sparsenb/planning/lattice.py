@@ -8,7 +8,7 @@ import numpy as np
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Expr, Literal, Present
-from sparsenb.planning.absence import absence, live_accesses, may_be_present, same
+from sparsenb.planning.absence import absence, absent_value, live_accesses, may_be_present, same
 from sparsenb.support.caching import cached_property
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import OPERATORS
@@ -82,7 +82,7 @@ def _largest_first(found: list[Point]) -> list[Point]:
 def restrict(node: Expr, absent: frozenset[Expr]) -> Expr:
     """What is left to compute at a point: `a*b + c` with no `a` is `c`."""
     if not may_be_present(node, absent):
-        return Literal(absence(node).fill, absence(node).annihilates, dtype=node.dtype)
+        return absent_value(node)
     if isinstance(node, Apply) and (kept := without_absent_term(node, absent)):
         return restrict(kept, absent)
     return node.map(lambda child: restrict(child, absent))

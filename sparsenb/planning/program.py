@@ -11,11 +11,12 @@ from functools import lru_cache, partial
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
+from sparsenb.notation.inference import typed_subscript
 from sparsenb.notation.program import Program
 from sparsenb.notation.sizes import Shapes, Sizer
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Computed
-from sparsenb.notation.types import TensorType, typed_subscript
+from sparsenb.notation.types import TensorType
 from sparsenb.planning.backgrounds import Fills, Scalars, find_fills
 from sparsenb.planning.fusion import fused_neighbours
 from sparsenb.planning.options import Options
@@ -119,7 +120,7 @@ def plan_program(
     data, plans = inputs.data if inputs else 0, []
     scalars = dict(inputs.scalars if inputs else {})
     entries = {
-        name: rough_entries(count, shapes[name], types[name].format)
+        name: _rough_entries(count, shapes[name], types[name].format)
         for name, count in (inputs.entries.items() if inputs else ())
     }
     # Statements that are planned together must all have real figures, or all have nominal ones.
@@ -216,7 +217,7 @@ def rough(size: float) -> float:
     return 2 * size_class(size) or 1.0
 
 
-def rough_entries(entries: int, shape: tuple[int, ...], format: Format) -> float:
+def _rough_entries(entries: int, shape: tuple[int, ...], format: Format) -> float:
     """About how many entries a tensor has. It is the length of a row that is rounded."""
     rows = [shape[dimension] for dimension in dense_dimensions(format)]
     length = entries / (math.prod(rows) or 1)

@@ -33,11 +33,8 @@ def result_format(
     if declared.format is None or declared.names_fill or not declared.format.is_sparse:
         return declared.format or natural
     kept = old.format.fill if old and not natural.is_sparse else natural.fill
-    return (
-        replace(declared.format, fill=kept)
-        if kept and _holds(value.dtype, kept)
-        else declared.format
-    )
+    is_kept = kept and _holds(value.dtype, kept)
+    return replace(declared.format, fill=kept) if is_kept else declared.format
 
 
 def natural_format(value: Expr, indices: Sequence[Index]) -> Format:
@@ -190,9 +187,7 @@ def choose_assembly(
         return Assembly("append", loops[:2], dense_first=True, block=loops[2:])
     indices = tuple(index for index in loops if index in target.indices)
     rows = indices[:-1]
-    level, subscript = target.levels[0]
-    has_positions = not level.is_sparse and subscript.plain == loops[0]
-    dense_first = bool(rows) and loops[0] == rows[0] and has_positions
+    dense_first = _is_dense_first(target, loops)
     if loops == indices:
         is_in_level_order = loops == tuple(subscript.plain for _, subscript in target.levels)
         depth = target.format.sparse_depth if is_in_level_order else len(loops)
@@ -207,11 +202,14 @@ def choose_assembly(
 def ranking_assembly(target: Access, loops: tuple[Index, ...], keeps: Expr) -> Assembly:
     """How entries reach the target of a `top`, whose loops finish one row after another."""
     indices = tuple(index for index in loops if index in target.indices)
+    assembly = Assembly("append", indices, _is_dense_first(target, loops), keeps=keeps)
+    return assembly if loops == indices else replace(assembly, mode="workspace")
+
+
+def _is_dense_first(target: Access, loops: tuple[Index, ...]) -> bool:
+    """Whether the outermost loop counts through the target's rows, which have positions."""
     level, subscript = target.levels[0]
-    dense_first = bool(indices[1:]) and not level.is_sparse and subscript.plain == loops[0]
-    return Assembly(
-        "append" if loops == indices else "workspace", indices, dense_first, keeps=keeps
-    )
+    return len(target.indices) > 1 and not level.is_sparse and subscript.plain == loops[0]
 
 
 def has_split_blocks(target: Access) -> bool:

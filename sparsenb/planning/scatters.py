@@ -15,18 +15,16 @@ from sparsenb.notation.digits import digits, may_collide
 from sparsenb.notation.program import Declaration
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Expr, Scatter, is_apply, replaced
-from sparsenb.notation.types import apply, astype
+from sparsenb.notation.types import apply, as_if, astype, identity
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.bounds import confined
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.graph import depth_of
-from sparsenb.planning.inlining import as_if
 from sparsenb.planning.plan import Assign, Path
 from sparsenb.planning.rewrites.group_sizes import COUNT, with_absent_terms_counted
 from sparsenb.planning.rewrites.padding import pad_reductions
 from sparsenb.planning.rewrites.selections import without_unchosen
 from sparsenb.storage.formats import Fill, Format, dense_format, sparse_format
-from sparsenb.support.operators import OPERATORS
 
 _FIRST = "Scatter first", "The terms are combined in a temporary, from which the result is made."
 
@@ -68,9 +66,7 @@ def _scatter_in(value: Expr) -> Scatter | None:
 
 
 def _identity(scatter: Scatter) -> Fill:
-    identity = OPERATORS[scatter.operator].identity(scatter.dtype)
-    assert identity is not None
-    return identity.item() or 0
+    return identity(scatter.operator, scatter.dtype).value.item() or 0
 
 
 def scattering(goal: Goal, copies: Copies, in_place: tuple[Access, str, Expr] | None) -> Goal:
@@ -107,8 +103,8 @@ def _through_temporaries(goal: Goal, copies: Copies) -> Goal:
     needs, made = list(goal.needs), dict[Expr, Expr]()
     for scatter in (node for node in goal.value.walk() if isinstance(node, Scatter)):
         made[scatter] = temporary = _temporary(scatter, goal, copies)
-        terms = copies.goal(_placed(scatter, temporary), pad_reductions(scatter.body))
-        needs.append(with_every_term(replace(terms, combine=scatter.operator)))
+        target, term = _placed(scatter, temporary), pad_reductions(scatter.body)
+        needs.append(scatter_goal(target, scatter.operator, term, copies))
     return goal.rewritten(replaced(goal.value, made), *_FIRST, needs=tuple(needs))
 
 
@@ -143,17 +139,22 @@ def _unblocked(format: Format) -> Format:
     return sparse_format(format.dimension_order, not format.levels[0].is_sparse, format.fill)
 
 
+def scatter_goal(temporary: Access, operator: str, term: Expr, copies: Copies) -> Goal:
+    """The goal `temporary operator= term`, for a temporary that has computed subscripts."""
+    return with_every_term(replace(copies.goal(temporary, term), combine=operator))
+
+
 def with_every_term(goal: Goal) -> Goal:
     """A scatter's goal, made to visit its absent terms unless they change nothing."""
     target, value = goal.target, goal.value
     scatter = Scatter(str(goal.combine), target, value, dtype=value.dtype)
-    identity, fill = _identity(scatter), absence(value).fill
-    untouched = astype(target.format.fill, value.dtype) if target.is_sparse else identity
-    if not same(untouched, identity) and may_collide(scatter):
+    neutral, fill = _identity(scatter), absence(value).fill
+    untouched = astype(target.format.fill, value.dtype) if target.is_sparse else neutral
+    if not same(untouched, neutral) and may_collide(scatter):
         untouched = None
     if fill is not None and not same(fill, untouched):
         return replace(goal, value=as_if("dense", value))
-    if target.is_sparse and same(untouched, identity):
+    if target.is_sparse and same(untouched, neutral):
         return replace(goal, value=without_unchosen(value, untouched))
     return goal
 

@@ -14,16 +14,14 @@ from sparsenb.notation.tree import (
     Access,
     Apply,
     Expr,
-    Guard,
     Literal,
-    Present,
     Reduce,
     is_apply,
     remembered,
     replaced,
 )
 from sparsenb.notation.types import extreme_of
-from sparsenb.planning.absence import absence, annihilators
+from sparsenb.planning.absence import absence, watches
 from sparsenb.planning.bounds import conditions_of, searched_operands, single_valued, solving
 from sparsenb.planning.candidates import Candidate
 from sparsenb.planning.concretization import concretize
@@ -401,13 +399,3 @@ def _is_slow_and_dense(node: Expr) -> bool:
         for part in parts
     )
     return is_plain and any(calls) and not any(index.block_size for index in node.indices)
-
-
-def watches(parent: Expr, child: Expr, watched: bool) -> bool:
-    if isinstance(parent, Present):
-        return True
-    if isinstance(parent, Guard) or absence(parent).fill is None:
-        return False
-    if isinstance(parent, Apply) and (absorbing := annihilators(parent)):
-        return child in absorbing and (watched or parent.dtype.kind in "fc")
-    return watched

@@ -6,11 +6,12 @@ from functools import partial
 from itertools import product
 from math import inf
 
+from sparsenb.notation.inference import with_types
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Declaration, Statement
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr, Scatter, is_apply, reduced_indices
-from sparsenb.notation.types import TensorType, apply, cast, with_types
+from sparsenb.notation.types import TensorType, apply, cast
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.backgrounds import FillOf, with_fills
 from sparsenb.planning.boundaries import with_boundaries
@@ -101,9 +102,8 @@ class StatementPlan:
         """The left side and the right. A scatter has its subscripts on the left, as written."""
         if not isinstance(self.expression, Scatter):
             return self.result, self.expression
-        return replace(
-            self.result, subscripts=self.expression.target.subscripts
-        ), self.expression.body
+        target = replace(self.result, subscripts=self.expression.target.subscripts)
+        return target, self.expression.body
 
     @property
     def assignment(self) -> str:

@@ -11,11 +11,10 @@ joined the last statement by the time that the exponentials are weighed, which t
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, count
 from math import inf
 
 from sparsenb.notation.program import Program
-from sparsenb.notation.subscript import Index, Subscript
+from sparsenb.notation.subscript import Index, Subscript, fresh_name
 from sparsenb.notation.tree import (
     Access,
     Computed,
@@ -35,6 +34,8 @@ from sparsenb.planning.results import selects_by_coordinates
 from sparsenb.planning.statement import IndexSource, StatementPlan, plan_value, with_loops_fused
 
 _MOST_ROWS = 8  # kept by one nest
+_SLIGHTLY_MORE = 1.05  # work that is worth doing to spare a temporary's memory and its call
+_BY_ROWS = "is kept one row at a time, by the statement that reads it"
 
 
 @dataclass(frozen=True)
@@ -199,7 +200,7 @@ class _Chooser:
         ((target, value),) = let.equations
         sized = (node.index for node in value.walk_all() if isinstance(node, Computed | Extent))
         own = dict.fromkeys(i for i in (*reduced_indices(value), *sized) if i not in target.indices)
-        new = {index: _fresh(index, names) for index in own}
+        new = {index: Index(fresh_name(index.name, names)) for index in own}
         by = dict(zip(target.indices, access.subscripts))
         by |= {old: Subscript.of(index) for old, index in new.items()}
         origins = {**group.origins, **{index: (number, old) for old, index in new.items()}}
@@ -228,21 +229,10 @@ class _Chooser:
         return replace(group, plan=plan)
 
 
-_BY_ROWS = "is kept one row at a time, by the statement that reads it"
-_SLIGHTLY_MORE = 1.05  # work that is worth doing to spare a temporary's memory and its call
-
-
 def _index_names(plan: StatementPlan) -> frozenset[str]:
     gathered = (computed.index for computed in plan.value.computed)
     indices = (*plan.result.indices, *reduced_indices(plan.value), *gathered)
     return frozenset(index.name for index in indices)
-
-
-def _fresh(index: Index, taken: set[str]) -> Index:
-    """An index whose name is like this one's, and was not yet `taken`."""
-    choices = chain([index.name], (f"{index.name}{number}" for number in count(2)))
-    taken.add(name := next(name for name in choices if name not in taken))
-    return Index(name)
 
 
 def _merged(
@@ -252,9 +242,7 @@ def _merged(
 
     def renamed(indices: frozenset[Index]) -> set[Index]:
         parts = [by[old] for old in indices if old in by]
-        return {index for part in parts for index, _ in part.terms} | {
-            part.spanned for part in parts if part.computed
-        }
+        return {i for part in parts for i in ([part.spanned] if part.computed else part.indices)}
 
     extents = [(new[index], extent) for index, extent in other.extents if index in new]
     return replace(

@@ -10,7 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsenb.notation.tree import Apply, Expr, Reduce, Top, remembered
+from sparsenb.notation.tree import Expr, Reduce, Top, remembered
+from sparsenb.notation.types import as_if
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.results import settle_annihilation
@@ -39,7 +40,7 @@ def with_candidates_settled(node: Expr) -> Expr:
         return node
     is_usual = np.isinf(fill) or any(same(fill, other) for other in (0, *fills))
     if not is_usual or not absence(padded).annihilates:
-        return replace(node, body=Apply("dense", (node.body,), dtype=node.dtype))
+        return replace(node, body=as_if("dense", node.body))
     return replace(node, body=padded) if absence(node.body).fill is None else node
 
 
@@ -70,10 +71,8 @@ def _ranking(goal: Goal) -> Goal:
     assert isinstance(top, Top)
     value = without_empty_reductions(top.body, goal.sizes.empty)
     if absence(top.body).fill is None and absence(value).fill is not None:
-        value = Apply("dense", (value,), dtype=value.dtype)
+        value = as_if("dense", value)
     if isinstance(value, Reduce) and top.index in goal.sizes.vast:  # too long for a workspace
-        value = (
-            Apply("sparse", (value,), dtype=value.dtype) if absence(value).annihilates else value
-        )
+        value = as_if("sparse", value) if absence(value).annihilates else value
     rows = tuple(index for index in goal.target.indices if index != top.index)
     return replace(goal, value=value, rows=rows, keeps=top.count)

@@ -12,8 +12,8 @@ import numpy as np
 
 from sparsenb.execution.binding import Variables
 from sparsenb.execution.subscripts import Subscripts
+from sparsenb.notation.inference import typed_subscript
 from sparsenb.notation.tree import Access, Computed
-from sparsenb.notation.types import typed_subscript
 from sparsenb.samples.shapes import ShapeSolver
 from sparsenb.samples.slicing import colliding_rows
 from sparsenb.storage.packing import to_dense

@@ -12,13 +12,13 @@ solves `label(i) == c` for i.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import reduce
 
 from sparsenb.notation.tree import Access, Expr, Guard, Present, Reduce, replaced
-from sparsenb.notation.types import alike, apply, cast, literal, true_where
+from sparsenb.notation.types import apply, cast, chained, identity, true_where
 from sparsenb.planning.absence import (
     Junction,
     absence,
+    absent_value,
     conditional_structure,
     covered,
     evaluate,
@@ -28,7 +28,7 @@ from sparsenb.planning.bounds import bands, narrowed
 from sparsenb.planning.conditions import as_diagonals, is_condition
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.rewrites.padding import as_absent, pad_reductions
-from sparsenb.support.operators import IN_REGISTERS, OPERATORS
+from sparsenb.support.operators import IN_REGISTERS
 from sparsenb.support.promotion import total_dtype
 
 DIAGONALS = "Take diagonals apart", "An absolute value is equal to a number at two places only."
@@ -79,11 +79,7 @@ def _optional(node: Expr) -> list[Expr]:
 
 def _condition(band: Expr) -> Expr:
     """The test that holds just on a band."""
-    return evaluate(
-        absence(band).support,
-        lambda leaf: leaf,
-        lambda operator, parts: reduce(lambda a, b: alike(operator, a, b), parts),
-    )
+    return evaluate(absence(band).support, lambda leaf: leaf, chained)
 
 
 def _stored(goal: Goal, chosen: list[Expr], copies: Copies) -> Goal:
@@ -92,8 +88,7 @@ def _stored(goal: Goal, chosen: list[Expr], copies: Copies) -> Goal:
     for band in chosen:
         condition, listing = _condition(band), _listing(band, goal, copies)
         needs.append(copies.goal(listing, true_where(condition)))
-        outside = literal(absence(band).fill, band.dtype, absence(band).annihilates)
-        guarded = Guard(Present(listing), band, outside, dtype=band.dtype)
+        guarded = Guard(Present(listing), band, absent_value(band), dtype=band.dtype)
         reads[band] = Present(listing) if band == condition else guarded
     value = pad_reductions(replaced(goal.value, reads))
     return replace(goal.rewritten(value, *STORE), needs=tuple(needs))
@@ -121,7 +116,7 @@ def _split_sums(node: Expr) -> Expr:
         return node  # a loop can be split at one band by itself
     dtype = total_dtype(node.operator, node.dtype)
     parts = [replace(node, body=cast(terms, dtype), dtype=dtype) for terms in _pieces(node, own)]
-    return cast(reduce(lambda a, b: alike(node.operator, a, b), list[Expr](parts)), node.dtype)
+    return cast(chained(node.operator, parts), node.dtype)
 
 
 def _lies_along(band: Expr, node: Reduce) -> bool:
@@ -132,7 +127,7 @@ def _lies_along(band: Expr, node: Reduce) -> bool:
 
 def _pieces(node: Reduce, own: list[Expr]) -> Iterator[Expr]:
     """A reduction's terms on each band in turn, and then those on none. Each term is in one."""
-    nothing = literal(OPERATORS[node.operator].identity(node.dtype), node.dtype)
+    nothing = identity(node.operator, node.dtype)
     rest = node.body
     for band in own:
         yield apply("select", _condition(band), rest, nothing)

@@ -11,24 +11,32 @@ give one term, so it is enough to know how many of them land on each element:
 from cmath import isfinite
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import reduce
 
 from sparsenb.notation.digits import may_collide
 from sparsenb.notation.subscript import Subscript
 from sparsenb.notation.tree import Expr, Guard, Literal, Present, Reduce, Scatter
-from sparsenb.notation.types import alike, apply, cast, coordinate_of, literal, term_count
+from sparsenb.notation.types import (
+    alike,
+    apply,
+    cast,
+    chained,
+    coordinate_of,
+    identity,
+    integer,
+    literal,
+    term_count,
+    term_where,
+)
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.rewrites.padding import pad_reductions
 from sparsenb.storage.formats import Fill
-from sparsenb.support.operators import OPERATORS
-from sparsenb.support.promotion import DTYPES
 
 COUNT = (
     "Count the absent terms",
     "Absent entries matter to this scatter, but they all give the same term. So the stored terms "
     "are combined and counted, and the size of each group tells how many others there are.",
 )
-_NONE, _ONE = (literal(number, DTYPES["i64"]) for number in (0, 1))
+_NONE, _ONE = (integer(number) for number in (0, 1))
 
 
 def with_absent_terms_counted(scatter: Scatter, untouched: Fill) -> Expr | None:
@@ -37,24 +45,24 @@ def with_absent_terms_counted(scatter: Scatter, untouched: Fill) -> Expr | None:
     An element on which no term lands holds `untouched`.
     """
     term, dtype = pad_reductions(scatter.body), scatter.dtype
-    identity = literal(OPERATORS[scatter.operator].identity(dtype), dtype)
-    if same(untouched, identity.value) and (histogram := _sparse_histogram(scatter)):
+    neutral = identity(scatter.operator, dtype).value
+    if same(untouched, neutral) and (histogram := _sparse_histogram(scatter)):
         return histogram
     fill, groups = absence(term).fill, list(_groups(scatter))
-    if fill is None or same(fill, identity.value) or not may_collide(scatter):
+    if fill is None or same(fill, neutral) or not may_collide(scatter):
         return None
     if not term.indices or list(map(len, groups)) == [len(scatter.indices)]:
         return None  # to find the sizes would take as long
-    stored = replace(scatter, body=Guard(Present(term), term, identity, dtype=dtype))
-    one_each = Guard(Present(term), _ONE, _NONE, dtype=_ONE.dtype)
+    stored = replace(scatter, body=term_where(Present(term), term, scatter.operator))
+    one_each = term_where(Present(term), _ONE)
     count = _tally(scatter, scatter.target.subscripts, one_each)
     sizes = [_tally(scatter, group, _ONE) for group in groups]
-    size = reduce(lambda a, b: alike("mul", a, b), sizes)
+    size = chained("mul", sizes)
     rest: Expr = literal(fill, dtype)
     if repeat := {"add": "mul", "mul": "pow"}.get(scatter.operator):
         rest = alike(repeat, rest, cast(alike("sub", size, count), dtype))
     value = apply("select", apply("lt", count, size), alike(scatter.operator, stored, rest), stored)
-    if same(untouched, identity.value):
+    if same(untouched, neutral):
         return value
     # If absent terms alone give what no term does, the result follows the stored terms.
     is_idle = same(fill, untouched) and (not repeat or same(fill, 0))
@@ -72,7 +80,7 @@ def _sparse_histogram(scatter: Scatter) -> Expr | None:
         return None
     nothing = literal(0, scatter.dtype)
     stored = replace(scatter, body=Guard(Present(place), term, nothing, dtype=scatter.dtype))
-    one_each = Guard(Present(place), _ONE, _NONE, dtype=_ONE.dtype)
+    one_each = term_where(Present(place), _ONE)
     count = Reduce("add", scatter.over, one_each, dtype=_ONE.dtype)
     absent = cast(alike("sub", term_count(count, _ONE.dtype), count), scatter.dtype)
     is_first = apply("eq", coordinate_of(first.spanned), _NONE)

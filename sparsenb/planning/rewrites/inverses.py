@@ -24,12 +24,12 @@ from sparsenb.notation.tree import (
     reduced_indices,
     replaced,
 )
-from sparsenb.notation.types import alike, apply, coordinate_of, literal
+from sparsenb.notation.types import alike, apply, coordinate_of, integer, literal
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.concretization import passing
 from sparsenb.planning.copies import Copies, Goal
-from sparsenb.planning.inlining import as_if
 from sparsenb.planning.plan import Path
+from sparsenb.planning.scatters import scatter_goal
 from sparsenb.storage.formats import coordinate_format
 
 _BY_ROWS = (
@@ -168,13 +168,13 @@ def _inverse(computed: Computed, copies: Copies) -> Goal:
     format = coordinate_format(range(len(levels)), dense_first=not levels[0].is_sparse)
     subscripts = Subscript(computed=computed), *inverse.subscripts[1:]
     target = replace(inverse, subscripts=subscripts, format=format, span=computed.span)
-    everywhere = as_if("dense", literal(True, inverse.dtype))
-    return replace(copies.goal(target, everywhere), combine="or", leading=computed.indices)
+    goal = scatter_goal(target, "or", literal(True, inverse.dtype), copies)
+    return replace(goal, leading=computed.indices)
 
 
 def _undone(place: Expr, step: Undoing) -> Expr:
     operator, operand = step
     if operator != "exact":
         return alike(operator, place, operand)
-    divides = apply("eq", alike("mod", place, operand), literal(0, place.dtype))
-    return apply("select", divides, alike("floordiv", place, operand), literal(-1, place.dtype))
+    divides = apply("eq", alike("mod", place, operand), integer(0))
+    return apply("select", divides, alike("floordiv", place, operand), integer(-1))

@@ -14,24 +14,21 @@ from sparsenb.notation.tree import (
     Access,
     Computed,
     Expr,
-    Extent,
     Reduce,
     is_apply,
     reduced_indices,
     replaced,
 )
-from sparsenb.notation.types import apply, cast, literal, unless
-from sparsenb.planning.absence import absence, same
+from sparsenb.notation.types import I64, apply, cast, integer, length_of, literal, unless
+from sparsenb.planning.absence import absence, skips_absent
 from sparsenb.planning.conditions import is_condition
 from sparsenb.planning.copies import Copies
 from sparsenb.planning.rewrites.padding import as_absent
 from sparsenb.planning.rewrites.tabulation import Lookup, Tabulator
-from sparsenb.planning.scatters import with_every_term
+from sparsenb.planning.scatters import scatter_goal
 from sparsenb.storage.formats import dense_format, sparse_format
-from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import DTYPES, total_dtype
 
-_I64 = DTYPES["i64"]
 _NEVER = Access("", format=sparse_format((0,), dense_first=False), dtype=DTYPES["bool"])
 
 
@@ -58,43 +55,40 @@ def _by_groups(node: Reduce, equality: Expr, watched: bool, copies: Copies) -> L
     if watched and absence(node).fill is not None:  # a dense table would forget the empty groups
         return None
 
-    own, wanted = cast(own, _I64), cast(wanted, _I64)
+    own, wanted = cast(own, I64), cast(wanted, I64)
     slot = unused_twin(own.indices[0], {*node.body.indices, *reduced_indices(node)})
     others = [Subscript.of(index) for index in term.indices if index not in node.over]
     wide = total_dtype(node.operator, node.dtype)
-    name = copies.listing("group", of=node).name
+    name, format = copies.listing("group", of=node).name, dense_format(1 + len(others))
 
     def at(label: Expr) -> Access:
-        place = apply("mod", label, Extent(slot, dtype=_I64))
-        first = Subscript(computed=Computed(place, slot, name, 0, dtype=_I64, span=node.span))
-        return Access(
-            name, (first, *others), dense_format(1 + len(others)), dtype=wide, span=node.span
-        )
+        place = apply("mod", label, length_of(slot))
+        first = Subscript(computed=Computed(place, slot, name, 0, dtype=I64, span=node.span))
+        return Access(name, (first, *others), format, dtype=wide, span=node.span)
 
     term = cast(term, wide)
     if rest := tuple(index for index in node.over if index not in own.indices):
         term = replace(node, over=rest, body=term, dtype=wide)
-    totals = with_every_term(replace(copies.goal(at(own), term), combine=node.operator))
-    may_collide = _spread_wider(own, wanted, Extent(slot, dtype=_I64))
+    totals = scatter_goal(at(own), node.operator, term, copies)
+    may_collide = _spread_wider(own, wanted, length_of(slot))
     return Lookup(unless(may_collide, node, cast(at(wanted), node.dtype)), [totals])
 
 
 def _needs(node: Reduce, equality: Expr) -> bool:
     """Whether a term changes nothing where the labels differ."""
     unequal = as_absent(replaced(node.body, {equality: _NEVER}), [_NEVER])
-    identity = OPERATORS[node.operator].identity(node.dtype)
-    return absence(unequal).support is False and same(absence(unequal).fill, identity)
+    return absence(unequal).support is False and skips_absent(replace(node, body=unequal))
 
 
 def _spread_wider(first: Expr, second: Expr, slots: Expr) -> Expr:
     """The test that some two labels lie `slots` apart or more. A vast gap wraps below zero."""
 
     def extreme(operator: str) -> Expr:
-        each = partial(Reduce, operator, annihilates=False, dtype=_I64, span=first.span)
+        each = partial(Reduce, operator, annihilates=False, dtype=I64, span=first.span)
         return apply(operator, each(first.indices, first), each(second.indices, second))
 
     gap = apply("sub", extreme("max"), extreme("min"))
-    return apply("or", apply("lt", gap, literal(0, _I64)), apply("ge", gap, slots))
+    return apply("or", apply("lt", gap, integer(0)), apply("ge", gap, slots))
 
 
 GROUPS = Tabulator(

@@ -6,7 +6,6 @@ sum[k](U(i,k))**2           U(i,k) * U(i,k'), summed over k and k' too
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -17,14 +16,13 @@ from sparsenb.notation.tree import (
     Access,
     Apply,
     Expr,
-    Extent,
     Literal,
     Reduce,
     is_apply,
     is_implicit_cast,
     substitute,
 )
-from sparsenb.notation.types import apply, cast, literal
+from sparsenb.notation.types import apply, cast, chained, length_of, literal
 from sparsenb.planning.conditions import negated
 from sparsenb.planning.rewrites.regrouping import Factor, factorings, separated
 from sparsenb.support.promotion import DTYPES
@@ -51,10 +49,8 @@ def sums_of(
         if over := tuple(index for index in indices if index in value.indices):
             value = Reduce("add", over, value, False, dtype=value.dtype, span=node.span)
             value = list(factorings(value))[-1] if len(over) == 1 else value
-        repeats = (
-            cast(Extent(i, dtype=DTYPES["i64"]), value.dtype) for i in indices if i not in over
-        )
-        return reduce(partial(apply, "mul"), repeats, value)
+        repeats = (cast(length_of(i), value.dtype) for i in indices if i not in over)
+        return chained("mul", [value, *repeats])
 
     return list(map(summed, monomials))
 
@@ -68,9 +64,8 @@ def multiplied(monomial: Monomial, each: Callable[[Expr], Expr]) -> Expr:
     for factor in sorted(factors, key=lambda factor: factor.divides):
         if factor.value not in (one, minus_one):
             name = "div" if factor.divides else "mul"
-            value = (
-                factor.value if (value, name) == (one, "mul") else apply(name, value, factor.value)
-            )
+            is_first = value == one and not factor.divides
+            value = factor.value if is_first else apply(name, value, factor.value)
     return apply("neg", value) if signs % 2 else value
 
 
@@ -148,11 +143,8 @@ class Distributor:
     def expand(self, node: Expr, over: set[Index]) -> list[Monomial]:
         """The node as a sum of monomials. Parts that all of one index set use stay whole."""
         monomials = list(self._expand(node, over)) if self._mixes(node, over) else []
-        return (
-            monomials
-            if 0 < len(monomials) <= _MOST_MONOMIALS
-            else [Monomial(tuple(factors_of(node)))]
-        )
+        are_few = 0 < len(monomials) <= _MOST_MONOMIALS
+        return monomials if are_few else [Monomial(tuple(factors_of(node)))]
 
     @staticmethod
     def _mixes(node: Expr, over: set[Index]) -> bool:

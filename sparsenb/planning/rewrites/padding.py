@@ -10,7 +10,6 @@ That value need not be a constant. Along j, `(A(i,j) - mean(i))**2` varies only 
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -24,16 +23,31 @@ from sparsenb.notation.tree import (
     Present,
     Reduce,
     Top,
-    is_apply,
     remembered,
 )
-from sparsenb.notation.types import apply, cast, literal, term_count, unless
-from sparsenb.planning.absence import absence, covered, has_other_fill, same
+from sparsenb.notation.types import (
+    I64,
+    apply,
+    cast,
+    chained,
+    identity,
+    integer,
+    literal,
+    term_count,
+    term_where,
+    unless,
+)
+from sparsenb.planning.absence import (
+    absence,
+    absent_value,
+    covered,
+    has_other_fill,
+    may_raise,
+    same,
+)
 from sparsenb.planning.rewrites.places import can_pad, nested_places, padded_place
 from sparsenb.support.operators import OPERATORS, PLACES
 from sparsenb.support.promotion import DTYPES
-
-_COUNT = DTYPES["i64"]
 
 PAD = (
     "Count the absent terms",
@@ -55,7 +69,7 @@ def _pad(node: Reduce) -> Expr:
         return _pad_place(node) if can_pad(node) else node
     over = set(node.over)
     # In sum[i,j]((A(i,j) - mean(i))**2) the absent terms are equal, but only for one i at a time.
-    outer = obstacles(node.body, over)
+    outer = _obstacles(node.body, over)
     if outer and outer != over:
         inner = replace(node, over=tuple(i for i in node.over if i not in outer), annihilates=True)
         return _pad(replace(node, over=tuple(i for i in node.over if i in outer), body=_pad(inner)))
@@ -68,7 +82,7 @@ def _pad(node: Reduce) -> Expr:
 def _pad_place(node: Reduce) -> Expr:
     """Does the same for an `argmax` or `argmin`, to which all absent terms matter."""
     over, value = set(node.over), node.body.children[1]
-    if (outer := obstacles(value, over)) and outer != over:
+    if (outer := _obstacles(value, over)) and outer != over:
         return nested_places(node, outer, _pad)
     parts = sparse_parts(value, over) or [value] * (absence(value).fill is not None)
     return padded(node, parts) if parts else node
@@ -79,24 +93,20 @@ def without_empty_reductions(node: Expr, empty: Collection[Index]) -> Expr:
     if isinstance(node, Top):  # it needs its indices until it has a nest of its own
         return node
     if isinstance(node, Reduce) and any(index in empty for index in node.over):
-        identity = OPERATORS[node.operator].identity(node.dtype)
-        return literal(identity, node.dtype, node.annihilates and absence(node.body).annihilates)
+        annihilates = node.annihilates and absence(node.body).annihilates
+        return identity(node.operator, node.dtype, annihilates)
     return node.map(lambda child: without_empty_reductions(child, empty))
 
 
 def padded(node: Reduce, parts: Collection[Expr]) -> Expr:
     """Visits only the terms in which one of `parts` is present."""
-    operator, stored = OPERATORS[node.operator], any_present(parts)
+    stored = any_present(parts)
     if node.operator in PLACES:
         return padded_place(node, stored, as_absent(node.body.children[1], parts))
-    identity = literal(operator.identity(node.dtype), node.dtype)
-    partial = replace(node, body=Guard(stored, node.body, identity, dtype=node.dtype))
-    one_each = Guard(stored, literal(1, _COUNT), literal(0, _COUNT), dtype=_COUNT)
-    count = Reduce("add", node.over, one_each, dtype=_COUNT, span=node.span)
-
+    partial = replace(node, body=term_where(stored, node.body, node.operator))
+    count, any_missing = counted(node, stored)
     other_term = as_absent(node.body, parts)
-    rest = _repeated(other_term, node, count)
-    any_missing = apply("gt", _missing(node, count, DTYPES["f64"]), literal(0, DTYPES["f64"]))
+    rest = repeated(other_term, node, count)
     both = apply(node.operator, partial, rest)
     is_power = node.operator == "mul" and rest is not other_term and not isinstance(rest, Guard)
     if is_power and node.dtype.kind == "f":
@@ -106,11 +116,17 @@ def padded(node: Reduce, parts: Collection[Expr]) -> Expr:
     body = absence(node.body)
     if not _is_idempotent(node, body.fill):
         return value
-    any_term = apply("gt", count, literal(0, _COUNT))
+    any_term = apply("gt", count, integer(0))
     if other_term.accesses:
         any_term = apply("or", any_term, Present(other_term))
     otherwise = literal(body.fill, node.dtype, body.annihilates and node.annihilates)
     return Guard(any_term, value, otherwise, dtype=node.dtype, span=node.span)
+
+
+def counted(node: Reduce, stored: Expr) -> tuple[Expr, Expr]:
+    """How many of a reduction's terms are `stored`, and the test that some are not."""
+    count = Reduce("add", node.over, term_where(stored, integer(1)), dtype=I64, span=node.span)
+    return count, apply("gt", _missing(node, count, DTYPES["f64"]), literal(0, DTYPES["f64"]))
 
 
 def _is_normal(value: Expr) -> Expr:
@@ -127,9 +143,8 @@ def _by_logarithms(stored: Reduce, absent: Expr, count: Expr) -> Expr:
 
     def total(operator: str, function: Callable[[Expr], Expr]) -> Expr:
         term = function(cast(guard.value, wide))
-        neutral = literal(OPERATORS[operator].identity(wide), wide)
-        part = Reduce(operator, stored.over, Guard(guard.condition, term, neutral), False)
-        return apply(operator, part, _repeated(function(cast(absent, wide)), part, count))
+        part = Reduce(operator, stored.over, term_where(guard.condition, term, operator), False)
+        return apply(operator, part, repeated(function(cast(absent, wide)), part, count))
 
     size = apply("exp", total("add", lambda term: apply("log", apply("abs", term))))
     return cast(apply("mul", total("mul", lambda term: apply("sign", term)), size), stored.dtype)
@@ -139,21 +154,21 @@ def _is_idempotent(node: Reduce, fill: Any) -> bool:
     return fill is not None and same(OPERATORS[node.operator].fold(fill, fill), fill)
 
 
-def _repeated(term: Expr, node: Reduce, count: Expr) -> Expr:
+def repeated(term: Expr, node: Reduce, count: Expr) -> Expr:
     """The reduction of a term that stands in for all the absent ones."""
     if node.operator == "xor":  # equal terms cancel in pairs
-        is_odd = apply("and", _missing(node, count, _COUNT), literal(1, _COUNT))
+        is_odd = apply("and", _missing(node, count, I64), integer(1))
         return apply("select", is_odd, term, literal(0, node.dtype))
     if node.operator not in ("add", "mul"):
         return term
     if isinstance(term, Literal) and _is_idempotent(node, term.value):
         return term
     times = _missing(node, count, node.dtype if node.dtype.kind in "iu" else DTYPES["f64"])
-    repeated = cast(apply("mul" if node.operator == "add" else "pow", term, times), node.dtype)
+    total = cast(apply("mul" if node.operator == "add" else "pow", term, times), node.dtype)
     own = absence(term)
     if own.annihilates and OPERATORS[node.operator].annihilates(0, own.fill):
-        return Guard(Present(term), repeated, literal(own.fill, node.dtype, True), dtype=node.dtype)
-    return repeated
+        return Guard(Present(term), total, literal(own.fill, node.dtype, True), dtype=node.dtype)
+    return total
 
 
 def _missing(node: Reduce, count: Expr, dtype: np.dtype) -> Expr:
@@ -163,12 +178,12 @@ def _missing(node: Reduce, count: Expr, dtype: np.dtype) -> Expr:
 
 def sparse_parts(node: Expr, indices: set[Index]) -> list[Expr]:
     """The largest parts that use these indices, if each is sparse in all of them. Else none."""
-    if obstacles(node, indices) or _may_raise(node, indices):
+    if _obstacles(node, indices) or may_raise(node, indices):
         return []
     return list(dict.fromkeys(_parts(node, indices)))
 
 
-def obstacles(node: Expr, indices: set[Index]) -> set[Index]:
+def _obstacles(node: Expr, indices: set[Index]) -> set[Index]:
     """Those of the indices that some part uses without being sparse in them all."""
     dense = (part for part in _parts(node, indices) if not indices <= covered(part))
     return indices.intersection(index for part in dense for index in part.indices)
@@ -177,12 +192,12 @@ def obstacles(node: Expr, indices: set[Index]) -> set[Index]:
 def as_absent(node: Expr, parts: Collection[Expr]) -> Expr:
     """What is left of an expression where `parts` are absent."""
     if node in parts:
-        return literal(absence(node).fill, node.dtype, absence(node).annihilates)
+        return absent_value(node)
     if isinstance(node, Reduce) or (rest := node.map(lambda n: as_absent(n, parts))) is node:
         return node
     match rest:
         case _ if absence(rest).support is False:
-            return literal(absence(rest).fill, rest.dtype, absence(rest).annihilates)
+            return absent_value(rest)
         case Apply("select", (Literal(truth), then, otherwise)):
             return then if truth else otherwise
         case Apply("add" | "sub", (term, Literal(0))) | Apply("add", (Literal(0), term)):
@@ -197,7 +212,7 @@ def as_absent(node: Expr, parts: Collection[Expr]) -> Expr:
 
 
 def any_present(parts: Collection[Expr]) -> Expr:
-    return reduce(lambda a, b: apply("or", a, b), list[Expr](map(Present, parts)))
+    return chained("or", map(Present, parts))
 
 
 def _parts(node: Expr, indices: set[Index]) -> Iterator[Expr]:
@@ -208,9 +223,3 @@ def _parts(node: Expr, indices: set[Index]) -> Iterator[Expr]:
         return
     for child in node.children:
         yield from _parts(child, indices)
-
-
-def _may_raise(node: Expr, indices: set[Index]) -> bool:
-    """Whether computing the absent value could raise, as `2 ** -1` does, with nothing absent."""
-    powers = (part for part in node.walk() if is_apply(part, "pow") and part.dtype.kind == "i")
-    return any(indices.intersection(power.children[1].indices) for power in powers)

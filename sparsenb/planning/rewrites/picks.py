@@ -9,17 +9,13 @@ These are the backgrounds of sparse points' distances from their own centres.
 from dataclasses import replace
 
 from sparsenb.notation.subscript import Subscript
-from sparsenb.notation.tree import Access, Computed, Expr, Reduce, is_apply
-from sparsenb.notation.types import alike, apply, cast, literal
-from sparsenb.planning.absence import absence
+from sparsenb.notation.tree import Access, Computed, Expr, Reduce
+from sparsenb.notation.types import I64, alike, apply, cast, identity, integer
+from sparsenb.planning.absence import absence, may_raise
 from sparsenb.planning.copies import Copies
 from sparsenb.planning.rewrites.tabulation import Lookup, Tabulator
-from sparsenb.planning.scatters import with_every_term
+from sparsenb.planning.scatters import scatter_goal
 from sparsenb.storage.formats import dense_format
-from sparsenb.support.operators import OPERATORS
-from sparsenb.support.promotion import DTYPES
-
-_COUNT = DTYPES["i64"]
 
 
 def _picks(body: Expr) -> list[Expr]:
@@ -33,7 +29,7 @@ def _by_rows(node: Reduce, pick: Expr, watched: bool, copies: Copies) -> Lookup 
     """Reduces each row that `pick` could choose, if nothing else varies with its indices."""
     assert isinstance(pick, Computed)
     body, picking = _with_every_row(node.body, pick), set(pick.indices)
-    if picking & set(body.indices) or _may_raise(body):
+    if picking & set(body.indices) or body.computed or may_raise(body, [pick.index]):
         return None
     if watched and absence(node).fill is not None:  # a dense table would forget what is absent
         return None
@@ -55,13 +51,13 @@ def _looked_up(each: Reduce, pick: Computed, copies: Copies) -> Lookup:
 def _counted(node: Reduce, pick: Computed, copies: Copies) -> Lookup:
     """Reduces over the rows that are picked at all. A sum takes each as often as it is picked."""
     name = copies.listing("picks", of=pick).name
-    tally = Access(name, (Subscript(computed=pick),), dense_format(1), dtype=_COUNT, span=node.span)
-    counting = with_every_term(replace(copies.goal(tally, literal(1, _COUNT)), combine="add"))
+    tally = Access(name, (Subscript(computed=pick),), dense_format(1), dtype=I64, span=node.span)
+    counting = scatter_goal(tally, "add", integer(1), copies)
     count, term = tally.spanning, cast(node.body, node.dtype)
     if node.operator == "add":
         term = alike("mul", cast(count, node.dtype), term)
-    identity = literal(OPERATORS[node.operator].identity(node.dtype), node.dtype)
-    term = apply("select", apply("gt", count, literal(0, _COUNT)), term, identity)
+    is_picked = apply("gt", count, integer(0))
+    term = apply("select", is_picked, term, identity(node.operator, node.dtype))
     over = pick.index, *(index for index in node.over if index not in pick.indices)
     return Lookup(replace(node, over=over, body=term), [counting])
 
@@ -73,12 +69,6 @@ def _with_every_row(node: Expr, pick: Computed) -> Expr:
     row = Subscript.of(pick.index)
     subscripts = (row if s.computed == pick and s.pad is None else s for s in node.subscripts)
     return replace(node, subscripts=tuple(subscripts))
-
-
-def _may_raise(node: Expr) -> bool:
-    """Whether it could fail on a row that nothing picks."""
-    checked = (part for part in node.walk() if is_apply(part, "fit", "pow"))
-    return bool(node.computed) or any(part.dtype.kind in "iu" for part in checked)
 
 
 PICKS = Tabulator(

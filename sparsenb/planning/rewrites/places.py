@@ -15,7 +15,6 @@ from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import (
     Coordinate,
     Expr,
-    Extent,
     Guard,
     Literal,
     Present,
@@ -24,18 +23,18 @@ from sparsenb.notation.tree import (
     replaced,
 )
 from sparsenb.notation.types import (
+    I64,
     alike,
     apply,
     extreme_of,
     flat_place,
-    literal,
+    integer,
+    length_of,
     term_count,
+    term_where,
     unless,
 )
-from sparsenb.support.operators import OPERATORS, PLACES
-from sparsenb.support.promotion import DTYPES
-
-_I64 = DTYPES["i64"]
+from sparsenb.support.operators import PLACES
 
 
 def can_pad(node: Reduce) -> bool:
@@ -55,20 +54,20 @@ def padded_place(node: Reduce, stored: Expr, absent: Expr) -> Expr:
     """Visits only the terms where `stored` holds. All the others have the value `absent`."""
     place, found = node.body.children[0], _among(node, stored)
     best, coordinates = extreme_of(found), _coordinates(node)
-    numbers = apply("add", flat_place(coordinates), literal(1, _I64))
-    numbered = Guard(stored, numbers, literal(0, _I64), dtype=_I64)
+    numbers = apply("add", flat_place(coordinates), integer(1))
+    numbered = term_where(stored, numbers, "run")
     over = tuple(index for coordinate in coordinates for index in coordinate.indices)
-    run = Reduce("run", over, numbered, False, dtype=_I64, span=node.span)
+    run = Reduce("run", over, numbered, False, dtype=I64, span=node.span)
 
     is_whole = place == flat_place(coordinates)  # and not a part of an `argmax` over more indices
     gap = run if is_whole else replaced(place, _unravelled(run, coordinates))
     either = alike(node.operator, found, gap, best, absent)
-    has_gap = apply("lt", run, term_count(node, _I64))
+    has_gap = apply("lt", run, term_count(node, I64))
     is_unsure = apply("not", _beats(node, best, absent))
     value = unless(is_unsure, apply("select", has_gap, either, found, at=node), found)
     if not isinstance(absent, Literal) or not is_whole:
         return value
-    return Guard(Present(found), value, literal(0, _I64), dtype=_I64, span=node.span)
+    return Guard(Present(found), value, integer(0), dtype=I64, span=node.span)
 
 
 def corrected_place(node: Reduce, stored: Expr, background: Expr) -> Expr:
@@ -76,7 +75,7 @@ def corrected_place(node: Reduce, stored: Expr, background: Expr) -> Expr:
     place, found = node.body.children[0], _among(node, stored)
     base = replace(node, body=alike("pair", place, background), annihilates=False)
     best, best_of_base = extreme_of(found), extreme_of(base)
-    is_there = Guard(stored, apply("eq", place, base), literal(0, stored.dtype), dtype=stored.dtype)
+    is_there = term_where(stored, apply("eq", place, base), "or")
     is_hidden = Reduce("or", node.over, is_there, False, dtype=stored.dtype, span=node.span)
     either = alike(node.operator, found, base, best, best_of_base)
     is_unsure = apply("not", _beats(node, best, best_of_base))
@@ -85,13 +84,8 @@ def corrected_place(node: Reduce, stored: Expr, background: Expr) -> Expr:
 
 def _among(node: Reduce, stored: Expr) -> Reduce:
     """The same reduction, of the terms where `stored` holds."""
-
-    def guarded(operator: str, term: Expr) -> Expr:
-        identity = literal(OPERATORS[operator].identity(term.dtype), term.dtype)
-        return Guard(stored, term, identity, dtype=term.dtype)
-
-    operators = node.operator, PLACES[node.operator]
-    return replace(node, body=alike("pair", *map(guarded, operators, node.body.children)))
+    terms = zip(node.body.children, (node.operator, PLACES[node.operator]))
+    return replace(node, body=alike("pair", *(term_where(stored, *each) for each in terms)))
 
 
 def _beats(node: Reduce, value: Expr, rival: Expr) -> Expr:
@@ -108,6 +102,6 @@ def _unravelled(number: Expr, coordinates: list[Coordinate]) -> dict[Expr, Expr]
     """Each coordinate of the term that has this number, as by `np.unravel_index`."""
     found: dict[Expr, Expr] = {}
     for coordinate in reversed(coordinates[1:]):
-        size = Extent(coordinate.subscript.spanned, dtype=_I64)
+        size = length_of(coordinate.subscript.spanned)
         found[coordinate], number = apply("mod", number, size), apply("floordiv", number, size)
     return found | {coordinates[0]: number}

@@ -7,20 +7,24 @@ So a temporary gets the terms that are new at each `i`, and is then accumulated 
 
 from dataclasses import replace
 
-import numpy as np
-
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Expr, Extent, Guard, Present, Reduce, replaced
-from sparsenb.notation.types import apply, cast, coordinate_of, literal, true_where
-from sparsenb.planning.absence import absence, has_other_fill, may_be_present
+from sparsenb.notation.tree import Expr, Guard, Present, Reduce, replaced
+from sparsenb.notation.types import (
+    apply,
+    cast,
+    coordinate_of,
+    integer,
+    length_of,
+    literal,
+    true_where,
+)
+from sparsenb.planning.absence import absence, absent_value, has_other_fill, may_be_present
 from sparsenb.planning.bounds import conditions_of, narrowed
-from sparsenb.planning.conditions import distance, solutions
+from sparsenb.planning.conditions import NO_LOWER, NO_UPPER, distance, solutions
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.plan import Scan
 from sparsenb.planning.rewrites.tabulation import Lookup, Tabulator
-from sparsenb.support.promotion import DTYPES, total_dtype
-
-_I64 = DTYPES["i64"]
+from sparsenb.support.promotion import total_dtype
 
 
 def _inequalities(body: Expr) -> list[Expr]:
@@ -49,7 +53,7 @@ def _by_scanning(node: Reduce, condition: Expr, watched: bool, copies: Copies) -
     # A dense array cannot say which sums had no terms, so a second one remembers.
     is_plain = absence(node.body).support == absence(condition).support
     mask = running("or", condition if is_plain else true_where(Present(node.body)))
-    fill = literal(absence(node).fill, node.dtype, absence(node).annihilates)
+    fill = absent_value(node)
     return Lookup(Guard(mask.target, total, fill, dtype=node.dtype, span=node.span), [totals, mask])
 
 
@@ -83,13 +87,13 @@ def _is_new(index: Index, edge: Expr, scan: Scan) -> Expr:
     gap = distance(coordinate_of(scan.along), edge)
     if not scan.backwards and not isinstance(gap, list) and gap <= 0:  # none lies before the edge
         return apply("eq", coordinate_of(index), edge)
-    first: Expr = literal(0, _I64)
-    comparison, unbounded = "ge", np.iinfo(_I64).min
+    first: Expr = integer(0)
+    comparison, unbounded = "ge", NO_LOWER
     if scan.backwards:
-        first = apply("sub", Extent(scan.along, dtype=_I64), literal(1, _I64))
-        comparison, unbounded = "le", np.iinfo(_I64).max
+        first = apply("sub", length_of(scan.along), integer(1))
+        comparison, unbounded = "le", NO_UPPER
     is_later = apply("ne", coordinate_of(scan.along), first)
-    bound = apply("select", is_later, edge, literal(unbounded, _I64))
+    bound = apply("select", is_later, edge, unbounded)
     return apply(comparison, coordinate_of(index), bound)
 
 

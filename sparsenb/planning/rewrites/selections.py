@@ -9,7 +9,6 @@ An element that differs from the fill is always stored. One that equals it is st
 """
 
 from dataclasses import replace
-from functools import reduce
 from itertools import islice
 from typing import Any
 
@@ -24,7 +23,7 @@ from sparsenb.notation.tree import (
     Top,
     is_apply,
 )
-from sparsenb.notation.types import apply, literal
+from sparsenb.notation.types import apply, chained, literal
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.conditions import is_condition
 from sparsenb.planning.rewrites.regrouping import factorings
@@ -133,7 +132,7 @@ def _is_entry(node: Expr, fill: Any) -> Expr:
 
 
 def _all(conditions: list[Expr]) -> Expr:
-    return _NEVER if _NEVER in conditions else reduce(lambda a, b: apply("and", a, b), conditions)
+    return _NEVER if _NEVER in conditions else chained("and", conditions)
 
 
 def _or_differs(chosen: Expr, value: Expr, fill: Any) -> Expr:

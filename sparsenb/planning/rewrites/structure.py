@@ -16,7 +16,7 @@ compared with the magnitudes that went into it, and is computed again as written
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
@@ -24,17 +24,24 @@ from sparsenb.notation.tree import (
     Access,
     Apply,
     Expr,
-    Extent,
-    Guard,
-    Literal,
     Present,
     Reduce,
     is_apply,
     reduced_indices,
     replaced,
 )
-from sparsenb.notation.types import apply, cast, literal, unless
-from sparsenb.planning.absence import absence, covered, may_be_present, same
+from sparsenb.notation.types import (
+    I64,
+    apply,
+    cast,
+    chained,
+    integer,
+    literal,
+    term_count,
+    term_where,
+    unless,
+)
+from sparsenb.planning.absence import absence, covered, may_be_present, may_raise, same
 from sparsenb.planning.conditions import is_condition
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.rewrites.monomials import (
@@ -48,12 +55,11 @@ from sparsenb.planning.rewrites.monomials import (
 from sparsenb.planning.rewrites.padding import any_present, as_absent, pad_reductions, padded
 from sparsenb.planning.rewrites.places import can_pad, corrected_place
 from sparsenb.planning.rewrites.regrouping import Factor, factorings, merge_nested_sums
-from sparsenb.support.operators import IN_REGISTERS, OPERATORS
-from sparsenb.support.promotion import DTYPES, accumulator
+from sparsenb.support.operators import IN_REGISTERS
+from sparsenb.support.promotion import accumulator
 from sparsenb.support.stack import recursive
 
 _CANCELS = 2.0**-14  # a value this much smaller than what was added has lost four digits
-_COUNT = DTYPES["i64"]
 
 _STAGES = (
     "Sum in stages",
@@ -105,8 +111,8 @@ def _each_reduction(node: Expr, rewrite: Callable[[Reduce], Expr]) -> Expr:
 
 def _may_change(node: Reduce) -> bool:
     """Whether to try. A reduction that is sparse as a whole must stay so."""
-    checked = (part for part in node.body.walk() if is_apply(part, "fit", "pow"))
-    return not absence(node).annihilates and not any(map(_may_raise, checked))
+    indices = (*node.indices, *reduced_indices(node))
+    return not absence(node).annihilates and not may_raise(node, indices)
 
 
 def _rewritten(node: Reduce, distributor: Distributor | None) -> Expr:
@@ -125,13 +131,6 @@ def _rewritten(node: Reduce, distributor: Distributor | None) -> Expr:
     if parts and node.operator in ("min", "max") and node.dtype.kind != "c":
         return _extremum(node, parts, background)
     return node
-
-
-def _may_raise(node: Expr) -> bool:
-    """Whether a checked integer operation could fail on a term that was never written."""
-    return (
-        node.dtype.kind == "i" and not isinstance(node.children[-1], Literal) and bool(node.indices)
-    )
 
 
 def _scanned_parts(node: Reduce) -> list[Expr]:
@@ -157,8 +156,7 @@ def _sparse_leaves(node: Expr) -> list[Expr]:
 
 def _over_stored(node: Reduce, stored: Expr, term: Expr, operator: str = "add") -> Reduce:
     """The reduction of `term` over the coordinates at which `stored` is true."""
-    identity = literal(OPERATORS[operator].identity(term.dtype), term.dtype)
-    body = Guard(stored, term, identity, dtype=term.dtype)
+    body = term_where(stored, term, operator)
     return Reduce(operator, node.over, body, False, dtype=term.dtype, span=node.span)
 
 
@@ -174,7 +172,7 @@ def _sum(
     wide, stored = accumulator(node.dtype), any_present(parts)
     whole = Monomial(tuple(factors_of(background)))
     monomials = distributor.monomials(background, node.over) if distributor else []
-    base = reduce(_plus, sums_of(node, monomials or [whole], partial(cast, dtype=wide)))
+    base = chained("add", sums_of(node, monomials or [whole], partial(cast, dtype=wide)))
     term, absent_term = cast(node.body, wide), multiplied(whole, partial(cast, dtype=wide))
     if linear := _linear_part(node.body, parts, wide):
         correction = replace(node, body=linear, dtype=wide, annihilates=False)
@@ -184,7 +182,7 @@ def _sum(
     if node.dtype.kind not in "fc":
         return total
 
-    scale = reduce(_plus, sums_of(node, monomials or [whole], magnitude))
+    scale = chained("add", sums_of(node, monomials or [whole], magnitude))
     added, removed = (_over_stored(node, stored, magnitude(t)) for t in (term, absent_term))
     absent = apply("sub", apply("abs", base) if monomials else scale, removed)
     bounds = absent, _plus(added, absent)
@@ -192,11 +190,8 @@ def _sum(
     if monomials:
         return _checked(node, total, scale, bounds, apply("or", has_overflowed, _is_inf(scale)))
     is_shared = set(node.over) <= set(background.indices) < set(node.body.indices)
-    again = (
-        _by_splitting(node, stored, absent_term, scale, added)
-        if is_shared and wide.kind == "f"
-        else node
-    )
+    may_split = is_shared and wide.kind == "f"
+    again = _by_splitting(node, stored, absent_term, scale, added) if may_split else node
     return _checked(node, total, scale, bounds, has_overflowed, again)
 
 
@@ -212,13 +207,10 @@ def _by_splitting(node: Reduce, stored: Expr, absent: Expr, scale: Expr, added: 
     highs, lows = (Reduce("add", node.over, part, False, span=node.span) for part in (high, low))
     terms = _over_stored(node, stored, apply("sub", cast(node.body, low.dtype), low))
     total = _plus(apply("sub", highs, _over_stored(node, stored, high)), _plus(lows, terms))
-    extents = (cast(Extent(index, dtype=_COUNT), scale.dtype) for index in node.over)
-    enough = reduce(
-        partial(apply, "mul"), [*extents, literal(_CANCELS * 2.0**-52, scale.dtype), grid]
-    )
-    is_sure = apply(
-        "and", apply("ge", apply("max", apply("abs", total), added), enough), _is_finite(grid)
-    )
+    rounding = literal(_CANCELS * 2.0**-52, scale.dtype)
+    enough = chained("mul", [term_count(node, scale.dtype), rounding, grid])
+    largest = apply("max", apply("abs", total), added)
+    is_sure = apply("and", apply("ge", largest, enough), _is_finite(grid))
     return unless(apply("not", is_sure), node, cast(total, node.dtype))
 
 
@@ -234,18 +226,18 @@ def _expanded(node: Reduce, monomials: Sequence[Monomial]) -> Expr:
     """A sum as the sum of its monomials, if it has any."""
     if not monomials:
         return node
-    total = reduce(_plus, sums_of(node, monomials, partial(cast, dtype=accumulator(node.dtype))))
+    total = chained("add", sums_of(node, monomials, partial(cast, dtype=accumulator(node.dtype))))
     if node.dtype.kind not in "fc":
         return total
     sizes = sums_of(node, monomials, magnitude)
-    scale, largest = reduce(_plus, sizes), reduce(partial(apply, "max"), sizes)
+    scale, largest = chained("add", sizes), chained("max", sizes)
     # The others cannot cancel more of the largest monomial than they hold.
     least = apply("sub", _plus(largest, largest), scale)
     if any(monomial.over for monomial in monomials):  # but an inner sum can cancel by itself
         least = literal(0, scale.dtype)
     # A few of the written terms also give a bound: those that are stored and on every diagonal.
     if tests := [*map(Present, _sparse_leaves(node.body)), *_equalities(node.body)]:
-        few = reduce(partial(apply, "and"), dict.fromkeys(tests))
+        few = chained("and", dict.fromkeys(tests))
         least = apply("max", least, _over_stored(node, few, magnitude(node.body)))
     return _checked(node, total, scale, [least], _is_inf(scale))
 
@@ -337,9 +329,9 @@ def _is_inf(size: Expr) -> Expr:
 def _by_counting(node: Reduce, distributor: Distributor | None) -> Expr:
     """`any` and `all` as a count, which is an exact sum."""
     is_any = node.operator in ("or", "max")
-    term = cast(node.body if is_any else apply("not", node.body), _COUNT)
-    total = _rewritten(replace(node, operator="add", body=term, dtype=_COUNT), distributor)
-    return apply("ne" if is_any else "eq", total, literal(0, _COUNT))
+    term = cast(node.body if is_any else apply("not", node.body), I64)
+    total = _rewritten(replace(node, operator="add", body=term, dtype=I64), distributor)
+    return apply("ne" if is_any else "eq", total, integer(0))
 
 
 def _place(node: Reduce, parts: Sequence[Expr], background: Expr) -> Expr:
@@ -362,8 +354,8 @@ def _extremum(node: Reduce, parts: Sequence[Expr], background: Expr) -> Expr:
     beats = "gt" if node.operator == "max" else "lt"
     is_sure = apply("or", apply(beats, stored, base), apply(beats, base, hidden))
     # A stored entry hides a best term of the background. Is there another that none hides?
-    is_best = cast(apply("eq", background, base), _COUNT)
-    everywhere = Reduce("add", node.over, is_best, False, dtype=_COUNT, span=node.span)
+    is_best = cast(apply("eq", background, base), I64)
+    everywhere = Reduce("add", node.over, is_best, False, dtype=I64, span=node.span)
     all_hidden = apply("le", everywhere, _over_stored(node, any_present(parts), is_best))
     value = apply(node.operator, base, stored)
     return unless(apply("not", is_sure), unless(all_hidden, node, value), value)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from sparsenb.notation.subscript import Subscript
 from sparsenb.notation.tree import Access, Expr, Reduce, replaced, substitute
+from sparsenb.planning.absence import watches
 from sparsenb.planning.contraction import room_for
 from sparsenb.planning.copies import Copies, Goal
 from sparsenb.planning.costs import Costs
 from sparsenb.planning.rewrites.padding import pad_reductions
 from sparsenb.planning.rewrites.regrouping import factorings
-from sparsenb.planning.search import watches
 
 _ASSOCIATIVE = "add", "mul", "min", "max", "and", "or"
 
@@ -77,5 +77,5 @@ def _forms(node: Reduce, couplings: Iterable[Expr]) -> list[Expr]:
 
 def _fits(table: Access, goal: Goal) -> bool:
     """Whether a dense table is small enough beside the goal's own tensors."""
-    size = Costs(goal.value, goal.sizes, {}, lanes=False).size(table.spanning.indices)
+    size = Costs(goal.value, goal.sizes).size(table.spanning.indices)
     return not goal.sizes.extents or size <= room_for(goal.value, goal.target, goal.sizes)
