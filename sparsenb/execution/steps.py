@@ -28,7 +28,6 @@ from sparsenb.execution.operands.converting import convert
 from sparsenb.execution.operands.taking import canonical
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
-from sparsenb.planning.laziness import put_off
 from sparsenb.planning.plan import Assign, Conversion, Nest, Step
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.storage.formats import Format, dense_format
@@ -273,7 +272,7 @@ def list_steps(
     """
     unchecked = set(sparse_inputs)
     for number, plan in enumerate(plans):
-        idle = set() if demanded is None or plan.fate else put_off(plan.steps, demanded)
+        idle = set() if demanded is None else plan.idle(demanded)
         blanks = frozenset(planned.name for planned in idle)
         for planned in plan.steps:
             step: RunStep

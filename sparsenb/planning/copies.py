@@ -1,57 +1,21 @@
 """The tensors that a plan makes for itself: converted operands, and temporaries for sums."""
 
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import chain, count
-from typing import Any, NamedTuple
+from dataclasses import replace
 
-from sparsenb.notation.subscript import Index, Subscript
+from sparsenb.notation.subscript import Index, Subscript, fresh_name
 from sparsenb.notation.tree import Access, Expr, Guard, Present, Reduce, Top
-from sparsenb.notation.types import literal, true_where
-from sparsenb.planning.absence import absence, leaves, structure
+from sparsenb.notation.types import true_where
+from sparsenb.planning.absence import absence, absent_value, leaves, structure
 from sparsenb.planning.bounds import conditions_of, confined
 from sparsenb.planning.concretization import temporary_name
+from sparsenb.planning.goals import Goal
 from sparsenb.planning.graph import depth_of
-from sparsenb.planning.plan import Conversion, Path, Scan, Sizes
+from sparsenb.planning.plan import Conversion, Sizes
 from sparsenb.planning.results import covered_first, in_dense_levels, sparse_depth
 from sparsenb.storage.formats import Format, dense_format, sparse_format, with_dense_levels
 from sparsenb.storage.spelling import format_name
 from sparsenb.support.promotion import DTYPES
-
-
-class Rewriting(NamedTuple):
-    """One step of a derivation: the `rule` that was applied, why, and the `value` that it gave."""
-
-    rule: str
-    reason: str
-    value: Expr
-    before: Goal
-
-
-@dataclass(frozen=True)
-class Goal:
-    """What a nest must compute: `target = value`, or `target combine= value` from `initial`."""
-
-    target: Access
-    value: Expr
-    sizes: Sizes
-    combine: str | None = None
-    initial: Access | None = None
-    is_temporary: bool = False
-    needs: tuple[Goal, ...] = ()  # the temporaries that the value reads
-    rows: Path = field(default=(), kw_only=True)  # the loops over these must be outermost
-    keeps: Expr | None = field(default=None, kw_only=True)  # of each row's largest entries
-    scan: Scan | None = field(default=None, kw_only=True)
-    leading: Path = field(default=(), kw_only=True)  # the first loops, if their order is settled
-    is_disjoint: bool = field(default=False, kw_only=True)  # no element gets two terms
-    derivation: tuple[Rewriting, ...] = field(default=(), compare=False)
-
-    def rewritten(self, value: Expr, rule: str, reason: str, **changes: Any) -> Goal:
-        """The goal with another form of its value, any other `changes`, and a record of why."""
-        if value == self.value and all(getattr(self, name) == to for name, to in changes.items()):
-            return self
-        step = Rewriting(rule, reason, value, self)
-        return replace(self, value=value, derivation=(*self.derivation, step), **changes)
 
 
 class Copies:
@@ -118,7 +82,7 @@ class Copies:
         A dense one has its rows along the `lane` index.
         """
         indices = [index for index in path if index in node.indices]
-        fill, annihilates = absence(node).fill, absence(node).annihilates
+        fill = absence(node).fill
         if wants_sparse is None:
             wants_sparse = len({index.name for index in indices}) > 1
         levels = covered_first(node, indices)
@@ -128,7 +92,7 @@ class Copies:
             leading = sparse_format(range(depth), dense_first, fill.item())
             format = with_dense_levels(leading, range(depth, len(levels)))
             target = self._target(node, levels, format)
-            return replace(target, annihilates=annihilates), [self.goal(target, node)]
+            return replace(target, annihilates=absence(node).annihilates), [self.goal(target, node)]
         indices = _lane_last(indices, lane)
         target = self._target(node, indices, dense_format(len(indices)))
         if not watched or fill is None:
@@ -137,7 +101,7 @@ class Copies:
         has_term = true_where(Present(node.body))
         any_term = Reduce("or", node.over, has_term, dtype=has_term.dtype, span=node.span)
         mask = self._target(any_term, indices, target.format)
-        read = Guard(mask, target, literal(fill, node.dtype, annihilates), dtype=node.dtype)
+        read = Guard(mask, target, absent_value(node), dtype=node.dtype)
         return read, [self.goal(target, node), self.goal(mask, any_term)]
 
     def table(
@@ -177,9 +141,7 @@ class Copies:
 
     def _name(self, key: Hashable, wish: str) -> str:
         if key not in self.names:
-            choices = chain([wish], (f"{wish}{number}" for number in count(2)))
-            self.names[key] = next(name for name in choices if name not in self.taken)
-            self.taken.add(self.names[key])
+            self.names[key] = fresh_name(wish, self.taken)
         return self.names[key]
 
 

@@ -19,9 +19,9 @@ from sparsenb.notation.tree import (
     remembered,
     replaced,
 )
-from sparsenb.planning.candidates import Candidate, Shortlist
-from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.copies import Copies
 from sparsenb.planning.costs import Costs
+from sparsenb.planning.goals import Candidate, Goal, Shortlist, Steps
 from sparsenb.planning.iterations import Workload, estimate
 from sparsenb.planning.laziness import put_off, usual
 from sparsenb.planning.options import Options
@@ -38,7 +38,7 @@ from sparsenb.planning.plan import (
 from sparsenb.planning.rewrites.dense_layouts import TRANSPOSE
 from sparsenb.planning.rewrites.regrouping import FACTOR
 from sparsenb.planning.scatters import scattering
-from sparsenb.planning.search import Search, Steps
+from sparsenb.planning.search import Search
 from sparsenb.support.operators import PLACES
 
 _TEMPORARY = (

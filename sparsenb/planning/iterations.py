@@ -78,12 +78,14 @@ class Estimate:
         return ()
 
 
-def estimate(steps: Collection[Step], workload: Workload, ends_in_result: bool = True) -> Estimate:
+def estimate(
+    steps: Collection[Step], workload: Workload, idle: set[Step] | None = None
+) -> Estimate:
     """Estimates the iterations of a statement's steps, taking entries to be spread evenly.
 
-    Those that only a rare branch of the last one needs do not count.
+    The `idle` ones do not count: by default, those that only a rare branch of the last needs.
     """
-    tally, idle = _Tally(workload), put_off(steps) if ends_in_result else ()
+    tally, idle = _Tally(workload), put_off(steps) if idle is None else idle
     total = sum(tally.step(step) for step in steps if step not in idle)
     return Estimate(workload, total, tally.loops, tally.spaces, tally.costs.entries, idle)
 
@@ -94,7 +96,7 @@ def estimate_each(
     """Estimates each statement of a program, from the `entries` of its inputs."""
     for statement in statements:
         plan, workload = statement.plan, Workload(statement.extents, entries, skip_ahead)
-        yield (last := estimate(plan.steps, workload, ends_in_result=not plan.fate))
+        yield (last := estimate(plan.steps, workload, plan.idle()))
         alone = plan.alone if plan.fate else None
         entries = (estimate(alone.steps, last.workload) if alone else last).entries
 

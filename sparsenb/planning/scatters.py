@@ -18,7 +18,8 @@ from sparsenb.notation.tree import Access, Apply, Expr, Scatter, is_apply, repla
 from sparsenb.notation.types import apply, as_if, astype, identity
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.bounds import confined
-from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.copies import Copies
+from sparsenb.planning.goals import Goal
 from sparsenb.planning.graph import depth_of
 from sparsenb.planning.plan import Assign, Path
 from sparsenb.planning.rewrites.group_sizes import COUNT, with_absent_terms_counted

@@ -23,10 +23,10 @@ from sparsenb.notation.tree import (
 from sparsenb.notation.types import extreme_of
 from sparsenb.planning.absence import absence, watches
 from sparsenb.planning.bounds import conditions_of, searched_operands, single_valued, solving
-from sparsenb.planning.candidates import Candidate
 from sparsenb.planning.concretization import concretize
-from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.copies import Copies
 from sparsenb.planning.costs import SLOW, Costs, rare_runs
+from sparsenb.planning.goals import Candidate, Goal, Steps
 from sparsenb.planning.graph import (
     candidate_orders,
     depth_of,
@@ -36,7 +36,7 @@ from sparsenb.planning.graph import (
     rearranged,
 )
 from sparsenb.planning.options import Options
-from sparsenb.planning.plan import Assembly, Assign, Nest, Path, Step
+from sparsenb.planning.plan import Assembly, Assign, Nest, Path
 from sparsenb.planning.results import choose_assembly, has_split_blocks, ranking_assembly
 from sparsenb.planning.rewrites.bands import band_forms
 from sparsenb.planning.rewrites.inverses import inverse_forms
@@ -45,8 +45,6 @@ from sparsenb.planning.scatters import counted_in_order, with_places
 from sparsenb.planning.unordered import barely_read, read_unordered
 from sparsenb.support.operators import IN_REGISTERS, PLACES
 from sparsenb.support.stack import recursive
-
-Steps = dict[Step, float]  # in running order, each with its cost
 
 _EFFORT = 30_000  # expressions placed before the search settles for its first choices
 _MOST_IN_PLACE = 100  # padding repeats a body, so nested maxima multiply their loops

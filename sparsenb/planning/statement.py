@@ -15,12 +15,13 @@ from sparsenb.notation.types import TensorType, apply, cast
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.backgrounds import FillOf, with_fills
 from sparsenb.planning.boundaries import with_boundaries
-from sparsenb.planning.candidates import Shortlist, shortlist
 from sparsenb.planning.contraction import contracted, memory_costs, room_for
-from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.copies import Copies
 from sparsenb.planning.costs import Costs
 from sparsenb.planning.fusion import with_siblings_fused
+from sparsenb.planning.goals import Goal, Shortlist, Steps, shortlist
 from sparsenb.planning.inlining import INLINE
+from sparsenb.planning.laziness import put_off
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Conversion, Nest, Plan, Sizes, Step, tree_of
 from sparsenb.planning.refusals import check_empty_reductions, check_order, check_tiles
@@ -44,7 +45,7 @@ from sparsenb.planning.rewrites.selections import without_unchosen
 from sparsenb.planning.rewrites.structure import corrected, distributed, in_stages, multiplied_out
 from sparsenb.planning.rewrites.tabulation import tabulated
 from sparsenb.planning.scatters import as_operand, scattering, with_every_term
-from sparsenb.planning.search import Search, Steps
+from sparsenb.planning.search import Search
 from sparsenb.planning.tops import has_top, top_goals, with_candidates_settled
 from sparsenb.storage.formats import dense_format
 from sparsenb.storage.spelling import format_name
@@ -93,6 +94,10 @@ class StatementPlan:
     @cached_property
     def tree(self) -> Plan:
         return tree_of(self.steps)
+
+    def idle(self, demanded: Collection[str] = ()) -> set[Step]:
+        """The steps that run only on demand. With a `fate`, other statements read them all."""
+        return set() if self.fate else put_off(self.steps, demanded)
 
     def with_steps(self, steps: Steps) -> StatementPlan:
         return replace(self, shortlist=self.shortlist.with_steps(steps))

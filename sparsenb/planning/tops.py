@@ -13,7 +13,8 @@ import numpy as np
 from sparsenb.notation.tree import Expr, Reduce, Top, remembered
 from sparsenb.notation.types import as_if
 from sparsenb.planning.absence import absence, same
-from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.copies import Copies
+from sparsenb.planning.goals import Goal
 from sparsenb.planning.results import settle_annihilation
 from sparsenb.planning.rewrites.padding import pad_reductions, without_empty_reductions
 

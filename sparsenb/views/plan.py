@@ -11,7 +11,6 @@ from markupsafe import Markup
 from sparsenb.notation.printing import show
 from sparsenb.notation.program import Statement
 from sparsenb.notation.tree import Reduce, Scatter, reduced_indices
-from sparsenb.planning.candidates import Candidate
 from sparsenb.planning.derivation import (
     Deduction,
     derive,
@@ -19,6 +18,7 @@ from sparsenb.planning.derivation import (
     rivals,
     with_inner_factoring,
 )
+from sparsenb.planning.goals import Candidate
 from sparsenb.planning.inlining import INLINE
 from sparsenb.planning.iterations import Estimate, Trips, estimate
 from sparsenb.planning.laziness import nodes_of, only_for_checks, rare_nodes, usual

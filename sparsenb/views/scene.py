@@ -12,7 +12,7 @@ from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr
 from sparsenb.planning.lattice import LatticePoint, lattice_of
-from sparsenb.planning.laziness import put_off, rare_nodes
+from sparsenb.planning.laziness import rare_nodes
 from sparsenb.planning.plan import Bounds, Conversion, Forall, Nest, Step, spine, value_of, walk
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.support.caching import cached_property
@@ -101,8 +101,7 @@ class Scene:
     @cached_property
     def on_demand(self) -> list[Step]:
         """The steps that run only if a check fails."""
-        each = [plan.steps for plan in self.compilation.plans if not plan.fate]
-        pairs = zip(each, map(put_off, each))
+        pairs = ((plan.steps, plan.idle()) for plan in self.compilation.plans)
         return [step for steps, idle in pairs for step in steps if step in idle]
 
     @cached_property

@@ -26,7 +26,8 @@ from sparsenb.planning.absence import (
 )
 from sparsenb.planning.bounds import bands, narrowed
 from sparsenb.planning.conditions import as_diagonals, is_condition
-from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.copies import Copies
+from sparsenb.planning.goals import Goal
 from sparsenb.planning.rewrites.padding import as_absent, pad_reductions
 from sparsenb.support.operators import IN_REGISTERS
 from sparsenb.support.promotion import total_dtype

@@ -7,7 +7,8 @@ row, on vector lanes. So `auto` weighs transposing them first, and writing such 
 from dataclasses import replace
 
 from sparsenb.notation.tree import Access, replaced
-from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.copies import Copies
+from sparsenb.planning.goals import Goal
 
 TRANSPOSE = (
     "Transpose",

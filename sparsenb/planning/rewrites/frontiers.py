@@ -15,7 +15,7 @@ import numpy as np
 from sparsenb.notation.tree import Apply, Expr, Guard, Literal, Present, Reduce, is_apply
 from sparsenb.notation.types import apply, literal
 from sparsenb.planning.absence import absence, same
-from sparsenb.planning.copies import Goal
+from sparsenb.planning.goals import Goal
 from sparsenb.support.stack import recursive
 
 _RULE = "Follow the frontier"

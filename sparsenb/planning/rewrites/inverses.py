@@ -27,7 +27,8 @@ from sparsenb.notation.tree import (
 from sparsenb.notation.types import alike, apply, coordinate_of, integer, literal
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.concretization import passing
-from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.copies import Copies
+from sparsenb.planning.goals import Goal
 from sparsenb.planning.plan import Path
 from sparsenb.planning.scatters import scatter_goal
 from sparsenb.storage.formats import coordinate_format

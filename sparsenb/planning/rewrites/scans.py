@@ -21,7 +21,8 @@ from sparsenb.notation.types import (
 from sparsenb.planning.absence import absence, absent_value, has_other_fill, may_be_present
 from sparsenb.planning.bounds import conditions_of, narrowed
 from sparsenb.planning.conditions import NO_LOWER, NO_UPPER, distance, solutions
-from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.copies import Copies
+from sparsenb.planning.goals import Goal
 from sparsenb.planning.plan import Scan
 from sparsenb.planning.rewrites.tabulation import Lookup, Tabulator
 from sparsenb.support.promotion import total_dtype

@@ -13,7 +13,8 @@ from sparsenb.notation.tree import Expr
 from sparsenb.notation.types import true_where
 from sparsenb.planning.absence import structure
 from sparsenb.planning.bounds import bands
-from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.copies import Copies
+from sparsenb.planning.goals import Goal
 from sparsenb.planning.rewrites.padding import any_present, as_absent, pad_reductions, sparse_parts
 from sparsenb.planning.rewrites.selections import differs
 

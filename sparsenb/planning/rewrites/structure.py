@@ -43,7 +43,8 @@ from sparsenb.notation.types import (
 )
 from sparsenb.planning.absence import absence, covered, may_be_present, may_raise, same
 from sparsenb.planning.conditions import is_condition
-from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.copies import Copies
+from sparsenb.planning.goals import Goal
 from sparsenb.planning.rewrites.monomials import (
     Distributor,
     Monomial,

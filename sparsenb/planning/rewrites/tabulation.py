@@ -11,8 +11,9 @@ from sparsenb.notation.subscript import Subscript
 from sparsenb.notation.tree import Access, Expr, Reduce, replaced, substitute
 from sparsenb.planning.absence import watches
 from sparsenb.planning.contraction import room_for
-from sparsenb.planning.copies import Copies, Goal
+from sparsenb.planning.copies import Copies
 from sparsenb.planning.costs import Costs
+from sparsenb.planning.goals import Goal
 from sparsenb.planning.rewrites.padding import pad_reductions
 from sparsenb.planning.rewrites.regrouping import factorings
 

@@ -1,13 +1,51 @@
-"""What the search leaves behind to explain itself: the plan that won, and the best that lost."""
+"""What the search is given, a *goal*, and what it gives back: the plans that won and lost."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
-from sparsenb.planning.copies import Goal
-from sparsenb.planning.plan import Step
+from sparsenb.notation.tree import Access, Expr
+from sparsenb.planning.plan import Path, Scan, Sizes, Step
+
+Steps = dict[Step, float]  # in running order, each with its cost
 
 _MOST_LOSERS, _MOST_OF_A_KIND = 8, 3
+
+
+class Rewriting(NamedTuple):
+    """One step of a derivation: the `rule` that was applied, why, and the `value` that it gave."""
+
+    rule: str
+    reason: str
+    value: Expr
+    before: Goal
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What a nest must compute: `target = value`, or `target combine= value` from `initial`."""
+
+    target: Access
+    value: Expr
+    sizes: Sizes
+    combine: str | None = None
+    initial: Access | None = None
+    is_temporary: bool = False
+    needs: tuple[Goal, ...] = ()  # the temporaries that the value reads
+    rows: Path = field(default=(), kw_only=True)  # the loops over these must be outermost
+    keeps: Expr | None = field(default=None, kw_only=True)  # of each row's largest entries
+    scan: Scan | None = field(default=None, kw_only=True)
+    leading: Path = field(default=(), kw_only=True)  # the first loops, if their order is settled
+    is_disjoint: bool = field(default=False, kw_only=True)  # no element gets two terms
+    derivation: tuple[Rewriting, ...] = field(default=(), compare=False)
+
+    def rewritten(self, value: Expr, rule: str, reason: str, **changes: Any) -> Goal:
+        """The goal with another form of its value, any other `changes`, and a record of why."""
+        if value == self.value and all(getattr(self, name) == to for name, to in changes.items()):
+            return self
+        step = Rewriting(rule, reason, value, self)
+        return replace(self, value=value, derivation=(*self.derivation, step), **changes)
 
 
 class Candidate(NamedTuple):
