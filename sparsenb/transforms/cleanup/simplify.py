@@ -27,7 +27,7 @@ class _Simplifier(HoistingRewriter):
     def __init__(self, function: Function, arguments_overlap: bool) -> None:
         super().__init__(function.name)
         overlapping = function.arguments if arguments_overlap else []
-        self.written = _written(list(function.walk()), overlapping)
+        self.written = written_arrays(function, overlapping)
         self.copies = _CopyPropagation(function)
 
     def new(self, old: Value) -> Value:
@@ -98,8 +98,9 @@ class _Simplifier(HoistingRewriter):
         return builder.op("div", builder.add(length, builder.sub(step, 1)), step)
 
 
-def _written(ops: list[Op], overlapping: Sequence[Value]) -> set[Value]:
+def written_arrays(function: Function, overlapping: Sequence[Value] = ()) -> set[Value]:
     """The memrefs whose elements may change."""
+    ops = list(function.walk())
     written = {op.operands[1] for op in ops if op.name in WRITES}
     # Arrays that are selected, carried or captured go by several names.
     aliased = set(overlapping)

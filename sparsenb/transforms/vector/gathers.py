@@ -4,10 +4,13 @@
 
 Each lane's subscript is loaded again as a scalar, since taking it out of a vector is slow.
 
-Lanes past the end of a row repeat its last entry, and are then masked off. So they read nothing
-that the loop would not, and no branch has to guess where in a vector the row ends:
+A row's last step fills a vector with other entries, whose results are dropped. So no branch has to
+guess where in a vector the row ends. For a row of 3 entries on 4 lanes, they are:
 
-    a row of 3 entries, on 4 lanes:      p    p + 1    p + 2    p + 2
+    overlapping the row before:     (p - 1)    p        p + 1     p + 2
+    or repeating its last entry:     p         p + 1    p + 2    (p + 2)
+
+The first is quicker, and the second reads nothing that the loop would not.
 """
 
 from collections.abc import Sequence
@@ -18,6 +21,7 @@ from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Block, Op, Value
 from sparsenb.ir.opcodes import ELEMENTWISE
 from sparsenb.ir.rewriter import Rewriter
+from sparsenb.ir.structure import leading_coordinate, position_read, uncast
 from sparsenb.ir.types import I32, I64
 from sparsenb.transforms.vector.widen import Widener, broadcast, iota
 
@@ -34,16 +38,27 @@ class ScalarGatherWidener(Widener):
         self.loads_vectors = True
         self.known: list[dict[Value, Value]] = [{} for _ in range(width)]
 
-    def end_at(self, last: Value, has_masks: bool) -> None:
-        """Masks off the lanes after number `last`, which repeat that one.
+    def overlapping(self, start: Value, end: Value, carried: Values) -> Values:
+        """Builds the iterations from `start` to `end`, in the last lanes of a vector."""
+        b = self.builder
+        first = b.sub(end, self.width)
+        is_wanted = self.lanes_that_are("ge", b.sub(start, first))
+        return [b.select(is_wanted, *pair) for pair in zip(self.body(first, carried), carried)]
 
-        Without `has_masks`, even neighbouring elements are then loaded one by one.
-        """
-        b, width, counter = self.builder, self.width, I64 if self.lanes.widest == 8 else I32
-        limit = broadcast(b, b.cast(last, counter), width)
-        self.mask = self.unconditional = b.op("le", iota(b, width, counter), limit)
+    def repeating(self, start: Value, end: Value, carried: Values) -> Values:
+        """Builds them in the first lanes, and masks off the others, which repeat the last one."""
+        b = self.builder
+        last = b.sub(b.sub(end, start), 1)
+        self.mask = self.unconditional = self.lanes_that_are("le", last)
         self.offsets = [self.offsets[0], *(b.op("min", last, lane) for lane in self.offsets[1:])]
-        self.loads_vectors = has_masks
+        self.loads_vectors = False
+        return self.body(start, carried)
+
+    def lanes_that_are(self, comparison: str, number: Value) -> Value:
+        """The mask of the lanes whose own number compares so with `number`."""
+        b, counter = self.builder, I64 if self.lanes.widest == 8 else I32
+        limit = broadcast(b, b.cast(number, counter), self.width)
+        return b.op(comparison, iota(b, self.width, counter), limit)
 
     def inline(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
         outside = self.known  # what a block computes ends with it
@@ -96,6 +111,30 @@ class ScalarGatherWidener(Widener):
             operands = [self.in_lane(value, lane) for value in old.op.operands]
             known[old] = b.emit(old.op.name, operands, [old.type]).result
         return known[old]
+
+
+def may_overlap_rows(lanes: Uniformity, read_only: set[Value]) -> bool:
+    """Whether a loop runs over a whole row, and its body is harmless on the entries before it.
+
+    Rows must be taken in order, or those entries would be fetched for nothing.
+    """
+    read, (position, *_) = leading_coordinate(lanes.loop), lanes.body.arguments
+    bounds = [position_read(bound) for bound in lanes.loop.operands[:2]]
+    if not (read and bounds[0] and bounds[1]) or bounds[0].operands[1].op:
+        return False
+
+    def is_safe(subscript: Value) -> bool:
+        return subscript is position or uncast(subscript) is read or not lanes.varies(subscript)
+
+    def is_harmless(op: Op) -> bool:
+        if op.name == "load" and position in op.operands and op.operands[0] not in read_only:
+            return False  # such as a worker's own row, which has no neighbour
+        if op.name == "assert":  # only a coordinate's check, which holds of any sound row
+            test = op.operands[0].op if len(op.operands) == 1 else None
+            return bool(test and test.name == "below" and uncast(test.operands[0]) is read)
+        return op.name != "load" or all(map(is_safe, subscripts_of(op)))
+
+    return all(not op.blocks and is_harmless(op) for op in lanes.ops)
 
 
 def have_even_lengths(b: Builder, positions: Value) -> Value:
