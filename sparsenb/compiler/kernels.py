@@ -99,6 +99,7 @@ class Compiler:
             self.options.vectorize,
             strategy=self.options.strategy,
             sparse_result=nest.target.is_sparse,
+            may_replay=nest.may_replay,
             widths={n: known[each] for n, each in enumerate(emitted.parameters) if each in known},
         )
         stages = Stages(emitted.function, settings)

@@ -48,6 +48,7 @@ class Settings:
     # For index notation:
     strategy: str = "auto"
     sparse_result: bool = False
+    may_replay: bool = False
     widths: Mapping[int, Width] = field(default_factory=dict)  # by an argument's position
     # For a user's loops, in Python or MLIR:
     loop_options: LoopOptions = LoopOptions()
@@ -102,6 +103,10 @@ def _has_scalar_merges(unit: Unit, settings: Settings) -> bool:
     return is_auto and not settings.target.has_packing
 
 
+def _may_replay(unit: Unit, settings: Settings) -> bool:
+    return settings.may_replay and settings.strategy == settings.vectorize == "auto"
+
+
 def _has_widths(unit: Unit, settings: Settings) -> bool:
     return bool(settings.widths)
 
@@ -124,6 +129,13 @@ def _parallelize(function: Function, s: Settings) -> Explained:
         from sparsenb.transforms.parallel.affine import parallelize
 
     return parallelize(Nests(function, s.large, s.wraps), s.loop_options, s.overlapping)
+
+
+def _replay_rows(function: Function, s: Settings) -> Explained:
+    with IMPORTING:
+        from sparsenb.transforms.replay.rows import replay_rows
+
+    return replay_rows(function, s.target)
 
 
 def _check_overflow(function: Function, s: Settings) -> Function:
@@ -156,6 +168,7 @@ PIPELINE: list[Pass | Stage] = [
     Stage("parallel"),
     Pass("specialize-widths", lambda f, s: specialize_widths(f, s.widths), when=_has_widths),
     Pass("look-up-rows", lambda f, s: look_up_rows(f, s.target.tuning), when=_has_scalar_merges),
+    Pass("replay-rows", _replay_rows, when=_may_replay),
     Pass("outline", lambda f, s: outline(f, s.target.tuning)),
     Pass("parallel-to-for", lambda f, s: parallel_to_for(f)),
     Pass("simplify-lowered", _simplify),

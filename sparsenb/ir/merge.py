@@ -225,6 +225,11 @@ class MergeIterator(NamedTuple):
     hit: Value
     end: Value
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether each stored coordinate is the merge's own, and comes once."""
+        return self.stride == 1 and self.offset.constant == 0 and not self.has_runs
+
 
 class MergeOp:
     """Gives names to the parts of a `merge` operation, and answers questions on its formula."""

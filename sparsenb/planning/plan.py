@@ -27,6 +27,7 @@ from sparsenb.support.operators import OPERATORS
 from sparsenb.support.stack import recursive
 
 PARTITIONED_ENTRIES = 8192  # fewer are merged before a thread has woken
+REPLAYED_ENTRIES = 2**18  # with fewer, replaying rows would seldom repay its time to compile
 
 Path = tuple[Index, ...]  # the indices of nested loops, outermost first
 
@@ -269,6 +270,12 @@ class Nest(_Node):
         return any(entries.get(access.name, 0) >= PARTITIONED_ENTRIES for access in merged)
 
     @cached_property
+    def may_replay(self) -> bool:
+        """Whether it is large enough for `auto` to look for rows that repeat in its result."""
+        entries = (count for name, count in self.sizes.entries if name in self.operands)
+        return self.assembly.mode in ("append", "workspace") and sum(entries) >= REPLAYED_ENTRIES
+
+    @cached_property
     def rows(self) -> tuple[Where, ...]:
         """The temporary matrices of which the nest keeps one row, each after those it reads."""
         return tuple(node for node in walk(self.body) if isinstance(node, Where) and node.whole)
@@ -366,7 +373,7 @@ def signature(plan: Plan) -> tuple[object, ...]:
             return tuple(signature(p) if isinstance(p, Assign) else own(p) for p in part)
         return None if isinstance(part, _Node) else part  # the walk comes to it
 
-    parts = (node.is_partitioned for node in walk(plan) if isinstance(node, Nest))
+    parts = ((n.is_partitioned, n.may_replay) for n in walk(plan) if isinstance(n, Nest))
     return *parts, *(
         (type(node), *[own(getattr(node, part.name)) for part in fields(node) if part.compare])
         for node in walk(plan)

@@ -90,6 +90,7 @@ EXAMPLES = {
     "specialize-widths": [(COLUMN, "fewer for")],
     "cut-between-runs": [(LISTED, "more while")],
     "look-up-rows": [(MASKED, "more worker")],
+    "replay-rows": [(SUM, "more worker"), (SPGEMM, "more masked_load")],
     "outline": [(SPMV, "more launch"), (NEST, "more launch")],
     "parallel-to-for": [(SPMV, "fewer parallel"), (NEST, "fewer parallel")],
     "simplify-lowered": [(SPMV, "fewer shr")],
@@ -112,7 +113,8 @@ EXAMPLES = {
 
 
 def run_passes(part, passes, target):
-    units, settings = [Unit(part.stages.source)], replace(part.stages.settings, target=target)
+    units = [Unit(part.stages.source)]
+    settings = replace(part.stages.settings, target=target, may_replay=True)
     for step in passes:
         units = pipeline.run_pass(step, units, settings)
     return units

@@ -41,6 +41,7 @@ def sharing_every_loop():
     with (
         mock.patch.object(work, "_cost", return_value=2**20),
         mock.patch("sparsenb.planning.plan.PARTITIONED_ENTRIES", 0),
+        mock.patch("sparsenb.planning.plan.REPLAYED_ENTRIES", 0),
         mock.patch("sparsenb.emission.partitions.ENTRIES_PER_PART", 3),
     ):
         yield

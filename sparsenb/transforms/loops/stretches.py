@@ -27,7 +27,7 @@ _HARMLESS = PURE | {"load", "prefetch"}  # these may run once more, to find the 
 
 
 def find_stretches(function: Function, tuning: Tuning) -> tuple[Function, list[Decision]]:
-    if not any(map(_is_mark, function.walk())):
+    if not any(map(is_mark, function.walk())):
         return function, []
     finder = _StretchFinder(Builder(function.name), tuning)
     return finder.run(function), finder.decisions
@@ -41,18 +41,18 @@ class _Scatter(NamedTuple):
     coordinates: Value
 
 
-def _is_mark(op: Op) -> bool:
+def is_mark(op: Op) -> bool:
     return op.name == "store" and bool(op.attrs.get("marks"))
 
 
-def _scatter_in(outer: Op) -> _Scatter | None:
+def scatter_in(outer: Op) -> _Scatter | None:
     """The loop in this one's body that marks each of its coordinates, always in the same row."""
     ops = outer.blocks[0].ops if outer.name == "for" else []
     loop = next((op for op in ops if op.name not in _HARMLESS), None)
     if not loop or not is_sparse_loop(loop):
         return None
     (body,) = loop.blocks
-    marks = list(filter(_is_mark, body.ops))
+    marks = list(filter(is_mark, body.ops))
     if not marks or any(op.blocks or op.name == "assert" for op in body.ops):
         return None
     stamp, _, place = marks[-1].operands
@@ -74,7 +74,7 @@ class _StretchFinder(DecidingRewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if self.scatter and op is self.scatter.loop:
             return self.either(self.scatter)
-        if not (scatter := _scatter_in(op)):
+        if not (scatter := scatter_in(op)):
             return super().rewrite(op)
         reason = f"A row of {self.least} or more consecutive coordinates is added as a dense one."
         self.decide("stretch", scatter.loop, "dense", reason)
@@ -153,7 +153,7 @@ class _StretchFinder(DecidingRewriter):
         def mark(*values: Value) -> Values:
             return _Part(self, scatter, shift, marking=True).inline(body, values)
 
-        if any(op.name == "store" and not _is_mark(op) for op in body.ops):
+        if any(op.name == "store" and not is_mark(op) for op in body.ops):
             b.for_(first, last, add, name="p", independent=True)
         joins = b.op("and", b.op("le", low, start), b.op("le", start, high))
         low, high = b.select(joins, low, start), b.select(joins, high, start)
@@ -176,6 +176,6 @@ class _Part(Rewriter):
         if self.scatter.coordinate in op.results:
             position = self.new(self.scatter.loop.blocks[0].arguments[0])
             return [self.builder.add(position, self.shift)]
-        if op.name == "store" and _is_mark(op) != self.marking:
+        if op.name == "store" and is_mark(op) != self.marking:
             return []
         return super().rewrite(op)

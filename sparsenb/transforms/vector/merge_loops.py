@@ -27,8 +27,9 @@ _MAX_ITERATORS = 4  # on lanes, a sorted key has two bits to say whose coordinat
 def is_plain(merge: MergeOp) -> bool:
     """Is it an innermost merge of a few segments, which may as well read all their entries?"""
     iterators = merge.iterators
-    by_ones = all(i.stride == 1 and i.offset.constant == 0 and not i.has_runs for i in iterators)
-    if not (by_ones and len(iterators) <= _MAX_ITERATORS):
+    if len(iterators) > _MAX_ITERATORS or not all(it.is_plain for it in iterators):
+        return False
+    if merge.op.attrs.get("brief"):  # it is not worth the time to compile several loops
         return False
     if merge.may_hold([]) or any(op.name in ("while", "merge") for op in merge.body.walk()):
         return False

@@ -1,0 +1,156 @@
+"""Replays a merge: its steps are recorded for one row, and read back for the rows that repeat it.
+
+    A  2 6 7        coordinate   2  3  6  7         for k in 0..4:
+    B  3 7          place in A   0  -  1  2    =>     C[n + k] = A[a + place in A[k]] + ...
+                    place in B   -  0  -  1
+
+No step of that loop waits for another, so it can go on lanes, with any number of operands.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from sparsenb.ir.builder import Values
+from sparsenb.ir.core import Op, Value
+from sparsenb.ir.merge import MergeOp, Segment, SegmentIterator, emit_merge, fold_presence
+from sparsenb.ir.opcodes import LOOPS
+from sparsenb.ir.rewriter import Rewriter
+from sparsenb.ir.types import INDEX
+from sparsenb.support.hardware import Hardware
+from sparsenb.transforms.replay.shifts import (
+    DISTANCE,
+    LENGTH,
+    NEXT_ROW,
+    Matrix,
+    Memo,
+    Row,
+    RowPair,
+    RowPattern,
+    matrix_of,
+    shift_if,
+)
+
+# The operands' rows must have from 4 to 515 entries in all. Shorter ones often repeat by chance.
+_FEWEST, _LENGTH_BITS = 4, 9
+_COLUMN = 2**_LENGTH_BITS + 24  # the room for each of a trace's columns
+_WORTH_RECORDING = 3  # rows that will follow
+
+
+class MergedRow(RowPattern):
+    """A merge of whole rows that appends an entry at each of its coordinates, or counts them."""
+
+    def __init__(self, merge: MergeOp, matrices: Sequence[Matrix]) -> None:
+        self.op, self.merge, self.matrices = merge.op, merge, matrices
+        self.memo_size = _column(1 + 2 * len(matrices))
+
+    @staticmethod
+    def match(op: Op, row: Value) -> MergedRow | None:
+        if op.name != "merge" or len(op.results) != 1:
+            return None
+        merge, matrices = MergeOp(op), []
+        for it in merge.iterators:
+            matrix = matrix_of(it.coordinates, [it.first, it.last], row)
+            if not matrix or not it.is_plain:
+                return None
+            matrices.append(matrix)
+        (count,), step = merge.carried, merge.body.terminator.operands[0].op
+        counts = step and step.name == "add" and step.operands[0] is count
+        if not (step and counts and step.operands[1].constant == 1):
+            return None
+        ops = list(merge.body.walk())
+        appends = all(op.attrs.get("appends") for op in ops if op.name == "store")
+        is_fixed = all(condition.constant is not None for condition in merge.conditions)
+        is_flat = not any(op.name in LOOPS for op in ops)
+        is_sparse = is_fixed and not merge.may_hold([])
+        return MergedRow(merge, matrices) if appends and is_flat and is_sparse else None
+
+    def shift(self, rewriter: Rewriter, row: Value, hardware: Hardware) -> Value:
+        b, pairs = rewriter.builder, [RowPair.of(rewriter, own, row) for own in self.matrices]
+        shift, total = pairs[0].last_shift(), b.combine("add", [pair.length for pair in pairs])
+        hints = [b.op("shr", b.sub(total, _FEWEST), _LENGTH_BITS), *(p.growth for p in pairs)]
+
+        def mismatches() -> Value:
+            return b.combine("or", [pair.mismatches(shift, hardware) for pair in pairs])
+
+        return shift_if(b, shift, hints, mismatches)
+
+    def fill(self, rewriter: Rewriter, row: Row) -> dict[Op, Callable[[], Values]]:
+        b, memo = rewriter.builder, row.memo
+
+        def resumed() -> Values:
+            return [memo.read(LENGTH), b.add(memo.read(DISTANCE), row.shift)]
+
+        def replayed() -> Values:
+            recorded = partial(self.record, rewriter, memo)
+            length, distance = b.if_(row.follows, resumed, lambda: [recorded(), b.constant(0)])
+            memo.write(NEXT_ROW, b.add(row.number, 1))
+            memo.write(LENGTH, length)
+            memo.write(DISTANCE, distance)
+            return [_Replay(rewriter, self.merge, memo).loop(length, distance)]
+
+        def either() -> Values:
+            pays = b.op("or", row.follows, row.shifts_ahead(_WORTH_RECORDING))
+            return b.if_(pays, replayed, lambda: rewriter.copy(self.op).results)
+
+        return {self.op: either}
+
+    def record(self, rewriter: Rewriter, memo: Memo) -> Value:
+        """Writes the row's trace, and returns its length. It visits every operand's entries."""
+        b, merge = rewriter.builder, self.merge
+        segments = [
+            Segment(b, it.tensor, *rewriter.all_new([it.coordinates, it.first, it.last]))
+            for it in merge.iterators
+        ]
+
+        def note(coordinate: Value, places: list[Values], carried: Values) -> Values:
+            (step,), notes, hits = carried, [coordinate], [hit for _, hit, _ in places]
+            for segment, (position, hit, _) in zip(segments, places):
+                notes += [b.select(hit, b.sub(position, segment.first), 0), b.cast(hit, INDEX)]
+            for number, value in enumerate(notes):
+                memo.write(b.add(step, _column(number)), value)
+            leaves = [*hits, *rewriter.all_new(merge.conditions)]
+            return [b.add(step, b.cast(fold_presence(merge.presence, leaves, b.combine), INDEX))]
+
+        zero, bounds = b.constant(0), rewriter.all_new([merge.lower, merge.upper])
+        iterators = [SegmentIterator(segment, zero, 1, False) for segment in segments]
+        union = "or", tuple(range(len(segments)))
+        return emit_merge(b, bounds, iterators, [], union, [zero], note, brief=True)[0]
+
+
+def _column(number: int) -> int:
+    """Where a column of the trace starts: the coordinates, then each operand's places and hits."""
+    return Memo.HEAD + number * _COLUMN
+
+
+class _Replay(Rewriter):
+    """Copies a merge's body into a loop over its trace."""
+
+    def __init__(self, outer: Rewriter, merge: MergeOp, memo: Memo) -> None:
+        super().__init__(outer.builder)
+        self.mapping, self.merge, self.memo = outer.mapping, merge, memo
+        self.guarded = {(it.hit, it.position) for it in merge.iterators}
+
+    def loop(self, length: Value, distance: Value) -> Value:
+        """Returns the position after the row's entries."""
+        b, merge = self.builder, self.merge
+        start = self.new(merge.initial[0])
+
+        def body(step: Value) -> None:
+            def noted(number: int) -> Value:
+                return self.memo.read(b.add(step, _column(number)))
+
+            arguments = [b.add(noted(0), distance)]
+            for number, it in enumerate(merge.iterators):
+                position = b.add(self.new(it.first), noted(1 + 2 * number))
+                hit = b.truth(True) if merge.is_needed(it) else b.op("ne", noted(2 + 2 * number), 0)
+                arguments += [position, hit, b.add(position, b.cast(hit, INDEX))]
+            self.inline(merge.body, [*arguments, b.add(start, step)])
+
+        b.for_(0, length, body, name="step", independent=True, brief=True)
+        return b.add(start, length)
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        # An absent entry has the place 0, which is safe to read as it is.
+        if op.name == "select" and tuple(op.operands[:2]) in self.guarded:
+            return [self.new(op.operands[1])]
+        return super().rewrite(op)
