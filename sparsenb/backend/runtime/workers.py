@@ -39,7 +39,7 @@ from sparsenb.backend.runtime.words import Variable, View, Word, WordBuilder
 
 _IDLE, _ASLEEP, _OFFERED, _BUSY, _AWAITED = range(5)
 _CHUNKS_PER_THREAD = 8
-_ROW_WEIGHT = 12  # starting a row, and guessing wrongly where it ends, cost about so many entries
+_ROW_WEIGHT = 8  # starting a row, and guessing wrongly where it ends, cost about so many entries
 _MIN_CHUNK_WORK = MIN_SHARED_WORK // 4
 _SPINS = 10_000  # a pause takes 10 to 40 ns
 _AWAKE_NS = 200_000

@@ -127,8 +127,8 @@ class StripMiner:
             partials = b.if_(b.op("ge", last, width), whole, lambda: empty)
             step = ScalarGatherWidener(self.rewriter, self.lanes, width)
             finish = step.overlapping if may_overlap else step.repeating
-            partials = finish(end, self.upper, partials)
-            return with_lanes_combined(b, self.kinds, self.totals, partials)
+            vectors = finish(end, self.upper, partials)
+            return with_lanes_combined(b, self.kinds, self.totals, vectors)
 
         def one_by_one() -> Values:
             self.is_brief = True
