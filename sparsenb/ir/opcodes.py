@@ -192,6 +192,7 @@ _LOOP = {
     "dense": Attribute(bool, "False if a sparse level drives it. The default is true."),
     "independent": Attribute(bool, "Its iterations may run side by side on vector lanes."),
     "width": Attribute(Width, "It counts from 0 up to a number in this class."),
+    "registers": Attribute(int, "On lanes, it fills at most so many at a time for each value."),
     "work": Attribute(int, "Each iteration does at least this much, whatever its loops suggest."),
     "extra_slots": Attribute(dict, "Why it carries each value that is not a Python variable."),
     "declared": Attribute(bool, "Its MLIR text calls it parallel, which is yet to be proved."),

@@ -81,8 +81,11 @@ class DecidingRewriter(Rewriter):
 
     @classmethod
     def apply(cls, function: Function) -> tuple[Function, list[Decision]]:
-        rewriter = cls(Builder(function.name))
-        return rewriter.run(function), rewriter.decisions
+        return cls(Builder(function.name)).decided(function)
+
+    def decided(self, function: Function) -> tuple[Function, list[Decision]]:
+        """The new function, and the decisions that went into it."""
+        return self.run(function), self.decisions
 
     def decide(
         self, topic: str, loop: Op, outcome: str, reason: str, evidence: object = None

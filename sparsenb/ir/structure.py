@@ -42,6 +42,11 @@ def is_sparse_loop(op: Op) -> bool:
     return op.name == "for" and not op.attrs.get("dense", True)
 
 
+def is_dense_loop(op: Op) -> bool:
+    """Whether this is a `for` that counts through every value of a range."""
+    return op.name == "for" and not is_sparse_loop(op) and op.operands[2].constant == 1
+
+
 def label_and_brief(loop: Op) -> dict[str, Any]:
     """The attributes of a loop that still matter once no pass will transform it."""
     return {name: loop.attrs[name] for name in ("label", "brief") if name in loop.attrs}

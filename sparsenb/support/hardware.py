@@ -33,7 +33,8 @@ class Tuning:
     # Unroll-and-jam. A factor is a power of two, and 1 turns the pass off.
     jam_factor: int = 1  # it pays only where there are many wide registers
     jam_max_ops: int = 12  # a longer sum hides the cost of its loop, and needs the registers
-    jammed_rows: int = 4  # narrow dense rows that share one walk along a sparse row
+    jammed_rows: int = 4  # rows that share one walk along a sparse row, or down a dense matrix
+    jammed_terms: int = 4  # terms that are added to a dense row between a load and a store
 
     # Unrolling
     unroll_factor: int = 4
@@ -50,6 +51,7 @@ class Tuning:
     gather_min_trips: int = 6  # a shorter row is quicker one entry at a time
     foreseen_max_trips: int = 9  # and so is a filter on so many, if its branches are foreseen
     stretch_min_trips: int = 16  # for a sparse row with no gaps to be added as a dense one
+    search_block: int = 256  # elements of a long row, among which `argmax` tracks places
     gather_lanes: int = 4  # filling the upper half of a wider register is slow
     fibre_entries: int = 8  # in each step along a fibre, so that most take just one
     merge_max_skew: int = 16  # past this ratio of lengths, skipping ahead beats reading everything

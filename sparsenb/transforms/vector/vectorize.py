@@ -166,10 +166,11 @@ class _Vectorizer(DecidingRewriter):
                 return strips.masked(width)
             return strips.whole_vectors(width).scalar_remainder()
         # A polynomial's steps keep the processor busy, and each copy of them takes time to compile.
-        registers = 2 if _is_long(lanes) else self.tuning.accumulators
+        most = lanes.loop.attrs.get("registers")
+        registers = most or (2 if _is_long(lanes) else self.tuning.accumulators)
         if known := _known_width(lanes):
             may_overlap = not _adds_to_one_row_again(lanes.loop, self.function)
-            return strips.known_width(known, width, 2 * registers, may_overlap)
+            return strips.known_width(known, width, most or 2 * registers, may_overlap)
         strips.whole_vectors(registers * width)
         if self.strategy == "auto" and self.tuning.avoids_masks and _only_finds_extremes(lanes):
             return strips.scalar_remainder()  # combining the lanes would cost more than it saves
@@ -177,8 +178,8 @@ class _Vectorizer(DecidingRewriter):
             return strips.whole_vectors(width).scalar_remainder()
         if any(op.name in LOOPS for op in lanes.ops):  # each pass would repeat them
             if self.tuning.avoids_masks and not lanes.loop.results and _loads_in_loops(lanes):
-                return strips.overlapped_once(width, self.tuning.accumulators)
-            return strips.masked_once(width, self.tuning.accumulators * width)
+                return strips.overlapped_once(width, registers)
+            return strips.masked_once(width, registers * width)
         if self.tuning.avoids_masks and _stores(lanes) and lanes.loop not in self.outermost:
             strips.whole_vectors(width)
         return strips.masked(width)
