@@ -14,7 +14,13 @@ from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Block, Op, Value, defined_inside
 from sparsenb.ir.merge import MergeOp
 from sparsenb.ir.opcodes import LIBRARY_MATH, LOOPS, WRITES
-from sparsenb.ir.structure import Range, initial_values, loop_ranges
+from sparsenb.ir.structure import (
+    Range,
+    initial_values,
+    leading_coordinate,
+    loop_ranges,
+    share_count,
+)
 from sparsenb.ir.types import INDEX, MemRef, Scalar, Vector
 from sparsenb.support.hardware import Tuning
 
@@ -105,7 +111,7 @@ class _Estimator:
         self.builder = builder
         self.new = new
         self.tuning = tuning
-        self.segments = _Segments(loop)
+        self.segments, self.shares = _Segments(loop), share_count(loop)
         self.typical_values: dict[Value, Value | None] = {}
         self.averages: dict[tuple[Value, bool], Value] = {}
 
@@ -128,6 +134,9 @@ class _Estimator:
     def trips(self, loop: Op) -> list[Value]:
         """Numbers whose product is a typical trip count."""
         builder = self.builder
+        if loop.attrs.get("one_share") and self.shares and (read := leading_coordinate(loop)):
+            entries = builder.dim(self.new(read.operands[0]))
+            return [self.capped(builder.op("div", entries, self.new(self.shares)))]
         lengths = [self.average_length(load) for load in self.segments.loads(loop)]
         stored = self.capped(builder.combine("add", lengths)) if lengths else None
         if loop.name in ("while", "merge"):

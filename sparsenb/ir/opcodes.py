@@ -194,6 +194,7 @@ _LOOP = {
     "width": Attribute(Width, "It counts from 0 up to a number in this class."),
     "registers": Attribute(int, "On lanes, it fills at most so many at a time for each value."),
     "work": Attribute(int, "Each iteration does at least this much, whatever its loops suggest."),
+    "one_share": Attribute(bool, "It and its fellows in the loop around it divide a whole level."),
     "extra_slots": Attribute(dict, "Why it carries each value that is not a Python variable."),
     "declared": Attribute(bool, "Its MLIR text calls it parallel, which is yet to be proved."),
     "private": Attribute(tuple[str, ...], "The arrays that its text allocates in each iteration."),

@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 import scipy.sparse
 
+import sparsenb as snb
+from sparsenb.backend import pool
 from sparsenb.backend.allocation import using_allocator
 from sparsenb.backend.pool import chunk_bounds
 from sparsenb.backend.processors import processors
+from sparsenb.backend.records import SHARED
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.types import BOOL, F32, F64, I32, INDEX, U8, MemRef, scalar_type
 from sparsenb.support.promotion import DTYPES
@@ -142,3 +145,13 @@ def test_concurrent_callers_compile_and_run():
 
     with ThreadPoolExecutor(4) as executor:
         assert all(executor.map(compile_and_run, range(8)))
+
+
+@pytest.mark.parametrize("format", ["csr", "csc", "coo"])
+@pytest.mark.parametrize(("rows", "wanted"), [(20, []), (5000, [2])])
+def test_a_product_asks_for_threads_only_if_it_is_large(format, rows, wanted, monkeypatch):
+    A, asked, prepare = MATRIX[:rows].asformat(format), [], pool.prepare
+    monkeypatch.setattr(SHARED, "prepared", 0)
+    monkeypatch.setattr(pool, "prepare", lambda threads: (asked.append(threads), prepare(threads)))
+    np.testing.assert_allclose(snb.kernel("y(i) = A(i,j) * x(j)", threads=2)(A=A, x=X), A @ X)
+    assert asked == wanted

@@ -45,7 +45,7 @@ class _RunCutter(Rewriter):
         with b.inside(Block([share := Value(INDEX, "share")])) as block:
             ends = named(cut(share), "start"), named(cut(b.add(share, 1)), "end")
             attrs = {key: op.attrs[key] for key in ("label", "index", "dense")}
-            b.for_(*ends, iteration, name=body.arguments[0].name, **attrs)
+            b.for_(*ends, iteration, name=body.arguments[0].name, one_share=True, **attrs)
             b.emit("reduce", kinds=())
         operands = [b.constant(0), shares, step, shares]
         b.emit("parallel", operands, (), [block], label=op.label, shares=True, independent=False)
