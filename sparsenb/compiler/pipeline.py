@@ -19,11 +19,15 @@ from sparsenb.support.process import IMPORTING
 from sparsenb.support.widths import Width
 from sparsenb.transforms.cleanup.dead_code import remove_dead_arithmetic
 from sparsenb.transforms.cleanup.simplify import simplify
+from sparsenb.transforms.loops.backgrounds import write_backgrounds
 from sparsenb.transforms.loops.coalesce import coalesce_loops
+from sparsenb.transforms.loops.dense_nests import jam_dense_nests
+from sparsenb.transforms.loops.extremes import search_by_blocks
 from sparsenb.transforms.loops.interior import split_off_interiors
 from sparsenb.transforms.loops.lookup import look_up_rows
 from sparsenb.transforms.loops.narrow_bands import write_out_bands
 from sparsenb.transforms.loops.narrow_rows import jam_narrow_rows
+from sparsenb.transforms.loops.periods import cut_at_wraps
 from sparsenb.transforms.loops.prefetch import prefetch
 from sparsenb.transforms.loops.specialize import specialize_widths
 from sparsenb.transforms.loops.stretches import find_stretches
@@ -173,9 +177,13 @@ PIPELINE: list[Pass | Stage] = [
     Pass("parallel-to-for", lambda f, s: parallel_to_for(f)),
     Pass("simplify-lowered", _simplify),
     Stage("lowered"),
+    Pass("write-backgrounds", lambda f, s: write_backgrounds(f), when=_auto),
+    Pass("cut-at-wraps", lambda f, s: cut_at_wraps(f), when=_auto),
     Pass("split-off-interiors", lambda f, s: split_off_interiors(f), when=_auto),
     Pass("write-out-bands", lambda f, s: write_out_bands(f, s.target.tuning), when=_auto),
     Pass("jam-narrow-rows", lambda f, s: jam_narrow_rows(f, s.target.tuning), when=_has_widths),
+    Pass("jam-dense-nests", lambda f, s: jam_dense_nests(f, s.target.tuning), when=_auto),
+    Pass("search-by-blocks", lambda f, s: search_by_blocks(f, s.target.tuning), when=_auto),
     Pass("coalesce-loops", lambda f, s: coalesce_loops(f), when=_auto),
     Pass("appends-to-merges", lambda f, s: appends_to_merges(f, s.target), when=_auto),
     Pass("prefetch", lambda f, s: prefetch(f, s.target.tuning), when=_auto),

@@ -47,6 +47,8 @@ LOWER = "S(i,j) = where(i > j, A(i,j), 0)"
 LISTED = "A: coo\nY(i,k) = A(i,j) * X(j,k)"
 ARGMAX = "y(i) = argmax[j](D(i,j))"
 RING = "x: pad=wrap\ny(i) = x(i-2) - x(i+3)"
+PADDED, SHIFTED = "x: pad=0\ny(i) = x(i-2)", "S(i,j) = A(i,j) + D(i,j)"
+GEMM = "Y(i,k) = D(i,j) * X(j,k)"
 BAND, HEADS = "S(i,j) = D(i,j) * (abs(i - j) <= 1)", "Y(i,h,k) = A(i,j) * T(j,h,k)"
 EXPECTED = {
     BAND: np.triu(np.tril(DENSE["D"], 1), -1),
@@ -54,6 +56,9 @@ EXPECTED = {
     LISTED: A @ DENSE["X"],
     LOWER: np.tril(A, -1),
     RING: np.roll(DENSE["x"], 2) - np.roll(DENSE["x"], -3),
+    PADDED: np.pad(DENSE["x"], 2)[:36],
+    SHIFTED: A + DENSE["D"],
+    GEMM: DENSE["D"] @ DENSE["X"],
     COLUMN: A @ DENSE["V"],
     ARGMAX: DENSE["D"].argmax(axis=1),
     MASKED: ((1 + A[:, :8]) * (A @ A[::-1].T)).sum(axis=1),
@@ -94,9 +99,13 @@ EXAMPLES = {
     "outline": [(SPMV, "more launch"), (NEST, "more launch")],
     "parallel-to-for": [(SPMV, "fewer parallel"), (NEST, "fewer parallel")],
     "simplify-lowered": [(SPMV, "fewer shr")],
-    "split-off-interiors": [(RING, "more for")],
+    "write-backgrounds": [(SHIFTED, "more for")],
+    "cut-at-wraps": [(RING, "more while")],
+    "split-off-interiors": [(PADDED, "more for")],
     "write-out-bands": [(BAND, "more store")],
     "jam-narrow-rows": [(HEADS, "more store")],
+    "jam-dense-nests": [(GEMM, "more mul")],
+    "search-by-blocks": [(ARGMAX, "more for")],
     "coalesce-loops": [(SCALE, "fewer for")],
     "appends-to-merges": [(LOWER, "more merge")],
     "prefetch": [(SPMV, "more prefetch"), (SPMM, "more prefetch"), (SPGEMM, "more prefetch")],

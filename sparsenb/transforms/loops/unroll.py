@@ -19,10 +19,11 @@ from collections.abc import Sequence
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Op, Value, defined_inside
 from sparsenb.ir.opcodes import LOOPS, WRITES
-from sparsenb.ir.rewriter import DecidingRewriter, Rewriter
+from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.ir.structure import is_picked_row, is_sparse_loop
 from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Tuning
+from sparsenb.transforms.loops.jam import copies_of, fuse
 from sparsenb.transforms.loops.prefetch import prefetch_stream, streamed_arrays
 
 
@@ -115,31 +116,19 @@ class _Jammer(DecidingRewriter):
     def several(self, loop: Op, inner: Op, first: Value, carried: Values) -> Values:
         """Builds the iterations from `first` on, with one copy of `inner` for them all."""
         b, (body,) = self.builder, loop.blocks
-        place, copies = body.ops.index(inner), [Rewriter(b) for _ in range(self.times)]
+        place, copies = body.ops.index(inner), copies_of(self, loop, first, self.times)
         for array in streamed_arrays(loop):
             prefetch_stream(b, self.tuning, self.new(array), first, self.times)
-        for number, copy in enumerate(copies):
-            copy.mapping = self.mapping | {body.arguments[0]: b.add(first, number)}
+        for copy in copies:
             for op in body.ops[:place]:
                 copy.visit(op)
-        for copy, total in zip(copies, jammed(b, inner, copies)):
-            copy.mapping.update(zip([inner.result, *body.arguments[1:]], [total, *carried]))
+        fuse(inner, copies)
+        for copy in copies:
+            copy.mapping.update(zip(body.arguments[1:], carried))
             for op in body.ops[place + 1 : -1]:
                 copy.visit(op)
             carried = copy.all_new(body.terminator.operands)
         return carried
-
-
-def jammed(b: Builder, loop: Op, copies: list[Rewriter]) -> Values:
-    """Builds one loop that carries each copy's sum."""
-    (body,) = loop.blocks
-
-    def together(iv: Value, *sums: Value) -> Values:
-        return [copy.inline(body, [iv, own])[0] for copy, own in zip(copies, sums)]
-
-    lower, upper, step = copies[0].all_new(loop.operands[:3])
-    initial = [copy.new(loop.operands[3]) for copy in copies]
-    return b.for_(lower, upper, together, initial, step, body.arguments[0].name, **loop.attrs)
 
 
 def _dense_sum(loop: Op, tuning: Tuning) -> Op | None:

@@ -1,0 +1,83 @@
+"""The passes that speed up dense loops keep NumPy's values, or Python's bits."""
+
+import copy
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+import sparsenb as snb
+from tests.loop_nests import python_function
+
+rng = np.random.default_rng(0)
+
+
+def outcomes(compiled, *arguments, **inputs):
+    compilation = compiled.explain(*arguments, **inputs)
+    return {d.outcome for part in compilation.parts for d in part.stages.decisions("vectorized")}
+
+
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+def test_the_first_of_equals_wins_among_blocks(name):
+    kernel, sign = snb.kernel(f"y(i) = {name}[j](X(i,j))"), 1 if name == "argmax" else -1
+    for length in (255, 256, 257, 1000):
+        X = sign * (rng.random((40, length)) < 2 / length) * 1.0
+        X[0], X[1, -1], X[2, [200, 130, 3]] = -sign * np.inf, 2 * sign, [np.nan, np.nan, 9 * sign]
+        assert_array_equal(kernel(X=X), getattr(X, name)(axis=1))
+    assert "blocks" in outcomes(kernel, X=X)
+
+
+def test_a_subscript_wraps_any_number_of_times():
+    kernel = snb.kernel("v(i) = x(i) * u((i + s) % m) + u((s - i) % 7)")
+    x, u, i = rng.random(100), rng.random(40), np.arange(100)
+    for s, m in [(0, 40), (33, 40), (-1000, 9), (5, 1), (5, 0), (2**63 - 50, 37), (-(2**63), 40)]:
+        with np.errstate(divide="ignore"):
+            assert_array_equal(kernel(x=x, u=u, s=s, m=m), x * u[(i + s) % m] + u[(s - i) % 7])
+    with pytest.raises(IndexError, match="40"):
+        kernel(x=x, u=u, s=0, m=41)
+    assert "runs" in outcomes(kernel, x=x, u=u, s=0, m=40)
+
+
+def test_entries_overwrite_the_background():
+    A, B = (sparse.random_array((9, 37), density=0.3, rng=rng, format="csr") for _ in "AB")
+    X = np.where(rng.random((9, 37)) < 0.1, np.nan, rng.random((9, 37)))
+    kernel = snb.kernel("Z(i,j) = max(A(i,j), X(i,j)) / (B(i,j) - 1)")
+    assert_array_equal(kernel(A=A, B=B, X=X), np.maximum(A.toarray(), X) / (B.toarray() - 1))
+    assert "background" in outcomes(kernel, A=A, B=B, X=X)
+
+
+NEST = """
+def f(A, B, C):
+    for i in range(A.shape[0]):
+        for k in range(1, A.shape[1]):
+            for j in range({}):
+                {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("bound", "statement", "is_jammed"),
+    [
+        ("B.shape[1]", "C[i, j] = C[i, j] / 3 + A[i, k] * B[k, j]", True),
+        ("k", "C[i, j] += A[i, k] * B[k, j]", False),
+        ("B.shape[1]", "C[0, j] += C[k, j] * B[k, j]", False),
+    ],
+)
+def test_jammed_nests_keep_their_bits(bound, statement, is_jammed):
+    source = NEST.format(bound, statement)
+    compiled = snb.loops(source)
+    for rows, terms in [(1, 0), (2, 3), (7, 11)]:
+        ours = [rng.random(shape) for shape in ((rows, terms), (terms, 13), (13, 13))]
+        theirs = copy.deepcopy(ours)
+        compiled(*ours)
+        python_function(source)(*theirs)
+        assert_array_equal(ours[2], theirs[2])
+    assert ("jammed" in outcomes(compiled, *ours)) == is_jammed
+
+
+def test_equal_rows_of_a_product_get_equal_sums():
+    X, W = np.tile(rng.random(70), (7, 1)), rng.random((5, 70))
+    Y = snb.kernel("Y(i,k) = X(i,j) * W(k,j)")(X=X, W=W)
+    np.testing.assert_allclose(Y, X @ W.T)
+    assert len(np.unique(Y, axis=0)) == 1
