@@ -4,16 +4,12 @@ import re
 from dataclasses import replace
 from unittest import mock
 
-import numpy as np
-import pytest
-
 import sparsenb as snb
 from sparsenb.api.calls import stored_inputs
 from sparsenb.compiler.linalg.printer import OperandPrinter
 from sparsenb.execution.binding import bind
 from sparsenb.execution.executor import Executor
 from tests.helpers import run_mlir_opt
-from tests.kernels import dense
 from tests.random_kernels import checks
 
 
@@ -52,24 +48,15 @@ def with_signs_of(original, result):
     return snb.Tensor.wrap(replace(result.stored, values=result.stored.values.view(original.dtype)))
 
 
-def _has_more_nans(result, original):
-    if isinstance(result, tuple):
-        return any(map(_has_more_nans, result, original))
-    return (np.isnan(dense(result)) & ~np.isnan(dense(original))).any()
-
-
 def check_read_back(case, *passes):
     """Checks a random case against NumPy, with each of its kernels printed and read back."""
 
     def call(kernel, inputs):
         original = kernel(**inputs)  # it raises whatever NumPy would
         try:
-            result = with_signs_of(original, read_back(kernel, inputs, *passes))
+            return with_signs_of(original, read_back(kernel, inputs, *passes))
         except snb.SparseError as error:
             raise AssertionError(f"{case!r}\ndoes not read back: {error}") from error
-        if _has_more_nans(result, original):
-            pytest.xfail("the stage does not say which dense temporaries are absent, and beat NaN")
-        return result
 
     # A `linalg.generic` does not say which zeros its result stores, so only values are compared.
     with mock.patch.object(checks, "_compare_patterns"):

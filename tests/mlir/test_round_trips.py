@@ -31,12 +31,32 @@ A = np.array([[0, -2, 0, 5], [0, 0, 0, 0], [-1, -3, 0, -4]])
         ("y(j) = max[i](A(i,j) * 1j)", (A * 1j).max(axis=0)),
         ("B(i,j) = top[j](A(i,j), 1)", [[0, 0, 0, 5], [0, 0, 0, 0], [-1, 0, 0, 0]]),
         ("B(i,j) = 2 ** abs(A(i,j))", 2 ** abs(A)),
+        ("A: csr pad=0\ny(i) = sum[j](stored(A(i, j + 1)))", [2, 0, 2]),
         ("t = any[i,j]((A(i,j) > 0) | True)", True),
     ],
 )
 def test_what_linalg_has_no_word_for(source, expected):
     result = read_back(snb.kernel(source), {"A": sparse.csr_array(A)})
     assert np.array_equal(dense(result), expected)
+
+
+def test_an_absent_infinity_still_beats_nan():
+    inputs = {"A": sparse.csr_array([[np.nan, 0], [1, 2]])}
+    kernel = snb.kernel("A: csr fill=inf\ny(i) = sum[j](A(i,j))")
+    assert read_back(kernel, inputs).tolist() == kernel(**inputs).tolist() == [np.inf, 3]
+
+
+@pytest.mark.parametrize("product", ["B(j,k) * x(k)", "B(j,k) * B(k,l) * x(l)", "B(j,k) * X(k,l)"])
+def test_an_empty_sum_still_beats_nan_once_it_is_regrouped(product):
+    kernel = snb.kernel(f"y(i) = A(i,j) * {product}")
+    a, b = sparse.csr_array([[1, np.nan], [2, 0]]), sparse.csr_array([[1.0, 3], [0, 0]])
+    known = {"A": a, "B": b, "x": np.ones(2), "X": np.eye(2)}
+    inputs = {name: known[name] for name in kernel.program.inputs}
+    assert read_back(kernel, inputs).tolist() == kernel(**inputs).tolist() == [4, 8]
+
+
+def test_a_false_condition_beats_nan_by_a_select():
+    assert "arith.select" in snb.kernel("y(i) = (i == j) * x(j) * z(i)").explain().text("linalg")
 
 
 def test_a_start_with_dense_levels_is_converted():

@@ -9,26 +9,23 @@ with a generic of its own, unless it is only added to an array that the sum can 
 A generic's maps are affine, so a gather is a `tensor.extract`. A scatter is a reduction over all
 its terms, of which each element takes those whose subscripts equal its own.
 
+An absent 0 times NaN is 0, but MLIR knows that only of a sparse tensor's entries. So where a false
+condition or a sum with no terms is what is absent, the body tests for it. A sum that a factor has
+left is printed as a sparse tensor instead. The loops keep that one dense, and start again if they
+meet a NaN, which a generic cannot do.
+
 Blocks and the tests that only decide which entries are stored belong to formats, and are left out.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
-from sparsenb.emission.boundaries import folded
-from sparsenb.ir.builder import Builder, named
-from sparsenb.ir.core import Block, Value
-from sparsenb.ir.numerics import arithmetic
-from sparsenb.ir.types import BOOL, I64, INDEX, scalar_type
-from sparsenb.notation.boundaries import pad_of
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import (
     Access,
     Apply,
-    Computed,
     Coordinate,
     Expr,
     Extent,
@@ -38,16 +35,26 @@ from sparsenb.notation.tree import (
     Reduce,
 )
 from sparsenb.notation.types import apply, cast, extreme_of, literal, term_count
-from sparsenb.planning.absence import Support, absence, evaluate, same, skips_absent
+from sparsenb.planning.absence import (
+    Support,
+    absence,
+    annihilators,
+    conditional_structure,
+    evaluate,
+    is_structural,
+    join,
+    leaves,
+    same,
+    skips_absent,
+)
 from sparsenb.planning.concretization import landing, temporary_name
 from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.planning.results import natural_format
 from sparsenb.planning.statement import StatementPlan
-from sparsenb.storage.formats import dense_format
+from sparsenb.storage.formats import Format, dense_format, sparse_format, with_dense_levels
 from sparsenb.support.caching import cached_property
 from sparsenb.support.operators import OPERATORS, PLACES
 from sparsenb.support.promotion import DTYPES
-from sparsenb.support.stack import recursive
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,7 @@ class Generic:
     combine: str | None = None
     initial: Access | None = None
     top: tuple[Index, Expr] | None = None  # it is followed by a `top` of this count
+    runs_dense: bool = False  # its target is sparse only in this stage
 
     @cached_property
     def indices(self) -> tuple[Index, ...]:
@@ -72,7 +80,11 @@ class Generic:
 
 def generics_of(plan: StatementPlan) -> list[Conversion | Generic]:
     """The plan's conversions and generics, in order. The last one makes the result."""
-    cutter = _Cutter(is_subtraction=plan.statement.update == "sub")
+    values = (step.assignment.value for step in plan.steps if isinstance(step, Nest))
+    parts = (part for value in values for part in value.walk())
+    checked = (part for part in parts if isinstance(part, Apply) and part.regrouped)
+    factors = {access.name for product in checked for access in product.accesses}
+    cutter = _Cutter(plan.statement.update == "sub", factors)
     for step in plan.steps:
         if isinstance(step, Nest):
             for whole in filter(None, (row.whole for row in step.rows)):
@@ -84,17 +96,22 @@ def generics_of(plan: StatementPlan) -> list[Conversion | Generic]:
 
 
 class _Cutter:
-    """Cuts nests into generics, which it appends to `steps`."""
+    """Cuts nests into generics, which it appends to `steps`.
 
-    def __init__(self, is_subtraction: bool) -> None:
-        self.is_subtraction = is_subtraction
+    `factors` names the tensors that regrouped products read.
+    """
+
+    def __init__(self, is_subtraction: bool, factors: Container[str]) -> None:
+        self.is_subtraction, self.factors = is_subtraction, factors
+        self.made_sparse: dict[str, Format] = {}
         self.steps: list[Conversion | Generic] = []
         self.sums: dict[Reduce, Access] = {}
+        self.flattened: dict[Expr, Expr] = {}
 
     def nest(self, nest: Nest, result: Access) -> None:
         """Adds the generics for a nest that makes `result`."""
         target = _unsplit(replace(nest.target, format=result.format))
-        value, combine = _unsplit(nest.assignment.value), nest.assignment.combine
+        value, combine = self.reformatted(_unsplit(nest.assignment.value)), nest.assignment.combine
         assert isinstance(target, Access)
         if nest.scan:  # linalg has no scan, so this is the reduction that it stands for
             self.assign(target, nest.scan.total)
@@ -107,6 +124,9 @@ class _Cutter:
             value = landing(value, place, str(combine))
         if summed:
             value = Reduce(str(combine), summed, value, dtype=target.dtype)
+        is_plain_sum = nest.is_temporary and isinstance(value, Reduce) and not nest.initial
+        if is_plain_sum and target.name in self.factors and not target.is_sparse:
+            target = self.keeping_absence(target, value)
         if nest.is_temporary and _has_other_fill(target, value):
             fill = literal(target.format.fill, value.dtype)
             value = Guard(Present(value), value, fill, dtype=value.dtype)
@@ -117,6 +137,21 @@ class _Cutter:
         if count := nest.assembly.keeps:
             assert isinstance(last := self.steps[-1], Generic)
             self.steps[-1] = replace(last, top=(nest.assembly.indices[-1], count))
+
+    def keeping_absence(self, target: Access, total: Expr) -> Access:
+        """A dense temporary as a sparse one, if that is what it takes to tell its empty sums."""
+        depth = _deciding_depth(total, target.indices)
+        if not depth or not absence(total).annihilates:
+            return target
+        leading = sparse_format(range(depth), depth > 1, absence(total).fill.item())
+        format = with_dense_levels(leading, range(depth, len(target.indices)))
+        self.made_sparse[target.name] = format
+        return replace(target, format=format)
+
+    def reformatted(self, node: Expr) -> Expr:
+        if isinstance(node, Access) and node.name in self.made_sparse:
+            return replace(node, format=self.made_sparse[node.name])
+        return node.map(self.reformatted)
 
     def assign(self, target: Access, value: Expr) -> None:
         match value:
@@ -145,21 +180,60 @@ class _Cutter:
         match value:  # the plan adds the negated terms of a `-=`, but MLIR is asked to subtract
             case Apply("neg", (term,)) if self.is_subtraction and combine == "add":
                 value, combine = term, "sub"
-        body = self.flat(value)
-        self.steps.append(Generic(target, body, summed, combine, start))
+        body, runs_dense = self.flat(value), target.name in self.made_sparse
+        self.steps.append(Generic(target, body, summed, combine, start, None, runs_dense))
 
     def flat(self, node: Expr) -> Expr:
         """The expression with each reduction read from a tensor, and each guard as a choice."""
+        if node not in self.flattened:
+            self.flattened[node] = self._flat(node)
+        return self.flattened[node]
+
+    def _flat(self, node: Expr) -> Expr:
         match node:
+            case Literal():
+                return replace(node, annihilates=False)  # in MLIR it is only a number
             case Reduce():
                 return self.temporary(node)
             case Guard(_, value, only_drops=True):
                 return self.flat(value)
             case Guard(condition, value, otherwise):
-                return apply("select", self.flat(condition), self.flat(value), otherwise)
+                return apply("select", *map(self.flat, (condition, value, otherwise)))
             case Present(operand):
                 return evaluate(absence(operand).support, self.holds, _junction)
+            case Apply() if node.dtype.kind in "fc":
+                return self.annihilated(node)
         return node.map(self.flat)
+
+    def annihilated(self, node: Apply) -> Expr:
+        """The operation, with a test for each absent operand that would else lose to a NaN."""
+        hidden = [part for part in annihilators(node) if not self.shows_absence(part)]
+        if not hidden:
+            return node.map(self.flat)
+        fill = literal(absence(node).fill, node.dtype)
+        if absence(node).support is False:
+            return fill
+        is_present = _junction("and", [self.flat(Present(part)) for part in hidden])
+        arguments = (a.value if a in hidden and isinstance(a, Guard) else a for a in node.arguments)
+        value = node.with_children(*map(self.flat, arguments))
+        return apply("select", is_present, value, fill)
+
+    def shows_absence(self, node: Expr) -> bool:
+        """Whether the entries of sparse tensors tell where it is absent, once it is flat."""
+
+        def as_stored(leaf: Support) -> Support:
+            if not isinstance(leaf, Reduce):
+                return leaf
+            tensor = self.temporary(leaf)
+            return (
+                tensor
+                if _deciding_depth(leaf, leaf.indices) <= tensor.format.sparse_depth
+                else leaf
+            )
+
+        flat = absence(self.flat(node))
+        is_alike = flat.support == evaluate(absence(node).support, as_stored, join)
+        return is_alike and flat.annihilates and is_structural(flat.support)
 
     def holds(self, leaf: Support) -> Expr:
         """The condition that one leaf of a support stands for."""
@@ -180,6 +254,12 @@ class _Cutter:
             self.sums[node] = Access(name, subscripts, format, dtype=node.dtype)
             self.assign(self.sums[node], node)
         return self.sums[node]
+
+
+def _deciding_depth(node: Expr, indices: Sequence[Index]) -> int:
+    """How many of the leading indices it takes to tell whether the expression is present."""
+    deciding = {index for leaf in leaves(conditional_structure(node)) for index in leaf.indices}
+    return max((depth for depth, index in enumerate(indices, 1) if index in deciding), default=0)
 
 
 def _has_other_fill(target: Access, value: Expr) -> bool:
@@ -249,111 +329,3 @@ def _without_unread(steps: list[Conversion | Generic]) -> list[Conversion | Gene
         else:
             read.add(step.source)
     return kept[::-1]
-
-
-class Body:
-    """Builds the region of a generic, from the same arithmetic as the compiled loops.
-
-    Five operations exist only here, and the linalg printer knows them:
-
-    loop_index() {dimension}        linalg.index
-    element(subscripts...) {tensor} tensor.extract, for what an affine map cannot reach
-    size() {tensor, axis}           tensor.dim
-    stored(value)                   sparse_tensor.unary: is there an entry?
-    power(base, exponent)           math.ipowi or complex.pow, in place of a loop
-    """
-
-    def __init__(self, generic: Generic, numbers: Mapping[Any, Value]) -> None:
-        self.generic = generic
-        self.numbers = numbers  # the scalar inputs, and the sizes of indices
-        self.builder = Builder("body")
-        self.known: dict[Expr | Index, Value] = {}
-
-    def build(self, operands: Sequence[Access]) -> Block:
-        """A block with an argument for each operand, and a last one for the result's element."""
-        b, generic = self.builder, self.generic
-        arguments = [
-            Value(scalar_type(access.dtype), access.name.rstrip("'").lower() + _suffix(access))
-            for access in (*operands, generic.target)
-        ]
-        self.known.update(zip(operands, arguments))
-        with b.inside(Block(arguments)) as block:
-            value = self.value(generic.body)
-            if generic.combine:
-                value = arithmetic.apply(b, generic.combine, [arguments[-1], value])
-            b.emit("yield", [value])
-        return block
-
-    def value(self, node: Expr) -> Value:
-        if node not in self.known:
-            with self.builder.at(span=node.span):
-                self.known[node] = self._compute(node)
-        return self.known[node]
-
-    @recursive
-    def _compute(self, node: Expr) -> Value:
-        b, type = self.builder, scalar_type(node.dtype)
-        match node:
-            case Literal(value):
-                return b.constant(value, type)
-            case Access(name, ()):
-                return arithmetic.convert(b, self.numbers[name], type)
-            case Access() if pad_of(node) is not None:
-                return self._padded(node)
-            case Access(name, subscripts):
-                place = [self._subscript(subscript) for subscript in subscripts]
-                return b.emit("element", place, [type], tensor=name).result
-            case Coordinate(subscript):
-                return b.cast(self._subscript(subscript), type)
-            case Computed(value):
-                return self.value(value)
-            case Extent(index):
-                return b.cast(self.numbers[index], type)
-            case Present(operand):
-                return b.emit("stored", [self.value(operand)], [BOOL]).result
-        assert isinstance(node, Apply)
-        arguments = [self.value(argument) for argument in node.arguments]
-        if node.operator not in OPERATORS:
-            return arithmetic.convert(b, arguments[0], type)
-        if node.operator == "pow" and type.kind == "c":
-            return b.emit("power", arguments, [type]).result
-        if node.operator == "pow" and type.kind in "iu" and arguments[1].constant is None:
-            wide = [b.cast(argument, I64) for argument in arguments]  # MLIR's exponent is signed
-            return b.cast(b.emit("power", wide, [I64]).result, type)
-        return arithmetic.apply(b, node.operator, arguments)
-
-    def _padded(self, access: Access) -> Value:
-        """An element of a tensor that has a boundary."""
-        b, type, pad = self.builder, scalar_type(access.dtype), pad_of(access)
-        place, is_inside = [], b.truth(True)
-        for axis, subscript in enumerate(access.subscripts):
-            at = self._subscript(subscript)
-            if subscript.pad is not None:
-                size = b.emit("size", (), [INDEX], tensor=access.name, axis=axis).result
-                is_inside = b.op("and", is_inside, test := b.op("below", at, size))
-                at = folded(b, pad, at, size, test)
-            place.append(at)
-        element = b.emit("element", place, [type], tensor=access.name).result
-        return (
-            element if isinstance(pad, str) else b.select(is_inside, element, b.constant(pad, type))
-        )
-
-    def _subscript(self, subscript: Subscript) -> Value:
-        b = self.builder
-        if subscript.computed:
-            return b.cast(self.value(subscript.computed), INDEX)
-        terms = [(self._index(index), n) for index, n in subscript.terms]
-        terms += [(self.numbers[name], n) for name, n in subscript.inputs]
-        return b.combine("add", [*(b.mul(v, n) for v, n in terms), b.constant(subscript.offset)])
-
-    def _index(self, index: Index) -> Value:
-        if index not in self.known:
-            dimension = self.generic.indices.index(index)
-            op = self.builder.emit("loop_index", (), [INDEX], dimension=dimension)
-            self.known[index] = named(op.result, index.name)
-        return self.known[index]
-
-
-def _suffix(access: Access) -> str:
-    """The ending of an element's name, as in `%a_ij` for `A(i,j)`."""
-    return "_" + ("".join(index.name for index in access.indices) or "value")

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsenb.compiler.linalg.generics import Body, Generic, generics_of
+from sparsenb.compiler.linalg.body import BodyBuilder
+from sparsenb.compiler.linalg.generics import Generic, generics_of
 from sparsenb.compiler.linalg.syntax import (
     Encodings,
     TensorValue,
@@ -85,9 +86,7 @@ class OperandPrinter(MlirPrinter):
             uses = (*self.sizer.uses, *self.sizer.gathers)
             use = next((use for use in uses if use.subscript.spanning == index), None)
             if use and not self._stops_short(index):
-                tensor, axis = self.operands[use.access.name], self.constant(use.axis, INDEX)
-                self.extents[index] = size = self.supply.fresh(name)
-                self.line(f"{size} = tensor.dim {tensor.name}, {axis} : {tensor.type}")
+                self.extents[index] = self.dim(self.operands[use.access.name], use.axis, name)
             else:
                 self.extents[index] = self.name(self.number_argument(INDEX, name))
         return self.extents[index]
@@ -108,25 +107,26 @@ class OperandPrinter(MlirPrinter):
         return any(index in indices and not others.intersection(indices) for indices in sums)
 
     def trimmed(self, access: Access) -> TensorValue:
-        """The operand, cut to its indices' extents, since a generic's loop covers a whole
-        dimension.
-        """
+        """The operand cut to its indices' extents, since a generic covers whole dimensions."""
         whole = self.tensors[access.name]
         plain = (subscript.plain for subscript in access.subscripts)
         short = [index if index and self._stops_short(index) else None for index in plain]
         if not any(short):
             return whole
-        sizes = [self.extent(i) if i else self._dim(whole, axis) for axis, i in enumerate(short)]
+        sizes = [self.extent(i) if i else self.dim(whole, axis) for axis, i in enumerate(short)]
         part = self.tensor("part", access.format, access.dtype)
         zeros, ones = (", ".join(digit * len(sizes)) for digit in "01")
         place = f"{whole.name}[{zeros}] [{', '.join(sizes)}] [{ones}]"
         self.line(f"{part.name} = tensor.extract_slice {place} : {whole.type} to {part.type}")
         return part
 
-    def _dim(self, tensor: TensorValue, axis: int) -> str:
-        size, number = self.supply.fresh(), self.constant(axis, INDEX)
-        self.line(f"{size} = tensor.dim {tensor.name}, {number} : {tensor.type}")
+    def dim(self, tensor: TensorValue, axis: int, name: str = "") -> str:
+        text = self.dim_text(tensor, axis)
+        self.line(f"{(size := self.supply.fresh(name))} = {text}")
         return size
+
+    def dim_text(self, tensor: TensorValue, axis: int) -> str:
+        return f"tensor.dim {tensor.name}, {self.constant(axis, INDEX)} : {tensor.type}"
 
 
 def print_linalg(program: Program, plans: Sequence[StatementPlan]) -> Listing:
@@ -135,16 +135,14 @@ def print_linalg(program: Program, plans: Sequence[StatementPlan]) -> Listing:
 
 class _Printer(OperandPrinter):
     def print_program(self, plans: Sequence[StatementPlan]) -> Listing:
-        """Prints the function.
-
-        Its body comes first, since that decides the arguments and constants.
-        """
+        """Prints the function's body first, since that decides its arguments and constants."""
         with self.indented():
             for plan in plans:
                 self.start_statement(plan)
                 for step in generics_of(plan):
                     if isinstance(step, Conversion):
-                        self.print_conversion(step)
+                        source = self.tensors[step.source]
+                        self.tensors[step.name] = self.converted(source, step.name, step.format)
                     else:
                         self.print_generic(step)
             results = [self.tensors[name] for name in self.program.results]
@@ -156,17 +154,20 @@ class _Printer(OperandPrinter):
             *_with_commas([f"    {argument}" for argument in self.arguments]),
             f") -> {_types(results)} {{",
         ]
-        constants = (Line(f"  {n} = {text}", op, 1) for text, (n, op) in self.constants.items())
-        return Listing((*map(Line, head), *constants, *self.lines, Line("}"), *self.declared()))
+        body = (*self.constant_lines(), *self.lines)
+        return Listing((*map(Line, head), *body, Line("}"), *self.declared()))
 
-    def print_conversion(self, conversion: Conversion) -> None:
-        source = self.tensors[conversion.source]
-        copy = self.tensor(conversion.name, conversion.format, source.dtype)
+    def converted(self, source: TensorValue, name: str, format: Format) -> TensorValue:
+        copy = self.tensor(name, format, source.dtype)
         self.line(f"{copy.name} = sparse_tensor.convert {source} to {copy.type}")
-        self.tensors[conversion.name] = copy
+        return copy
 
     def print_generic(self, generic: Generic) -> None:
         self.line("// " + one_line(str(generic).replace("'", "")))
+        if generic.runs_dense:
+            self.line(
+                "// Sparse, so that an empty sum beats NaN. The loops keep it dense, and check."
+            )
         read = [access for access in generic.body.accesses if self.is_mapped(access)]
         sized = {s.plain for access in (*read, generic.target) for s in access.subscripts}
         shapes = [_shape_only(index) for index in generic.summed if index not in sized]
@@ -181,7 +182,7 @@ class _Printer(OperandPrinter):
         with self.indented():
             self.line(f"}} ins({_typed(inputs)})" if inputs else "}")
             self.line(f"  outs({start}) {{")
-            block = Body(generic, {**self.scalars, **sizes}).build(operands)
+            block = BodyBuilder(generic, {**self.scalars, **sizes}).build(operands)
             self.print_label("^bb0", block)
             self.print_body(block, "linalg.yield")
         self.line(f"}} -> {result.type}")
@@ -191,9 +192,9 @@ class _Printer(OperandPrinter):
 
     def print_top(self, target: Access, along: Index, count: Expr) -> None:
         """Prints a `top` as a call to a function that is only declared, since MLIR has none."""
-        builder = Body(Generic(target, count), self.scalars)
-        with builder.builder.inside(Block()) as block:
-            most = builder.value(count)
+        body = BodyBuilder(Generic(target, count), self.scalars)
+        with body.builder.inside(Block()) as block:
+            most = body.value(count)
         for op in block.ops:
             self.print_op(op)
         whole, kept = self.tensors[target.name], self.tensor("top", target.format, target.dtype)
@@ -220,11 +221,8 @@ class _Printer(OperandPrinter):
         target = generic.target
         if generic.initial:
             start = self.tensors[generic.initial.name]
-            if start.type == self.encodings.tensor_type(target.format, target.dtype):
-                return start
-            copy = self.tensor("init", target.format, target.dtype)
-            self.line(f"{copy.name} = sparse_tensor.convert {start} to {copy.type}")
-            return copy
+            is_alike = start.type == self.encodings.tensor_type(target.format, target.dtype)
+            return start if is_alike else self.converted(start, "init", target.format)
         empty = self.empty(target, "empty")
         if not generic.combine:
             return empty
@@ -252,8 +250,7 @@ class _Printer(OperandPrinter):
         self.define(op, f"tensor.extract {tensor.name}[{self.names(op.operands)}] : {tensor.type}")
 
     def print_size(self, op: Op) -> None:
-        tensor, axis = self.tensors[op.attrs["tensor"]], self.constant(op.attrs["axis"], INDEX)
-        self.define(op, f"tensor.dim {tensor.name}, {axis} : {tensor.type}")
+        self.define(op, self.dim_text(self.tensors[op.attrs["tensor"]], op.attrs["axis"]))
 
     def print_power(self, op: Op) -> None:
         name = "complex.pow" if op.result.type.element.kind == "c" else "math.ipowi"

@@ -76,10 +76,11 @@ class MlirPrinter(MlirWriter):
             self.print_body(block)
         self.line("}")
         # Only now is it known which constants MLIR's spellings need besides the IR's own.
-        self.lines[top:top] = [
-            Line(f"{self.indent}{name} = {text}", op, 1)
-            for text, (name, op) in self.constants.items()
-        ]
+        self.lines[top:top] = self.constant_lines()
+
+    def constant_lines(self) -> list[Line]:
+        constants = self.constants.items()
+        return [Line(f"{self.indent}{name} = {text}", op, 1) for text, (name, op) in constants]
 
     def print_label(self, label: str, block: Block, op: Op | None = None) -> None:
         self.line(f"{label}({self.parameters(block.arguments)}):".replace("():", ":"), op)
