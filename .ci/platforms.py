@@ -24,6 +24,12 @@ PYTHON = (ROOT / ".python-version").read_text().strip()
 EMULATED = ["tests/backend/test_pool.py", "tests/api/test_everywhere.py"]
 NATIVE = [*EMULATED, "tests/api/test_solvers.py", "tests/notebook", "tests/explorer/test_widget.py"]
 
+UNDER_WINE = """
+import builtins, sys, types
+sys.modules["_wmi"] = None  # Wine's WMI never answers the `platform` module
+vars(builtins).setdefault("frozendict", lambda *a, **k: types.MappingProxyType(dict(*a, **k)))
+"""
+
 
 class Job(NamedTuple):
     """The command that starts an environment's Python, its tests, and the variables it needs."""
@@ -61,8 +67,7 @@ def windows(folder: Path) -> Job:
     (record,) = folder.glob("conda-meta/python-3.*.json")
     version, packages = record.name.split("-")[1], folder / "Lib/site-packages"
     install_for("x86_64-pc-windows-msvc", version, packages)
-    # Wine's WMI never answers the `platform` module.
-    (packages / "sitecustomize.py").write_text("import sys\nsys.modules['_wmi'] = None\n")
+    (packages / "sitecustomize.py").write_text(UNDER_WINE)
     variables = {
         "WINEPREFIX": str(folder / "wine"),
         "WINEDEBUG": "-all",

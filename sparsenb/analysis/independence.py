@@ -4,13 +4,13 @@ Its stores say which loop indices tell their elements apart, so no dependence te
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 from sparsenb.analysis.reductions import NotAReduction, Reduction, recognize
 from sparsenb.ir.core import Op
+from sparsenb.support.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Collision:
     """Different values of `index` can make `store` write the same element of `tensor`."""
 
@@ -19,7 +19,7 @@ class Collision:
     store: Op
 
 
-@dataclass(frozen=True)
+@record
 class Independence:
     """What ties the iterations of a loop together. It `holds` if only reductions do."""
 

@@ -13,15 +13,14 @@ Any other use would see a total that depends on the order of the iterations. The
 exception is the `argmax` that is carried just after a `max`: it may look at that running value.
 """
 
-from dataclasses import dataclass
-
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.opcodes import COMPARISONS, REDUCTION_KINDS, WRITES
 from sparsenb.ir.structure import carried_arguments, first_initial
 from sparsenb.support.operators import OPERATORS, PLACES
+from sparsenb.support.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Reduction:
     """The carried value at `position` is a reduction by the operator `kind`.
 
@@ -40,7 +39,7 @@ class Reduction:
         return needs_order(self.kind, self.partials[0])
 
 
-@dataclass(frozen=True)
+@record
 class NotAReduction:
     """The carried value at `position` is no reduction, because of `op`."""
 

@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, NoReturn
 from weakref import WeakValueDictionary
@@ -20,11 +19,12 @@ from sparsenb.ir.opcodes import WRITES
 from sparsenb.ir.structure import successors
 from sparsenb.ir.types import INDEX, MemRef, Scalar, Type
 from sparsenb.support.errors import SparseError
+from sparsenb.support.records import record
 
 _LOADED: WeakValueDictionary[int, _Kernel] = WeakValueDictionary()  # by the address of `main`
 
 
-@dataclass(frozen=True)
+@record
 class Native:
     """A loaded kernel. `call(threads, *arguments)` returns None, one result, or a tuple of them.
 

@@ -18,12 +18,13 @@ from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import Decision
 from sparsenb.support.errors import SparseError, did_you_mean
 from sparsenb.support.process import IMPORTING
+from sparsenb.support.records import record
 
 if TYPE_CHECKING:
     from sparsenb.planning.iterations import Estimate
 
 
-@dataclass(frozen=True)
+@record
 class Loop:
     """One loop as users see it, with the reason that it is or is not parallel."""
 
@@ -44,7 +45,7 @@ class Loop:
             yield from child.walk()
 
 
-@dataclass(frozen=True)
+@record
 class Part:
     """One compiled function: a planned `nest`, or a user's loops.
 

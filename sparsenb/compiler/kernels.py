@@ -4,7 +4,7 @@ Plans and compiled nests are kept, by the formats and types that they were made 
 """
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -21,6 +21,7 @@ from sparsenb.planning.plan import Forall, Nest, signature, walk
 from sparsenb.planning.program import KEPT_VARIANTS, Planner
 from sparsenb.support.decisions import Decision
 from sparsenb.support.errors import SparseError, did_you_mean
+from sparsenb.support.records import record
 from sparsenb.support.widths import Width, width_class
 
 KEPT_KERNELS = 128
@@ -28,7 +29,7 @@ KEPT_KERNELS = 128
 Widths = tuple[tuple[Index, Width | None], ...]  # the classes that a nest is compiled for
 
 
-@dataclass(frozen=True)
+@record
 class CompiledNest:
     """A nest, its IR at every stage, and the arguments that its function takes."""
 
@@ -43,7 +44,7 @@ class CompiledNest:
         return self.part.stages.native.call
 
 
-@dataclass(frozen=True)
+@record
 class _NestKey:
     """A nest as a cache key. Nests that give the same code are equal."""
 

@@ -14,7 +14,7 @@ that repeat one row's coordinate.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from sparsenb.emission.checks import check_coordinate, check_segment
@@ -30,6 +30,7 @@ from sparsenb.planning.absence import live_accesses
 from sparsenb.planning.plan import Nest
 from sparsenb.storage.levels import Compressed, Dense, Level, Singleton
 from sparsenb.support.errors import NotFormed
+from sparsenb.support.records import record
 
 
 class LevelEmitter(ABC):
@@ -124,7 +125,7 @@ EMITTERS: dict[type[Level], type[LevelEmitter]] = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class Iterator(SegmentIterator):
     """The iterator over the level at `depth` of an access."""
 

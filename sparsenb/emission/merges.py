@@ -13,7 +13,7 @@ its size grows with the number of operands, and not with the number of their sub
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from sparsenb.emission.levels import Iterator, Levels
@@ -28,13 +28,14 @@ from sparsenb.planning.absence import Support, conditional_structure, evaluate, 
 from sparsenb.planning.lattice import Point
 from sparsenb.planning.plan import Forall
 from sparsenb.support.decisions import in_words
+from sparsenb.support.records import record
 
 # Emits what is inside a loop, and returns the next carried values. With `assured`, the merge has
 # made sure that the expression's operands are present.
 Inside = Callable[[Scope, Values, bool], Values]
 
 
-@dataclass(frozen=True)
+@record
 class Merge:
     levels: Levels
     loop: Forall

@@ -1,7 +1,6 @@
 """A planned nest as one function of sequential loops."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from sparsenb.emission.checks import check_lengths
 from sparsenb.emission.dense_results import emit_in_place
@@ -10,17 +9,17 @@ from sparsenb.emission.loops import LoopEmitter
 from sparsenb.emission.parameters import Layout, Parameter, Parameters
 from sparsenb.emission.rows import keep_rows
 from sparsenb.emission.scans import accumulate
-from sparsenb.emission.sparse_results import Assembler
-from sparsenb.emission.top import TopAssembler
 from sparsenb.emission.workspace import Workspace
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Origin
 from sparsenb.planning.lattice import LatticeTooLarge
 from sparsenb.planning.plan import Nest
 from sparsenb.support.decisions import Decision
+from sparsenb.support.process import IMPORTING
+from sparsenb.support.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Emitted:
     function: Function
     parameters: tuple[Parameter, ...]
@@ -57,6 +56,10 @@ def _emit(nest: Nest, layouts: Mapping[str, Layout], name: str, why_guarded: str
             accumulate(builder, results[-1], nest.target, nest.scan)
         function = builder.finish(*results)
     else:
+        with IMPORTING:  # a dense result needs neither
+            from sparsenb.emission.sparse_results import Assembler
+            from sparsenb.emission.top import TopAssembler
+
         workspace = Workspace.of(loops, nest.body, nest.assembly)
         assembler = TopAssembler if nest.assembly.keeps else Assembler
         function = builder.finish(*assembler(loops, nest, workspace).emit())

@@ -1,7 +1,6 @@
 """The arguments of a nest's function, and where the driver finds each one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -13,9 +12,10 @@ from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.plan import Nest
 from sparsenb.storage.formats import IndexArray
+from sparsenb.support.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Layout:
     """The types of an operand's index arrays. With `checked`, they are not yet trusted."""
 
@@ -23,7 +23,7 @@ class Layout:
     checked: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class Parameter:
     """An operand's `number`th array, its size in dimension `number`, or a single number."""
 
@@ -32,7 +32,7 @@ class Parameter:
     number: int = 0
 
 
-@dataclass(frozen=True)
+@record
 class Arrays:
     """An operand's memrefs. With `checked`, the kernel must check its indices as it reads them."""
 

@@ -1,15 +1,16 @@
 """What is known at one place in a nest. Entering a loop or a case makes a new scope."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from sparsenb.ir.core import Value
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Expr
 from sparsenb.support.caching import cached_property
+from sparsenb.support.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Cursor:
     """How far down its levels an access has come: `depth` of them, to `position` in the last.
 
@@ -23,7 +24,7 @@ class Cursor:
     end: Value | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Scope:
     """What is known at one place: cursors, the values of indices, and what has been computed."""
 

@@ -13,7 +13,7 @@ For `C(i,j) = A(i,j) + B(j,i)` on csr matrices, the list and its lines are rough
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from itertools import count
 from typing import Any
@@ -35,9 +35,10 @@ from sparsenb.storage.memory import memory_limit
 from sparsenb.storage.packing import from_coordinates
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import ProductOutOfRange
+from sparsenb.support.records import record
 
 
-@dataclass(frozen=True)
+@record
 class TensorCode:
     """Python expressions for a tensor's sizes, its arrays and its `Stored`.
 
@@ -120,7 +121,7 @@ def _compiled(source: str) -> Any:
     return compile(source, "<sparsenb steps>", "exec")
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class RunStep(ABC):
     """Gives the tensor `name` a value, from the tensors that it `reads`, for a statement."""
 
@@ -152,7 +153,7 @@ class Validate(RunStep):
         return TensorCode.of_stored(code.assign(checked), tensor.format, tensor.shape)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Convert(RunStep):
     """Copies a tensor into another format."""
 
@@ -165,7 +166,7 @@ class Convert(RunStep):
         return TensorCode.of_stored(code.assign(copy), self.format, source.shape)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Compute(RunStep):
     """Calls a loop nest, and assembles a tensor from the arrays that it returns.
 
@@ -227,7 +228,7 @@ class Compute(RunStep):
         return TensorCode(format, shape, [outputs], stored, public=outputs if is_c_order else "")
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Blank(RunStep):
     """Stands in for a temporary that is formed on demand. It has the `access`'s type, and no data.
 
@@ -245,7 +246,7 @@ class Blank(RunStep):
         return TensorCode.of_stored(code.assign(made), self.access.format, shape)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Finish(RunStep):
     """Ends a statement: its last tensor becomes the `result`, in that one's format."""
 

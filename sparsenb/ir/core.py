@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sparsenb.ir.types import Type
+from sparsenb.support.records import record
 from sparsenb.support.source import Span
 
 
-@dataclass(frozen=True)
+@record
 class Origin:
     """Where an operation comes from, so that views can link it to terms and lattice points.
 
@@ -25,7 +26,7 @@ class Origin:
     is_rare: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class LoopLabel:
     """The identity of a loop that users see, kept in its `label` attribute through every pass.
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from sparsenb.ir.core import Op
+from sparsenb.support.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Line:
     """One printed line. `text` includes its indentation, which is `depth` steps.
 
@@ -26,7 +26,7 @@ class Line:
         return self.text.lstrip()
 
 
-@dataclass(frozen=True)
+@record
 class Listing:
     lines: tuple[Line, ...]
 

@@ -9,13 +9,13 @@ they are found is left to the lowerings: `lowering/merges.py` writes a scalar lo
 """
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.structure import carried_arguments, initial_values
 from sparsenb.ir.types import BOOL, INDEX
+from sparsenb.support.records import record
 
 # ("and", parts), ("or", parts), or a leaf's number. The iterators come first, each holding where
 # it has an entry, and then the merge's conditions.
@@ -36,7 +36,7 @@ def is_satisfied(formula: Presence, leaves: Sequence[bool]) -> bool:
     return fold_presence(formula, leaves, lambda op, parts: (all if op == "and" else any)(parts))
 
 
-@dataclass(frozen=True)
+@record
 class Segment:
     """The sorted `coordinates[first:last]` that a sparse level holds under one parent.
 
@@ -154,7 +154,7 @@ class ReversedSegment(Segment):
         return self.builder.sub(0, super().at(position))
 
 
-@dataclass(frozen=True)
+@record
 class SegmentIterator:
     """Walks a segment for a loop. It stores the coordinate `stride * index + offset`.
 

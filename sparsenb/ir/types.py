@@ -1,13 +1,14 @@
 """The IR's types. Unlike MLIR's, integers know their sign, so one opcode serves every type."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from sparsenb.support.promotion import DTYPES, dtype_name
+from sparsenb.support.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Scalar:
     name: str
     dtype: np.dtype = field(compare=False, repr=False)
@@ -22,13 +23,13 @@ class Scalar:
         return self
 
 
-@dataclass(frozen=True)
+@record
 class Vector:
     element: Scalar
     lanes: int
 
 
-@dataclass(frozen=True)
+@record
 class MemRef:
     """A NumPy array: C-contiguous, or with any whole-element strides if `strided`."""
 

@@ -1,7 +1,7 @@
 """A kernel's source as statements and declarations, with every name resolved."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from sparsenb.support.caching import cached_property
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import COMPARISON, OPERATORS, PLACES
 from sparsenb.support.promotion import dtype_name
+from sparsenb.support.records import record
 from sparsenb.support.source import Span
 
 
-@dataclass(frozen=True)
+@record
 class Declaration:
     """What a line such as `A: csr 16x32 f32` says of a tensor.
 
@@ -60,7 +61,7 @@ class Declaration:
         return replace(self, **parts)
 
 
-@dataclass(frozen=True)
+@record
 class Statement:
     """`target = expression`; for `target += expression`, `update` is the operator.
 
@@ -74,7 +75,7 @@ class Statement:
     is_let: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class Program:
     """A parsed kernel. `mentions` has the first use of each name, which fixes its rank."""
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from sparsenb.notation.tree import Access, Expr
 from sparsenb.storage.spelling import ENCODING, fill_option, parse_format
 from sparsenb.support.errors import SparseError, did_you_mean
 from sparsenb.support.promotion import DTYPES
+from sparsenb.support.records import record
 from sparsenb.support.source import MAX_SOURCE_BYTES, Span
 
 MAX_ACCESSES = 64
@@ -34,7 +34,7 @@ _SIZES = re.compile(r"\[([^\[\]]*)\](?![^{]*\})")  # outside the braces of an ML
 _TYPES = DTYPES | {dtype.name: dtype for dtype in DTYPES.values()}
 
 
-@dataclass(frozen=True)
+@record
 class Spelled:
     """A declaration's text. It is read once the statements have given the tensor's rank."""
 

@@ -1,7 +1,6 @@
 """How far each index of a statement runs, given the shapes of its tensors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from math import prod
 
 from sparsenb.notation.boundaries import dimension_of
@@ -11,13 +10,14 @@ from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Coordinate, Extent, Reduce, Scatter, reduced_indices
 from sparsenb.support.errors import SparseError, SubscriptError
 from sparsenb.support.operators import PLACES
+from sparsenb.support.records import record
 
 _TOO_LONG = 2**62  # arithmetic on subscripts could overflow
 
 Shapes = Mapping[str, tuple[int, ...]]
 
 
-@dataclass(frozen=True)
+@record
 class Use:
     """One subscript of one access."""
 

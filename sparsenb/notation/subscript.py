@@ -1,11 +1,12 @@
 """Indices, and the affine sums of them that select from a tensor."""
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import chain, count
 from typing import TYPE_CHECKING, NamedTuple
 
 from sparsenb.support.caching import cached_property
+from sparsenb.support.records import record
 from sparsenb.support.source import Span
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def unused_twin(index: Index, taken: Container[Index]) -> Index:
     return next(twin for n in count(1) if (twin := index._replace(twin=n)) not in taken)
 
 
-@dataclass(frozen=True)
+@record
 class Subscript:
     """Multiples of indices, plus multiples of integer inputs, plus a constant.
 

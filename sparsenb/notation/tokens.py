@@ -3,10 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from sparsenb.storage.spelling import ENCODING
 from sparsenb.support.errors import SparseError
+from sparsenb.support.records import record
 from sparsenb.support.source import Span
 
 # What may stand between two tokens, besides spaces.
@@ -60,7 +60,7 @@ _INSTEAD = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class Token:
     kind: str  # number, name, symbol or end
     text: str

@@ -16,7 +16,7 @@ Every lattice, result format and skipped iteration rests on this one analysis. W
 """
 
 from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,9 +38,10 @@ from sparsenb.notation.types import astype, literal
 from sparsenb.planning.conditions import is_condition, negated
 from sparsenb.storage.formats import sparse_format
 from sparsenb.support.operators import OPERATORS
+from sparsenb.support.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Junction:
     operator: str  # "and" or "or"
     parts: tuple[Support, ...]
@@ -51,7 +52,7 @@ class Junction:
 Support = bool | Access | Apply | Reduce | Guard | Junction
 
 
-@dataclass(frozen=True)
+@record
 class Absence:
     """Where an expression is absent: outside `support`.
 

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, NamedTuple
 
 from sparsenb.notation.tree import Access, Expr
 from sparsenb.planning.plan import Path, Scan, Sizes, Step
+from sparsenb.support.records import record
 
 Steps = dict[Step, float]  # in running order, each with its cost
 
@@ -22,7 +23,7 @@ class Rewriting(NamedTuple):
     before: Goal
 
 
-@dataclass(frozen=True)
+@record
 class Goal:
     """What a nest must compute: `target = value`, or `target combine= value` from `initial`."""
 

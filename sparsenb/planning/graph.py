@@ -1,15 +1,15 @@
 """The iteration graph, the loop order that MLIR reads off it, and the others worth trying."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise, permutations
 
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.planning.plan import Path
+from sparsenb.support.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Edge:
     """An edge of the iteration graph: `access` stores `outer` above `inner`."""
 

@@ -1,7 +1,7 @@
 """Merge lattices: for one index, the combinations of sparse operands that can give a value."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from sparsenb.planning.absence import absence, absent_value, live_accesses, may_
 from sparsenb.support.caching import cached_property
 from sparsenb.support.errors import SparseError
 from sparsenb.support.operators import OPERATORS
+from sparsenb.support.records import record
 
 # The operands that have an entry. The empty point is the universal index: every coordinate counts.
 Point = frozenset[Access]
@@ -121,7 +122,7 @@ def _decided(node: Expr, entries: Collection[Access]) -> Expr:
 MAX_LISTED = 2**16
 
 
-@dataclass(frozen=True, repr=False)
+@record
 class LatticePoint:
     """Where the sparse operands in `present` have an entry, and those in `absent` have none."""
 

@@ -2,10 +2,10 @@
 
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from sparsenb.support.errors import SparseError, did_you_mean
+from sparsenb.support.records import record
 
 MLIR_STRATEGIES = (
     "none",
@@ -18,7 +18,7 @@ STRATEGIES = ("auto", *MLIR_STRATEGIES)
 VECTORIZATIONS = ("auto", "none", "dense-inner-loop", "any-storage-inner-loop")
 
 
-@dataclass(frozen=True)
+@record
 class Options:
     """The checked options that a plan depends on."""
 
@@ -89,7 +89,7 @@ def _tile(tile: Any) -> tuple[tuple[str, int], ...]:
     return tuple((str(i), whole_number(f"The tile size of `{i}`", n, 0)) for i, n in tile.items())
 
 
-@dataclass(frozen=True)
+@record
 class LoopOptions:
     """Which of a user's own loops may run in parallel."""
 

@@ -13,7 +13,7 @@ skipped is for emission to work out, from the lattice of the value that the loop
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from typing import Literal, NamedTuple, cast
 
 from sparsenb.notation.printing import show
@@ -24,6 +24,7 @@ from sparsenb.storage.formats import Format
 from sparsenb.storage.spelling import format_name
 from sparsenb.support.caching import cached_property
 from sparsenb.support.operators import OPERATORS
+from sparsenb.support.records import record
 from sparsenb.support.stack import recursive
 
 PARTITIONED_ENTRIES = 8192  # fewer are merged before a thread has woken
@@ -37,7 +38,7 @@ class _Node:
         return "\n".join("  " * line.depth + line.text for line in plan_lines(cast("Plan", self)))
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Assign(_Node):
     """`target = value`, or `target combine= value`. Outside any loop, it copies a whole array.
 
@@ -87,7 +88,7 @@ class Band(NamedTuple):
     conditions: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Forall(_Node):
     """Runs `body` for each value of `index` within `bounds`, or for each `tile` of so many.
 
@@ -106,7 +107,7 @@ class Forall(_Node):
         return next((end for end in self.bounds.lower if isinstance(end, Computed)), None)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Where(_Node):
     """Runs `producer`, which fills a temporary for `consumer` to read.
 
@@ -144,14 +145,14 @@ class Where(_Node):
         return is_copy and is_all and not self.whole
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Sequence(_Node):
     """Runs its parts one after another."""
 
     parts: tuple[Plan, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Conversion(_Node):
     """Makes a copy of `source` in another format, under the name `name`.
 
@@ -170,7 +171,7 @@ class Conversion(_Node):
         return f"`{show(self.access)}` is converted to {layout}, because {self.cause}."
 
 
-@dataclass(frozen=True)
+@record
 class Sizes:
     """The few facts about a statement's extents and data that a plan depends on."""
 
@@ -187,7 +188,7 @@ class Sizes:
     entries: tuple[tuple[str, float], ...] = ()  # of each sparse operand
 
 
-@dataclass(frozen=True)
+@record
 class Assembly:
     """How entries reach the result.
 
@@ -219,7 +220,7 @@ class Scan(NamedTuple):
     backwards: bool
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Nest(_Node):
     """Marks a subtree that is compiled to one function, and makes one tensor.
 

@@ -6,7 +6,7 @@ where it stands or is computed beforehand into a temporary.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cache
 
 from sparsenb.notation.subscript import Index
@@ -44,6 +44,7 @@ from sparsenb.planning.rewrites.regrouping import FACTOR, checked_operands, fact
 from sparsenb.planning.scatters import counted_in_order, with_places
 from sparsenb.planning.unordered import barely_read, read_unordered
 from sparsenb.support.operators import IN_REGISTERS, PLACES
+from sparsenb.support.records import record
 from sparsenb.support.stack import recursive
 
 _EFFORT = 30_000  # expressions placed before the search settles for its first choices
@@ -53,7 +54,7 @@ _DEMANDED = 0.25  # the share of calls in which some element takes a lazy choice
 _AGAINST_ORDER = 1e100  # under the user's order, a conversion is the last resort
 
 
-@dataclass(frozen=True)
+@record
 class Place:
     """A place inside the loops `path`. `runs` says how often each depth of them runs."""
 

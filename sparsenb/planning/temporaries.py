@@ -10,7 +10,7 @@ joined the last statement by the time that the exponentials are weighed, which t
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from math import inf
 
 from sparsenb.notation.program import Program
@@ -32,13 +32,14 @@ from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Nest, Sizes, Step
 from sparsenb.planning.results import selects_by_coordinates
 from sparsenb.planning.statement import IndexSource, StatementPlan, plan_value, with_loops_fused
+from sparsenb.support.records import record
 
 _MOST_ROWS = 8  # kept by one nest
 _SLIGHTLY_MORE = 1.05  # work that is worth doing to spare a temporary's memory and its call
 _BY_ROWS = "is kept one row at a time, by the statement that reads it"
 
 
-@dataclass(frozen=True)
+@record
 class Group:
     """A statement, with the temporaries that have joined it.
 

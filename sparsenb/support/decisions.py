@@ -1,10 +1,11 @@
 """The record of what the compiler chose, and why."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from sparsenb.support.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Decision:
     """One choice or refusal of the planner or of a pass.
 

@@ -1,17 +1,18 @@
 """The operator table. Types, constant folding, lattices and reductions all derive from it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from sparsenb.support.records import record
+
 # Binding strengths, as in Python.
 COMPARISON, OR, XOR, AND, SUM, PRODUCT, UNARY, POWER, ATOM = range(9)
 
 
-@dataclass(frozen=True)
+@record
 class Operator:
     """An operator with NumPy's meaning.
 

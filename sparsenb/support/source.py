@@ -1,6 +1,8 @@
 """Places in a user's source text."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from sparsenb.support.records import record
 
 MAX_SOURCE_BYTES = 64 * 1024
 MAX_NESTING = 100
@@ -8,7 +10,7 @@ MAX_RANK = 12
 _EXCERPT_WIDTH = 100
 
 
-@dataclass(frozen=True)
+@record
 class Span:
     """The characters `source[start:end]`."""
 

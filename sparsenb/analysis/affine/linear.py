@@ -1,16 +1,17 @@
 """Integers as sums of multiples of other values, such as `2 * i + n - 1`."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from sparsenb.analysis.affine.intervals import MAY_WRAP, is_integer
 from sparsenb.ir.core import Function, Op, Value
+from sparsenb.support.records import record
 
 _MAX_TERMS = 16
 _MAX_FACTOR = 2**62
 
 
-@dataclass(frozen=True)
+@record
 class Linear:
     """A linear form. Its `terms` map *atoms*, values that are not such sums, to nonzero factors."""
 

@@ -1,12 +1,12 @@
 """Python's operators on f64 registers, so that a numerical method reads as its formula."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partialmethod
 
 import numpy as np
 
 from sparsenb.backend.writer import LlvmWriter, Register, lane_count, like, literal
+from sparsenb.support.records import record
 
 FRACTION_BITS, BIAS = 52, 1023
 ROUNDER = 1.5 * 2.0**FRACTION_BITS  # adding it leaves the nearest integer in the low bits
@@ -18,7 +18,7 @@ def bits_of(number: float) -> int:
     return int(np.float64(number).view(np.uint64))
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Double:
     """An f64, or a vector of them. A comparison gives a `Condition`."""
 
@@ -95,7 +95,7 @@ class Double:
         return (self * self).polynomial(rest) if rest[1:] else self.like(rest[0])
 
 
-@dataclass(frozen=True)
+@record
 class Condition:
     """A truth value for each lane of numbers like `subject`."""
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from sparsenb.backend.codegen.elementary import elementary
 from sparsenb.backend.codegen.parts import Parts, register_type
 from sparsenb.backend.writer import LlvmWriter, Register, like, literal
 from sparsenb.ir.opcodes import COMPARISONS, POLYNOMIAL_MATH
 from sparsenb.ir.types import Scalar
+from sparsenb.support.process import IMPORTING
 
 _INTRINSICS = {"abs": "fabs", "fma": "fmuladd", "round": "roundeven"}
 
@@ -57,6 +57,9 @@ def _complex(writer: LlvmWriter, name: str, *parts: Register) -> Parts:
 def _float(writer: LlvmWriter, name: str, *operands: Register) -> Register:
     first = operands[0]
     if name in POLYNOMIAL_MATH:
+        with IMPORTING:  # few kernels call these
+            from sparsenb.backend.codegen.elementary import elementary
+
         return elementary(writer, name, *operands)
     match name:
         case "add" | "sub" | "mul" | "div" | "rem":

@@ -5,7 +5,6 @@ runs out. `loops.py` decides which loops pay, and when.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from sparsenb.backend.codegen.calls import (
     RUNTIME_DECLARATIONS,
@@ -24,6 +23,7 @@ from sparsenb.backend.target import Target
 from sparsenb.backend.writer import Register, identifier, word
 from sparsenb.ir.core import Block, Function, Op, Value
 from sparsenb.ir.structure import successors
+from sparsenb.support.records import record
 
 _UNROLL = "!llvm.loop !0"
 _KEEP_ROLLED = "!llvm.loop !1"
@@ -36,7 +36,7 @@ _METADATA = """\
 """
 
 
-@dataclass(frozen=True)
+@record
 class LlvmModule:
     text: str
     main: str  # its symbol

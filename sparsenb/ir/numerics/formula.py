@@ -1,12 +1,12 @@
 """Python's operators on IR values, so that a numerical formula reads as one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Value
+from sparsenb.support.records import record
 
 
 def _binary(opcode: str) -> Callable[[Term, Term | float], Term]:
@@ -17,7 +17,7 @@ def _reflected(opcode: str) -> Callable[[Term, float], Term]:
     return lambda right, left: right.like(left).op(opcode, right)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Term:
     """A value, and the builder that operations on it go to. Each operator is one primitive."""
 

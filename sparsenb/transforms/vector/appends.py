@@ -18,7 +18,7 @@ from sparsenb.ir.merge import MergeOp, Segment, SegmentIterator, emit_merge
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import is_picked_row, is_sparse_loop, leading_coordinate
 from sparsenb.support.hardware import Hardware
-from sparsenb.transforms.vector.merge_body import as_wide_body
+from sparsenb.support.process import IMPORTING
 
 
 def appends_to_merges(function: Function, hardware: Hardware) -> Function:
@@ -59,6 +59,9 @@ class _AppendsToMerges(Rewriter):
             return [self.builder.cast(self.coordinates[op], op.result.type.element)]
         if not _appends(op):
             return super().rewrite(op)
+        with IMPORTING:  # many kernels have no merge
+            from sparsenb.transforms.vector.merge_body import as_wide_body
+
         b, read = self.builder, leading_coordinate(op)
         assert read
         first, last = self.all_new(op.operands[:2])

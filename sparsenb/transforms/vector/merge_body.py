@@ -7,7 +7,6 @@
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import batched
 
 from sparsenb.analysis.lanes import Uniformity, subscripts_of
@@ -20,6 +19,7 @@ from sparsenb.ir.places import has_places
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import INDEX, Vector
 from sparsenb.support.hardware import Hardware
+from sparsenb.support.records import record
 from sparsenb.transforms.loops.prefetch import prefetch_stream
 from sparsenb.transforms.vector import lane_moves as moves
 from sparsenb.transforms.vector.lane_moves import width_of
@@ -27,7 +27,7 @@ from sparsenb.transforms.vector.merge_steps import LaneGroup
 from sparsenb.transforms.vector.widen import Widener
 
 
-@dataclass(frozen=True)
+@record
 class WideBody:
     """What widening needs to know about a merge's body.
 

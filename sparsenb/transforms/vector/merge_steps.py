@@ -18,13 +18,13 @@ body that reads values runs on half a register at a time.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Value
 from sparsenb.ir.types import BOOL, I32, U32, Vector
 from sparsenb.support.hardware import Hardware
+from sparsenb.support.records import record
 from sparsenb.transforms.loops.prefetch import prefetch_stream
 from sparsenb.transforms.vector.lane_moves import (
     compress,
@@ -51,7 +51,7 @@ def body_lanes(hardware: Hardware) -> int:
     return hardware.vector_bits // (64 if hardware.has_packing else 32)
 
 
-@dataclass(frozen=True)
+@record
 class Remainder:
     """What is still unread of an operand: `left` coordinates, from `position` on."""
 
@@ -60,7 +60,7 @@ class Remainder:
     left: Value
 
 
-@dataclass(frozen=True)
+@record
 class CoordinateBlock:
     """A register of one operand's coordinates. The step consumes `length` lanes, those `taken`."""
 
@@ -70,7 +70,7 @@ class CoordinateBlock:
     length: Value
 
 
-@dataclass(frozen=True)
+@record
 class ValueSource:
     """Where the lanes in `hit` find an operand's values, counting from `position`.
 
@@ -83,7 +83,7 @@ class ValueSource:
     block: CoordinateBlock | None = None
 
 
-@dataclass(frozen=True)
+@record
 class LaneGroup:
     """The lanes for one run of the body. If it `is_packed`, the active ones come first."""
 
@@ -93,7 +93,7 @@ class LaneGroup:
     is_packed: bool = True
 
 
-@dataclass(frozen=True)
+@record
 class MergeStep:
     """What each kind of step is given. It returns each block's length, then the carried values."""
 

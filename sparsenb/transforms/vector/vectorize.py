@@ -19,6 +19,7 @@ from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.ir.structure import is_sparse_loop, position_read, uncast
 from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Hardware
+from sparsenb.support.process import IMPORTING
 from sparsenb.support.widths import Width
 from sparsenb.transforms.cleanup.simplify import written_arrays
 from sparsenb.transforms.loops.prefetch import streamed_arrays
@@ -27,8 +28,6 @@ from sparsenb.transforms.vector.gathers import (
     have_even_lengths,
     may_overlap_rows,
 )
-from sparsenb.transforms.vector.lane_merge import LaneMerge, suits_lanes
-from sparsenb.transforms.vector.merge_loops import MergeLoops, is_plain
 from sparsenb.transforms.vector.strips import StripMiner
 from sparsenb.transforms.vector.widen import (
     Widener,
@@ -53,13 +52,22 @@ class _Vectorizer(DecidingRewriter):
         self.entry = self.builder.block
         self.read_only = set(function.arguments) - written_arrays(function)
 
+    def rewrite_merge(self, op: Op) -> Sequence[Value]:
+        with IMPORTING:  # many kernels have no merge
+            from sparsenb.transforms.vector.lane_merge import LaneMerge, suits_lanes
+            from sparsenb.transforms.vector.merge_loops import MergeLoops, is_plain
+
+        if not is_plain(merge := MergeOp(op)):
+            return super().rewrite(op)
+        on_lanes = None
+        if self.strategy == "auto" and suits_lanes(merge, self.hardware):
+            on_lanes = LaneMerge(self, self.function, merge, self.hardware)
+            self.decide("vector", op, "lanes", on_lanes.reason())
+        return MergeLoops(self, merge, self.hardware).build(on_lanes)
+
     def rewrite(self, op: Op) -> Sequence[Value]:
-        if op.name == "merge" and is_plain(merge := MergeOp(op)):
-            on_lanes = None
-            if self.strategy == "auto" and suits_lanes(merge, self.hardware):
-                on_lanes = LaneMerge(self, self.function, merge, self.hardware)
-                self.decide("vector", op, "lanes", on_lanes.reason())
-            return MergeLoops(self, merge, self.hardware).build(on_lanes)
+        if op.name == "merge":
+            return self.rewrite_merge(op)
         if op.name != "for":
             return super().rewrite(op)
         is_innermost = not any(inner.name in {*LOOPS, "launch"} for inner in op.blocks[0].walk())
