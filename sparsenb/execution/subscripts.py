@@ -124,6 +124,8 @@ class Subscripts:
     def diagnose(self, stray: StraySubscript) -> SubscriptError:
         """The error for a subscript that compiled code refused. Threads may have met any first."""
         computed, value, *place = stray.found
+        if computed.written:
+            return self._error(computed.written, value)
         first = self._first_stray(computed) if _is_along_one_array(computed) else None
         return first or self._error(computed, value, place)
 

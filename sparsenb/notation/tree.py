@@ -219,23 +219,29 @@ class Computed(Expr):
     """A subscript that is not affine, such as the `head(e)` of `x(head(e))`.
 
     Its `value` must lie in dimension `axis` of `tensor`, over which `index` would run.
+    If the planner derived it from one that was `written`, errors speak of that.
     """
 
     value: Expr
     index: Index
     tensor: str
     axis: int
+    written: Computed | None = field(default=None, kw_only=True, compare=False)
 
     child_fields = ("value",)
 
 
 @dataclass(frozen=True, eq=False)
 class Scatter(Expr):
-    """The tensor in which each term of `body` has landed at `target`, combined by `operator`."""
+    """The tensor in which each term of `body` has landed at `target`, combined by `operator`.
+
+    An element with no term holds the operator's identity, unless it `takes_fill` from the result.
+    """
 
     operator: str
     target: Access
     body: Expr
+    takes_fill: bool = field(default=False, kw_only=True)
 
     child_fields = ("body",)
 

@@ -123,13 +123,8 @@ def _fused(producer: Nest, consumer: Nest) -> Nest | None:
 def _row_index(producer: Nest) -> Index | None:
     """The index of the rows, if the nest makes a dense or csr-like matrix one row after another."""
     target, loop = producer.target, producer.body
-    if (
-        not isinstance(loop, Forall)
-        or loop.tile
-        or producer.scan
-        or len(target.levels) != 2
-        or producer.assembly.keeps
-    ):
+    is_special = producer.scan or producer.places or producer.assembly.keeps
+    if not isinstance(loop, Forall) or loop.tile or len(target.levels) != 2 or is_special:
         return None
     row, column = (subscript.plain for _, subscript in target.levels)
     by_rows = sparse_format(target.format.dimension_order, dense_first=True)

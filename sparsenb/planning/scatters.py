@@ -22,7 +22,7 @@ from sparsenb.planning.copies import Copies
 from sparsenb.planning.goals import Goal
 from sparsenb.planning.graph import depth_of
 from sparsenb.planning.plan import Assign, Path
-from sparsenb.planning.rewrites.group_sizes import COUNT, with_absent_terms_counted
+from sparsenb.planning.rewrites.group_sizes import COUNT, pooled_fill, with_absent_terms_counted
 from sparsenb.planning.rewrites.padding import pad_reductions
 from sparsenb.planning.rewrites.selections import without_unchosen
 from sparsenb.storage.formats import Fill, Format, dense_format, sparse_format
@@ -36,16 +36,19 @@ def as_operand(value: Expr, declared: Declaration) -> Expr:
         return value
     rank = len(scatter.indices)
     format = dense_format(rank)
-    if _is_sparse(scatter) or (declared.format and declared.format.is_sparse):
-        format = sparse_format(range(rank), rank == 2, _identity(scatter))
+    pooled = pooled_fill(scatter)
+    is_sparse = _is_sparse(scatter, pooled is not None or skips_absent_terms(scatter))
+    if is_sparse or (declared.format and declared.format.is_sparse):
+        fill = _identity(scatter) if pooled is None else pooled
+        format = sparse_format(range(rank), rank == 2, fill)
     tensor = replace(scatter.target.spanning, format=format, dtype=scatter.dtype)
     return replaced(value, {scatter: tensor})
 
 
-def _is_sparse(scatter: Scatter) -> bool:
-    """Whether the terms can be expected to reach few of the result's elements."""
+def _is_sparse(scatter: Scatter, follows_entries: bool) -> bool:
+    """Whether few elements can be expected to differ from the fill."""
     subscripts = scatter.target.subscripts
-    few = confined(pad_reductions(scatter.body)) if skips_absent_terms(scatter) else set()
+    few = confined(pad_reductions(scatter.body)) if follows_entries else set()
     if len(subscripts) == 1:
         tensors = [access for access in scatter.accesses if access.subscripts]
         return bool(few) and all(a.is_sparse and len(a.subscripts) == 1 for a in tensors)
@@ -78,34 +81,37 @@ def scattering(goal: Goal, copies: Copies, in_place: tuple[Access, str, Expr] | 
     if not (scatter := _scatter_in(goal.value)):
         return goal
     target, untouched = goal.target, _untouched(goal, scatter)
-    if counted := with_absent_terms_counted(scatter, untouched):
-        goal = goal.rewritten(replaced(goal.value, {scatter: counted}), *COUNT)
-        return _through_temporaries(goal, copies)
+    if counted := with_absent_terms_counted(scatter, untouched, goal, copies):
+        value, needs = replaced(goal.value, {scatter: counted.value}), goal.needs + counted.needs
+        return _through_temporaries(goal.rewritten(value, *COUNT, needs=needs), copies)
     initial, _, value = in_place or (None, None, goal.value)
     if is_apply(value, "neg") and isinstance(inner := value.children[0], Scatter):
         value = replace(inner, body=apply("neg", inner.body))
-    if isinstance(value, Scatter) and (target.is_sparse or same(untouched, _identity(scatter))):
+    start = target.format.fill if target.is_sparse else _identity(scatter)
+    if isinstance(value, Scatter) and same(untouched, start):
         placed, combine = _placed(value, target), value.operator
         return replace(goal, target=placed, value=value.body, combine=combine, initial=initial)
     return _through_temporaries(goal, copies)
 
 
 def _untouched(goal: Goal, scatter: Scatter) -> Fill:
-    """What a scatter gives an element with no term: the result's fill, unless it is combined."""
+    """What a scatter gives an element with no term: a declared fill, unless it is combined."""
     value, format = goal.value, goal.target.format
     while isinstance(value, Apply) and not value.arguments[1:]:
         (value,) = value.arguments
-    has_fill = value == scatter and (format.is_sparse or format.fill != 0)
+    has_fill = value == scatter and scatter.takes_fill and (format.is_sparse or format.fill != 0)
     return format.fill if has_fill else _identity(scatter)
 
 
 def _through_temporaries(goal: Goal, copies: Copies) -> Goal:
     """The goal with each scatter made beforehand."""
-    needs, made = list(goal.needs), dict[Expr, Expr]()
+    needs, made = [need for need in goal.needs if not _scatter_in(need.value)], dict[Expr, Expr]()
     for scatter in (node for node in goal.value.walk() if isinstance(node, Scatter)):
         made[scatter] = temporary = _temporary(scatter, goal, copies)
         target, term = _placed(scatter, temporary), pad_reductions(scatter.body)
         needs.append(scatter_goal(target, scatter.operator, term, copies))
+    readers = (need for need in goal.needs if _scatter_in(need.value))
+    needs += (replace(need, value=replaced(need.value, made)) for need in readers)
     return goal.rewritten(replaced(goal.value, made), *_FIRST, needs=tuple(needs))
 
 

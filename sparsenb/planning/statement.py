@@ -181,6 +181,8 @@ def typed_values(
 ) -> tuple[Expr, Expr]:
     """The typed right side, and the target's value after the statement."""
     typed = with_candidates_settled(with_boundaries(_typed(statement, types, declared)))
+    if isinstance(typed, Scatter) and declared.names_fill:
+        typed = replace(typed, takes_fill=True)
     written = settle_annihilation(with_fills(typed, fill_of))
     return written, with_fills(_new_value(statement, written, types), fill_of)
 

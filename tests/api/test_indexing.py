@@ -59,7 +59,6 @@ DENSE = {
     "count(label(i)) = 1": np.bincount(label),
     "y: [n + 1]\ny(head(e)) max= w(e)": at(np.maximum, -np.inf, N + 1, head, w),
     "y(label(i)) -= A(i,j) * x(j)": -np.bincount(label, a @ x),
-    "M(label(i), j) min= A(i,j)": at(np.minimum, np.inf, (6, N), label, a),
     "Y(head(e), f) = w(e) * X(tail(e), f)": at(
         np.add, 0.0, (*reach(head), 5), head, w[:, None] * X[tail]
     ),
@@ -75,6 +74,7 @@ SPARSE = {
     "Z(i,j) = A(p(i), p(j)) - A(i,j)": a[p][:, p] - a,
     "Z(p(i), p(j)) = A(i,j)": at(np.add, 0.0, (N, N), np.ix_(p, p), a),
     "M(label(i), j) = A(i,j)": at(np.add, 0.0, (6, N), label, a),
+    "M(2 * label(i), j) min= A(i,j)": at(np.minimum, np.inf, (11, N), 2 * label, a),
     "C(label(i), label(j)) = A(i,j)": at(np.add, 0.0, (6, 6), np.ix_(label, label), a),
     "K(node(e,a), node(e,b)) = Ke(e,a,b)": assembled,
     "W: [n, n]\nW(head(e), tail(e)) min= w(e)": at(np.minimum, np.inf, (N, N), (head, tail), w),
@@ -156,11 +156,13 @@ def test_a_shape_follows_the_data_from_call_to_call():
     "source",
     [
         "M(label(i), j) max= A(i,j)",
-        "M: csr fill=0\nM(label(i), j) min= A(i,j)",
+        "M: csr\nM(p(i), j) min= A(i,j)",
+        "M(p(i), p(j)) max= A(i,j)",
         "M: csr fill=0\nM(p(i), p(j)) max= A(i,j)",
         "Z(min(i,j), max(i,j)) = A(i,j)",
         "y((i + j) % 7) = A(i,j)",
-        "y(i64(10 * A(i,j))) = 1",
+        "y(i64(10 * A(i,j)) + 1) = 1",
+        "H(j, i64(A(i,j))) max= p(j)",
         "y(i64(10 * A(i,j))) = stored(A(i,j))",
         "Z(i,j) = A(p(i), p(j))",
         "y(q) = max[i](A(i, p(q)))",
@@ -234,8 +236,24 @@ def test_a_large_sparse_index_array_is_not_made_dense():
 
 @pytest.mark.parametrize("strategy", ["auto", "none"])
 def test_a_histogram_counts_the_absent_entries(strategy):
-    count = call("count(i64(abs(A(i,j)) / 2)) = 1", {"strategy": strategy})
-    assert np.array_equal(count, np.bincount((abs(a) / 2).astype(int).ravel()))
+    count = call("count(i64(abs(A(i,j)) / 2) + 1) = 1", {"strategy": strategy})
+    assert np.array_equal(count, np.bincount((abs(a) / 2).astype(int).ravel() + 1))
+
+
+def test_a_histogram_of_each_row_weighs_its_absent_entries():
+    H = call("H(i, i64(A(i,j)) + 4) = x(i)")
+    expected = at(np.add, 0.0, (N, 13), (rows, a.astype(int) + 4), x[:, None])
+    np.testing.assert_allclose(H.toarray(), expected)
+    assert H.nnz == np.count_nonzero(expected)
+
+
+def test_an_absent_entry_is_a_subscript_like_any_other():
+    kernel = snb.kernel("count: [n]\ncount(L(i,j) - shift) = 1")
+    empty, full = sparse.csr_array((2, 2), dtype=int), sparse.csr_array([[1, 2], [2, 2]])
+    assert kernel(L=full, shift=1, n=2).tolist() == [1, 3]
+    for shift, n in (1, 2), (0, 0):
+        with pytest.raises(IndexError, match=rf"`L\(i,j\) - shift` is {-shift}, .* size {n}"):
+            kernel(L=empty, shift=shift, n=n)
 
 
 def test_blocks_with_no_entry_hold_the_fill_like_those_with_no_term():
@@ -243,6 +261,8 @@ def test_blocks_with_no_entry_hold_the_fill_like_those_with_no_term():
     expected = at(np.maximum, -np.inf, reach(places, places), np.ix_(places, places), a)
     M = call("M: csr fill=0\nM(p(i), p(j)) max= A(i,j)", p=places)
     assert np.array_equal(M.toarray(), np.where(np.isinf(expected), 0, expected))
+    M = call("M(p(i), p(j)) max= A(i,j)", p=places)
+    assert np.array_equal(M.toarray(), expected) and M.nnz < 0.85 * expected.size
 
 
 def test_an_assembly_keeps_the_zeros_that_cancel():

@@ -104,7 +104,7 @@ def padded(node: Reduce, parts: Collection[Expr]) -> Expr:
     if node.operator in PLACES:
         return padded_place(node, stored, as_absent(node.body.children[1], parts))
     partial = replace(node, body=term_where(stored, node.body, node.operator))
-    count, any_missing = counted(node, stored)
+    count = Reduce("add", node.over, term_where(stored, integer(1)), dtype=I64, span=node.span)
     other_term = as_absent(node.body, parts)
     rest = repeated(other_term, node, count)
     both = apply(node.operator, partial, rest)
@@ -112,9 +112,9 @@ def padded(node: Reduce, parts: Collection[Expr]) -> Expr:
     if is_power and node.dtype.kind == "f":
         in_range = apply("and", _is_normal(partial), _is_normal(rest))
         both = unless(apply("not", in_range), _by_logarithms(partial, other_term, count), both)
-    value = apply("select", any_missing, both, partial, at=node)
+    value = apply("select", any_missing(node, count), both, partial, at=node)
     body = absence(node.body)
-    if not _is_idempotent(node, body.fill):
+    if not is_idempotent(node.operator, body.fill):
         return value
     any_term = apply("gt", count, integer(0))
     if other_term.accesses:
@@ -123,10 +123,9 @@ def padded(node: Reduce, parts: Collection[Expr]) -> Expr:
     return Guard(any_term, value, otherwise, dtype=node.dtype, span=node.span)
 
 
-def counted(node: Reduce, stored: Expr) -> tuple[Expr, Expr]:
-    """How many of a reduction's terms are `stored`, and the test that some are not."""
-    count = Reduce("add", node.over, term_where(stored, integer(1)), dtype=I64, span=node.span)
-    return count, apply("gt", _missing(node, count, DTYPES["f64"]), literal(0, DTYPES["f64"]))
+def any_missing(node: Reduce, count: Expr) -> Expr:
+    """The test that a reduction has more terms than the `count` that are stored."""
+    return apply("gt", _missing(node, count, DTYPES["f64"]), literal(0, DTYPES["f64"]))
 
 
 def _is_normal(value: Expr) -> Expr:
@@ -150,8 +149,9 @@ def _by_logarithms(stored: Reduce, absent: Expr, count: Expr) -> Expr:
     return cast(apply("mul", total("mul", lambda term: apply("sign", term)), size), stored.dtype)
 
 
-def _is_idempotent(node: Reduce, fill: Any) -> bool:
-    return fill is not None and same(OPERATORS[node.operator].fold(fill, fill), fill)
+def is_idempotent(operator: str, fill: Any) -> bool:
+    """Whether any number of terms that equal `fill` reduce to `fill`."""
+    return fill is not None and same(OPERATORS[operator].fold(fill, fill), fill)
 
 
 def repeated(term: Expr, node: Reduce, count: Expr) -> Expr:
@@ -161,7 +161,7 @@ def repeated(term: Expr, node: Reduce, count: Expr) -> Expr:
         return apply("select", is_odd, term, literal(0, node.dtype))
     if node.operator not in ("add", "mul"):
         return term
-    if isinstance(term, Literal) and _is_idempotent(node, term.value):
+    if isinstance(term, Literal) and is_idempotent(node.operator, term.value):
         return term
     times = _missing(node, count, node.dtype if node.dtype.kind in "iu" else DTYPES["f64"])
     total = cast(apply("mul" if node.operator == "add" else "pow", term, times), node.dtype)
