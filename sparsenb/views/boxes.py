@@ -141,8 +141,10 @@ class Boxes:
         remarks = dict.fromkeys(Remark(d.topic, d.outcome, d.reason) for d in decisions)
         if loop.op.origin.is_rare:
             remarks = {_RARE: None} | remarks
-        indices = ", ".join(loop.indices)
-        return Note(loop.kind, indices, loop.label.driver, loop.reason, tuple(remarks))
+        tiled = {index for each in self.loops if each.tile for index in each.indices}
+        is_in_tile = not loop.label.tile and tiled.issuperset(loop.indices)
+        driver = loop.label.driver + " of its tile" * is_in_tile
+        return Note(loop.kind, ", ".join(loop.indices), driver, loop.reason, tuple(remarks))
 
     def _code(self, line: Line, depth: int, around: Op | None) -> CodeLine:
         tokens, indent = code_tokens(line.code, self.scene), line.depth - depth

@@ -51,7 +51,7 @@ def header(
     ]
     temporaries = {p.result.name for p in scene.compilation.plans if p.statement.is_let}
     results = {
-        plan.result.name: f"{format_name(plan.result.format)} {dtype_name(plan.result.dtype)}"
+        plan.result.name: _type_of(plan.result)
         for plan in scene.compilation.plans
         if plan.result.name not in temporaries
     }
@@ -65,6 +65,11 @@ def header(
         remarks=remarks,
         palette=scene.palette,
     )
+
+
+def _type_of(result: Access) -> str:
+    element = dtype_name(result.dtype)
+    return f"{format_name(result.format)} {element}" if result.subscripts else element
 
 
 def work_lines(*compilations: Compilation) -> list[WorkLine]:
@@ -143,5 +148,8 @@ def _points_of_terms(scene: Scene) -> dict[str, list[str]]:
 
 def signature(scene: Scene) -> str:
     """For a user's loops, the line that names the function."""
-    named = re.search(r"\bdef (\w+\(.*?\))", scene.compilation.source, re.DOTALL)
-    return named[1] if named and not scene.compilation.plans else ""
+    if scene.compilation.plans or not scene.compilation.parts:
+        return ""
+    function = scene.compilation.parts[0].listed
+    names = dict.fromkeys(value.name.partition(".")[0] for value in function.arguments)
+    return f"{function.name}({', '.join(names)})"

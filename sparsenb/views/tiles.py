@@ -16,8 +16,9 @@ from sparsenb.views.tokens import CHARACTER_WIDTH
 _TILE, _LINE = 30, 16
 _MOST_TILES, _MOST_PANELS = 5, 16  # along an axis of a panel, and in all
 _PANELS_AN_AXIS = {1: 4, 2: 3}  # by the number of indices that have panels; otherwise 2
-_CAPTION_COLUMNS = 40  # so that the caption fits in a phone's window
+_CAPTION_COLUMNS = 42  # so that the caption fits in a phone's window
 _EXAMPLE_TILES = 3  # along an axis whose size is not known
+_NUMBERS = "Tiles with the same number may run together. Those that write one element run in order."
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,10 @@ def tile_figure(scene: Scene, part: Part) -> Figure | None:
     bottom = grid.draw_panels(others)
     counts = " × ".join(str(len(axis.starts)) for axis in axes)
     indices = ", ".join(axis.index for axis in axes)
-    sentence = (
-        "Tiles with the same number may run together; the numbers give their order. "
-        f"{'The data has' if extents else 'This example has'} {counts} tiles over {indices}."
-    )
-    left = min(x for x, _ in grid.canvas.corners)
-    grid.canvas.paragraph(left, bottom - 8, sentence, _CAPTION_COLUMNS, "snb-muted snb-small")
+    size = f"{'The data has' if extents else 'This example has'} {counts} tiles over {indices}."
+    left, y = min(x for x, _ in grid.canvas.corners), bottom - 8
+    for sentence in size, _NUMBERS:
+        y = grid.canvas.paragraph(left, y, sentence, _CAPTION_COLUMNS, "snb-muted snb-small")
     return grid.canvas.figure("The tiles")
 
 

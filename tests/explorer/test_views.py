@@ -149,6 +149,17 @@ def test_tiles_are_numbered_by_turn(strategy, turns):
     assert len(numbers) == 12 and set(numbers) == set(range(1, turns + 1))
 
 
+def test_only_a_tiled_index_is_said_to_keep_to_its_tile():
+    kernel = snb.kernel("C(i,j) = A(i,k) * B(k,j)", tile={"i": 2})
+    text = words(drawing.draw_loops(kernel_session(kernel, None)))
+    assert "over every i of its tile" in text and text.count("of its tile") == 1
+
+
+def test_the_header_names_a_function_of_mlir():
+    text = "func.func @idle(%a: memref<?xf64>, %n: index) { return }  // not def other(b)"
+    assert "idle(a, n)" in words(snb.mlir(text).idle.explore().header.value)
+
+
 def test_checks_leave_the_pseudocode_of_a_borrowed_matrix_plain():
     kernel = snb.kernel("y(i) = A(i,j) * x(j)")
     text = kernel.explain(A=sparse.eye_array(3, format="csr"), x=np.ones(3)).text()

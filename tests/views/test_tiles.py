@@ -43,5 +43,5 @@ def test_tiles_are_numbered_in_the_order_of_their_loops(seed):
 @pytest.mark.parametrize("tile", [{"i": 2}, {"i": 2, "j": 2}, {"i": 128, "j": 128}])
 def test_the_caption_leaves_the_figure_narrow_enough_for_a_phone(tile):
     figure = snb.kernel("C(i,j) = A(i,k) * B(k,j)", tile=tile).explain().figures["tiles"]
-    assert "may run together; the numbers give their order." in words(figure.body)
+    assert "may run together. Those that write one element run in order." in words(figure.body)
     assert figure.width < 290  # what JupyterLab leaves of a window of 390 px
