@@ -16,6 +16,7 @@ from notebooks.publishing.running import read, tutorials
 from sparsenb.views.code import MlirLexer
 
 _TEMPLATES = Path(__file__).parent / "templates"
+_FORMATTER = HtmlFormatter(cssclass="highlight")
 _NOTEBOOK_LINK = re.compile(r"\]\((\d\d-[\w-]+)\.ipynb\)")
 
 
@@ -40,6 +41,8 @@ def write_page(site: Path, path: Path, notebook: NotebookNode) -> Path:
     assert entry
     for cell in notebook.cells:
         cell.source = _NOTEBOOK_LINK.sub(r"](\1.html)", cell.source)
+        if cell.cell_type == "code":
+            cell.outputs = list(map(_with_mlir_highlighted, cell.outputs))
     return _write(site / entry.page, notebook, entry.title, before=before, after=after)
 
 
@@ -56,7 +59,15 @@ def _highlighted(source: str, **_: object) -> str:
         tokens = [(Keyword, f"{magic}\n"), *lexer.get_tokens(body)]
     else:
         tokens = list(PythonLexer().get_tokens(source))
-    return pygments.format(tokens, HtmlFormatter(cssclass="highlight"))
+    return pygments.format(tokens, _FORMATTER)
+
+
+def _with_mlir_highlighted(output: NotebookNode) -> NotebookNode:
+    """The output, as HTML if it is a printed function of MLIR."""
+    if "func.func @" not in output.get("text", ""):
+        return output
+    html = pygments.highlight(output.text, MlirLexer(), _FORMATTER)
+    return nbformat.v4.new_output("display_data", {"text/html": html})
 
 
 def _write(page: Path, notebook: NotebookNode, title: str, **values: object) -> Path:

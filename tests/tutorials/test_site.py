@@ -76,6 +76,12 @@ def test_a_narrow_screen_hides_nothing_and_keeps_printed_tables(tmp_path):
                 assert not page.evaluate(HIDDEN), (width, view)
 
 
+def test_printed_mlir_is_highlighted(tmp_path):
+    path = tutorials()[3]  # its code cells have no `scf.parallel`, but it prints one
+    page = write_page(tmp_path, path, read(path)).read_text("utf-8")
+    assert '<span class="k">scf.parallel</span>' in page
+
+
 def test_building_one_tutorial_leaves_no_dead_link(tmp_path, monkeypatch):
     for number in (1, 2, 3):
         opening = nbformat.v4.new_markdown_cell("# A title\n\n**Why?**\n\n[First](01-a.ipynb)")
