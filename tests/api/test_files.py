@@ -407,6 +407,21 @@ def test_a_write_keeps_links_and_permissions(tmp_path):
     assert read(target).shape == (2, 2)
 
 
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe.mtx")
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK)) as end:
+        write(path, np.eye(2))
+        assert_array_equal(read(end), np.eye(2))
+    assert path.is_fifo()
+
+
+def test_a_links_own_name_says_how_to_compress(tmp_path):
+    (link := tmp_path / "link.mtx.gz").symlink_to(tmp_path / "blob")
+    write(link, np.eye(2))
+    assert_array_equal(read(link), np.eye(2))
+
+
 def test_bad_paths(tmp_path):
     with pytest.raises(FileNotFoundError, match="missing.mtx") as caught:
         read(tmp_path / "missing.mtx")

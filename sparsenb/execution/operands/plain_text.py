@@ -29,14 +29,20 @@ from sparsenb.ir.types import BOOL, INDEX, U8, U64, MemRef, Vector
 
 _WORD = 64  # characters in each step
 _MOST_CARRIES = 64
+_FAULT = -1
 
 
 def count_plain_lines(text: bytes, coordinates: int, parts: int, are_floats: bool) -> int:
     """The number of lines, if each has so many coordinates and then parts of a value, or else 0."""
     if not text.endswith(b"\n"):
         return 0
-    padded = np.frombuffer(text + bytes(-len(text) % _WORD), np.uint8)
-    return _compiled(coordinates, parts, are_floats)(1, padded)
+    # The routine takes whole words. Only the lines that end past the last of them are copied.
+    length = len(text) // _WORD * _WORD
+    rest = text[text.rfind(b"\n", 0, length) + 1 :]
+    pieces = memoryview(text)[:length], rest + bytes(-len(rest) % _WORD)
+    routine = _compiled(coordinates, parts, are_floats)
+    counts = [routine(1, np.frombuffer(piece, np.uint8)) for piece in pieces]
+    return 0 if _FAULT in counts else sum(counts)
 
 
 @cache
@@ -45,6 +51,7 @@ def _compiled(coordinates: int, parts: int, are_floats: bool) -> Callable[..., i
 
 
 def _line_counter(coordinates: int, parts: int, are_floats: bool) -> Function:
+    """The IR of `(text) -> count`, for the lines that end within the text, or else `_FAULT`."""
     b = Builder("count_plain_lines")
     text = b.argument(MemRef(U8), "text")
     carries = b.alloc(U64, [_MOST_CARRIES], "carries", zeroed=True)
@@ -61,7 +68,7 @@ def _line_counter(coordinates: int, parts: int, are_floats: bool) -> Function:
 
     zero = b.constant(0, U64)
     lines, missed = b.for_(0, b.dim(text), step, [zero, zero], _WORD, "at")
-    return b.finish(b.select(b.op("eq", missed, zero), b.cast(lines, INDEX), 0))
+    return b.finish(b.select(b.op("eq", missed, zero), b.cast(lines, INDEX), _FAULT))
 
 
 class _Word:

@@ -129,13 +129,16 @@ def _writing(file: File) -> Iterator[Any]:
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
     """A new file beside the old one, which takes its place only once it is whole."""
+    if path.exists() and not path.is_file():  # a pipe or a device must stay what it is
+        yield path
+        return
     target = Path(os.path.realpath(path))
     if target.exists() and not os.access(target, os.W_OK):
         raise FileError("It is read-only.")
     folder = target.parent / f".sparsenb-{uuid.uuid4().hex}"  # `tempfile` would take a lock
     folder.mkdir(0o700)
     try:
-        draft = folder / target.name
+        draft = folder / path.name  # whose ending says how to compress it
         yield draft
         with open(draft, "rb+") as file:
             os.fsync(file.fileno())

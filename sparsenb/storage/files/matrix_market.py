@@ -126,9 +126,8 @@ def _read_body(
     if not table:
         table = read_table(chunks, rank, dtype, sizes[-1])
         table = EntryTable(table.from_zero(shape, base), table.values, table.lines)
-    if symmetry != "general":
-        table = _mirrored(table, shape, symmetry)
-    return listed(table.coordinates[:kept], table.values, shape[:kept])
+    *coordinates, values = _whole_table(table, shape, symmetry)
+    return listed(coordinates[:kept], values, shape[:kept])
 
 
 def _parse_banner(banner: NumberedLine) -> _Banner:
@@ -178,16 +177,27 @@ def _array(table: EntryTable, shape: tuple[int, ...], symmetry: str) -> np.ndarr
     return array
 
 
-def _mirrored(table: EntryTable, shape: tuple[int, ...], symmetry: str) -> EntryTable:
+def _whole_table(table: EntryTable, shape: tuple[int, ...], symmetry: str) -> list[np.ndarray]:
+    """The arrays of coordinates and values, with the mirror images that a symmetry implies."""
+    if symmetry == "general":
+        return [*table.coordinates, table.values]
     rows, columns = table.coordinates
-    off = rows != columns
+    is_off = rows != columns
     if symmetry == "skew-symmetric":
-        table.forbid(~off & (table.values != 0), "has a value on a skew-symmetric diagonal")
+        table.forbid(~is_off & (table.values != 0), "has a value on a skew-symmetric diagonal")
     if (rows < columns).any() and (rows > columns).any():
         _forbid_both_triangles(table, shape, symmetry)
-    coordinates = [np.append(rows, columns[off]), np.append(columns, rows[off])]
-    values = np.append(table.values, _mirror_values(table, symmetry)[off])
-    return EntryTable(coordinates, values, np.append(table.lines, table.lines[off]))
+    pairs = (rows, columns), (columns, rows), (table.values, _mirror_values(table, symmetry))
+    (off,) = is_off.nonzero()
+    return [_joined(own, mirrored, off) for own, mirrored in pairs]
+
+
+def _joined(first: np.ndarray, second: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """`np.append(first, second[places])`, with no array in between."""
+    whole = np.empty(len(first) + len(places), first.dtype)
+    whole[: len(first)] = first
+    second.take(places, out=whole[len(first) :], mode="clip")  # the default mode uses a buffer
+    return whole
 
 
 def _mirror_values(table: EntryTable, symmetry: str) -> np.ndarray:

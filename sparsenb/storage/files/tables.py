@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -71,7 +72,7 @@ class EntryTable:
 
     coordinates: list[np.ndarray]
     values: np.ndarray
-    lines: np.ndarray
+    lines: np.ndarray | range
 
     def forbid(self, bad: np.ndarray, problem: str, hint: str = "") -> None:
         if bad.any():
@@ -225,13 +226,15 @@ def read_plain_table(
     if len(shape) not in (0, 2) or not through_scipy.LEAST_ENTRIES <= count <= most:
         return None
     with reader.rest_as_bytes() as file:
-        runs = through_scipy.runs_of_lines(file, "last" in reader.notes) if file else None
-        found = runs and through_scipy.parse(runs, shape, dtype, count, count_lines)
+        if not file:
+            return None
+        runs = partial(through_scipy.runs_of_lines, file, file.tell(), "last" in reader.notes)
+        found = through_scipy.parse(runs, shape, dtype, count, count_lines)
     if not found:
         return None
     (coordinates, values), first = found, reader.lines_read + 1
     values = values if dtype is None else cast(values, dtype)
-    return EntryTable(coordinates, values, np.arange(first, first + count))
+    return EntryTable(coordinates, values, range(first, first + count))
 
 
 class _Layout:

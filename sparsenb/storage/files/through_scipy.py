@@ -15,7 +15,7 @@ import scipy  # which loads `scipy.io` only once it is used
 from scipy import sparse
 
 LEAST_ENTRIES = 20_000  # fewer take less time than getting ready for this way does
-_RUN = 2**20  # bytes, whose check stays in the cache
+_RUN = 2**18  # bytes, whose check stays in the cache
 _HEADER = re.compile(r"(%.*\n)+.*\n")  # the banner, comments and sizes
 _FIELDS = {"b": "integer", "i": "integer", "u": "unsigned-integer", "f": "real", "c": "complex"}
 _WIDEST = {"b": "i8", "i": "i8", "u": "u8", "f": "f8", "c": "c16"}
@@ -26,7 +26,7 @@ CountLines = Callable[[bytes, int, int, bool], int]
 
 
 def parse(
-    runs: Iterable[bytes],
+    runs: Callable[[], Iterable[bytes]],
     shape: tuple[int, ...],
     dtype: np.dtype | None,
     count: int,
@@ -35,12 +35,12 @@ def parse(
     """A table's coordinates from 0, and its values in a type of 64-bit parts.
 
     It is None unless the table is plain, has `count` entries, and counts from 1 within the shape.
-    A table of values alone has no shape.
+    A table of values alone has no shape. Each call of `runs` starts at the table's first line.
     """
     field = "pattern" if dtype is None else _FIELDS[dtype.kind]
     layout, sizes = ("coordinate", (*shape, count)) if shape else ("array", (count, 1))
     header = f"%%MatrixMarket matrix {layout} {field} general\n{' '.join(map(str, sizes))}\n"
-    text, found = _PlainText(header, runs, len(shape), field, count_lines), None
+    text, found = _PlainText(header, runs(), len(shape), field, count_lines), None
     with suppress(ValueError, OverflowError):
         found = scipy.io.mmread(io.BufferedReader(text, 2**16), spmatrix=False)
     if text.interruption:
@@ -50,14 +50,15 @@ def parse(
     if shape:
         return list(found.coords), found.data
     values = found.reshape(-1)
-    if text.signs:  # SciPy adds each value to a zero, and so loses the sign of -0
-        parts = values.view(np.float64)
-        np.copysign(parts, 0.5 - np.concatenate(text.signs), out=parts)
+    # SciPy adds each value of a dense table to a zero, and so loses the sign of -0.
+    if values.dtype.kind in "fc" and not (parts := values.view(np.float64)).all():
+        np.copysign(parts, 0.5 - np.concatenate([*map(_minus_signs, runs())]), out=parts)
     return [], values
 
 
-def runs_of_lines(file: IO[bytes], is_ended: bool) -> Iterator[bytes]:
-    """The file in runs of whole lines. Unless it `is_ended` as we write it, its end is tidied."""
+def runs_of_lines(file: IO[bytes], start: int, is_ended: bool) -> Iterator[bytes]:
+    """The file from `start`, in runs of whole lines. Its end is tidied, unless it `is_ended`."""
+    file.seek(start)
     run = file.read(_RUN) + file.readline(_RUN)
     while following := file.read(_RUN):
         yield run
@@ -78,7 +79,6 @@ class _PlainText(io.RawIOBase):
         self.count = 0  # of the lines
         self.is_plain = False  # known only at the end
         self.interruption: BaseException | None = None
-        self.signs: list[np.ndarray] = []  # for each float in a dense table, whether it has a minus
         self._unread = memoryview(header.encode())
         self._runs = self._checked(runs, rank, field)
 
@@ -100,8 +100,6 @@ class _PlainText(io.RawIOBase):
             if not (lines := self.count_lines(run, rank, parts, are_floats)):
                 return
             self.count += lines
-            if are_floats and not rank:
-                self.signs.append(_minus_signs(run))
             yield run
         self.is_plain = True
 
