@@ -4,8 +4,6 @@ Each such subscript is tested, and `transforms/loops/interior.py` later takes th
 iterations that stay inside.
 """
 
-from dataclasses import dataclass
-
 from sparsenb.emission.levels import Levels
 from sparsenb.emission.scope import Scope
 from sparsenb.ir.builder import Builder, named
@@ -14,9 +12,10 @@ from sparsenb.notation.boundaries import pad_of
 from sparsenb.notation.subscript import Pad
 from sparsenb.notation.tree import Access, Expr
 from sparsenb.notation.types import astype
+from sparsenb.support.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class _Folded(Expr):
     """The key under which a scope keeps the place that one level of an access reads."""
 

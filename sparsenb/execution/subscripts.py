@@ -5,7 +5,7 @@ scatter its shape, to check the parts of an index array that sparse loops skip, 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -40,6 +40,7 @@ from sparsenb.storage.packing import coordinates_of, to_dense
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError, StraySubscript, SubscriptError
 from sparsenb.support.operators import OPERATORS
+from sparsenb.support.records import record
 
 _MOST_TRIED = 2**24  # values of a subscript, beyond those that its own arrays hold
 _LONGEST = 2**62
@@ -91,7 +92,7 @@ def _is_padded(access: Access) -> bool:
     return any(subscript.pad is not None for subscript in access.subscripts)
 
 
-@dataclass(frozen=True)
+@record
 class Subscripts:
     """Evaluates the subscripts of one statement, on these tensors and extents."""
 

@@ -1,7 +1,7 @@
 """Expressions in index notation. One immutable tree serves from the parser to the emitter."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from functools import wraps
 from typing import Any, ClassVar
 
@@ -11,6 +11,7 @@ from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.storage.formats import Format, dense_format
 from sparsenb.storage.levels import Level
 from sparsenb.support.caching import cached_property
+from sparsenb.support.records import record
 from sparsenb.support.source import Span
 from sparsenb.support.stack import recursive
 
@@ -21,7 +22,7 @@ _NOWHERE = Span("", 0, 0)
 _TALL = 32
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Expr:
     """The base of all expressions.
 
@@ -138,7 +139,7 @@ def remembered[T](function: Callable[[Any], T]) -> Callable[[Any], T]:
     return lookup
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Literal(Expr):
     """A number. One that stands for an absent entry `annihilates` as that entry would."""
 
@@ -150,7 +151,7 @@ class Unlimited(Literal):
     """The least or the greatest i64, as the end of a range that has none. It prints as `inf`."""
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Access(Expr):
     """`A(i,j)`, or a scalar when there are no subscripts."""
 
@@ -214,7 +215,7 @@ class Access(Expr):
         return Subscript.of(within if level.modulus else block)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Computed(Expr):
     """A subscript that is not affine, such as the `head(e)` of `x(head(e))`.
 
@@ -231,7 +232,7 @@ class Computed(Expr):
     child_fields = ("value",)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Scatter(Expr):
     """The tensor in which each term of `body` has landed at `target`, combined by `operator`.
 
@@ -262,7 +263,7 @@ class Scatter(Expr):
         return tuple(index for index in self.target.indices if index not in self.indices)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Coordinate(Expr):
     """An index used as a value."""
 
@@ -273,14 +274,14 @@ class Coordinate(Expr):
         return self.subscript.indices
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Extent(Expr):
     """How many values an index takes."""
 
     index: Index
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Apply(Expr):
     """An operator of the table, or one of these:
 
@@ -311,7 +312,7 @@ class Apply(Expr):
         return replace(self, arguments=children)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Present(Expr):
     """True where its operand is not absent. Users write it `stored(A(i,j))`."""
 
@@ -321,7 +322,7 @@ class Present(Expr):
     child_fields = ("operand",)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Guard(Expr):
     """`value` where `condition` holds. Elsewhere it is absent, and reads as `otherwise`.
 
@@ -336,7 +337,7 @@ class Guard(Expr):
     child_fields = ("condition", "value")
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Reduce(Expr):
     """`body` combined over the indices `over`, which the planner puts in loop order.
 
@@ -355,7 +356,7 @@ class Reduce(Expr):
         return tuple(index for index in self.body.indices if index not in self.over)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Top(Expr):
     """The `count` largest entries of `body` along `index`. The others are absent."""
 

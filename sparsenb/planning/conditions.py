@@ -10,7 +10,7 @@ index is then undone, as when an equation is solved by hand.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from itertools import product
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from sparsenb.notation.tree import Apply, Coordinate, Expr, Literal, Unlimited, 
 from sparsenb.notation.types import I64, alike, apply, cast, integer, literal
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import DTYPES
+from sparsenb.support.records import record
 from sparsenb.support.stack import recursive
 
 _LEAST, _MOST = np.iinfo(I64).min, np.iinfo(I64).max
@@ -31,7 +32,7 @@ _MIRRORED = {"eq": "eq", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _OPPOSITE = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Saturating(Apply):
     """Arithmetic on a bound, which stops at the ends of i64 where the user's would wrap."""
 

@@ -1,7 +1,7 @@
 """Plans one statement: its types, its result's format, and the steps that compute it."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from itertools import product
 from math import inf
@@ -52,6 +52,7 @@ from sparsenb.storage.spelling import format_name
 from sparsenb.support.caching import cached_property
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import dtype_name
+from sparsenb.support.records import record
 
 _WORTH_REGROUPING = 4  # how many times cheaper a plan must be to undo the user's grouping
 
@@ -69,7 +70,7 @@ _DISTRIBUTES = (
 IndexSource = tuple[int, Index]  # a statement's number, and one of its indices
 
 
-@dataclass(frozen=True)
+@record
 class StatementPlan:
     """A statement's plan, with its typed left side, and its right side with explicit sums.
 
