@@ -30,6 +30,7 @@ from sparsenb.transforms.loops.narrow_rows import jam_narrow_rows
 from sparsenb.transforms.loops.periods import cut_at_wraps
 from sparsenb.transforms.loops.prefetch import prefetch
 from sparsenb.transforms.loops.specialize import specialize_widths
+from sparsenb.transforms.loops.speculation import speculate
 from sparsenb.transforms.loops.stretches import find_stretches
 from sparsenb.transforms.loops.unroll import unroll, unroll_and_jam
 from sparsenb.transforms.parallel.bands import fuse_bands
@@ -178,6 +179,7 @@ PIPELINE: list[Pass | Stage] = [
     Pass("simplify-lowered", _simplify),
     Stage("lowered"),
     Pass("write-backgrounds", lambda f, s: write_backgrounds(f), when=_auto),
+    Pass("speculate", lambda f, s: speculate(f, s.target.tuning), when=_auto),
     Pass("cut-at-wraps", lambda f, s: cut_at_wraps(f), when=_auto),
     Pass("split-off-interiors", lambda f, s: split_off_interiors(f), when=_auto),
     Pass("write-out-bands", lambda f, s: write_out_bands(f, s.target.tuning), when=_auto),

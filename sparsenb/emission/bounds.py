@@ -129,8 +129,11 @@ def at_point(
     bounds: Bounds, merge: Merge, begins: Positions, carried: Values
 ) -> tuple[Positions, Values]:
     """Emits the body for a range of one value at most. Also returns the positions after it."""
-    b, (point, stop) = merge.builder, merge.scope.ranges[merge.index]
-    is_inside, cursors, ends = b.op("lt", point, stop), {}, {}
+    b, cursors, ends = merge.builder, {}, {}
+    is_inside = b.op("lt", *merge.scope.ranges[merge.index])
+    # Unlike the range's start, the bound itself is not clamped, so it may count with a loop.
+    bound = next(end for end in bounds.lower if end in bounds.upper)
+    point = b.cast(merge.levels.evaluate(bound, merge.scope), INDEX)
     for access, it in merge.iterators.items():
         hit = b.op("and", is_inside, it.segment.holds(begins[access], it.stored(point)))
         cursors[access], after = it.step(begins[access], point, named(hit, f"has_{access.name}"))

@@ -1,5 +1,6 @@
 """Checks that a kernel makes as it runs: on index arrays, subscripts and regrouped products."""
 
+from functools import partial
 from math import inf
 
 from sparsenb.emission.parameters import Parameters
@@ -12,6 +13,7 @@ from sparsenb.notation.tree import Access, Computed
 from sparsenb.support.errors import CorruptOperand, ProductOutOfRange, StraySubscript
 
 MODEST, _NEARLY_UNDERFLOWS = 2.0**64, 2.0**-960
+_MAGNIFIER = 2.0**960
 IN_RANGE = "the product is in range"
 
 
@@ -71,12 +73,15 @@ def check_range(
     """
     with b.at(housekeeping="check"):
         first, second, size = (_magnitude(b, value) for value in (*operands, product))
-        if operator == "mul":
-            total, is_modest = second, b.negate(b.op("gt", first, MODEST))
+        is_finite = partial(b.op, "ne" if has_nan else "lt")
+        if operator == "mul":  # one test does for both, since a factor past MODEST overflows here
+            is_tiny = b.op("lt", second, _NEARLY_UNDERFLOWS)
+            in_range = is_finite(b.mul(first, b.select(is_tiny, _MAGNIFIER, second)), inf)
         else:
-            total, is_modest = first, b.negate(b.op("lt", second, 1 / MODEST))
-        is_precise = b.op("or", is_modest, b.negate(b.op("lt", total, _NEARLY_UNDERFLOWS)))
-        in_range = b.op("and", b.op("ne" if has_nan else "lt", size, inf), is_precise)
+            is_lost = b.op(
+                "and", b.op("lt", first, _NEARLY_UNDERFLOWS), b.op("lt", second, 1 / MODEST)
+            )
+            in_range = b.op("and", is_finite(size, inf), b.negate(is_lost))
         b.require(b.op("or", b.negate(present), in_range), IN_RANGE, ProductOutOfRange)
 
 

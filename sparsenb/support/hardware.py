@@ -52,6 +52,7 @@ class Tuning:
     foreseen_max_trips: int = 9  # and so is a filter on so many, if its branches are foreseen
     stretch_min_trips: int = 16  # for a sparse row with no gaps to be added as a dense one
     search_block: int = 128  # elements of a long row, among which `argmax` tracks places
+    speculated_trips: int = 512  # iterations that run again if one of them takes a rare branch
     gather_lanes: int = 4  # filling the upper half of a wider register is slow
     fibre_entries: int = 8  # in each step along a fibre, so that most take just one
     merge_max_skew: int = 16  # past this ratio of lengths, skipping ahead beats reading everything

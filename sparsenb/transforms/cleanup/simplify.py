@@ -29,9 +29,12 @@ class _Simplifier(HoistingRewriter):
         overlapping = function.arguments if arguments_overlap else []
         self.written = written_arrays(function, overlapping)
         self.copies = _CopyPropagation(function)
+        self.entered: list[list[Value]] = []  # the bounds of the `for` loops around this place
 
     def new(self, old: Value) -> Value:
         old = self.copies.original(old)
+        if old.op and old.op.name == "lt" and old.op.operands in self.entered:
+            return self.builder.truth(True)  # a loop that is running is not empty
         if old not in self.mapping:
             self.mapping[old] = super().new(old)
         return self.mapping[old]
@@ -48,7 +51,9 @@ class _Simplifier(HoistingRewriter):
             taken, other = op.blocks if operands[0].constant else reversed(op.blocks)
             if not any(inner.label for inner in other.walk()):
                 return self.inline(taken, [])
+        self.entered.append(op.operands[:2] if op.name == "for" else [])
         blocks = [self.rewrite_block(block, op.name in LOOPS) for block in op.blocks]
+        self.entered.pop()
         types = [result.type for result in op.results]
         copied = self.builder.emit(op.name, operands, types, blocks, **op.attrs)
         for old, new in zip(op.results, copied.results):

@@ -188,3 +188,25 @@ func.func @f(%y: memref<?xf64>, %n: index, %s: f64) -> (f64, index) {
   }
   return %total, %cursor : f64, index
 }
+
+// CASE Inside a loop, its range is known not to be empty
+func.func @f(%y: memref<?xi64>, %m: index, %n: index) -> i1 {
+  %c1 = arith.constant 1 : index
+  %runs = arith.cmpi slt, %m, %n : index
+  scf.for %i = %m to %n step %c1 {
+    %at = arith.select %runs, %i, %c1 : index
+    %v = memref.load %y[%at] : memref<?xi64>
+    memref.store %v, %y[%c1] : memref<?xi64>
+  }
+  return %runs : i1
+}
+// BECOMES
+func.func @f(%y: memref<?xi64>, %m: index, %n: index) -> i1 {
+  %c1 = arith.constant 1 : index
+  %runs = arith.cmpi slt, %m, %n : index
+  scf.for %i = %m to %n step %c1 {
+    %v = memref.load %y[%i] : memref<?xi64>
+    memref.store %v, %y[%c1] : memref<?xi64>
+  }
+  return %runs : i1
+}

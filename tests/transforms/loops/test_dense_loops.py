@@ -81,3 +81,11 @@ def test_equal_rows_of_a_product_get_equal_sums():
     Y = snb.kernel("Y(i,k) = X(i,j) * W(k,j)")(X=X, W=W)
     np.testing.assert_allclose(Y, X @ W.T)
     assert len(np.unique(Y, axis=0)) == 1
+
+
+def test_a_block_runs_again_for_an_element_that_cancels():
+    kernel = snb.kernel("y(i) = sum[j]((u(i) + v(j)) * x(j))")
+    u, v, x = rng.random(1500), 1e15 + np.arange(2000.0), rng.random(2000)
+    u[[0, 700, 1499]] = -1e15
+    np.testing.assert_allclose(kernel(u=u, v=v, x=x), (u[:, None] + v) @ x, rtol=1e-12)
+    assert "skipped" in outcomes(kernel, u=u, v=v, x=x)
