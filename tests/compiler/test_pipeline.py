@@ -48,6 +48,7 @@ LISTED = "A: coo\nY(i,k) = A(i,j) * X(j,k)"
 ARGMAX = "y(i) = argmax[j](D(i,j))"
 RING = "x: pad=wrap\ny(i) = x(i-2) - x(i+3)"
 PADDED, SHIFTED = "x: pad=0\ny(i) = x(i-2)", "S(i,j) = A(i,j) + D(i,j)"
+REFLECTED = "y(i) = sum[j](((i == j) - 2 * x(i) * x(j)) * x(j))"
 GEMM = "Y(i,k) = D(i,j) * X(j,k)"
 BAND, HEADS = "S(i,j) = D(i,j) * (abs(i - j) <= 1)", "Y(i,h,k) = A(i,j) * T(j,h,k)"
 EXPECTED = {
@@ -58,6 +59,7 @@ EXPECTED = {
     RING: np.roll(DENSE["x"], 2) - np.roll(DENSE["x"], -3),
     PADDED: np.pad(DENSE["x"], 2)[:36],
     SHIFTED: A + DENSE["D"],
+    REFLECTED: DENSE["x"] * (1 - 2 * DENSE["x"] @ DENSE["x"]),
     GEMM: DENSE["D"] @ DENSE["X"],
     COLUMN: A @ DENSE["V"],
     ARGMAX: DENSE["D"].argmax(axis=1),
@@ -100,6 +102,7 @@ EXAMPLES = {
     "parallel-to-for": [(SPMV, "fewer parallel"), (NEST, "fewer parallel")],
     "simplify-lowered": [(SPMV, "fewer shr")],
     "write-backgrounds": [(SHIFTED, "more for")],
+    "speculate": [(REFLECTED, "more store")],
     "cut-at-wraps": [(RING, "more while")],
     "split-off-interiors": [(PADDED, "more for")],
     "write-out-bands": [(BAND, "more store")],
