@@ -15,6 +15,7 @@ from tests.random_kernels.checks import rewriting
 
 SEEDS = int(os.environ.get("SPARSENB_KERNELS", 10))
 CONDITIONS = ["j <= i", "j < i", "i <= j", "j > i + 2", "i - j >= -3", "j <= i - w", "i + w < j"]
+CONDITIONS += ["j <= p(i)", "j > p(i) + w", "2 * j < i", "j >= 9 - i"]
 REDUCTIONS = {
     "sum": (np.sum, 0),
     "prod": (np.prod, 1),
@@ -33,11 +34,13 @@ def test_a_scan_agrees_with_the_written_form(seed):
     X[0, -1] = random.choice([1, np.inf, np.nan])
     X, u = X.astype(random.choice(["f4", "f8"])), rng.normal(size=rows)
     source = f"Z(r,i) = u(i) + {name}[j](where({condition}, X(r,j), {identity}))"
-    given = {"X": random.choice([X, sparse.csr_array(X)]), "u": u, "w": w}
+    p = rng.integers(-2, terms + 2, rows)
+    given = {"X": random.choice([X, sparse.csr_array(X)]), "u": u, "w": w, "p": p}
     with rewriting(always=True), np.errstate(all="ignore"):
         kernel = snb.kernel(source)
         inputs = {name: given[name] for name in kernel.program.inputs}
-        holds = eval(condition, {"i": np.arange(rows)[:, None], "j": np.arange(terms), "w": w})
+        i, j = np.indices((rows, terms))
+        holds = eval(condition, {"i": i, "j": j, "w": w, "p": p.take})
         expected = u + reduction(np.where(holds, X[:, None], identity), axis=2)
         assert_allclose(kernel(**inputs), expected, rtol=1e-5, atol=1e-6)
         compilation = kernel.explain(**inputs)
@@ -50,11 +53,16 @@ def test_an_infinity_times_an_empty_sum_is_still_no_term():
     u, x = np.full(500, np.inf), np.ones(500)
     y = snb.kernel("y(i) = sum[j](u(i) * (j < i) * x(j))")(u=u, x=x)
     assert y[0] == 0 and np.isinf(y[1:]).all()
+    p = np.arange(500) % 7
+    y = snb.kernel("y(i) = sum[j](u(i) * (j < p(i)) * x(j))")(u=u, x=x, p=p)
+    assert np.array_equal(y, np.where(p, np.inf, 0))
 
 
 def test_a_million_prefix_sums_take_linear_work():
     x = np.random.default_rng(0).random(10**6)
     assert_allclose(snb.kernel("y: 1000000\ny(i) = (j <= i) * x(j)")(x=x), np.cumsum(x))
+    p = np.random.default_rng(1).permutation(10**6)
+    assert_allclose(snb.kernel("y(i) = (j <= p(i)) * x(j)")(x=x, p=p), np.cumsum(x)[p])
     pairs = snb.kernel("q = sum[i,j]((i < j) * x(i) * x(j))")(x=x)
     assert_allclose(pairs, (x.sum() ** 2 - x @ x) / 2)
 

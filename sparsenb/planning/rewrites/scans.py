@@ -2,14 +2,25 @@
 
     sum[j]((j <= i) * x(j))  =  the same sum at i - 1,  plus  x(i)
 
-So a temporary gets the terms that are new at each `i`, and is then accumulated along `i`.
+So a temporary gets the terms that are new at each `i`, and is then accumulated along `i`. Any
+other edge, as in `j <= p(i)`, is looked up in the running total for `j <= t`.
 """
 
 from dataclasses import replace
 
-from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Expr, Guard, Present, Reduce, replaced
+from sparsenb.notation.subscript import Index, Subscript, unused_twin
+from sparsenb.notation.tree import (
+    Computed,
+    Expr,
+    Guard,
+    Present,
+    Reduce,
+    reduced_indices,
+    replaced,
+    substitute,
+)
 from sparsenb.notation.types import (
+    I64,
     apply,
     cast,
     coordinate_of,
@@ -29,15 +40,32 @@ from sparsenb.support.promotion import total_dtype
 
 
 def _inequalities(body: Expr) -> list[Expr]:
-    """The conditions on two indices that leave more than a band."""
-    return [c for c in conditions_of(body) if len(c.indices) == 2 and not narrowed(c)]
+    """The conditions between indices that leave more than a band."""
+    return [c for c in conditions_of(body) if c.indices[1:] and not narrowed(c)]
 
 
 def _by_scanning(node: Reduce, condition: Expr, watched: bool, copies: Copies) -> Lookup | None:
     """Reads a reduction from a running total, if the condition makes it one."""
-    if not (triangle := _triangle(node, condition)):
+    inner, *outer = sorted(condition.indices, key=lambda index: index not in node.over)
+    rest = replaced(node.body, {condition: literal(True, condition.dtype)})
+    is_parted = inner in node.over and set(outer) <= set(node.indices)
+    if not is_parted or set(outer) <= set(rest.indices) or has_other_fill(node):
         return None
-    is_new, scan = triangle
+    lower, upper, is_exact = solutions(condition).get(inner, (None, None, False))
+    edge = None if lower and upper else lower or upper
+    if not (is_exact and edge) or may_be_present(node.body, frozenset([condition])):
+        return None
+    scan = Scan(outer[0], node, backwards=not upper)
+    if not outer[1:] and _keeps_pace(edge, scan.along):
+        return _running(scan, condition, _is_new(inner, edge, scan), watched, copies)
+    if reduced_indices(edge) or any(access.is_sparse for access in edge.accesses):
+        return None
+    return _at_edge(scan._replace(along=inner), condition, edge, watched, copies)
+
+
+def _running(scan: Scan, condition: Expr, is_new: Expr, watched: bool, copies: Copies) -> Lookup:
+    """The scan's reduction, from a table that first gets the terms for which `is_new` holds."""
+    node = scan.total
 
     def running(operator: str, body: Expr) -> Goal:
         over = tuple(index for index in node.over if index in body.indices)
@@ -58,23 +86,24 @@ def _by_scanning(node: Reduce, condition: Expr, watched: bool, copies: Copies) -
     return Lookup(Guard(mask.target, total, fill, dtype=node.dtype, span=node.span), [totals, mask])
 
 
-def _triangle(node: Reduce, condition: Expr) -> tuple[Expr, Scan] | None:
-    """The test for the terms that are new at `i`, and the scan that adds up the others.
+def _at_edge(scan: Scan, condition: Expr, edge: Expr, watched: bool, copies: Copies) -> Lookup:
+    """The scan's reduction, from its running total along the reduced index, read at `edge`."""
+    node, own = scan.total, coordinate_of(scan.along)
+    twin = unused_twin(scan.along, {*node.indices, *reduced_indices(node)})
+    within = "ge" if scan.backwards else "le"
+    triangle = apply(within, own, coordinate_of(twin))
+    total = replace(node, body=replaced(node.body, {condition: triangle}))
+    is_new = apply("eq", own, coordinate_of(twin))
+    read, tables = _running(Scan(twin, total, scan.backwards), triangle, is_new, watched, copies)
 
-    The terms must need a condition such as `j <= i`, and that must be their only use of `i`.
-    """
-    inner, outer = sorted(condition.indices, key=lambda index: index not in node.over)
-    rest = replaced(node.body, {condition: literal(True, condition.dtype)})
-    if inner not in node.over or outer not in node.indices or outer in rest.indices:
-        return None
-    if has_other_fill(node) or may_be_present(node.body, frozenset([condition])):
-        return None
-    lower, upper, is_exact = solutions(condition).get(inner, (None, None, False))
-    edge = None if lower and upper else lower or upper
-    if not (is_exact and edge and _keeps_pace(edge, outer)):
-        return None
-    scan = Scan(outer, node, backwards=not upper)
-    return _is_new(inner, edge, scan), scan
+    first, last, table = integer(0), apply("sub", length_of(twin), integer(1)), tables[0].target
+    place = apply("min", apply("max", edge, first), last)
+    at = Computed(place, twin, table.name, table.indices.index(twin), dtype=I64, span=node.span)
+    read = substitute(read, {twin: Subscript(computed=at)})
+    has_terms = apply(within, last if scan.backwards else first, edge)
+    if isinstance(read, Guard):
+        has_terms, read = apply("and", has_terms, read.condition), read.value
+    return Lookup(Guard(has_terms, read, absent_value(node), dtype=node.dtype), tables)
 
 
 def _keeps_pace(edge: Expr, index: Index) -> bool:

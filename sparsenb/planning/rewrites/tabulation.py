@@ -42,7 +42,7 @@ def tabulated(goal: Goal, copies: Copies, kind: Tabulator) -> Goal:
 
     def looked_up(node: Expr, watched: bool) -> Expr:
         if isinstance(node, Reduce) and node.operator in _ASSOCIATIVE:
-            for coupling in kind.couplings(node.body):
+            for coupling in (c for c in kind.couplings(node.body) if not _is_captured(c, node)):
                 found = kind.lookup(node, coupling, watched, copies)
                 if found and all(_fits(table.target, goal) for table in found.tables):
                     needs.update(dict.fromkeys(found.tables))
@@ -60,6 +60,12 @@ def tabulated(goal: Goal, copies: Copies, kind: Tabulator) -> Goal:
     value = factored(pad_reductions(goal.value), False)
     is_new = len(needs) > len(goal.needs)
     return goal.rewritten(value, kind.rule, kind.reason, needs=tuple(needs)) if is_new else goal
+
+
+def _is_captured(coupling: Expr, node: Reduce) -> bool:
+    """Whether an inner reduction runs over its indices too, and so has a coupling of its own."""
+    inner = (part for part in node.body.walk() if isinstance(part, Reduce))
+    return any(set(n.over) & set(coupling.indices) and coupling in n.walk_all() for n in inner)
 
 
 def _forms(node: Reduce, couplings: Iterable[Expr]) -> list[Expr]:
