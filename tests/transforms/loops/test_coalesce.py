@@ -20,7 +20,16 @@ x, w = rng.random(300), rng.random(200)
         ("S(i,j) = sin(A(i,j))", np.sin(A), True),
         ("S(i,j) = x(i) * A(i,j)", x[:, None] * A, False),
         ("S(i,j) = A(i,j) * (i + 1)", A * np.arange(1, 301)[:, None], False),
-        ("y(j) = A(i,j)", A.sum(axis=0), False),  # its positions are checked row by row
+        ("y(j) = A(i,j)", A.sum(axis=0), True),
+        ("s = A(i,j)", A.sum(), True),
+        ("s = max[i,j](A(i,j)) + min[i,j](A(i,j))", A.max(), True),
+        (
+            "s = sum[i,j](A(i,j) ** 2) - sum[i,j](A(i,j) > 0.5)",
+            (A**2).sum() - (A > 0.5).sum(),
+            True,
+        ),
+        ("s = sum[i](sum[j](A(i,j)) ** 2)", (A.sum(axis=1) ** 2).sum(), False),
+        ("s = max[i](sum[j](A(i,j)))", A.sum(axis=1).max(), False),
     ],
 )
 def test_rows_join_unless_the_row_matters(source, expected, is_joined):
@@ -42,3 +51,12 @@ def test_a_tensors_fibres_join_and_stay_in_bounds():
     kernel, inputs = snb.kernel("S: csf\nS(i,j,k) = -T(i,j,k)"), {"T": snb.Tensor(T, "csf")}
     np.testing.assert_array_equal(dense(interpreted(kernel, "vectorized", inputs)), -T)
     assert any(d.outcome == "joined" for d in kernel.explain(**inputs).decisions)
+
+
+@pytest.mark.parametrize("position", [-1, 0, 10**6])
+@pytest.mark.parametrize("source", ["s = A(i,j)", "y(j) = A(i,j)"])
+def test_the_positions_of_joined_rows_are_still_checked(source, position):
+    matrix = sparse.csr_array(A)
+    matrix.indptr[150] = position
+    with pytest.raises(snb.SparseError, match="indptr"):
+        snb.kernel(source)(A=matrix)
