@@ -8,7 +8,7 @@ from scipy import sparse
 
 import sparsenb as snb
 from sparsenb.backend.target import TARGETS, host_target
-from sparsenb.execution.operands import counting_sort, validation
+from sparsenb.execution.operands import ordering, validation
 from tests.kernels import dense
 
 KERNELS = {
@@ -50,7 +50,7 @@ def test_they_run_right_or_at_least_assemble(monkeypatch, cpu):
 
 def test_operands_are_checked_and_sorted_here_whatever_kernels_are_for(monkeypatch):
     monkeypatch.setenv("SPARSENB_CPU", "aarch64" if TARGETS["x86-64"].is_native else "x86-64")
-    for cached in (validation.compiled_validator, counting_sort._compiled):
+    for cached in (validation.compiled_validator, ordering._compiled):
         cached.cache_clear()
     np.testing.assert_array_equal(snb.Tensor(OPERANDS["A"], "csc").to_numpy(), ARRAYS["A"])
 

@@ -11,7 +11,12 @@ from scipy import sparse
 import sparsenb as snb
 from sparsenb.backend.allocation import using_allocator
 from sparsenb.execution.operands.converting import convert
-from sparsenb.execution.operands.counting_sort import MIN_SHARE, counting_sort, duplicate_adder
+from sparsenb.execution.operands.counting_sort import (
+    MIN_SHARE,
+    counting_sort,
+    duplicate_adder,
+    rank_sort,
+)
 from sparsenb.ir.verifier import verify
 from sparsenb.storage.borrowing import listed
 from sparsenb.storage.packing import from_coordinates
@@ -74,6 +79,7 @@ def test_the_ir_is_well_formed_for_every_type(index_type):
     for dtype in DTYPES.values():
         verify(counting_sort(np.dtype(index_type), dtype))
         verify(duplicate_adder(np.dtype(index_type), dtype))
+        verify(rank_sort(np.dtype(index_type), dtype))
 
 
 @pytest.mark.parametrize("shape", [(300, 200), (1, 9), (40_000, 3)])
@@ -114,6 +120,29 @@ def test_unsorted_rows_are_sorted_in_a_copy(kind, index_type):
         assert result.nnz == 4
         assert_array_equal(result.to_numpy(), matrix.toarray())
     assert matrix.indices.tolist() == [2, 0, 2, 1, 0] and matrix.data.tolist() == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("at_start", [False, True])
+@pytest.mark.parametrize("shape", [(9000, 50), (900, 10**4), (30, 500)])
+def test_rows_of_any_length_are_sorted_with_their_duplicates_in_order(shape, at_start):
+    (rows, columns), values = random_entries(shape, 40_000, index_type=np.int32)
+    rows.sort()
+    starts = np.searchsorted(rows, np.arange(shape[0] + 1)).astype(np.int32)
+    matrix = sparse.csr_array((values, columns, starts), shape=shape)
+    matrix.indices, matrix.data = (guarded_copy(array, at_start) for array in (columns, values))
+    with using_allocator(partial(guarded_empty, at_start=at_start)):
+        stored = snb.Tensor(matrix).stored
+    assert_same(stored, from_coordinates([rows, columns], values, shape, parse_format("csr")))
+    assert matrix.indptr[-1] == 40_000
+
+
+@pytest.mark.parametrize("text", ["bsr(2,3)", "csr", "csc"])
+@pytest.mark.parametrize("columns", [[3, 0, 2, 1, 0], [3, 0, 3, 1, 0]])
+def test_unsorted_blocks_are_sorted_and_repeated_ones_added(columns, text):
+    blocks = np.arange(1.0, 31).reshape(5, 2, 3)
+    matrix = sparse.bsr_array((blocks, columns, [0, 3, 3, 5]), shape=(6, 12))
+    assert_same(snb.Tensor(matrix, text).stored, snb.Tensor(matrix.toarray(), text).stored)
+    assert matrix.indices.tolist() == columns
 
 
 @pytest.mark.parametrize("axis", [0, 1])

@@ -14,7 +14,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
-from sparsenb.execution.operands.counting_sort import sort_by_dimension, sort_matrix
+from sparsenb.execution.operands.ordering import sort_blocks, sort_by_dimension, sort_matrix
 from sparsenb.storage.formats import CSR, Format, coo_format, default_format
 from sparsenb.storage.levels import INT64, Compressed, Dense
 from sparsenb.storage.memory import allocate, memory_limit
@@ -37,6 +37,8 @@ def convert(stored: Stored, format: Format, threads: int = 1) -> Stored:
     format, entries equal to the new fill are dropped. To a dense one, the old fill is written out.
     Unless `stored` is canonical, its entries are sorted and their duplicates added up.
     """
+    if not stored.canonical and stored.format.is_blocked and _is_compact(stored):
+        stored = sort_blocks(stored, threads)
     if stored.canonical and stored.format == format:
         return stored
     if _needs_sorting(stored, format) and _is_compact(stored):

@@ -1,10 +1,8 @@
-"""Sorts a matrix's entries with a stable, parallel counting sort, which is written in the IR.
+"""The IR of two stable, parallel sorts of a matrix's entries: by counting, and by ranks.
 
-A stable sort by column, then one by row, leaves each row sorted and its duplicates in their given
-order. Entries that come by column already, as those of csc do, need only the second.
-
-Each thread counts the keys in its own share of the entries. A running sum over the counts, key by
-key and within a key share by share, turns them into the places where each thread writes:
+In the counting sort, each thread counts the keys in its own share of the entries. A running sum
+over the counts, key by key and within a key share by share, turns them into the places where each
+thread writes:
 
     keys        2 0 2 | 0 1 0        two shares
     counts      1 0 2 | 2 1 0        of the keys 0, 1 and 2
@@ -14,81 +12,19 @@ key and within a key share by share, turns them into the places where each threa
 So entries with one key keep their order, however many threads there are.
 """
 
-from collections.abc import Callable
-from functools import cache, partial
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from sparsenb.compiler.pipeline import compile_routine
 from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Function, Value
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.types import BOOL, INDEX, MemRef, Scalar, scalar_type
-from sparsenb.storage.formats import CSC, CSR, Format, coo_format, coordinate_format
-from sparsenb.storage.levels import index_type
 from sparsenb.storage.memory import size_text
-from sparsenb.storage.packing import coordinates_of, pack
-from sparsenb.storage.sorting import never_falls
-from sparsenb.storage.stored import Stored, with_index_types
 from sparsenb.support.promotion import accumulator
 
 MIN_SHARE = 2**14  # fewer entries are sorted before another thread could help
 AHEAD = 64  # entries between a prefetch and the store that it is for
-
-
-def sort_matrix(stored: Stored, format: Format, threads: int) -> Stored:
-    """Sorts a matrix into csr or csc, whichever has the order of `format`, and adds duplicates."""
-    shape, major, values = stored.shape, format.dimension_order[0], stored.values
-    dtype = index_type(*shape, len(values))
-    sort = _compiled(counting_sort, dtype, values.dtype)
-    by, others, keys, is_compressed = _first_pass(stored, major)
-    others, keys = others.astype(dtype, copy=False), keys.astype(dtype, copy=False)
-    starts, keys, values = sort(threads, others, keys, values, shape[by], is_compressed)
-    if by != major:
-        starts, keys, values = sort(threads, starts, keys, values, shape[major], True)
-    if not stored.canonical:
-        count = int(_compiled(duplicate_adder, dtype, values.dtype)(1, starts, keys, values))
-        keys, values = _truncated(count, keys), _truncated(count, values)
-    compressed = CSC if major else CSR
-    format = format if format.levels == compressed.levels else compressed
-    return with_index_types(Stored(format, shape, (None, starts), (None, keys), values))
-
-
-def sort_by_dimension(stored: Stored, format: Format, threads: int) -> Stored:
-    """Converts sorted entries to a format whose levels differ only in which one comes first."""
-    coordinates, values = coordinates_of(stored)
-    first, *others = format.dimension_order
-    dtype, size = index_type(*stored.shape, len(values)), stored.shape[first]
-    keys, second, *rest = (coordinates[d].astype(dtype, copy=False) for d in (first, *others))
-    sort = _compiled(counting_sort, *[dtype] * len(others), values.dtype)
-    starts, *listed, values = sort(threads, second, keys, *rest, values, size, False)
-    if format.levels != coordinate_format(format.dimension_order, dense_first=True).levels:
-        keys = np.arange(size, dtype=dtype).repeat(np.diff(starts))
-        return pack([keys, *listed], values, stored.shape, format)
-    positions = None, starts, *[None] * len(others[1:])
-    return with_index_types(Stored(format, stored.shape, positions, (None, *listed), values))
-
-
-def _first_pass(stored: Stored, major: int) -> tuple[int, Any, Any, bool]:
-    """The dimension to sort by first, then `others`, `keys` and `compressed` for that sort."""
-    source, minor = stored.format, 1 - major
-    if source.levels in (CSR.levels, CSC.levels):
-        return source.dimension_order[1], stored.positions[1], stored.coordinates[1], True
-    coordinates: Any = stored.coordinates if source is coo_format(2) else coordinates_of(stored)[0]
-    is_by_minor = stored.canonical and not source.is_blocked
-    by = major if is_by_minor or never_falls(coordinates[minor]) else minor
-    return by, coordinates[1 - by], coordinates[by], False
-
-
-def _truncated(count: int, array: np.ndarray) -> np.ndarray:
-    """The first `count` elements. They are copied if a view would keep mostly waste alive."""
-    return array[:count] if 2 * count > len(array) else array[:count].copy()
-
-
-@cache  # there are only so many types
-def _compiled(build: Callable[..., Function], *types: np.dtype) -> Callable[..., Any]:
-    return compile_routine(build(*types), vectorization="none")
 
 
 def counting_sort(index_type: np.dtype, *value_types: np.dtype) -> Function:
@@ -146,6 +82,44 @@ def counting_sort(index_type: np.dtype, *value_types: np.dtype) -> Function:
     _prefix_sum(b, cursors, positions, index)
     b.parallel(shares, move_share, "share")
     return b.finish(positions, new_others, *moved)
+
+
+def rank_sort(index_type: np.dtype, value_type: np.dtype) -> Function:
+    """The IR that sorts each row alone: `(positions, keys, values) -> (keys, values, ties)`.
+
+    An entry's rank is the number that belong before it. Counting those takes time quadratic in a
+    row's length, but it runs on vector lanes, and no branch depends on a key.
+    """
+    b = Builder("rank_sort")
+    positions, keys, values = _arguments(b, starts=index_type, keys=index_type, values=value_type)
+    moved = {
+        old: b.alloc(old.type.element, [b.dim(keys)], f"sorted_{old.name}", error=_out_of_memory)
+        for old in (keys, values)
+    }
+    index = keys.type.element
+
+    def sort_row(row: Value) -> list[Value]:
+        first, last = (_index(b, positions, b.add(row, step)) for step in (0, 1))
+
+        def count(comparison: str, key: Value, end: Value) -> Value:
+            def tally(other: Value, total: Value) -> list[Value]:
+                return [b.add(total, b.cast(b.op(comparison, b.load(keys, other), key), index))]
+
+            (total,) = b.for_(first, end, tally, [b.constant(0, index)], independent=True)
+            return b.cast(total, INDEX)
+
+        def move(entry: Value, ties: Value) -> list[Value]:
+            key = b.load(keys, entry)
+            earlier = count("eq", key, entry)
+            place = b.add(first, b.add(count("lt", key, last), earlier))
+            for old, new in moved.items():
+                b.store(b.load(old, entry), new, place)
+            return [b.add(ties, earlier)]
+
+        return b.for_(first, last, move, [b.constant(0)])
+
+    (ties,) = b.parallel(b.sub(b.dim(positions), 1), sort_row, "row")
+    return b.finish(*moved.values(), ties)
 
 
 def duplicate_adder(index_type: np.dtype, value_type: np.dtype) -> Function:
