@@ -77,7 +77,7 @@ class LoopsSession(Session):
         reduces = options.parallel_reductions
         return [
             Choice("parallel_reductions", "parallel reductions", switch, reduces, as_buttons=True),
-            Choice("max_nested", "max nested", nested, cap, as_buttons=True),
+            Choice("max_nested", "nested parallel loops", nested, cap, as_buttons=True),
         ]
 
     def choose(self, name: str, value: Any) -> LoopsSession:

@@ -46,17 +46,19 @@ class Update:
 
 @dataclass(frozen=True)
 class LostUpdate:
-    """A race in which `updates[lost]` and the next overlap. The second then stores `written`."""
+    """A race between two `racing` updates of an element, on threads 0 and 1.
+
+    The thread `loser` stores first. `stores` has what each stores. After the `later` updates the
+    element is `wrong`, where it should be `right`.
+    """
 
     place: Place
-    updates: Sequence[Update]
-    lost: int
-    written: Any
+    racing: tuple[Update, Update]
+    loser: int
+    stores: list[Any]
+    later: int
     wrong: Any
-
-    @property
-    def right(self) -> Any:
-        return self.updates[-1].after
+    right: Any
 
     @property
     def shows(self) -> bool:
@@ -156,11 +158,13 @@ def lose_an_update(updates: dict[Place, list[Update]], combine: str) -> LostUpda
     """Simulates a lost update: the first that changes the result, or else the first of all."""
     fold, found = OPERATORS[combine].fold, None
     for place, each in sorted(updates.items()):
-        for at, (first, second) in enumerate(pairwise(each)):
-            if collide(first, second):
-                written = fold(first.before, second.term)
-                wrong = reduce(fold, (later.term for later in each[at + 2 :]), written)
-                if (loss := LostUpdate(place, each, at, written, wrong)).shows:
+        for at, pair in enumerate(pairwise(each)):
+            for loser in (0, 1) if collide(*pair) else ():
+                stores = [fold(pair[0].before, update.term) for update in pair]
+                later = [update.term for update in each[at + 2 :]]
+                wrong = reduce(fold, later, stores[1 - loser])
+                loss = LostUpdate(place, pair, loser, stores, len(later), wrong, each[-1].after)
+                if loss.shows:
                     return loss
                 found = found or loss
     return found
@@ -227,7 +231,7 @@ def _remedy(auto: Compilation) -> str:
 
 def _writes_figure(writes: Writes, loss: LostUpdate, colour: str) -> Figure:
     """One run of the loop: a column for each iteration, and a row for each element."""
-    first, second = loss.updates[loss.lost : loss.lost + 2]
+    first, second = loss.racing
     terms: dict[Place, dict[int, list[Any]]] = {}
     for place, each in sorted(writes.updates.items()):
         for update in (u for u in each if u.run == first.run and u.iteration >= 0):

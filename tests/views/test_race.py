@@ -39,8 +39,14 @@ def test_every_digit_is_shown_only_where_the_race_needs_it():
         inputs = {"head": [0, 0], "w": w}
         return words(race_view(*staged(f"y(head(e)) {update} w(e)", inputs, strategy=1)))
 
-    assert "y[0] = ≈0.667 either way" in race("max=", [1 / 3, 2 / 3])
+    assert "y[0] = ≈0.667 either way" in race("max=", [2 / 3, 2 / 3])
     assert "right: y[0] = 0.3333333343333333" in race("+=", [1e-9, 1 / 3])
+
+
+@pytest.mark.parametrize("w", [[1.0, 2], [2.0, 1]])
+def test_either_thread_may_lose_its_maximum(w):
+    text = words(race_view(*staged("y(g(e)) max= w(e)", {"g": [0, 0], "w": w}, strategy=1)))
+    assert "its 2 is lost" in text and "racing: y[0] = 1" in text and "right: y[0] = 2" in text
 
 
 def test_a_negative_term_is_bracketed():
