@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sparsenb.ir.builder import Builder, Operand, Values
+from sparsenb.ir.builder import Builder, Operand, Values, named
 from sparsenb.ir.core import Block, Op, Value
 from sparsenb.ir.opcodes import POLYNOMIAL_MATH
 from sparsenb.ir.types import BOOL, F64, INDEX, Type
@@ -83,6 +83,10 @@ class NestBuilder(Builder):
             if otherwise.constant is not None:
                 return self.pick(self.negate(condition), otherwise, then)
         return self.select(condition, then, otherwise)
+
+    def size(self, memref: Value, axis: int) -> Value:
+        """An argument's size along an axis, under the name that the analyses show."""
+        return named(self.dim(memref, axis), f"{memref.name}.size{axis}")
 
     def load(self, memref: Value, *subscripts: Operand, **attrs: Any) -> Value:
         known, key = self._scopes[self.block], (self._memory, memref, *subscripts)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from sparsenb.ir.core import Value
-from sparsenb.ir.types import MemRef
 from sparsenb.pyloops.builder import NestBuilder
 from sparsenb.pyloops.control_flow import Variables, branch
 from sparsenb.pyloops.errors import UnassignedError, subscript_error
@@ -67,9 +66,8 @@ class ExpressionTranslator:
 
     def as_number(self, thing: PythonValue, node: ast.AST) -> Number:
         if isinstance(thing, ArrayView):
-            hint = (
-                f"Give `{thing.memref.name}` one subscript for each of its {len(thing.shape)} axes."
-            )
+            name, rank = thing.memref.name, len(thing.shape)
+            hint = f"Give `{name}` one subscript for each of its {rank} axes."
             raise self.source.error(node, "A number is needed here, not a whole array.", hint)
         if isinstance(thing, tuple):
             raise self.source.error(node, "A number is needed here, not a tuple.")
@@ -99,15 +97,12 @@ class ExpressionTranslator:
             raise self.source.error(node.value, "Only an array can have subscripts.")
         nodes = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         if len(nodes) > array.rank:
-            name, rank = array.memref.name, len(array.shape)
-            raise self.source.error(
-                node, f"These are too many subscripts: `{name}` has rank {rank}."
-            )
+            rank = f"`{array.memref.name}` has rank {len(array.shape)}"
+            raise self.source.error(node, f"These are too many subscripts: {rank}.")
         subscripts = [self.index(subscript, "A subscript") for subscript in nodes]
         return replace(array, subscripts=(*array.subscripts, *subscripts))
 
     def load(self, element: ArrayView) -> Number:
-        assert isinstance(element.memref.type, MemRef)
         value = self.builder.load(element.memref, *element.subscripts)
         return single(self.builder, NumberType(element.memref.type.element), value)
 
@@ -165,8 +160,8 @@ class ExpressionTranslator:
             return single(self.builder, TRUTH, self.builder.negate(self.test(node.operand)))
         operand = self.number(node.operand)
         if isinstance(node.op, ast.UAdd):
-            return operate(self.builder, "neg", operate(self.builder, "neg", operand))
-        return operate(self.builder, OPERATOR_NAMES[type(node.op)], operand)
+            return operate("neg", self.builder, operate("neg", self.builder, operand))
+        return operate(OPERATOR_NAMES[type(node.op)], self.builder, operand)
 
     def _binop(self, node: ast.BinOp) -> PythonValue:
         chain = [node]  # a long sum leans left, deeper than recursion could follow
@@ -176,7 +171,7 @@ class ExpressionTranslator:
         for link in reversed(chain):
             right = self.number(link.right)
             with self.builder.at(span=self.source.span(link)):
-                total = operate(self.builder, OPERATOR_NAMES[type(link.op)], total, right)
+                total = operate(OPERATOR_NAMES[type(link.op)], self.builder, total, right)
         return total
 
     def _ifexp(self, node: ast.IfExp) -> PythonValue:
@@ -184,17 +179,15 @@ class ExpressionTranslator:
         return branch(self.builder, self.test(node.test), *sides)[""]
 
     def _boolop(self, node: ast.BoolOp) -> PythonValue:
-        result = self.number(node.values[0])
+        result, is_and = self.number(node.values[0]), isinstance(node.op, ast.And)
         for operand in node.values[1:]:
-            result = self._short_circuit(
-                result, isinstance(node.op, ast.And), partial(self.number, operand)
-            )
+            result = self._short_circuit(result, is_and, partial(self.number, operand))
         return result
 
     def _compare(self, node: ast.Compare) -> PythonValue:
         def from_link(link: int, left: Number) -> Number:
             right = self.number(node.comparators[link])
-            holds = operate(self.builder, OPERATOR_NAMES[type(node.ops[link])], left, right)
+            holds = operate(OPERATOR_NAMES[type(node.ops[link])], self.builder, left, right)
             if link + 1 == len(node.ops):
                 return holds
             return self._short_circuit(holds, True, lambda: from_link(link + 1, right))

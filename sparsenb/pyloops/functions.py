@@ -22,6 +22,7 @@ from sparsenb.pyloops.numbers import (
     NumberType,
     by_cases,
     choose,
+    constant,
     convert_case,
     convert_number,
     single,
@@ -48,20 +49,22 @@ def function_for(callee: Any) -> KnownFunction | None:
 def _extremum(beats: str, builder: NestBuilder, best: Number, *others: Number) -> Number:
     """Python's `min` or `max`. The first stays unless beaten, so a NaN wins only there."""
     for other in others:
-        best = choose(builder, truth(builder, operate(builder, beats, other, best)), other, best)
+        best = choose(builder, truth(builder, operate(beats, builder, other, best)), other, best)
     return best
 
 
-def _operator(name: str, builder: NestBuilder, *numbers: Number) -> Number:
-    return operate(builder, name, *numbers)
+def _relu(builder: NestBuilder, x: Number) -> Number:
+    return numpy_function("max", builder, x, constant(builder, 0))
 
 
-def _numpy(name: str, builder: NestBuilder, *numbers: Number) -> Number:
-    return numpy_function(builder, name, *numbers)
+def _sigmoid(builder: NestBuilder, x: Number) -> Number:
+    one = constant(builder, 1)
+    decay = numpy_function("div", builder, one, numpy_function("exp", builder, x))
+    return numpy_function("div", builder, one, numpy_function("add", builder, one, decay))
 
 
 def _construct(type: NumberType, builder: NestBuilder, number: Number) -> Number:
-    def rule(_: NestBuilder, case: Case) -> Number:
+    def rule(case: Case) -> Number:
         wraps = not type.python and not case.type.python and case.type.kind in "iu"
         value = case.to(builder, type.scalar) if wraps else convert_case(builder, case, type.scalar)
         return single(builder, type, value)
@@ -75,7 +78,7 @@ def _floats(builder: NestBuilder, *numbers: Number) -> list[Term]:
 
 _DOMAINS: dict[str, Callable[[Term], Term]] = {
     "sqrt": lambda x: ~(x < 0),
-    "log": lambda x: ~(x <= 0),
+    **dict.fromkeys(("log", "log2", "log10"), lambda x: ~(x <= 0)),
     "log1p": lambda x: ~(x <= -1),
     **dict.fromkeys(("sin", "cos", "tan"), lambda x: ~x.is_infinite()),
 }
@@ -98,7 +101,7 @@ def _math_power(builder: NestBuilder, base: Number, exponent: Number) -> Number:
 
 
 def _round(name: str, builder: NestBuilder, number: Number) -> Number:
-    def rule(_: NestBuilder, case: Case) -> Number:
+    def rule(case: Case) -> Number:
         if case.type != INT:
             rounded = builder.op(name, convert_case(builder, case, F64))
             case = Case(FLOAT, case.holds, rounded, rounded)
@@ -116,9 +119,9 @@ def _classify(
 def part(name: str, builder: NestBuilder, number: Number) -> Number:
     """`.real` or `.imag`, which `np.real` and `np.imag` merely look up."""
 
-    def rule(_: NestBuilder, case: Case) -> Number:
+    def rule(case: Case) -> Number:
         if case.type.python:
-            return operate(builder, name, single(builder, case.type, case.value))
+            return operate(name, builder, single(builder, case.type, case.value))
         value = arithmetic.apply(builder, name, [case.value])
         return single(builder, NumberType(value.type.element), value)
 
@@ -126,11 +129,14 @@ def part(name: str, builder: NestBuilder, number: Number) -> Number:
 
 
 def _table() -> dict[Any, KnownFunction]:
+    primitives = (o for o in OPERATORS.values() if o.arity and not o.shorthand)
     table = {
-        o.function: KnownFunction(partial(_numpy, o.name), o.arity) for o in OPERATORS.values()
+        o.function: KnownFunction(partial(numpy_function, o.name), o.arity) for o in primitives
     }
-    table[abs] = KnownFunction(partial(_operator, "abs"))
-    table[pow] = KnownFunction(partial(_operator, "pow"), 2)
+    table[OPERATORS["relu"].function] = KnownFunction(_relu)
+    table[OPERATORS["sigmoid"].function] = KnownFunction(_sigmoid)
+    table[abs] = KnownFunction(partial(operate, "abs"))
+    table[pow] = KnownFunction(partial(operate, "pow"), 2)
     table[min] = KnownFunction(partial(_extremum, "lt"), 2, variadic=True)
     table[max] = KnownFunction(partial(_extremum, "gt"), 2, variadic=True)
     for name in ("real", "imag"):
@@ -156,4 +162,4 @@ def _table() -> dict[Any, KnownFunction]:
 _FUNCTIONS = {id(callee): function for callee, function in _table().items()}
 
 # What the names of index notation mean where nothing else defines them.
-NOTATION = {o.spelling: o.function for o in OPERATORS.values() if o.precedence == ATOM}
+NOTATION = {o.spelling: o.function for o in OPERATORS.values() if o.precedence == ATOM and o.arity}

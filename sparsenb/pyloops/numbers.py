@@ -187,12 +187,12 @@ def _condition_given(builder: NestBuilder, condition: Value, case: Case) -> Valu
 
 
 def by_cases(builder: NestBuilder, rule: Callable[..., Number], *arguments: Number) -> Number:
-    """Builds `rule(builder, *cases)` for all combinations of cases, and selects the true one."""
+    """Builds `rule(*cases)` for all combinations of cases, and selects the true one."""
     result = None
     for cases in reversed(list(itertools.product(*(number.cases for number in arguments)))):
         holds = builder.combine("and", [case.holds for case in cases])
         with builder.assuming(holds):
-            outcome = rule(builder, *cases)
+            outcome = rule(*cases)
         result = choose(builder, holds, outcome, result) if result else outcome
     assert result
     return result

@@ -3,6 +3,8 @@
 Python's raise an exception where NumPy's give infinity or NaN.
 """
 
+from functools import partial
+
 import numpy as np
 
 from sparsenb.ir.core import Value
@@ -36,12 +38,14 @@ _BITWISE = ("and", "or", "xor", "not")
 _EXACT_IN_FLOAT = 2**53
 
 
-def operate(builder: NestBuilder, name: str, *operands: Number) -> Number:
-    return by_cases(builder, lambda _, *cases: _operate(builder, name, *cases), *operands)
+def operate(name: str, builder: NestBuilder, *operands: Number) -> Number:
+    """One of the table's operators, as Python's own sign for it applies it."""
+    return by_cases(builder, partial(_operate, builder, name), *operands)
 
 
-def numpy_function(builder: NestBuilder, name: str, *operands: Number) -> Number:
-    return by_cases(builder, lambda _, *cases: _numpy_operator(builder, name, *cases), *operands)
+def numpy_function(name: str, builder: NestBuilder, *operands: Number) -> Number:
+    """One of the table's operators, as NumPy's function applies it."""
+    return by_cases(builder, partial(_numpy_operator, builder, name), *operands)
 
 
 def _operate(builder: NestBuilder, name: str, *cases: Case) -> Number:
@@ -49,7 +53,7 @@ def _operate(builder: NestBuilder, name: str, *cases: Case) -> Number:
         # An `np.float64` is a Python float too, so Python's complex number handles it first.
         cases = cases[0], cases[1]._replace(type=FLOAT)
     if all(case.type.python for case in cases):
-        return python_operator(builder, name, *cases)
+        return _python_operator(builder, name, *cases)
     return _numpy_operator(builder, name, *cases)
 
 
@@ -66,7 +70,7 @@ def _numpy_operator(builder: NestBuilder, name: str, *cases: Case) -> Number:
             check_fits(builder, case, target)
     operands = [case.to(builder, target) for case, target in zip(cases, targets)]
     if name == "pow" and result.kind == "f":
-        value = float_power(*(Term(builder, operand) for operand in operands)).value
+        value = _float_power(*(Term(builder, operand) for operand in operands)).value
     else:
         value = arithmetic.apply(builder, name, operands)
     return single(builder, NumberType(scalar_type(result)), value)
@@ -83,7 +87,7 @@ def _promotion_type(name: str, case: Case, cases: tuple[Case, ...]) -> ValueType
     return case.type.python if case.type.python and case.type != TRUTH else case.type.scalar.dtype
 
 
-def python_operator(builder: NestBuilder, name: str, *cases: Case) -> Number:
+def _python_operator(builder: NestBuilder, name: str, *cases: Case) -> Number:
     type = _common_type(name, cases)
     unordered = ("lt", "le", "gt", "ge", "floordiv", "mod")
     if (name in _BITWISE and type.kind in "fc") or (name in unordered and type == COMPLEX):
@@ -185,7 +189,7 @@ def power(builder: NestBuilder, base: Term, exponent: Term) -> Value:
         defined |= (real >= 0) & imaginary.equals(0)
         builder.check(defined.value, DivisionError, "Zero has no negative or complex power.")
         return arithmetic.apply(builder, "pow", [base.value, exponent.value])
-    result = float_power(base, exponent)
+    result = _float_power(base, exponent)
     pole = base.equals(0) & (exponent < 0) & exponent.is_finite()
     builder.check((~pole).value, DivisionError, "Zero has no negative power.")
     ordinary = base.is_finite() & exponent.is_finite()
@@ -196,7 +200,7 @@ def power(builder: NestBuilder, base: Term, exponent: Term) -> Value:
     return result.value
 
 
-def float_power(base: Term, exponent: Term) -> Term:
+def _float_power(base: Term, exponent: Term) -> Term:
     """Raises a float to a power with `pow`, as scalars do. A square needs only a product."""
     return base * base if exponent.value.constant == 2 else base.op("pow", exponent)
 

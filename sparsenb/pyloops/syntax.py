@@ -68,8 +68,7 @@ def parameters_of(definition: ast.FunctionDef) -> list[ast.arg]:
 
 
 def nodes_of(definition: ast.FunctionDef) -> Iterator[ast.AST]:
-    statements, returned = body_of(definition)
-    return (node for node, _ in _walk([*statements, *filter(None, [returned])]))
+    return (node for node, _ in _walk_body(definition))
 
 
 def assigned_in(nodes: Iterable[ast.AST]) -> list[str]:
@@ -98,8 +97,7 @@ def integer_literals(definition: ast.FunctionDef) -> dict[ast.AST, int]:
 def check_syntax(source: FunctionSource) -> None:
     if starred := source.definition.args.vararg or source.definition.args.kwarg:
         raise source.error(starred, "A loop nest takes a fixed list of arguments.")
-    statements, returned = body_of(source.definition)
-    for node, depth in _walk([*statements, *filter(None, [returned])]):
+    for node, depth in _walk_body(source.definition):
         if depth > MAX_NESTING:
             raise source.error(node, f"This is nested more than {MAX_NESTING} deep.")
         if refusal := _refusal(node):
@@ -128,6 +126,11 @@ def _refusal(node: ast.AST) -> tuple[str, str] | None:
         case _ if isinstance(node, _SUPPORTED):
             return None
     return _REFUSALS.get(type(node), ("this kind of Python", _SUBSET))
+
+
+def _walk_body(definition: ast.FunctionDef) -> Iterator[tuple[ast.AST, int]]:
+    statements, returned = body_of(definition)
+    return _walk([*statements, *filter(None, [returned])])
 
 
 def _walk(roots: Iterable[ast.AST]) -> Iterator[tuple[ast.AST, int]]:

@@ -50,7 +50,7 @@ def translate(scope: Namespace, parameters: Sequence[ArgumentType]) -> tuple[Fun
     for node, parameter in zip(parameters_of(definition), parameters):
         if isinstance(parameter.type, MemRef):
             memref = builder.argument(parameter.type, node.arg)
-            shape = tuple(_size(builder, memref, axis) for axis in range(parameter.type.rank))
+            shape = tuple(builder.size(memref, axis) for axis in range(parameter.type.rank))
             statements.arrays[node.arg] = ArrayView(memref, shape, parameter.writable)
         else:
             value = builder.argument(parameter.type.scalar, node.arg)
@@ -72,10 +72,6 @@ def translate(scope: Namespace, parameters: Sequence[ArgumentType]) -> tuple[Fun
     results = [_results(number) for number in numbers]
     function = builder.finish(*(value for _, values in results for value in values))
     return function, Returns(tuple(types for types, _ in results), is_tuple)
-
-
-def _size(builder: NestBuilder, memref: Value, axis: int) -> Value:
-    return named(builder.dim(memref, axis), f"{memref.name}.size{axis}")
 
 
 def _results(number: Number) -> tuple[Types, list[Value]]:
@@ -163,10 +159,10 @@ class StatementTranslator(ExpressionTranslator):
             element = self._element(target)
             with self.builder.at(span=self.source.span(target)):
                 old = self.load(element)
-            self._store(element, operate(self.builder, name, old, self.number(node.value)), target)
+            self._store(element, operate(name, self.builder, old, self.number(node.value)), target)
         else:
             old = self.number(target)
-            self._assign(target, operate(self.builder, name, old, self.number(node.value)))
+            self._assign(target, operate(name, self.builder, old, self.number(node.value)))
 
     def _element(self, target: ast.Subscript) -> ArrayView:
         element = self.select(self.evaluate(target.value), target)
@@ -196,10 +192,8 @@ class StatementTranslator(ExpressionTranslator):
         def body(variable: Value, variables: Variables) -> Variables:
             return self.run(node.body, variables | {name: single(builder, INT, variable)})
 
-        carried, unassigned = (
-            self._carried.setdefault(node, CarriedVariables()),
-            len(self.unassigned),
-        )
+        carried = self._carried.setdefault(node, CarriedVariables())
+        unassigned = len(self.unassigned)
         header = self.source.span(node).through(self.source.span(node.iter))
         with builder.at(span=header):
             while (after := try_loop(builder, range_, label, before, names, carried, body)) is None:

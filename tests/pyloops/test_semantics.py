@@ -176,3 +176,11 @@ def test_random_functions(seed):
         verify(stage)
     for data in range(4):
         check(function.source, *function.arguments(data), compiled=compiled)
+
+
+def test_the_functions_of_index_notation_are_known():
+    calls = "relu(x), relu(-x), sigmoid(x), math.log2(x), math.log10(x)"
+    found = snb.loops(f"def f(x):\n return {calls}")(8.0)
+    assert found == pytest.approx([8, 0, 1 / (1 + np.exp(-8)), 3, np.log10(8)])
+    with pytest.raises(snb.SparseError, match="cannot call `np.mean`"):
+        snb.loops("def f(x):\n return np.mean(x)")
