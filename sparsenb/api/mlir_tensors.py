@@ -1,6 +1,6 @@
 """An MLIR function on tensors, as a kernel that takes positional arguments."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -45,11 +45,22 @@ class MlirKernel:
         self._sizes = lru_cache(_KEPT_SHAPES)(self._checked_sizes)
 
     def __call__(self, /, *arguments: Any) -> Any:
-        returned = self.kernel(**self.inputs(arguments))
+        returned = self._hand_over(self.kernel, arguments)
         if len(self.kernel.program.results) == 1:
             return returned
         results = tuple(returned[number] for number in self._order)
         return results if results[1:] else results[0]
+
+    def _hand_over[T](self, method: Callable[..., T], arguments: Sequence[Any]) -> T:
+        """Calls one of the kernel's methods. An error cites the MLIR, which the user wrote."""
+        inputs = self.inputs(arguments)
+        try:
+            return method(**inputs)
+        except SparseError as error:
+            if not error.span:
+                raise
+            origin = self.text.origin(error.span) or self.function.span
+            raise type(error)(error.message, origin, error.hint) from None
 
     def inputs(self, arguments: Sequence[Any]) -> dict[str, Any]:
         """The kernel's inputs for a call with these arguments."""
@@ -76,7 +87,7 @@ class MlirKernel:
 
     def explain(self, /, *arguments: Any) -> Compilation:
         if arguments:
-            return self.kernel.explain(**self.inputs(arguments))
+            return self._hand_over(self.kernel.explain, arguments)
         starts = [name for name in self.kernel.program.updated if name in self._passed]
         return Compilation.of(explain(self.kernel.compiler, {}, starts))
 
@@ -93,7 +104,7 @@ class MlirKernel:
         return explorer_for(kernel_session(self.kernel, inputs, (f"{remark}.",)))
 
     def timeline(self, /, *arguments: Any) -> Any:
-        return self.kernel.timeline(**self.inputs(arguments))
+        return self._hand_over(self.kernel.timeline, arguments)
 
 
 def _signless(declared: NamedTensor, value: Any) -> Any:

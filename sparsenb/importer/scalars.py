@@ -81,7 +81,7 @@ class Signless:
     __and__, __or__, __xor__ = map(_infix, ("and", "or", "xor"))
 
 
-type Formula = Callable[..., Signless]
+type Definition = Callable[..., Signless]
 
 
 class ScalarOperation(NamedTuple):
@@ -93,34 +93,41 @@ class ScalarOperation(NamedTuple):
 
     takes: str
     gives: str
-    formula: Formula
+    formula: Definition
+
+    def build[V](self, algebra: Algebra[V], operands: Sequence[V], result: np.dtype) -> V:
+        """The result, for operands that are known to suit it."""
+        target = [result] * (len(self.gives) == 1)
+        return self.formula(*(Signless(algebra, operand) for operand in operands), *target).value
 
 
 SCALARS: dict[str, ScalarOperation] = {}
 
 
-def _table(dialect: str, takes: str, gives: str, /, **rows: str | Formula) -> None:
+def _table(dialect: str, takes: str, gives: str, /, **rows: str | Definition) -> None:
     """Adds operations. A string stands for the operator of that name."""
     for name, row in rows.items():
-        formula = _operator(row) if isinstance(row, str) else row
-        SCALARS[f"{dialect}.{name}"] = ScalarOperation(takes, gives, formula)
+        SCALARS[f"{dialect}.{name}"] = ScalarOperation(takes, gives, _operator(row))
 
 
-def _operator(name: str) -> Formula:
-    return lambda first, *others: first.op(name, *others)
+def _operator(row: str | Definition) -> Definition:
+    return (lambda first, *others: first.op(row, *others)) if isinstance(row, str) else row
 
 
-def _signed(formula: str | Formula) -> Formula:
-    compute = _operator(formula) if isinstance(formula, str) else formula
-    return lambda *xs: compute(*(x.signed for x in xs)).truncated(xs[0].dtype)
+def _on(view: str, row: str | Definition) -> Definition:
+    """The same on integers that are read as "signed" or as "unsigned"."""
+    return lambda *operands: _operator(row)(*(getattr(x, view) for x in operands))
 
 
-def _unsigned(formula: str | Formula) -> Formula:
-    compute = _operator(formula) if isinstance(formula, str) else formula
-    return lambda *xs: compute(*(x.unsigned for x in xs)).truncated(xs[0].dtype)
+def _signed(row: str | Definition) -> Definition:
+    return lambda *operands: _on("signed", row)(*operands).truncated(operands[0].dtype)
 
 
-def _ring(name: str, on_bits: str) -> Formula:
+def _unsigned(row: str | Definition) -> Definition:
+    return lambda *operands: _on("unsigned", row)(*operands).truncated(operands[0].dtype)
+
+
+def _ring(name: str, on_bits: str) -> Definition:
     return lambda a, b: a.op(on_bits if a.dtype.kind == "b" else name, b)
 
 
@@ -128,7 +135,7 @@ def _is_nan(x: Signless) -> Signless:
     return x.op("isnan")
 
 
-def _ignoring_nan(name: str) -> Formula:
+def _ignoring_nan(name: str) -> Definition:
     return lambda a, b: _is_nan(a).choose(b, _is_nan(b).choose(a, a.op(name, b)))
 
 
@@ -208,13 +215,12 @@ _table(
 )
 
 _FUNCTIONS = _same_names("sqrt exp expm1 log log1p sin cos tan tanh")
-_table(
-    "math", "f", "same", absf="abs", **_FUNCTIONS, **_same_names("floor ceil sinh cosh log2 log10")
-)
+_table("math", "f", "same", **_FUNCTIONS, **_same_names("floor ceil sinh cosh log2 log10"))
 _table(
     "math",
     "f",
     "same",
+    absf="abs",
     rsqrt=lambda x: x.like(1) / x.op("sqrt"),
     exp2=lambda x: x.like(2).op("pow", x),
     atan=lambda x: x.op("atan2", 1),
@@ -245,12 +251,8 @@ _table("complex", "cc", "truth", eq="eq", neq="ne")
 _table("complex", "ff", "complex", create="complex")
 
 
-def _not(formula: Formula) -> Formula:
+def _not(formula: Definition) -> Definition:
     return lambda a, b: formula(a, b).op("not")
-
-
-def _on(view: str, name: str) -> Formula:
-    return lambda a, b: getattr(a, view).op(name, getattr(b, view))
 
 
 def _differ(a: Signless, b: Signless) -> Signless:
@@ -266,7 +268,7 @@ def _always(a: Signless, b: Signless) -> Signless:
 
 
 # In MLIR's order, which numbers them. An unordered comparison of floats is also true on NaN.
-_COMPARISONS: dict[str, dict[str, Formula]] = {
+_COMPARISONS: dict[str, dict[str, Definition]] = {
     "arith.cmpi": {
         **{name: _operator(name) for name in ("eq", "ne")},
         **{f"s{name}": _on("signed", name) for name in ("lt", "le", "gt", "ge")},
@@ -294,7 +296,7 @@ _table("arith", "ff", "truth", cmpf="eq")
 CONSTANTS = ("arith.constant", "complex.constant")
 
 
-def predicate(op: Operation) -> str:
+def _predicate(op: Operation) -> str:
     """A comparison's predicate, such as "slt"."""
     names, number = PREDICATES[op.name], op.attribute("predicate", TypedNumber).value
     if number not in range(len(names)):
@@ -324,12 +326,11 @@ def constant_value(op: Operation) -> np.generic:
 
 def compute[V](algebra: Algebra[V], op: Operation, operands: Sequence[V]) -> V:
     """The result of one of `SCALARS`. On tensors or vectors, it is that of each element."""
-    takes, gives, formula = SCALARS[op.name]
     check_scalar(op)
+    row = SCALARS[op.name]
     if op.name in _COMPARISONS:
-        formula = _COMPARISONS[op.name][predicate(op)]
-    target = [op.results[0].type.element.dtype(op.span)] * (len(gives) == 1)
-    return formula(*(Signless(algebra, operand) for operand in operands), *target).value
+        row = row._replace(formula=_COMPARISONS[op.name][_predicate(op)])
+    return row.build(algebra, operands, op.results[0].type.element.dtype(op.span))
 
 
 _KINDS = {"b": "b", "i": "bi", "f": "f", "c": "c", "*": "biufc"}

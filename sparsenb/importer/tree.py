@@ -5,7 +5,7 @@ Python where they can be: a string or a symbol is a `str`, a list is a `tuple`, 
 `dict`, and a name that stands alone is True. So is `true`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from sparsenb.storage.spelling import format_name
 from sparsenb.support.errors import SparseError
 from sparsenb.support.promotion import DTYPES
 from sparsenb.support.source import Span
+from sparsenb.support.stack import recursive
 
 
 class UnsupportedError(SparseError):
@@ -148,7 +149,7 @@ class AffineName(NamedTuple):
 
 
 class AffineOperation(NamedTuple):
-    """`+`, `*`, `floordiv`, `ceildiv` or `mod`. A difference is a sum with a multiple of -1."""
+    """One of the operators `add`, `sub`, `mul`, `floordiv` and `mod`."""
 
     operator: str
     left: AffineExpr
@@ -156,6 +157,17 @@ class AffineOperation(NamedTuple):
 
 
 type AffineExpr = int | AffineName | AffineOperation
+
+
+@recursive
+def fold_affine[V](
+    expression: AffineExpr, leaf: Callable[[int | AffineName], V], apply: Callable[[str, V, V], V]
+) -> V:
+    """Evaluates an expression, given a meaning for its numbers and names, and for its operators."""
+    if not isinstance(expression, AffineOperation):
+        return leaf(expression)
+    operator, left, right = expression
+    return apply(operator, fold_affine(left, leaf, apply), fold_affine(right, leaf, apply))
 
 
 @dataclass(frozen=True)
@@ -167,26 +179,29 @@ class AffineMap:
 
 @dataclass(frozen=True)
 class AffineSet:
-    """Each constraint is an expression that is at least 0, and whether it is exactly 0."""
+    """The points at which each result is at least 0, or for those that `are_exact`, is 0."""
 
     dimensions: tuple[str, ...]
     symbols: tuple[str, ...]
-    constraints: tuple[tuple[AffineExpr, bool], ...]
+    results: tuple[AffineExpr, ...]
+    are_exact: tuple[bool, ...]
 
 
 @dataclass(eq=False)
 class SsaValue:
-    """A result of `owner`, or a block's argument. Its `name` has no `%`, and is not unique."""
+    """An operation's result, or a block's argument. Its `name` has no `%`, and is not unique."""
 
     name: str
     type: MlirType
     span: Span = field(repr=False)
-    owner: Operation | None = field(default=None, repr=False)
+
+
+def types_of(values: Sequence[SsaValue]) -> list[MlirType]:
+    return [value.type for value in values]
 
 
 @dataclass(eq=False)
 class BasicBlock:
-    label: str = ""
     arguments: list[SsaValue] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
 
@@ -201,7 +216,6 @@ class Operation:
     results: list[SsaValue] = field(default_factory=list)
     attributes: dict[str, Any] = field(default_factory=dict)
     regions: list[list[BasicBlock]] = field(default_factory=list, repr=False)
-    successors: list[str] = field(default_factory=list)  # the labels that it may branch to
 
     def walk(self) -> Iterator[Operation]:
         """This operation and all those inside it, in order."""
@@ -226,12 +240,35 @@ class Operation:
             raise self.error(f"needs a valid attribute `{name}`")
         return value
 
+    def integers(self, name: str, count: int) -> list[int]:
+        """An attribute such as `dense<[2, 1]>`, which must list so many integers."""
+        given = self.attribute(name, Elements)
+        is_list = given.type.shape == (count,) and given.coordinates is None
+        if not is_list or given.values.dtype.kind != "i":
+            raise self.error(f"needs {count} integers as its `{name}`")
+        return np.broadcast_to(given.values, count).tolist()
+
+    def check_types(self, values: Sequence[SsaValue], wanted: Sequence[MlirType]) -> None:
+        if (found := types_of(values)) != list(wanted):
+            has, needs = (", ".join(map(str, types))[:200] for types in (found, wanted))
+            raise self.error(f"has the types `({has})`, but needs `({needs})`")
+
     def check(self, operands: int | None = None, results: int = 0, regions: int = 0) -> None:
         """Checks how many parts it has, since the generic form can give it any number."""
         wanted = {"operands": operands, "results": results, "regions": regions}
         for part, count in wanted.items():
             if count is not None and (found := len(getattr(self, part))) != count:
                 raise self.error(f"has {found} {part}, but must have {count}")
+
+
+def entry_in[F](table: dict[str, F], names: str) -> Callable[[F], F]:
+    """A decorator that enters a function in a table, under each of these operations' names."""
+
+    def enter(function: F) -> F:
+        table.update(dict.fromkeys(names.split(), function))
+        return function
+
+    return enter
 
 
 @dataclass(eq=False)

@@ -9,8 +9,8 @@ from sparsenb.execution.binding import bind
 from sparsenb.execution.executor import run
 from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.lowering.merges import as_scf
-from sparsenb.support.source import MAX_SOURCE_BYTES
 
+LONGEST = 2**16  # characters; a longer nest would take seconds to analyse, so it runs as it is
 STAGES = {"scf": "sequential", "parallel": "parallel", "lowered": "lowered"}
 
 
@@ -32,7 +32,7 @@ def call_read_back(kernel, inputs, stage, reprint=str):
     def execute(compiled, threads, arguments):
         functions = [as_scf(function) for function in compiled.part.stages.at(STAGES[stage])]
         text = reprint(print_mlir(functions).text)
-        if len(text) > MAX_SOURCE_BYTES:
+        if len(text) > LONGEST:
             results = compiled.native(threads, *arguments)
             return results if isinstance(results, tuple) else [results]
         try:

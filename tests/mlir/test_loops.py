@@ -215,3 +215,13 @@ def test_a_chain_longer_than_pythons_stack_is_analysed():
 def test_mutants_are_refused_or_run_as_the_interpreter_does():
     compiled = [loop_fuzzing.check(loop_fuzzing.mutant(seed)) for seed in range(MUTANTS)]
     assert any(compiled) and not all(compiled)
+
+
+def test_fma_rounds_once():
+    function = first_function("""
+        func.func @f(%a: f64, %b: f64, %c: f64) -> f64 {
+          %0 = math.fma %a, %b, %c : f64
+          return %0 : f64
+        }
+    """)
+    assert function(0.1, 10, -1) == 2.0**-54

@@ -71,9 +71,11 @@ def test_an_error_gives_line_column_and_cause(text, place, cause):
     assert "line {}, column {}:".format(*place) in str(caught.value)
 
 
-def test_a_long_source_is_refused():
-    with pytest.raises(snb.SparseError, match="64 KiB"):
-        read_module(body() + " " * 65536)
+def test_a_source_may_have_a_megabyte():
+    checks = "// CHECK: scf.for\n" * 50_000
+    assert list(read_module(checks + body())) == ["f"]
+    with pytest.raises(snb.SparseError, match="1 MiB"):
+        read_module(checks + checks + body())
 
 
 def test_an_unknown_operation_refuses_only_its_function():

@@ -76,9 +76,9 @@ def test_values(type):
         for name, values in given.items()
     )
     folded = read_module(run_mlir_opt(function("", constants), "--canonicalize"))["f"]
-    expected = [
-        value.owner.attributes.get("value") for value in folded.blocks[0].operations[-1].operands
-    ]
+    *operations, end = folded.blocks[0].operations
+    known = {op.results[0]: op.attributes.get("value") for op in operations}
+    expected = [known[value] for value in end.operands]
     assert sum(map(bool, expected)) > len(cases) / 2
     for (_, text, _), result, wanted in zip(cases, results, expected):
         if wanted and result.dtype.kind == "f":

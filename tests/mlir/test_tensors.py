@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -193,6 +194,35 @@ def test_shared_values_are_not_written_out():
 def test_a_wrong_call_is_explained(name, arguments, message):
     with pytest.raises(snb.SparseError, match=re.escape(message)):
         snb.mlir(TEXT)[name](*arguments)
+
+
+def test_a_stray_subscript_is_cited_where_it_is_read():
+    function = snb.mlir("""
+        func.func @f(%x: tensor<?xindex>, %k: tensor<?xindex>) -> tensor<?xindex> {
+          %0 = linalg.map ins(%k : tensor<?xindex>) outs(%k : tensor<?xindex>) (%a: index) {
+            %b = tensor.extract %k[%a] : tensor<?xindex>
+            %c = tensor.extract %x[%b] : tensor<?xindex>
+            linalg.yield %c : index
+          }
+          return %0 : tensor<?xindex>
+        }
+    """).f
+    for k, line in (([0, 2], 4), ([0, 1], 5)):
+        with pytest.raises(IndexError, match=f"line {line}, column 18: .*tensor.extract"):
+            function([7], k)
+
+
+@pytest.mark.parametrize(("name", "ufunc"), [("maxnumf", np.fmax), ("minnumf", np.fmin)])
+def test_a_number_replaces_a_start_that_is_nan(name, ufunc):
+    function = snb.mlir(f"""
+        func.func @f(%x: tensor<?x?xf64>, %y: tensor<?xf64>) -> tensor<?xf64> {{
+          %0 = linalg.reduce {{ arith.{name} }} ins(%x : tensor<?x?xf64>) outs(%y : tensor<?xf64>)
+            dimensions = [1]
+          return %0 : tensor<?xf64>
+        }}
+    """).f
+    rows = np.array(list(product([1, 2, np.nan, np.inf, -np.inf], repeat=3)))
+    np.testing.assert_array_equal(function(rows[:, 1:], rows[:, 0]), ufunc.reduce(rows, axis=1))
 
 
 def test_a_module_is_a_mapping():

@@ -11,20 +11,18 @@ from sparsenb.importer.loops.translator import Translator, own_name, rule
 from sparsenb.importer.loops.values import Meaning, number_type, numbers_in
 from sparsenb.importer.reading.loop_syntax import REDUCTIONS
 from sparsenb.importer.tree import (
-    AffineExpr,
     AffineMap,
     AffineName,
-    AffineOperation,
     AffineSet,
-    Elements,
     Operation,
     SsaValue,
     TypedNumber,
+    fold_affine,
 )
 from sparsenb.ir.core import Value
 from sparsenb.ir.types import Scalar
 from sparsenb.pyloops.errors import DivisionError
-from sparsenb.support.stack import recursive
+from sparsenb.support.operators import OPERATORS
 
 # For each kind of reduction, its operation in `arith`, and the operator with its neutral value.
 _REDUCTIONS = {
@@ -40,38 +38,23 @@ _REDUCTIONS = {
 def evaluate(
     t: Translator, op: Operation, mapping: AffineMap | AffineSet, operands: Sequence[SsaValue]
 ) -> list[Value]:
-    """The value of each of a map's results, or of each of a set's expressions."""
+    """The value of each of the results of a map or a set."""
     b, split = t.builder, len(mapping.dimensions)
     if len(operands) != split + len(mapping.symbols):
         raise op.error("needs an operand for each dimension and symbol of its map")
     values = t.indices(op, operands)
 
-    @recursive
-    def value(expression: AffineExpr) -> Value:
-        match expression:
-            case AffineName(position, is_symbol):
-                return values[position + split * is_symbol]
-            case AffineOperation("+", left, AffineOperation("*", right, -1)):
-                return b.sub(value(left), value(right))
-            case AffineOperation("+", left, int(right)) if right < 0:
-                return b.sub(value(left), -right)
-            case AffineOperation("+" | "*" as operator, left, right):
-                return b.op("add" if operator == "+" else "mul", value(left), value(right))
-            case AffineOperation(operator, left, right):
-                return _divided(t, operator, value(left), value(right))
-        return b.constant(expression)
+    def leaf(part: int | AffineName) -> Value:
+        if isinstance(part, AffineName):
+            return values[part.position + split * part.is_symbol]
+        return b.constant(part)
 
-    if isinstance(mapping, AffineMap):
-        return list(map(value, mapping.results))
-    return [value(expression) for expression, _ in mapping.constraints]
+    def apply(operator: str, left: Value, right: Value) -> Value:
+        if operator in ("floordiv", "mod"):
+            b.check(b.op("gt", right, 0), DivisionError, "An affine divisor must be positive.")
+        return t.algebra.apply(operator, [left, right])
 
-
-def _divided(t: Translator, operator: str, dividend: Value, divisor: Value) -> Value:
-    b = t.builder
-    b.check(b.op("gt", divisor, 0), DivisionError, "An affine divisor must be positive.")
-    if operator == "ceildiv":
-        return b.op("neg", t.algebra.apply("floordiv", [b.op("neg", dividend), divisor]))
-    return t.algebra.apply(operator, [dividend, divisor])
+    return [fold_affine(result, leaf, apply) for result in mapping.results]
 
 
 def _extreme(t: Translator, op: Operation, kind: str, values: Sequence[Value]) -> Value:
@@ -105,8 +88,8 @@ def _store(t: Translator, op: Operation) -> Sequence[Meaning]:
 def _if(t: Translator, op: Operation) -> Sequence[Meaning]:
     op.check(results=len(op.results), regions=2)
     b, condition = t.builder, op.attribute("condition", AffineSet)
-    pairs = zip(evaluate(t, op, condition, op.operands), condition.constraints)
-    tests = [b.op("eq" if is_exact else "ge", value, 0) for value, (_, is_exact) in pairs]
+    pairs = zip(evaluate(t, op, condition, op.operands), condition.are_exact)
+    tests = [b.op("eq" if is_exact else "ge", value, 0) for value, is_exact in pairs]
     return branch(t, op, b.combine("and", [b.truth(True), *tests]))
 
 
@@ -162,15 +145,8 @@ def _bounds(
 ) -> list[Value]:
     """Each loop's bound, which is the extreme of a group of a map's results."""
     values = evaluate(t, op, op.attribute(f"{name}Map", AffineMap), operands)
-    groups = op.attribute(f"{name}Groups", Elements)
-    shape = (len(t.body(op).arguments),)
-    if (
-        groups.type.shape != shape
-        or groups.values.dtype.kind != "i"
-        or groups.coordinates is not None
-    ):
-        raise op.error("needs a lower bound, an upper bound and a step for each variable")
-    ends = accumulate(np.broadcast_to(groups.values, shape).tolist(), initial=0)
+    sizes = op.integers(f"{name}Groups", len(t.body(op).arguments))
+    ends = accumulate(sizes, initial=0)
     return [_extreme(t, op, kind, values[start:end]) for start, end in pairwise(ends)]
 
 
@@ -181,11 +157,8 @@ def _reduction(t: Translator, op: Operation, kind: object, type: Scalar) -> tupl
     if (spelling := REDUCTIONS[int(kind.value)]) not in _REDUCTIONS:
         raise op.unsupported(f'with the reduction "{spelling}"')
     name, operator = _REDUCTIONS[spelling]
-    if type.kind not in (
-        "f" if name.endswith("f") else "i" if operator in ("min", "max") else "ib"
-    ):
+    accepted = "f" if name.endswith("f") else "i" if operator in ("min", "max") else "ib"
+    if type.kind not in accepted:
         raise op.error(f'cannot reduce `{type.name}` by "{spelling}"')
-    b = t.builder
-    return f"arith.{name}", b.constant(np.nan, type) if "num" in name else b.identity(
-        operator, type
-    )
+    start = np.nan if "num" in name else OPERATORS[operator].identity(type.dtype)
+    return f"arith.{name}", t.builder.constant(start, type)

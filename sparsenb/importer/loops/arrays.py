@@ -6,7 +6,7 @@ from functools import partial
 
 from sparsenb.importer.loops.control_flow import Axis, counted_loops
 from sparsenb.importer.loops.translator import Translator, own_name, rule
-from sparsenb.importer.loops.values import ArrayView, Meaning, SparseArgument, number_type
+from sparsenb.importer.loops.values import Buffer, Meaning, SparseArgument, number_type
 from sparsenb.importer.scalars import CONSTANTS, constant_value
 from sparsenb.importer.tree import Operation, ShapedType, SsaValue, TypedNumber
 from sparsenb.ir.builder import named
@@ -39,9 +39,7 @@ def store(
     _write(t, op, t.number(op, value, number_type(array.type, op.span)), buffer, place)
 
 
-def _write(
-    t: Translator, op: Operation, value: Value, to: ArrayView, place: Sequence[Value]
-) -> None:
+def _write(t: Translator, op: Operation, value: Value, to: Buffer, place: Sequence[Value]) -> None:
     if to.is_index_array:
         raise op.unsupported("into a sparse tensor's positions or coordinates")
     element = to.memref.type.element
@@ -49,7 +47,7 @@ def _write(
     t.builder.store(value, to.memref, *to.prefix, *_checked(op, to, place))
 
 
-def _checked(op: Operation, buffer: ArrayView, place: Sequence[Value]) -> Sequence[Value]:
+def _checked(op: Operation, buffer: Buffer, place: Sequence[Value]) -> Sequence[Value]:
     if buffer.is_alias:
         raise op.unsupported("on an array that an `if` has chosen")
     if len(place) != len(buffer.sizes):
@@ -57,7 +55,7 @@ def _checked(op: Operation, buffer: ArrayView, place: Sequence[Value]) -> Sequen
     return place
 
 
-def _walks_a_segment(t: Translator, coordinates: ArrayView, place: Sequence[Value]) -> bool:
+def _walks_a_segment(t: Translator, coordinates: Buffer, place: Sequence[Value]) -> bool:
     """Whether this is `crd[p]`, in a loop of `p` from `pos[i]` to `pos[i + 1]`."""
     if not coordinates.segments or place[0] not in t.bounds:
         return False
@@ -93,7 +91,7 @@ def _store(t: Translator, op: Operation) -> Sequence[Meaning]:
 # Whole arrays
 
 
-def allocate(t: Translator, op: Operation, sizes: Sequence[Value]) -> ArrayView:
+def allocate(t: Translator, op: Operation, sizes: Sequence[Value]) -> Buffer:
     """A new array of zeros for an operation's result.
 
     The IR allocates nothing inside loops. So such an array is made once, before them, with a copy
@@ -108,7 +106,7 @@ def allocate(t: Translator, op: Operation, sizes: Sequence[Value]) -> ArrayView:
     if not t.scratch:
         error = partial(too_large, f"`{name}`", "")
         memref = b.alloc(element, sizes or [1], name, zeroed=True, error=error)
-        return ArrayView(memref, tuple(sizes), () if sizes else (b.constant(0),))
+        return Buffer(memref, tuple(sizes), () if sizes else (b.constant(0),))
     entry = b.function.entry
     if not all(size in entry.arguments or size.op in entry.ops for size in sizes):
         raise op.unsupported("inside a loop, with a size that the loop computes,")
@@ -118,7 +116,7 @@ def allocate(t: Translator, op: Operation, sizes: Sequence[Value]) -> ArrayView:
         memref = b.alloc(element, [b.mul(b.threads(), spacing), *sizes], name, zeroed=True)
     for private in t.scratch:
         private.append(name)
-    return ArrayView(memref, tuple(sizes), (named(b.mul(b.worker(), spacing), "own"),))
+    return Buffer(memref, tuple(sizes), (named(b.mul(b.worker(), spacing), "own"),))
 
 
 def _dense_result(op: Operation) -> ShapedType:
@@ -145,7 +143,7 @@ def _dealloc(t: Translator, op: Operation) -> Sequence[Meaning]:
 
 
 def _sweep(
-    t: Translator, op: Operation, to: ArrayView, element: Callable[[list[Value]], Value]
+    t: Translator, op: Operation, to: Buffer, element: Callable[[list[Value]], Value]
 ) -> None:
     """Builds loops that set every element of an array."""
 
@@ -158,7 +156,7 @@ def _sweep(
     counted_loops(t, op, axes, [], [], body)
 
 
-def _filled(t: Translator, op: Operation, sizes: Sequence[Value], value: Value) -> ArrayView:
+def _filled(t: Translator, op: Operation, sizes: Sequence[Value], value: Value) -> Buffer:
     """A new tensor that holds one value."""
     new = allocate(t, op, sizes)
     if t.scratch or value.constant is None or any(value.constant.tobytes()):
@@ -211,7 +209,7 @@ def _same_data(t: Translator, op: Operation) -> Sequence[Meaning]:
     op.check(operands=1, results=1)
     b, (data,) = t.builder, t.all_of(op.operands)
     shape = getattr(op.results[0].type, "shape", ())
-    for size, declared in zip(data.sizes, shape) if isinstance(data, ArrayView) else ():
+    for size, declared in zip(data.sizes, shape) if isinstance(data, Buffer) else ():
         if declared is not None:
             b.check(b.op("eq", size, declared), SparseError, "A cast's shape is not the array's.")
     return [data]

@@ -12,9 +12,9 @@ from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeGuard
 
-from sparsenb.importer.loops.translator import Translator, check_types, own_name, rule
-from sparsenb.importer.loops.values import ArrayView, Meaning, numbers_in, with_numbers
-from sparsenb.importer.tree import Operation, SsaValue
+from sparsenb.importer.loops.translator import Translator, own_name, rule
+from sparsenb.importer.loops.values import Buffer, Meaning, numbers_in, with_numbers
+from sparsenb.importer.tree import Operation, SsaValue, types_of
 from sparsenb.ir.core import Block, LoopLabel, Value, block_like
 from sparsenb.ir.types import BOOL, INDEX
 from sparsenb.support.errors import SparseError
@@ -119,7 +119,7 @@ def for_loop(
         raise op.error("needs a block with a variable")
     variable, *carried = block.arguments
     for values in (carried, op.results):
-        check_types(op, [value.type for value in values], [value.type for value in initial])
+        op.check_types(values, types_of(initial))
 
     def body(variables: list[Value], state: list[Meaning]) -> list[Meaning]:
         arguments = [as_declared(variables[0]), *state]
@@ -154,7 +154,7 @@ def _parallel(t: Translator, op: Operation) -> Sequence[Meaning]:
     block = t.body(op)
     if not block.arguments or {len(group) for group in bounds} != {len(block.arguments)}:
         raise op.error("needs a lower bound, an upper bound and a step for each variable")
-    check_types(op, [value.type for value in op.results], [value.type for value in initial])
+    op.check_types(op.results, types_of(initial))
 
     def body(variables: list[Value], totals: list[Meaning]) -> list[Meaning]:
         reduce = t.inline(op, block, variables, "scf.reduce")
@@ -176,14 +176,14 @@ def _while(t: Translator, op: Operation) -> Sequence[Meaning]:
     """The IR's `while` passes on all that it carries, and then whatever else the test found."""
     op.check(results=len(op.results), regions=2)
     b, initial, (first, second) = t.builder, t.all_of(op.operands), (t.body(op, n) for n in (0, 1))
-    check_types(op, [value.type for value in first.arguments], [v.type for v in op.operands])
+    op.check_types(first.arguments, types_of(op.operands))
     before = Block(_arguments(first.arguments, initial))
     with _loop(t, op, "trip", 1) as attrs:
         with b.inside(before):
             end = t.inline(op, first, with_numbers(initial, before.arguments), "scf.condition")
             end.check(operands=1 + len(op.results))
             go, *forwarded = end.operands
-            check_types(end, [value.type for value in forwarded], [v.type for v in op.results])
+            end.check_types(forwarded, types_of(op.results))
             found = t.all_of(forwarded)
             passed = list(dict.fromkeys([*before.arguments, *numbers_in(found)]))
             b.emit("condition", [t.number(end, go, BOOL), *passed])
@@ -209,8 +209,8 @@ def branch(t: Translator, op: Operation, condition: Value) -> list[Meaning]:
     """Builds an `scf.if` or an `affine.if`. Outside loops, it may choose between new arrays."""
     sides: list[list[Meaning]] = []
 
-    def is_new(meaning: Meaning) -> TypeGuard[ArrayView]:
-        is_made_here = isinstance(meaning, ArrayView) and meaning.memref.op and not meaning.prefix
+    def is_new(meaning: Meaning) -> TypeGuard[Buffer]:
+        is_made_here = isinstance(meaning, Buffer) and meaning.memref.op and not meaning.prefix
         return bool(is_made_here) and not t.scratch
 
     def side(number: int) -> list[Meaning]:
@@ -233,6 +233,6 @@ def branch(t: Translator, op: Operation, condition: Value) -> list[Meaning]:
     return [_chosen_array(each) if n in chosen else each for n, each in enumerate(made)]
 
 
-def _chosen_array(results: Meaning) -> ArrayView:
+def _chosen_array(results: Meaning) -> Buffer:
     memref, *sizes = numbers_in([results])
-    return ArrayView(memref, tuple(sizes), is_alias=True)
+    return Buffer(memref, tuple(sizes), is_alias=True)

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from sparsenb.importer.loops import affine  # noqa: F401  (it brings all the rules)
 from sparsenb.importer.loops.translator import Translator, inline_function, own_name
-from sparsenb.importer.loops.values import ArrayView, Meaning, SparseArgument, number_type
+from sparsenb.importer.loops.values import Buffer, Meaning, SparseArgument, number_type
 from sparsenb.importer.tree import MlirFunction, MlirType, Opaque, ShapedType, UnsupportedError
-from sparsenb.ir.builder import named
 from sparsenb.ir.core import Function, Value
 from sparsenb.ir.types import INDEX, MemRef, Type, scalar_type
 from sparsenb.storage.formats import Format
@@ -101,25 +100,25 @@ def translate(
     for position, parameter in enumerate(function.blocks[0].arguments):
         name, own = own_name(parameter, "arg"), (p for p in pieces if p.position == position)
         values = {p.suffix[1:]: t.builder.argument(p.type, t.unique(name + p.suffix)) for p in own}
-        given.append(_meaning(t, position, parameter.type, values))
+        given.append(_meaning(t, parameter.type, values))
     returned: list[Value] = []
     results = []
     for meaning in inline_function(t, function, given):
         if isinstance(meaning, tuple):
             raise UnsupportedError("A struct as a result is not supported.", function.span)
         if isinstance(meaning, SparseArgument) or (
-            isinstance(meaning, ArrayView) and meaning in given
+            isinstance(meaning, Buffer) and meaning in given
         ):
             results.append(Returned(given.index(meaning), is_argument=True))
-        elif isinstance(meaning, ArrayView) and meaning.memref in returned:
+        elif isinstance(meaning, Buffer) and meaning.memref in returned:
             results.append(Returned(returned.index(meaning.memref)))
         else:
             results.append(Returned(len(returned)))
-            returned.append(meaning.memref if isinstance(meaning, ArrayView) else meaning)
+            returned.append(meaning.memref if isinstance(meaning, Buffer) else meaning)
     return Translation(t.builder.finish(*returned), tuple(results))
 
 
-def _meaning(t: Translator, position: int, type: MlirType, values: Mapping[str, Value]) -> Meaning:
+def _meaning(t: Translator, type: MlirType, values: Mapping[str, Value]) -> Meaning:
     """What a parameter stands for, from its pieces by their suffixes."""
     if not isinstance(type, ShapedType):
         return values[""]
@@ -135,14 +134,13 @@ def _meaning(t: Translator, position: int, type: MlirType, values: Mapping[str, 
         )
     sizes = tuple(values[f"size{depth}"] for depth in range(len(format.levels)))
     t.sizes.update(sizes)
-    return SparseArgument(position, format, sizes, arrays)
+    return SparseArgument(sizes, arrays)
 
 
-def _buffer(t: Translator, memref: Value, shape: Sequence[int | None]) -> ArrayView:
+def _buffer(t: Translator, memref: Value, shape: Sequence[int | None]) -> Buffer:
     b = t.builder
     sizes = tuple(
-        named(b.dim(memref, axis), f"{memref.name}.size{axis}") if n is None else b.constant(n)
-        for axis, n in enumerate(shape)
+        b.size(memref, axis) if n is None else b.constant(n) for axis, n in enumerate(shape)
     )
     t.sizes.update(sizes)
-    return ArrayView(memref, sizes, () if sizes else (b.constant(0),))
+    return Buffer(memref, sizes, () if sizes else (b.constant(0),))

@@ -7,19 +7,15 @@ the translator checks what a rule makes against the types that the text declares
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
-from typing import Any
 
 import numpy as np
 
-from sparsenb.importer.loops.values import ArrayView, Meaning, SparseArgument, number_type
+from sparsenb.importer.calls import CallStack
+from sparsenb.importer.loops.values import Buffer, Meaning, SparseArgument, number_type
 from sparsenb.importer.reading.loop_syntax import struct_fields
-from sparsenb.importer.scalars import (
-    SCALARS,
-    Signless,
-    check_scalar,
-    compute,
-)
+from sparsenb.importer.scalars import SCALARS, check_scalar, compute
 from sparsenb.importer.tree import (
     BasicBlock,
     MlirFunction,
@@ -27,37 +23,27 @@ from sparsenb.importer.tree import (
     Operation,
     ShapedType,
     SsaValue,
+    entry_in,
+    types_of,
 )
 from sparsenb.ir.builder import named
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
-from sparsenb.ir.numerics.complex_arithmetic import join
-from sparsenb.ir.numerics.formula import Term
 from sparsenb.ir.types import BOOL, I64, INDEX, Scalar, scalar_type
 from sparsenb.pyloops.builder import NestBuilder
 from sparsenb.pyloops.errors import DivisionError
-from sparsenb.support.errors import SparseError, did_you_mean
+from sparsenb.support.errors import SparseError
 from sparsenb.support.source import MAX_NESTING, Span
 from sparsenb.support.stack import recursive
 
 type Rule = Callable[[Translator, Operation], Sequence[Meaning]]
 
 RULES: dict[str, Rule] = {}
-MAX_OPERATIONS = 10_000  # once calls are inlined
+rule = partial(entry_in, RULES)
 _BY_ZERO = "An integer is divided by zero."
 _BEFORE_TYPES = re.compile(r"[^:{\n]{0,80}")
 # The functions that sparsenb's own stages declare. One thread always runs such text rightly.
 _INTRINSICS = {"sparsenb.threads": 1, "sparsenb.worker": 0}
-
-
-def rule(names: str) -> Callable[[Rule], Rule]:
-    """Enters a function in the table, as the translation of these operations."""
-
-    def enter(translate: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names.split(), translate))
-        return translate
-
-    return enter
 
 
 class IrAlgebra:
@@ -68,8 +54,6 @@ class IrAlgebra:
 
     def apply(self, operator: str, arguments: Sequence[Value]) -> Value:
         b = self.builder
-        if operator == "complex":
-            return join(*(Term(b, part) for part in arguments)).value
         if any(value.type == INDEX for value in arguments):
             arguments = [b.cast(v, INDEX) if v.type == I64 else v for v in arguments]
         return arithmetic.apply(b, operator, arguments)
@@ -90,14 +74,13 @@ class Translator:
     def __init__(self, name: str, functions: Mapping[str, MlirFunction]) -> None:
         self.builder = NestBuilder(name)
         self.algebra = IrAlgebra(self.builder)
-        self.functions = functions
+        self.calls = CallStack(functions)
         self.meanings: dict[SsaValue, Meaning] = {}
         self.bounds: dict[Value, tuple[Value, Value]] = {}  # of each loop's variable
         self.sizes: set[Value] = set()  # of the arguments, which cannot be negative
         self.scratch: list[list[str]] = []  # for each open loop, the arrays allocated inside it
-        self.calls = [name]
         self._names: set[str] = set()
-        self._operations = self._depth = 0
+        self._depth = 0
 
     def unique(self, name: str) -> str:
         """A name for an argument or an array. The analyses tell those apart by name."""
@@ -122,18 +105,16 @@ class Translator:
     def indices(self, op: Operation, values: Sequence[SsaValue]) -> list[Value]:
         return [self.number(op, value, INDEX) for value in values]
 
-    def buffer(self, op: Operation, value: SsaValue) -> ArrayView:
-        return self.operand(op, value, ArrayView, "a memref or a dense tensor")
+    def buffer(self, op: Operation, value: SsaValue) -> Buffer:
+        return self.operand(op, value, Buffer, "a memref or a dense tensor")
 
     def all_of(self, values: Sequence[SsaValue]) -> list[Meaning]:
         return [self.meanings[value] for value in values]
 
     def formula(self, name: str, operands: Sequence[Value], result: Scalar) -> Value:
         """What the scalar operation `name` makes of operands that are known to suit it."""
-        _, gives, formula = SCALARS[name]
-        target: list[Any] = [result.dtype] * (len(gives) == 1)
-        made = formula(*(Signless(self.algebra, value) for value in operands), *target)
-        return self.builder.cast(made.value, result) if result.kind == "i" else made.value
+        made = SCALARS[name].build(self.algebra, operands, result.dtype)
+        return self.builder.cast(made, result) if result.kind == "i" else made
 
     # Blocks and operations
 
@@ -166,14 +147,11 @@ class Translator:
 
     def yielded(self, end: Operation, like: Sequence[SsaValue]) -> list[Meaning]:
         """A terminator's operands, which must have the types of other values."""
-        check_types(end, [value.type for value in end.operands], [value.type for value in like])
+        end.check_types(end.operands, types_of(like))
         return self.all_of(end.operands)
 
     def translate(self, op: Operation) -> None:
-        self._operations += 1
-        if self._operations > MAX_OPERATIONS:
-            message = f"With its calls inlined, this has over {MAX_OPERATIONS:,} operations."
-            raise SparseError(message, op.span)
+        self.calls.count(op)
         if not (translate := RULES.get(op.name, _scalar if op.name in SCALARS else None)):
             if op.name.endswith(("yield", "return", "reduce", "condition")):
                 raise op.error("cannot stand here")
@@ -198,12 +176,6 @@ def own_name(value: SsaValue, stem: str = "") -> str:
     return (stem and stem + value.name) if is_numbered else value.name
 
 
-def check_types(op: Operation, found: Sequence[MlirType], wanted: Sequence[MlirType]) -> None:
-    if list(found) != list(wanted):
-        has, needs = (", ".join(map(str, types))[:200] for types in (found, wanted))
-        raise op.error(f"has the types `({has})`, but needs `({needs})`")
-
-
 def _has_type(meaning: Meaning, type: MlirType, span: Span) -> bool:
     if isinstance(meaning, tuple):
         return [v.type for v in meaning] == [number_type(t, span) for t in struct_fields(type)]
@@ -211,11 +183,7 @@ def _has_type(meaning: Meaning, type: MlirType, span: Span) -> bool:
         return isinstance(meaning, Value) and meaning.type == number_type(type, span)
     if isinstance(meaning, SparseArgument):
         return len(getattr(type.layout, "levels", ())) == len(meaning.level_sizes)
-    if (
-        not isinstance(meaning, ArrayView)
-        or type.kind == "vector"
-        or type.rank != len(meaning.sizes)
-    ):
+    if not isinstance(meaning, Buffer) or type.kind == "vector" or type.rank != len(meaning.sizes):
         return False
     stored, declared = meaning.memref.type.element, number_type(type, span)
     return declared.kind == "i" if meaning.is_index_array else stored.dtype == declared.dtype
@@ -265,6 +233,13 @@ def _count_bits(t: Translator, op: Operation) -> Sequence[Meaning]:
     return [t.builder.op("popcount" if op.name == "math.ctpop" else "trailing_zeros", bits)]
 
 
+@rule("math.fma")
+def _fused(t: Translator, op: Operation) -> Sequence[Meaning]:
+    """The IR's own `fma`, which rounds once."""
+    check_scalar(op)
+    return [t.builder.op("fma", *(t.number(op, value) for value in op.operands))]
+
+
 @rule("cf.assert")
 def _assert(t: Translator, op: Operation) -> Sequence[Meaning]:
     op.check(operands=1)
@@ -276,30 +251,18 @@ def _assert(t: Translator, op: Operation) -> Sequence[Meaning]:
 
 @rule("func.call")
 def _call(t: Translator, op: Operation) -> Sequence[Meaning]:
-    name = op.attribute("callee", str)
-    if name not in t.functions:
-        raise op.error(
-            f"calls `@{name[:60]}`, which is not defined", did_you_mean(name[:60], t.functions)
-        )
-    callee = t.functions[name]
-    check_types(op, [value.type for value in op.operands], callee.type.inputs)
-    if name in _INTRINSICS and not callee.blocks:
-        return [t.builder.constant(_INTRINSICS[name])]
-    if name in t.calls:
-        raise op.unsupported("of a function that calls itself")
-    t.calls.append(name)
-    results = inline_function(t, callee, t.all_of(op.operands))
-    t.calls.pop()
-    return results
+    callee = t.calls.callee(op)
+    if callee.name in _INTRINSICS and not callee.blocks:
+        return [t.builder.constant(_INTRINSICS[callee.name])]
+    return inline_function(t, callee, t.all_of(op.operands))
 
 
 def inline_function(t: Translator, function: MlirFunction, given: list[Meaning]) -> list[Meaning]:
     """Translates a function's body in place, and returns its results."""
-    if function.refusal:
-        raise function.refusal
     op = Operation("func.func", function.span, regions=[function.blocks])
-    end = t.inline(op, t.body(op), given, "func.return")
-    check_types(end, [value.type for value in end.operands], function.type.results)
+    with t.calls.inside(function):
+        end = t.inline(op, t.body(op), given, "func.return")
+    end.check_types(end.operands, function.type.results)
     return t.all_of(end.operands)
 
 

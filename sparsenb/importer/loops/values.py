@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from sparsenb.importer.tree import INDEX_TYPE, MlirType
 from sparsenb.ir.core import Value
 from sparsenb.ir.types import INDEX, Scalar, scalar_type
-from sparsenb.storage.formats import Format
 from sparsenb.support.source import Span
 
 
 @dataclass(frozen=True, eq=False)
-class ArrayView:
+class Buffer:
     """A memref or a dense tensor. Its element [i, j] is `memref[*prefix, i, j]`.
 
     The prefix picks a thread's own copy of an array that a loop allocates, or the one element of
@@ -31,14 +30,12 @@ class ArrayView:
 class SparseArgument:
     """A sparse tensor that the function was given: each level's size, and its arrays by name."""
 
-    position: int
-    format: Format
     level_sizes: tuple[Value, ...]
-    arrays: dict[str, ArrayView]
+    arrays: dict[str, Buffer]
 
 
 # A tuple is an `!llvm.struct`, in which sparsenb prints an extreme and its place.
-type Meaning = Value | ArrayView | SparseArgument | tuple[Value, ...]
+type Meaning = Value | Buffer | SparseArgument | tuple[Value, ...]
 
 
 def number_type(type: MlirType, span: Span) -> Scalar:

@@ -23,15 +23,18 @@ from sparsenb.importer.tree import (
 from sparsenb.storage.formats import Format
 from sparsenb.storage.spelling import ENCODING, parse_format
 from sparsenb.support.errors import SparseError, did_you_mean
+from sparsenb.support.operators import OPERATORS
 from sparsenb.support.source import MAX_NESTING, MAX_RANK
 
 _SHAPED = ("tensor", "memref", "vector")
 _BUILTIN = re.compile(r"[su]?i[0-9]+|index|none|[bt]?f[0-9]+(E\w+)?|complex|tuple")
+_UNRANKED = re.compile(r"<\s*[*\[]")  # or a vector whose length is scalable
 _NEAREST_KINDS = {
     "batch": "dense",
     "loose_compressed": "compressed",
     r"structured ?\[[0-9, ]*\]": "compressed",
 }
+_OPERATORS = {"+": "add", "-": "sub", "*": "mul"}
 _KEPT_AS_TEXT = ("strided", "loc", "dense_resource", "distinct")
 
 
@@ -81,8 +84,8 @@ class AttributeReader(Scanner):
 
     def _shaped_type(self) -> MlirType:
         first = self.take()
-        if self.sees("<") and re.match(r"<\s*[*\[]", self.source[self.next.span.start :][:20]):
-            return ElementType(f"{first.text}<{self.skip_brackets()}>")  # unranked, or scalable
+        if _UNRANKED.match(self.source, self.next.span.start):
+            return ElementType(f"{first.text}<{self.skip_brackets()}>")
         self.expect("<")
         shape = []
         while size := self.accept_pattern(r"(\?|[0-9]{1,40})\s*x").rstrip("x").strip():
@@ -239,12 +242,13 @@ class AttributeReader(Scanner):
                 raise self.expected("`>=`, `<=` or `==`")
             relation, right = self.take().text, self.affine_expression(name)
             greater, less = (right, left) if relation == "<=" else (left, right)
-            return _combined("+", greater, _combined("*", less, -1)), relation == "=="
+            return _combined("-", greater, less), relation == "=="
 
         self.expect(":")
         constraints = self.enclosed("(", constraint)
         self.expect(">")
-        return AffineSet(dimensions, symbols, tuple(constraints))
+        results, are_exact = zip(*constraints) if constraints else ((), ())
+        return AffineSet(dimensions, symbols, results, are_exact)
 
     def _affine_names(self) -> tuple[tuple[str, ...], tuple[str, ...], Callable[[], AffineExpr]]:
         """Reads as far as `(i, j)[n]`. Returns those names, and a reader of their uses."""
@@ -281,8 +285,7 @@ class AttributeReader(Scanner):
         def total() -> AffineExpr:
             left = product()
             while self.sees("+", "-"):
-                sign, right = self.take().text, product()
-                left = combined("+", left, right if sign == "+" else _combined("*", right, -1))
+                left = combined(self.take().text, left, product())
             return left
 
         def product() -> AffineExpr:
@@ -320,10 +323,17 @@ def _nearest_format(encoding: str) -> Format | None:
     return None
 
 
-def _combined(operator: str, left: AffineExpr, right: AffineExpr) -> AffineExpr:
-    """An affine operation, which is folded if it adds or multiplies two small numbers."""
-    if isinstance(left, int) and isinstance(right, int) and operator in ("+", "*"):
-        folded = left + right if operator == "+" else left * right
-        if abs(folded) < 2**63:
-            return folded
+def _combined(sign: str, left: AffineExpr, right: AffineExpr) -> AffineExpr:
+    """An operation as it was spelled, in its simplest form. `a + b * -1` is `a - b`."""
+    operator = _OPERATORS.get(sign, sign)
+    match sign, left, right:
+        case "ceildiv", _, _:
+            return _combined("-", 0, _combined("floordiv", _combined("-", 0, left), right))
+        case "+" | "-" | "*", int(), int():
+            if abs(folded := OPERATORS[operator].function(left, right, dtype=object)) < 2**63:
+                return folded
+        case "+", _, AffineOperation("mul", negated, -1):
+            return _combined("-", left, negated)
+        case "+", _, int(number) if number < 0:
+            return _combined("-", left, -number)
     return AffineOperation(operator, left, right)

@@ -60,9 +60,9 @@ def _same_data(reader: Reader, op: Operation) -> Sequence[MlirType]:
         op.attributes[reader.take().text] = True
     read_pattern(reader, op, ":")
     source = reader.type_of(*op.operands)
-    return (
-        [source] if op.name == "sparse_tensor.load" else read_pattern(reader, op, "to type(result)")
-    )
+    if op.name == "sparse_tensor.load":
+        return [source]
+    return read_pattern(reader, op, "to type(result)")
 
 
 @syntax("llvm.insertvalue llvm.extractvalue")
@@ -90,7 +90,7 @@ def _bindings(reader: Reader) -> tuple[list[SsaValue], list[SsaValue]]:
     """Reads `(%a = %x, %b = %y)`, and returns the new values and the old."""
 
     def binding() -> tuple[SsaValue, SsaValue]:
-        new = reader.new_value(INDEX_TYPE)
+        new = reader.new_value()
         reader.expect("=")
         old = reader.operand()
         new.type = old.type
@@ -112,7 +112,7 @@ def _iter_args(reader: Reader, op: Operation) -> list[SsaValue]:
 
 def _variables(reader: Reader) -> list[SsaValue]:
     """Reads `(%i, %j) =`."""
-    variables = reader.enclosed("(", lambda: reader.new_value(INDEX_TYPE))
+    variables = reader.enclosed("(", reader.new_value)
     reader.expect("=")
     return variables
 
@@ -136,7 +136,7 @@ def _branches(reader: Reader, op: Operation) -> Sequence[MlirType]:
 def _for(reader: Reader, op: Operation) -> Sequence[MlirType]:
     if reader.accept("unsigned"):
         op.attributes["unsignedCmp"] = True
-    variable = reader.new_value(INDEX_TYPE)
+    variable = reader.new_value()
     read_pattern(reader, op, "= %lower to %upper step %step")
     carried = _iter_args(reader, op)
     if reader.accept(":"):
@@ -222,7 +222,7 @@ def _map_in_place(
 
     `read` reads them all, given a reader of one.
     """
-    groups: tuple[list[SsaValue], list[SsaValue]] = [], []
+    groups: tuple[dict[SsaValue, int], ...] = {}, {}  # the dimensions' and symbols' positions
 
     def name() -> AffineExpr:
         if is_symbol := reader.accept("symbol"):
@@ -230,8 +230,7 @@ def _map_in_place(
         value, group = reader.operand(), groups[is_symbol]
         if is_symbol:
             reader.expect(")")
-        group += [value] * (value not in group)
-        return AffineName(group.index(value), is_symbol)
+        return AffineName(group.setdefault(value, len(group)), is_symbol)
 
     results = read(lambda: reader.affine_expression(name))
     op.operands += chain(*groups)
@@ -265,15 +264,14 @@ def _affine_if(reader: Reader, op: Operation) -> Sequence[MlirType]:
 
 @syntax("affine.for")
 def _affine_for(reader: Reader, op: Operation) -> Sequence[MlirType]:
-    variable = reader.new_value(INDEX_TYPE)
+    variable = reader.new_value()
     reader.expect("=")
     op.attributes["lowerBoundMap"] = _bound(reader, op, "max")
     split = len(op.operands)
     reader.expect("to")
     op.attributes["upperBoundMap"] = _bound(reader, op, "min")
-    op.attributes["step"] = TypedNumber(
-        reader.integer() if reader.accept("step") else 1, INDEX_TYPE
-    )
+    step = reader.integer() if reader.accept("step") else 1
+    op.attributes["step"] = TypedNumber(step, INDEX_TYPE)
     sizes = split, len(op.operands) - split
     carried = _iter_args(reader, op)
     op.attributes["operandSegmentSizes"] = (*sizes, len(carried))
@@ -310,9 +308,8 @@ def _affine_parallel(reader: Reader, op: Operation) -> Sequence[MlirType]:
             raise SparseError("There is no such kind of reduction.", reader.last.span, hint)
         return TypedNumber(REDUCTIONS.index(name), i64)
 
-    op.attributes["reductions"] = tuple(
-        reader.enclosed("(", kind) if reader.accept("reduce") else ()
-    )
+    kinds = reader.enclosed("(", kind) if reader.accept("reduce") else []
+    op.attributes["reductions"] = tuple(kinds)
     types = reader.arrow_types()
     _body(reader, op, variables)
     return types

@@ -5,11 +5,11 @@ holds it, and a test file's driver does not hide the file's kernels.
 """
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sparsenb.importer.reading import loop_syntax, tensor_syntax  # noqa: F401  (they add their rows)
-from sparsenb.importer.reading.reader import Reader, Syntax
+from sparsenb.importer.reading.reader import Reader
 from sparsenb.importer.reading.scanner import Lexeme
 from sparsenb.importer.reading.syntax import SYNTAX
 from sparsenb.importer.tree import (
@@ -21,19 +21,19 @@ from sparsenb.importer.tree import (
     UnsupportedError,
 )
 from sparsenb.support.errors import SparseError
-from sparsenb.support.source import MAX_SOURCE_BYTES
 
+MAX_MLIR_BYTES = 2**20  # a test file's `CHECK` comments far outweigh its code
 _MODULES = ("module", "builtin.module", '"builtin.module"')
 _FUNCTIONS = ("func.func", '"func.func"')
 
 
-def read_module(source: str, syntax: Mapping[str, Syntax] = SYNTAX) -> dict[str, MlirFunction]:
+def read_module(source: str) -> dict[str, MlirFunction]:
     """The functions that a text defines or declares, by name."""
     if not isinstance(source, str):
         raise SparseError(f"MLIR's source is a string, not {type(source).__name__}.")
-    if len(source.encode(errors="replace")) > MAX_SOURCE_BYTES:
-        raise SparseError(f"The source is longer than the limit of {MAX_SOURCE_BYTES // 1024} KiB.")
-    reader = _ModuleReader(source, syntax)
+    if len(source.encode(errors="replace")) > MAX_MLIR_BYTES:
+        raise SparseError(f"The source is longer than the limit of {MAX_MLIR_BYTES // 2**20} MiB.")
+    reader = _ModuleReader(source)
     reader.items()
     if reader.next.kind != "end":
         raise reader.expected("`func.func`")
@@ -41,8 +41,8 @@ def read_module(source: str, syntax: Mapping[str, Syntax] = SYNTAX) -> dict[str,
 
 
 class _ModuleReader(Reader):
-    def __init__(self, source: str, syntax: Mapping[str, Syntax]) -> None:
-        super().__init__(source, syntax)
+    def __init__(self, source: str) -> None:
+        super().__init__(source, SYNTAX)
         self.functions: dict[str, MlirFunction] = {}
         self.part = 0
         self.defined: set[tuple[str, int]] = set()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from sparsenb.importer.reading.attributes import AttributeReader
 from sparsenb.importer.reading.scanner import Lexeme
-from sparsenb.importer.tree import BasicBlock, MlirType, Operation, SsaValue
+from sparsenb.importer.tree import INDEX_TYPE, BasicBlock, MlirType, Operation, SsaValue
 from sparsenb.support.errors import SparseError, did_you_mean
 
 # Reads what follows an operation's name into the operation, and returns its results' types.
@@ -70,16 +70,16 @@ class Reader(AttributeReader):
                 message = f"`%{value.name}` is `{value.type}`, but is used as `{type}`."
                 raise SparseError(message, self.since(first))
 
-    def new_value(self, type: MlirType) -> SsaValue:
-        """Reads the name of a block's argument, which `region` will define."""
+    def new_value(self) -> SsaValue:
+        """Reads the name of a block's argument. It is an `index` until it is given a type."""
         name = self.expect_kind("value", "a name such as `%x`")
-        return SsaValue(name.text[1:], type, name.span)
+        return SsaValue(name.text[1:], INDEX_TYPE, name.span)
 
     def argument(self) -> SsaValue:
         """Reads `%x: f32`."""
-        name = self.expect_kind("value", "a name such as `%x`")
+        value = self.new_value()
         self.expect(":")
-        value = SsaValue(name.text[1:], self.type(), name.span)
+        value.type = self.type()
         self.skip_location()
         return value
 
@@ -101,7 +101,7 @@ class Reader(AttributeReader):
         self.skip_location()
         if names and (named := sum(count for _, count in names)) != len(types):
             raise op.error(f"has {len(types)} results here, but {named} are named")
-        op.results = [SsaValue("", type, op.span, op) for type in types]
+        op.results = [SsaValue("", type, op.span) for type in types]
         unnamed = iter(op.results)
         for name, count in names:
             group = [next(unnamed) for _ in range(count)]
@@ -132,7 +132,7 @@ class Reader(AttributeReader):
         """Reads `(operands) [successors] <{properties}> (regions) {attributes} : type`."""
         op.operands = self.enclosed("(", self.operand)
         if self.sees("["):
-            op.successors = self.enclosed("[", self.label)
+            self.enclosed("[", self.label)
         if self.accept("<"):
             op.attributes |= self.dictionary()
             self.expect(">")
@@ -166,18 +166,19 @@ class Reader(AttributeReader):
 
     def _blocks(self, arguments: list[SsaValue]) -> list[BasicBlock]:
         is_unlabelled = arguments or not (self.sees("}") or self.next.kind == "label")
-        blocks = [self._block("", arguments)] if is_unlabelled else []
+        blocks = [self._block(arguments)] if is_unlabelled else []
+        labels = set()
         while self.next.kind == "label":
-            label = self.label()
-            if any(block.label == label for block in blocks):
+            if (label := self.label()) in labels:
                 raise SparseError(f"There is already a block `{label}`.", self.last.span)
+            labels.add(label)
             arguments = self.enclosed("(", self.argument) if self.sees("(") else []
             self.expect(":")
-            blocks.append(self._block(label, arguments))
+            blocks.append(self._block(arguments))
         return blocks
 
-    def _block(self, label: str, arguments: list[SsaValue]) -> BasicBlock:
-        block = BasicBlock(label, arguments)
+    def _block(self, arguments: list[SsaValue]) -> BasicBlock:
+        block = BasicBlock(arguments)
         for argument in arguments:
             self._define([argument])
         while not self.sees("}") and self.next.kind not in ("label", "end"):

@@ -13,6 +13,7 @@ A dictionary of attributes may stand before a pattern's `:`, or at its end.
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from sparsenb.importer.reading.reader import Reader, Syntax
 from sparsenb.importer.scalars import PREDICATES, SCALARS
@@ -26,21 +27,13 @@ from sparsenb.importer.tree import (
     Operation,
     SsaValue,
     TypedNumber,
+    entry_in,
     with_element_type,
 )
 from sparsenb.support.errors import SparseError
 
 SYNTAX: dict[str, Syntax] = {}
-
-
-def syntax(names: str) -> Callable[[Syntax], Syntax]:
-    """Enters a function in the table, as the reader of these operations."""
-
-    def enter(read: Syntax) -> Syntax:
-        SYNTAX.update(dict.fromkeys(names.split(), read))
-        return read
-
-    return enter
+syntax = partial(entry_in, SYNTAX)
 
 
 def pattern(names: str, text: str, result: Callable[[Operation], MlirType] | None = None) -> None:

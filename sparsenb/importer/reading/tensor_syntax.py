@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from sparsenb.importer.linalg import ELEMENTWISE, PRODUCTS
 from sparsenb.importer.reading.reader import Reader
 from sparsenb.importer.reading.syntax import (
     an_index,
@@ -130,14 +131,7 @@ def _generic(reader: Reader, op: Operation) -> Sequence[MlirType]:
     return reader.arrow_types()
 
 
-# The operations that stand for a generic. `tensors/named.py` says for which.
-NAMED = """fill copy dot matvec vecmat matmul batch_matmul batch_matvec quantized_matmul
-    conv_1d conv_2d conv_3d conv_1d_nwc_wcf conv_2d_nhwc_hwcf conv_2d_nchw_fchw conv_3d_ndhwc_dhwcf
-    depthwise_conv_2d_nhwc_hwc pooling_nhwc_sum pooling_nhwc_max pooling_nhwc_min
-    add sub mul div max min negf abs ceil floor exp log sqrt tanh"""
-
-
-@syntax(" ".join(f"linalg.{name}" for name in NAMED.split()))
+@syntax(" ".join(f"linalg.{name}" for name in ("fill", "copy", *PRODUCTS, *ELEMENTWISE)))
 def _named(reader: Reader, op: Operation) -> Sequence[MlirType]:
     if reader.sees("indexing_maps"):
         read_pattern(reader, op, "indexing_maps = $indexing_maps")
@@ -183,8 +177,8 @@ def _block_around(payload: Operation, op: Operation) -> BasicBlock:
     arguments = [SsaValue("", value.type.element, op.span) for value in op.operands]
     *inputs, old = arguments
     payload.operands = [old, *inputs] if op.name == "linalg.reduce" else inputs
-    payload.results = [SsaValue("", old.type, op.span, payload)]
-    return BasicBlock("", arguments, [payload, Operation("linalg.yield", op.span, payload.results)])
+    payload.results = [SsaValue("", old.type, op.span)]
+    return BasicBlock(arguments, [payload, Operation("linalg.yield", op.span, payload.results)])
 
 
 # sparse_tensor's operations on one entry

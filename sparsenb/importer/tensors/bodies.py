@@ -1,16 +1,12 @@
 """Runs the operations on scalars, in a function's own block or in the body of a loop nest."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count, permutations
+from itertools import permutations
 
+from sparsenb.importer.calls import CallStack
 from sparsenb.importer.scalars import CONSTANTS, SCALARS, compute, constant_value
-from sparsenb.importer.tensors.draft import (
-    BoundsCheck,
-    Draft,
-    NamedTensor,
-    is_known_at_call,
-)
+from sparsenb.importer.tensors.draft import BoundsCheck, Draft, NamedTensor, is_known_at_call
 from sparsenb.importer.tensors.formulas import (
     BOOL,
     FALSE,
@@ -27,12 +23,17 @@ from sparsenb.importer.tensors.formulas import (
     where_present,
 )
 from sparsenb.importer.tensors.sharing import LONGEST, shortened
-from sparsenb.importer.tree import BasicBlock, ElementType, Operation, SsaValue, TypedNumber
+from sparsenb.importer.tree import (
+    BasicBlock,
+    ElementType,
+    Operation,
+    SsaValue,
+    TypedNumber,
+    types_of,
+)
 from sparsenb.storage.levels import Level
-from sparsenb.support.errors import SparseError
 from sparsenb.support.stack import recursive
 
-MAX_OPERATIONS = 10_000  # in one function, with its calls written out
 _YIELDS = ("linalg.yield", "sparse_tensor.yield", "scf.yield", "tensor.yield")
 
 
@@ -44,10 +45,10 @@ class Bindings:
     """
 
     draft: Draft
+    calls: CallStack
     values: dict[SsaValue, Formula | NamedTensor] = field(default_factory=dict)
     loops: Mapping[str, Formula] = field(default_factory=dict)
     guard: Formula = TRUE
-    steps: Iterator[int] = field(default_factory=count)
 
     def scalar(self, op: Operation, value: SsaValue) -> Formula:
         if not isinstance(found := self.values[value], Formula):
@@ -70,9 +71,7 @@ class Bindings:
 
     def define(self, op: Operation, results: Sequence[Formula | NamedTensor]) -> None:
         """Records an operation's results, which must be what its types say."""
-        if next(self.steps) > MAX_OPERATIONS:
-            message = f"With its calls, the function has more than {MAX_OPERATIONS:,} operations."
-            raise SparseError(message, op.span)
+        self.calls.count(op)
         op.check(results=len(results), regions=len(op.regions))
         for value, result in zip(op.results, results):
             rank = len(result.shape) if isinstance(result, NamedTensor) else None
@@ -95,11 +94,10 @@ class Bindings:
             raise op.error("needs a region of one block, which yields a value")
         (block,) = blocks
         *inner, last = block.operations
-        types = [value.type for value in block.arguments]
+        types = types_of(block.arguments)
         is_scalar = all(isinstance(type, ElementType) for type in types)
-        if not is_scalar or [t.element.dtype(op.span) for t in types] != [
-            a.dtype for a in arguments
-        ]:
+        wanted = [argument.dtype for argument in arguments]
+        if not is_scalar or [type.element.dtype(op.span) for type in types] != wanted:
             raise op.error("needs a block with one argument for each operand, of its element type")
         if last.name not in _YIELDS:
             raise op.error(f"has a region that ends in `{last.name[:60]}`, not in a yield")
@@ -144,15 +142,10 @@ class Bindings:
 
     def element(self, tensor: NamedTensor, subscripts: Sequence[Formula], op: Operation) -> Formula:
         """Reads a tensor. Affine subscripts are checked before the call, and others as it runs."""
-        for subscript, size in zip(subscripts, tensor.shape):
-            if (
-                subscript.operator != "index"
-                and is_affine(subscript)
-                and is_known_at_call(subscript)
-            ):
-                operand = f"`%{tensor.hint}`"
-                self.draft.require(BoundsCheck(subscript, size, self.loops, operand, op.span))
-        return tensor.read(subscripts)
+        for place, size in zip(subscripts, tensor.shape):
+            if place.operator != "index" and is_affine(place) and is_known_at_call(place):
+                self.draft.require(BoundsCheck(place, size, self.loops, tensor.hint, op.span))
+        return replace(tensor.read(subscripts), span=op.span)
 
 
 def _loop_index(at: Bindings, op: Operation) -> Formula:

@@ -72,7 +72,7 @@ class NamedTensor:
 class Assignment:
     """`target(subscripts) = value`, or with an `update`, the same from that operator's identity.
 
-    `start` is the `outs` operand, whose name the target may take over.
+    `start` is the `outs` operand, whose name the target may take over. `span` is the operation's.
     """
 
     target: NamedTensor
@@ -80,6 +80,7 @@ class Assignment:
     value: Formula
     update: str = ""
     start: NamedTensor | None = None
+    span: Span | None = None
 
 
 type Lookup = Callable[[Formula], Any]
@@ -131,12 +132,15 @@ class BoundsCheck:
         size = evaluated(self.size, value_of)
         if all(sizes.values()) and (least < 0 or most >= size):
             reach = least if least < 0 else most
-            message = f"A subscript of {self.operand} reaches {reach}, but the size is {size}."
+            message = f"A subscript of `%{self.operand}` reaches {reach}, but the size is {size}."
             raise SubscriptError(message, self.span)
 
 
 @dataclass
 class Draft:
+    """The statements and checks so far. `span` is that of the operation in hand."""
+
+    span: Span | None = None
     assignments: list[Assignment] = field(default_factory=list)
     checks: list[SizeCheck | BoundsCheck] = field(default_factory=list)
     integers: dict[Formula, NamedTensor] = field(default_factory=dict)
@@ -145,7 +149,9 @@ class Draft:
     def assign(
         self, target: NamedTensor, subscripts: Sequence[Formula], value: Formula, **more: Any
     ) -> NamedTensor:
-        self.assignments.append(Assignment(target, tuple(subscripts), value, **more))
+        self.assignments.append(
+            Assignment(target, tuple(subscripts), value, span=self.span, **more)
+        )
         return target
 
     def copy(self, source: NamedTensor, hint: str) -> NamedTensor:

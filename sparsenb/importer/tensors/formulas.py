@@ -18,7 +18,7 @@ A formula's `operator` is one of the table's, or one of these:
 """
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -28,6 +28,7 @@ from sparsenb.notation.types import astype
 from sparsenb.support.caching import cached_property
 from sparsenb.support.operators import COMPARISON, OPERATORS
 from sparsenb.support.promotion import DTYPES, resolve
+from sparsenb.support.source import Span
 
 BOOL, I64, U64 = DTYPES["bool"], DTYPES["i64"], DTYPES["u64"]
 
@@ -38,6 +39,7 @@ class Formula:
     arguments: tuple[Formula, ...]
     dtype: np.dtype
     detail: Any = None
+    span: Span | None = field(default=None, compare=False)  # of the operation that reads an element
 
     @property
     def number(self) -> Any:

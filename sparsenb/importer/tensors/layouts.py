@@ -151,7 +151,7 @@ def extract_slice(at: Bindings, op: Operation) -> NamedTensor:
     for axis, whole in enumerate(source.shape):
         step = apply("mul", strides[axis], place[axis]) if axis in kept else number(0)
         reach = apply("add", step, offsets[axis])
-        at.draft.require(BoundsCheck(reach, whole, loops, f"`%{source.hint}`", op.span))
+        at.draft.require(BoundsCheck(reach, whole, loops, source.hint, op.span))
         read.append(at.draft.shifted(step, offsets[axis], sizes[axis] == whole))
     result = _result(at, op, [sizes[axis] for axis in kept])
     return at.draft.assign(result, [place[axis] for axis in kept], source.read(read))
@@ -210,7 +210,7 @@ def insert(at: Bindings, op: Operation) -> NamedTensor:
         raise op.unsupported("of another type, or at a place that depends on a tensor's elements,")
     place, is_chosen = indices_for(len(chosen)), TRUE
     for each, subscript, size in zip(place, chosen, old.shape):
-        at.draft.require(BoundsCheck(subscript, size, {}, f"`%{old.hint}`", op.span))
+        at.draft.require(BoundsCheck(subscript, size, {}, old.hint, op.span))
         is_chosen = apply("and", is_chosen, apply("eq", each, subscript))
     result = NamedTensor(op.results[0].name, old.dtype, old.declared_format, old.shape)
     return at.draft.assign(result, place, apply("select", is_chosen, value, old.read(place)))

@@ -4,57 +4,24 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from sparsenb.importer.linalg import ELEMENTWISE, PRODUCTS
 from sparsenb.importer.scalars import SCALARS, Signless, compute
 from sparsenb.importer.tensors.bodies import Bindings
 from sparsenb.importer.tensors.draft import NamedTensor, format_of, indices_for
 from sparsenb.importer.tensors.formulas import Formula, FormulaAlgebra, apply, index, number
 from sparsenb.importer.tensors.nests import LoopNest, ins_and_outs, read_maps
-from sparsenb.importer.tree import Elements, Opaque, Operation
-
-# As for `np.einsum`. In a convolution's input, a capital is a place in the result, strided, plus
-# the place in the window that has the small letter, dilated.
-_PRODUCTS = {
-    "dot": "k,k->",
-    "matvec": "ik,k->i",
-    "vecmat": "k,kj->j",
-    "matmul": "ik,kj->ij",
-    "batch_matvec": "bik,bk->bi",
-    "batch_matmul": "bik,bkj->bij",
-    "quantized_matmul": "ik,kj,,->ij",
-    "conv_1d": "W,w->W",
-    "conv_2d": "HW,hw->HW",
-    "conv_3d": "DHW,dhw->DHW",
-    "conv_1d_nwc_wcf": "nWc,wcf->nWf",
-    "conv_2d_nhwc_hwcf": "nHWc,hwcf->nHWf",
-    "conv_2d_nchw_fchw": "ncHW,fchw->nfHW",
-    "conv_3d_ndhwc_dhwcf": "nDHWc,dhwcf->nDHWf",
-    "depthwise_conv_2d_nhwc_hwc": "nHWc,hwc->nHWc",
-    **{f"pooling_nhwc_{kind}": "nHWc,hw->nHWc" for kind in ("sum", "max", "min")},
-}
-
-# For floats, for integers, and for complex numbers.
-_ELEMENTWISE = {
-    "add": ("arith.addf", "arith.addi", "complex.add"),
-    "sub": ("arith.subf", "arith.subi", "complex.sub"),
-    "mul": ("arith.mulf", "arith.muli", "complex.mul"),
-    "div": ("arith.divf", "arith.divsi", "complex.div"),
-    "max": ("arith.maximumf", "arith.maxsi"),
-    "min": ("arith.minimumf", "arith.minsi"),
-    "negf": ("arith.negf",),
-    "abs": ("math.absf",),
-    **{name: (f"math.{name}",) for name in ("ceil", "floor", "exp", "log", "sqrt", "tanh")},
-}
+from sparsenb.importer.tree import Opaque, Operation
 
 
 def _arithmetic(op: Operation, name: str, *arguments: Formula) -> Formula:
-    """One of `_ELEMENTWISE`, on whatever type the arguments have. On `i1`, a sum is an `or`."""
+    """One of `ELEMENTWISE`, on whatever type the arguments have. On `i1`, a sum is an `or`."""
     dtype = arguments[0].dtype
-    rows = dict(zip(("f", "biu", "c"), _ELEMENTWISE[name]))
+    rows = dict(zip(("f", "biu", "c"), ELEMENTWISE[name]))
     row = next((SCALARS[row] for kinds, row in rows.items() if dtype.kind in kinds), None)
     if not row or [argument.dtype for argument in arguments] != [dtype] * len(row.takes):
         raise op.error("cannot take operands of these types")
-    formula = SCALARS["arith.ori"].formula if (name, dtype.kind) == ("add", "b") else row.formula
-    return formula(*(Signless(FormulaAlgebra(), argument) for argument in arguments)).value
+    row = SCALARS["arith.ori"] if (name, dtype.kind) == ("add", "b") else row
+    return row.build(FormulaAlgebra(), arguments, dtype)
 
 
 def converted(op: Operation, element: Formula, dtype: np.dtype) -> Formula:
@@ -75,20 +42,11 @@ def _loop_name(letter: str, spec: str) -> str:
 
 def _steps(op: Operation, name: str, count: int) -> list[Formula]:
     """A convolution's `strides` or `dilations`."""
-    given = op.attributes.get(name)
-    if given is None:
-        return [number(1)] * count
-    if (
-        not isinstance(given, Elements)
-        or given.type.shape != (count,)
-        or given.coordinates is not None
-    ):
-        raise op.error(f"needs {count} integers as its `{name}`")
-    return [number(step) for step in np.broadcast_to(given.values, count)]
+    return list(map(number, op.integers(name, count) if name in op.attributes else [1] * count))
 
 
 def _product(at: Bindings, op: Operation, name: str) -> LoopNest:
-    spec = _PRODUCTS[name]
+    spec = PRODUCTS[name]
     words = spec.replace("->", ",").split(",")
     letters = dict.fromkeys(words[-1] + "".join(words))
     loops = tuple(_loop_name(letter, spec) for letter in letters)
@@ -183,8 +141,8 @@ def elementwise(at: Bindings, op: Operation) -> LoopNest:
 
 
 NAMED_NESTS: dict[str, Callable[[Bindings, Operation, str], LoopNest]] = {
-    **dict.fromkeys(_PRODUCTS, _product),
-    **dict.fromkeys((*_ELEMENTWISE, "copy", "map"), _pointwise),
+    **dict.fromkeys(PRODUCTS, _product),
+    **dict.fromkeys((*ELEMENTWISE, "copy", "map"), _pointwise),
     "transpose": _rearrangement,
     "broadcast": _rearrangement,
     "reduce": _reduction,

@@ -18,10 +18,14 @@ from sparsenb.importer.tensors.formulas import (
 )
 from sparsenb.importer.tensors.reductions import Reducer, accumulation
 from sparsenb.importer.tensors.sharing import shortened
-from sparsenb.importer.tree import AffineExpr, AffineMap, AffineName, Operation
-from sparsenb.support.stack import recursive
+from sparsenb.importer.tree import (
+    AffineMap,
+    AffineName,
+    Operation,
+    fold_affine,
+    types_of,
+)
 
-_OPERATORS = {"+": "add", "*": "mul", "floordiv": "floordiv", "mod": "mod"}
 _LONGEST_SUBSCRIPT = 90  # nodes
 _REDUCTIONS = "A body must combine `outs` with one term, by +, -, *, min, max, and, or or xor."
 
@@ -47,7 +51,7 @@ def ins_and_outs(at: Bindings, op: Operation) -> tuple[list[NamedTensor], list[N
     ins = [at.as_tensor(value) for value in op.operands[: -len(op.results)]]
     outs = op.operands[-len(op.results) :]
     counts = op.attributes.get("operandSegmentSizes", (len(ins), len(outs)))
-    if [v.type for v in outs] != [v.type for v in op.results] or counts != (len(ins), len(outs)):
+    if types_of(outs) != types_of(op.results) or counts != (len(ins), len(outs)):
         raise op.error("must have a result of the type of each operand in `outs`")
     return ins, [at.tensor(op, value) for value in outs]
 
@@ -73,24 +77,15 @@ def read_maps(op: Operation) -> tuple[tuple[str, ...], list[list[Formula]]]:
     if any(each.symbols or len(each.dimensions) != len(loops) for each in maps):
         raise op.error(f"needs maps that all have {len(loops)} dimensions, and no symbols")
 
-    @recursive
-    def formula(expression: AffineExpr) -> Formula:
-        if isinstance(expression, int):
-            return number(expression)
-        if isinstance(expression, AffineName):
-            return index(loops[expression.position])
-        operator, left, right = (
-            expression.operator,
-            formula(expression.left),
-            formula(expression.right),
-        )
+    def named(part: int | AffineName) -> Formula:
+        return index(loops[part.position]) if isinstance(part, AffineName) else number(part)
+
+    def joined(operator: str, left: Formula, right: Formula) -> Formula:
         if left.length + right.length > _LONGEST_SUBSCRIPT:
             raise op.unsupported("with so long a subscript")
-        if operator == "ceildiv":
-            return apply("neg", apply("floordiv", apply("neg", left), right))
-        return apply(_OPERATORS[operator], left, right)
+        return apply(operator, left, right)
 
-    return loops, [list(map(formula, each.results)) for each in maps]
+    return loops, [[fold_affine(part, named, joined) for part in each.results] for each in maps]
 
 
 def run_nest(at: Bindings, op: Operation, nest: LoopNest) -> list[NamedTensor]:
@@ -183,7 +178,7 @@ def _element_of(
     step = accumulation(value.arguments[0] if is_semiring else value, old)
     if not step or any(part.has("old") for part in value.arguments[1:] * is_semiring):
         raise op.unsupported("with a body that is not a reduction", _REDUCTIONS)
-    step = step._replace(term=substituted(shortened(at.draft, step.term, at.loops), lengths))
+    step = step.map(lambda part: substituted(shortened(at.draft, part, at.loops), lengths))
     if is_semiring:
         _, has_term, identity = value.arguments
         return reducer.of_present(step, has_term, identity)

@@ -6,7 +6,7 @@ sparse_tensor.reduce of old * A(i,j)        identity * prod[j](where(stored(A(i,
 """
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from sparsenb.importer.tensors.draft import Draft, NamedTensor, temporary
 from sparsenb.importer.tensors.formulas import (
+    FALSE,
     TRUE,
     Formula,
     apply,
@@ -27,21 +28,24 @@ from sparsenb.importer.tensors.formulas import (
     substituted,
     where_present,
 )
-from sparsenb.ir.opcodes import COMPARISONS
+from sparsenb.ir.opcodes import COMPARISONS, REDUCTION_KINDS
 from sparsenb.storage.formats import dense_format
 from sparsenb.support.operators import OPERATORS
 from sparsenb.support.promotion import widened
 
-_COMBINERS = ("add", "mul", "min", "max", "and", "or", "xor")
 _ONLY_COMPARE = ("old", "real", "imag", "select", "and", "or", "not", *COMPARISONS)
 _RING = ("add", "sub", "neg", "mul")
 
 
 class Accumulation(NamedTuple):
-    """`old = old operator term`. For `minui` and `maxui`, the term's type is unsigned."""
+    """`old = old operator term`. For `minui` and `maxui`, the term's type is unsigned.
+
+    For `minnumf` and `maxnumf`, `replaces_nan` says where the term takes the place of a NaN.
+    """
 
     operator: str
     term: Formula
+    replaces_nan: Formula = FALSE
 
     @property
     def combiner(self) -> str:
@@ -52,7 +56,11 @@ class Accumulation(NamedTuple):
         return number(OPERATORS[self.combiner].identity(self.term.dtype), self.term.dtype)
 
     def only_if(self, condition: Formula) -> Accumulation:
-        return self._replace(term=apply("select", condition, self.term, self.identity))
+        term = apply("select", condition, self.term, self.identity)
+        return Accumulation(self.operator, term, apply("and", condition, self.replaces_nan))
+
+    def map(self, change: Callable[[Formula], Formula]) -> Accumulation:
+        return Accumulation(self.operator, change(self.term), change(self.replaces_nan))
 
 
 def accumulation(value: Formula, old: Formula) -> Accumulation | None:
@@ -64,7 +72,7 @@ def accumulation(value: Formula, old: Formula) -> Accumulation | None:
         return accumulation(unsigned, cast(old, unsigned.dtype))
     if value.operator == "select":
         return _chosen(value, old)
-    if value.operator not in (*_COMBINERS, "sub"):
+    if value.operator not in (*REDUCTION_KINDS, "sub"):
         return None
     carrying, term = value.arguments
     if term.has("old") and value.operator != "sub":
@@ -96,7 +104,8 @@ def _chosen(value: Formula, old: Formula) -> Accumulation | None:
         step = accumulation(otherwise.arguments[2], old)
         tested = {condition, otherwise.arguments[0]}
         if step and tested == {apply("isnan", side) for side in (old, step.term)}:
-            return step.only_if(apply("not", apply("isnan", step.term)))
+            is_number = apply("not", apply("isnan", step.term))
+            return step._replace(replaces_nan=TRUE).only_if(is_number)
     if condition.operator == "not":
         condition, then, otherwise = condition.arguments[0], otherwise, then
     if condition.operator not in ("lt", "le", "gt", "ge"):
@@ -164,6 +173,10 @@ class Reducer:
 
     def _joined(self, step: Accumulation, start: Formula, total: Formula) -> Formula:
         start = cast(start, step.term.dtype)
+        if step.replaces_nan != FALSE:
+            has_number = self._total(Accumulation("or", step.replaces_nan))
+            is_replaced = apply("and", apply("isnan", start), has_number)
+            start = apply("select", is_replaced, step.identity, start)
         if where_present(start) != step.identity:
             total = apply(step.operator, cast(start, total.dtype), total)
         elif step.operator == "sub":

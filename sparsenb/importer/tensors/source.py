@@ -29,6 +29,7 @@ from sparsenb.notation.parser import SOFT_CALLS, UPDATES, WORDS
 from sparsenb.storage.spelling import format_name
 from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS, POWER, SUM, UNARY
 from sparsenb.support.promotion import dtype_name
+from sparsenb.support.source import Span
 from sparsenb.support.stack import recursive
 
 _TAKEN = frozenset({*WORDS, *SOFT_CALLS, "len", "let", "int", "out"})
@@ -38,7 +39,8 @@ _TAKEN = frozenset({*WORDS, *SOFT_CALLS, "len", "let", "int", "out"})
 class KernelText:
     """A kernel's source, and how a call of the MLIR function becomes a call of the kernel.
 
-    `inputs` are by their names in the source, and `results` are names there too.
+    `inputs` are by their names in the source, and `results` are names there too. `origins` has
+    the operation that each statement and each gather comes from, by its text.
     """
 
     source: str
@@ -46,6 +48,16 @@ class KernelText:
     inputs: dict[str, NamedTensor]
     results: tuple[str, ...]
     checks: Sequence[SizeCheck | BoundsCheck]
+    origins: Mapping[str, Span | None]
+
+    def origin(self, part: Span) -> Span | None:
+        """The operation that made the innermost gather or statement around a part of the source."""
+
+        def surrounds(text: str) -> bool:
+            places = re.finditer(rf"\b{re.escape(text)}", self.source)
+            return text != part.text and any(m.start() <= part.start < m.end() for m in places)
+
+        return self.origins.get(min(filter(surrounds, self.origins), key=len, default=""))
 
     def sizing_arguments(self) -> list[NamedTensor]:
         """The scalar arguments on which sizes and checks depend."""
@@ -78,7 +90,7 @@ def write_source(
     source = writer.program(_needed(draft.assignments, results))
     inputs = {writer.names[tensor]: tensor for tensor in writer.declared if tensor.is_input}
     names = tuple(writer.names[tensor] for tensor in results)
-    return KernelText(source, arguments, inputs, names, draft.checks)
+    return KernelText(source, arguments, inputs, names, draft.checks, writer.origins)
 
 
 def _tensors_in(*formulas: Formula) -> set[NamedTensor]:
@@ -106,6 +118,7 @@ class _SourceWriter:
         self.declared: dict[NamedTensor, str] = {}  # each one's shape, as it is declared
         self.integers: set[NamedTensor] = set()
         self.aliases: dict[NamedTensor, NamedTensor] = {}  # the argument that each update assigns
+        self.origins: dict[str, Span | None] = {}
         for tensor in arguments:
             self.name(tensor, tensor.hint, "arg")
 
@@ -170,10 +183,14 @@ class _SourceWriter:
                 update = operator
             else:
                 apart = temporary(operator, extremum, target.shape)
-                yield from self.statements(Assignment(apart, each.subscripts, extremum))
+                yield from self.statements(
+                    Assignment(apart, each.subscripts, extremum, span=each.span)
+                )
                 value = substituted(value, {extremum: apart.read(each.subscripts)})
         sign = f"{OPERATORS[update].spelling if update else ''}="
-        yield f"{keyword}{self.access(name, each.subscripts)} {sign} {self.spell(value)}"
+        line = f"{keyword}{self.access(name, each.subscripts)} {sign} {self.spell(value)}"
+        self.origins[line] = each.span
+        yield line
 
     def size(self, size: Formula) -> str:
         return self.subscript(size if size.number is not None else self.draft.integer(size))
@@ -208,7 +225,10 @@ class _SourceWriter:
             case "size":
                 return self._text(self.draft.integer(formula))
             case "read":
-                return self.access(self.tensor(self.aliases.get(detail, detail)), arguments), ATOM
+                text = self.access(self.tensor(self.aliases.get(detail, detail)), arguments)
+                if formula.span and not all(map(is_affine, arguments)):
+                    self.origins.setdefault(text, formula.span)
+                return text, ATOM
             case "stored":
                 return self.call("stored", *arguments), ATOM
             case "cast":

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsenb.importer.calls import CallStack
 from sparsenb.importer.scalars import CONSTANTS, SCALARS
 from sparsenb.importer.tensors import layouts
 from sparsenb.importer.tensors.bodies import Bindings
@@ -22,13 +23,19 @@ from sparsenb.importer.tensors.formulas import I64, Formula, apply, cast, number
 from sparsenb.importer.tensors.named import NAMED_NESTS, converted, elementwise
 from sparsenb.importer.tensors.nests import generic, ins_and_outs, run_nest
 from sparsenb.importer.tensors.source import KernelText, write_source
-from sparsenb.importer.tree import Elements, MlirFunction, Operation, ShapedType, UnsupportedError
+from sparsenb.importer.tree import (
+    Elements,
+    MlirFunction,
+    Operation,
+    ShapedType,
+    UnsupportedError,
+)
 from sparsenb.storage.formats import Format, coo_format
 from sparsenb.storage.packing import from_coordinates
 from sparsenb.storage.spelling import parse_format
 from sparsenb.storage.values import check_fill
 from sparsenb.support.errors import SparseError
-from sparsenb.support.source import MAX_NESTING, MAX_RANK
+from sparsenb.support.source import MAX_RANK
 from sparsenb.support.stack import recursive
 
 type Symbol = Formula | NamedTensor
@@ -49,7 +56,7 @@ def translate(function: MlirFunction, functions: Mapping[str, MlirFunction]) -> 
     draft = Draft()
     is_tensor = [isinstance(type, ShapedType) for type in function.type.inputs]
     symbols = [each if whole else each.read() for each, whole in zip(arguments, is_tensor)]
-    results = _Caller(functions).call(Bindings(draft), function, symbols)
+    results = _call(Bindings(draft, CallStack(functions)), function, symbols)
     if not results:
         raise UnsupportedError(f"`@{function.name}` has no result to compute.", function.span)
     return write_source(draft, arguments, _as_results(draft, results))
@@ -68,65 +75,45 @@ def _as_results(draft: Draft, symbols: Sequence[Symbol]) -> list[NamedTensor]:
     return results
 
 
-class _Caller:
-    """Runs functions. A call is written out where it stands."""
-
-    def __init__(self, functions: Mapping[str, MlirFunction]) -> None:
-        self.functions = functions
-        self.active: list[MlirFunction] = []
-
-    @recursive
-    def call(self, at: Bindings, function: MlirFunction, given: Sequence[Symbol]) -> list[Symbol]:
-        if function.refusal:
-            raise function.refusal
-        block = function.blocks[0]
-        if len(function.blocks) > 1:
+@recursive
+def _call(at: Bindings, function: MlirFunction, given: Sequence[Symbol]) -> list[Symbol]:
+    """Runs a function's body, and returns its results."""
+    with at.calls.inside(function):
+        block, *others = function.blocks
+        if others:
             raise UnsupportedError("Branches among tensors are not supported.", function.span)
         if not block.operations or (last := block.operations[-1]).name != "func.return":
             raise SparseError(f"`@{function.name}` must end in `return`.", function.span)
-        if tuple(value.type for value in last.operands) != function.type.results:
-            raise last.error(f"must give the types that `@{function.name}` declares")
+        last.check_types(last.operands, function.type.results)
         at = replace(at, values=dict(zip(block.arguments, given)))
-        self.active.append(function)
         for op in block.operations[:-1]:
-            at.define(op, self.run(at, op))
-        self.active.pop()
-        return [at.values[value] for value in last.operands]
+            at.draft.span = op.span
+            at.define(op, _run(at, op))
+    return [at.values[value] for value in last.operands]
 
-    def run(self, at: Bindings, op: Operation) -> Sequence[Symbol]:
-        dialect, _, name = op.name.partition(".")
-        gives_tensor = any(isinstance(value.type, ShapedType) for value in op.results)
-        if op.name == "func.call":
-            callee = self._callee(op)
-            if not callee.blocks and (top := re.fullmatch(_TOP, callee.name)):
-                return [_top(at, op, int(top[1]))]
-            return self.call(at, callee, [at.values[value] for value in op.operands])
-        if op.name == "bufferization.dealloc_tensor":
-            return ()
-        if op.name in _OPERATIONS:
-            return [_OPERATIONS[op.name](at, op)]
-        if op.name == "linalg.generic":
-            return run_nest(at, op, generic(at, op))
-        if dialect == "linalg" and name in NAMED_NESTS:
-            return run_nest(at, op, NAMED_NESTS[name](at, op, name))
-        if gives_tensor and op.name in SCALARS:
-            return run_nest(at, op, elementwise(at, op))
-        if gives_tensor and op.name in CONSTANTS:
-            return [_constant(op)]
-        if gives_tensor:
-            raise op.unsupported("on tensors")
+
+def _run(at: Bindings, op: Operation) -> Sequence[Symbol]:
+    dialect, _, name = op.name.partition(".")
+    if op.name == "func.call":
+        callee = at.calls.callee(op)
+        if not callee.blocks and (top := re.fullmatch(_TOP, callee.name)):
+            return [_top(at, op, int(top[1]))]
+        return _call(at, callee, [at.values[value] for value in op.operands])
+    if op.name == "bufferization.dealloc_tensor":
+        return ()
+    if op.name in _OPERATIONS:
+        return [_OPERATIONS[op.name](at, op)]
+    if op.name == "linalg.generic":
+        return run_nest(at, op, generic(at, op))
+    if dialect == "linalg" and name in NAMED_NESTS:
+        return run_nest(at, op, NAMED_NESTS[name](at, op, name))
+    if not any(isinstance(value.type, ShapedType) for value in op.results):
         return at.run(op)
-
-    def _callee(self, op: Operation) -> MlirFunction:
-        name = op.attribute("callee", str)
-        if not (callee := self.functions.get(name)):
-            raise op.error(f"names `@{name[:60]}`, which is not defined")
-        types = (tuple(value.type for value in part) for part in (op.operands, op.results))
-        if tuple(types) != callee.type:
-            raise op.error(f"does not have the types of `@{name}`")
-        if callee in self.active or len(self.active) > MAX_NESTING:
-            raise op.unsupported(f"that is recursive, or more than {MAX_NESTING} deep,")
-        return callee
+    if op.name in SCALARS:
+        return run_nest(at, op, elementwise(at, op))
+    if op.name in CONSTANTS:
+        return [_constant(op)]
+    raise op.unsupported("on tensors")
 
 
 def _with_fill(format: Format, attributes: Mapping[str, Any], dtype: np.dtype) -> Format:
