@@ -7,8 +7,7 @@
 No step of that loop waits for another, so it can go on lanes, with any number of operands.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 
 from sparsenb.ir.builder import Values
 from sparsenb.ir.core import Op, Value
@@ -16,23 +15,10 @@ from sparsenb.ir.merge import MergeOp, Segment, SegmentIterator, emit_merge, fol
 from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import INDEX
-from sparsenb.support.hardware import Hardware
-from sparsenb.transforms.replay.shifts import (
-    DISTANCE,
-    LENGTH,
-    NEXT_ROW,
-    Matrix,
-    Memo,
-    Row,
-    RowPair,
-    RowPattern,
-    matrix_of,
-    shift_if,
-)
+from sparsenb.transforms.replay.patterns import Memo, Replacements, Row, RowPattern
+from sparsenb.transforms.replay.shifts import MAX_LENGTH, Matrix, Shifts, matrix_of
 
-# The operands' rows must have from 4 to 515 entries in all. Shorter ones often repeat by chance.
-_FEWEST, _LENGTH_BITS = 4, 9
-_COLUMN = 2**_LENGTH_BITS + 24  # the room for each of a trace's columns
+_STAGGER = 24  # elements between a trace's columns, so that they fall in different cache sets
 _WORTH_RECORDING = 3  # rows that will follow
 
 
@@ -40,8 +26,12 @@ class MergedRow(RowPattern):
     """A merge of whole rows that appends an entry at each of its coordinates, or counts them."""
 
     def __init__(self, merge: MergeOp, matrices: Sequence[Matrix]) -> None:
-        self.op, self.merge, self.matrices = merge.op, merge, matrices
-        self.memo_size = _column(1 + 2 * len(matrices))
+        self.op, self.merge, self.inspected = merge.op, merge, matrices
+        self.memo_size = self.column(1 + 2 * len(matrices))
+
+    def column(self, number: int) -> int:
+        """Where a column of the trace starts: coordinates, then each operand's places and hits."""
+        return Memo.HEAD + number * (MAX_LENGTH * len(self.inspected) + _STAGGER)
 
     @staticmethod
     def match(op: Op, row: Value) -> MergedRow | None:
@@ -64,35 +54,33 @@ class MergedRow(RowPattern):
         is_sparse = is_fixed and not merge.may_hold([])
         return MergedRow(merge, matrices) if appends and is_flat and is_sparse else None
 
-    def shift(self, rewriter: Rewriter, row: Value, hardware: Hardware) -> Value:
-        b, pairs = rewriter.builder, [RowPair.of(rewriter, own, row) for own in self.matrices]
-        shift, total = pairs[0].last_shift(), b.combine("add", [pair.length for pair in pairs])
-        hints = [b.op("shr", b.sub(total, _FEWEST), _LENGTH_BITS), *(p.growth for p in pairs)]
+    def shift(self, rewriter: Rewriter, row: Value, shifts: Mapping[Matrix, Shifts]) -> Value:
+        b, (first, *others) = rewriter.builder, (shifts[each][row] for each in self.inspected)
+        for other in others:
+            first = b.select(b.op("eq", first, other), first, -1)
+        return first
 
-        def mismatches() -> Value:
-            return b.combine("or", [pair.mismatches(shift, hardware) for pair in pairs])
-
-        return shift_if(b, shift, hints, mismatches)
-
-    def fill(self, rewriter: Rewriter, row: Row) -> dict[Op, Callable[[], Values]]:
-        b, memo = rewriter.builder, row.memo
+    def fill(self, rewriter: Rewriter, row: Row) -> Replacements:
+        b, memo, follows = rewriter.builder, row.memo, row.follows()
 
         def resumed() -> Values:
-            return [memo.read(LENGTH), b.add(memo.read(DISTANCE), row.shift)]
+            return [memo[Memo.LENGTH], b.add(memo[Memo.DISTANCE], row.shifts[row.number])]
+
+        def recorded() -> Values:
+            return [self.record(rewriter, memo), b.constant(0)]
 
         def replayed() -> Values:
-            recorded = partial(self.record, rewriter, memo)
-            length, distance = b.if_(row.follows, resumed, lambda: [recorded(), b.constant(0)])
-            memo.write(NEXT_ROW, b.add(row.number, 1))
-            memo.write(LENGTH, length)
-            memo.write(DISTANCE, distance)
-            return [_Replay(rewriter, self.merge, memo).loop(length, distance)]
+            length, distance = b.if_(follows, resumed, recorded)
+            memo[Memo.DISTANCE] = distance
+            row.remember(length)
+            return [_Replay(rewriter, self, memo).loop(length, distance)]
 
-        def either() -> Values:
-            pays = b.op("or", row.follows, row.shifts_ahead(_WORTH_RECORDING))
-            return b.if_(pays, replayed, lambda: rewriter.copy(self.op).results)
+        def starts_run() -> Values:
+            ahead = [row.shifts[b.add(row.number, 1 + n)] for n in range(_WORTH_RECORDING)]
+            return [b.op("ge", b.combine("or", ahead), 0)]
 
-        return {self.op: either}
+        (pays,) = b.if_(follows, lambda: [follows], starts_run)
+        return {self.op: lambda: b.if_(pays, replayed, lambda: rewriter.copy(self.op).results)}
 
     def record(self, rewriter: Rewriter, memo: Memo) -> Value:
         """Writes the row's trace, and returns its length. It visits every operand's entries."""
@@ -107,7 +95,7 @@ class MergedRow(RowPattern):
             for segment, (position, hit, _) in zip(segments, places):
                 notes += [b.select(hit, b.sub(position, segment.first), 0), b.cast(hit, INDEX)]
             for number, value in enumerate(notes):
-                memo.write(b.add(step, _column(number)), value)
+                memo[b.add(step, self.column(number))] = value
             leaves = [*hits, *rewriter.all_new(merge.conditions)]
             return [b.add(step, b.cast(fold_presence(merge.presence, leaves, b.combine), INDEX))]
 
@@ -117,27 +105,22 @@ class MergedRow(RowPattern):
         return emit_merge(b, bounds, iterators, [], union, [zero], note, brief=True)[0]
 
 
-def _column(number: int) -> int:
-    """Where a column of the trace starts: the coordinates, then each operand's places and hits."""
-    return Memo.HEAD + number * _COLUMN
-
-
 class _Replay(Rewriter):
     """Copies a merge's body into a loop over its trace."""
 
-    def __init__(self, outer: Rewriter, merge: MergeOp, memo: Memo) -> None:
+    def __init__(self, outer: Rewriter, pattern: MergedRow, memo: Memo) -> None:
         super().__init__(outer.builder)
-        self.mapping, self.merge, self.memo = outer.mapping, merge, memo
-        self.guarded = {(it.hit, it.position) for it in merge.iterators}
+        self.mapping, self.pattern, self.memo = outer.mapping, pattern, memo
+        self.guarded = {(it.hit, it.position) for it in pattern.merge.iterators}
 
     def loop(self, length: Value, distance: Value) -> Value:
         """Returns the position after the row's entries."""
-        b, merge = self.builder, self.merge
+        b, merge = self.builder, self.pattern.merge
         start = self.new(merge.initial[0])
 
         def body(step: Value) -> None:
             def noted(number: int) -> Value:
-                return self.memo.read(b.add(step, _column(number)))
+                return self.memo[b.add(step, self.pattern.column(number))]
 
             arguments = [b.add(noted(0), distance)]
             for number, it in enumerate(merge.iterators):

@@ -8,26 +8,19 @@
 Each element gets the same terms in the same order, and so keeps its bits.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 
 from sparsenb.ir.builder import Values
 from sparsenb.ir.core import Block, Op, Value
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import is_sparse_loop, leading_coordinate
 from sparsenb.ir.types import INDEX
-from sparsenb.support.hardware import Hardware
+from sparsenb.support.hardware import Tuning
 from sparsenb.transforms.loops.stretches import is_mark, scatter_in
-from sparsenb.transforms.replay.shifts import (
-    LENGTH,
-    NEXT_ROW,
-    Matrix,
-    Row,
-    RowPair,
-    RowPattern,
-    matrix_of,
-    shift_if,
-)
+from sparsenb.transforms.replay.patterns import Memo, Replacements, Row, RowPattern
+from sparsenb.transforms.replay.shifts import Matrix, Shifts, matrix_of
+
+_MAX_GAP = 8  # between a row that is picked, and the one that the last row picked in its place
 
 
 class ProductRow(RowPattern):
@@ -36,11 +29,14 @@ class ProductRow(RowPattern):
     When they fill, `sort` is the operation that copies the workspace out.
     """
 
-    def __init__(self, op: Op, matrices: Sequence[Matrix], sort: Op | None) -> None:
-        self.op, self.matrices, self.sort = op, matrices, sort
+    def __init__(
+        self, op: Op, left: Matrix, right: Matrix, sort: Op | None, tuning: Tuning
+    ) -> None:
+        self.op, self.left, self.inspected, self.sort = op, left, [right], sort
+        self.tuning = tuning
 
     @staticmethod
-    def match(op: Op, row: Value, around: Block) -> ProductRow | None:
+    def match(op: Op, row: Value, around: Block, tuning: Tuning) -> ProductRow | None:
         scatter = scatter_in(op) if is_sparse_loop(op) else None
         read = leading_coordinate(op) if scatter else None
         if not scatter or not read or op.blocks[0].ops[-2] is not scatter.loop:
@@ -54,59 +50,66 @@ class ProductRow(RowPattern):
         is_whole = not others and bool(sort) != (op.origin.housekeeping == "count")
         if not (left and right and is_whole) or picked is row or len(op.results) != 1:
             return None
-        return ProductRow(op, [left, right], sort)
+        return ProductRow(op, left, right, sort, tuning)
 
-    def shift(self, rewriter: Rewriter, row: Value, hardware: Hardware) -> Value:
-        b, (left, right) = rewriter.builder, self.matrices
-        picks = RowPair.of(rewriter, left, row)
+    def shift(self, rewriter: Rewriter, row: Value, shifts: Mapping[Matrix, Shifts]) -> Value:
+        """Each picked row must have one shift, from the row that was picked in its place."""
+        b, left, own = (
+            rewriter.builder,
+            Matrix(*rewriter.all_new(self.left)),
+            shifts[self.inspected[0]],
+        )
+        first, last = rewriter.all_new(self.op.operands[:2])
+        length, none = b.sub(last, first), b.constant(Shifts.LIMIT)
 
-        def picked(new: Value, old: Value) -> RowPair:
-            return RowPair.of(rewriter, right, picks.at(new), picks.at(old))
+        def add_shift(picked: Value, total: Value) -> Values:
+            shift = own[b.add(picked, 1)]
+            return [b.add(total, b.select(b.op("lt", shift, 0), none, shift))]
 
-        def compare(position: Value, found: Value) -> Values:
-            old = b.sub(position, picks.length)
-            is_same = b.op("eq", picks.at(position), picks.at(old))
-            return b.if_(
-                is_same,
-                lambda: [b.op("or", found, shift)],
-                lambda: [b.op("or", found, picked(position, old).mismatches(shift, hardware))],
-            )
+        def compare(position: Value, least: Value, most: Value) -> Values:
+            new, old = (left.coordinate(b, at) for at in (position, b.sub(position, length)))
+            is_near = b.op("below", b.sub(new, old), _MAX_GAP)
+            end, start = b.select(is_near, new, old), b.select(is_near, 0, none)
+            (shift,) = b.for_(old, end, add_shift, [start], name="picked", brief=True)
+            return [b.op("min", least, shift), b.op("max", most, shift)]
 
-        def mismatches() -> Value:
-            return b.for_(picks.first, picks.last, compare, [b.constant(0)], name="p")[0]
+        def compared() -> Values:
+            least, most = b.for_(first, last, compare, [none, b.constant(0)], name="p")
+            is_one = b.op("and", b.op("eq", least, most), b.op("lt", most, none))
+            return [b.select(b.op("and", is_one, self.has_gaps(rewriter, picked)), most, -1)]
 
-        last = picked(*(b.op("max", b.sub(end, 1), 0) for end in (picks.last, picks.old_last)))
-        shift = last.last_shift()
-        is_empty = b.cast(b.op("le", b.op("min", picks.length, last.length), 0), INDEX)
-        hints = [picks.growth, last.growth, is_empty, self.is_stretch(last, hardware)]
-        return shift_if(b, shift, hints, mismatches)
+        picked = left.coordinate(b, b.op("max", b.sub(last, 1), 0))
+        before = b.sub(first, left.position(b, b.op("max", b.sub(row, 1), 0)))
+        # One branch, which irregular rows all take alike
+        doubts = b.op("or", b.op("xor", length, before), b.op("shr", own[picked], 63))
+        return b.if_(b.op("eq", doubts, 0), compared, lambda: [b.constant(-1)])[0]
 
-    @staticmethod
-    def is_stretch(pair: RowPair, hardware: Hardware) -> Value:
-        """Not zero if the row has no gaps, and is long. Adding such rows on lanes gains more."""
-        b = pair.builder
-        end = b.op("max", b.sub(pair.last, 1), 0)
-        width = b.sub(pair.at(end), pair.at(b.op("min", pair.first, end)))
-        is_long = b.op("ge", pair.length, hardware.tuning.stretch_min_trips)
-        return b.cast(b.op("and", is_long, b.op("lt", width, pair.length)), INDEX)
+    def has_gaps(self, rewriter: Rewriter, picked: Value) -> Value:
+        """False for a long row with no gaps. Adding such *stretches* on lanes gains more."""
+        b, right = rewriter.builder, Matrix(*rewriter.all_new(self.inspected[0]))
+        first, last = right.position(b, picked), right.position(b, b.add(picked, 1))
+        width = b.sub(right.coordinate(b, b.sub(last, 1)), right.coordinate(b, first))
+        is_short = b.op("lt", b.sub(last, first), self.tuning.stretch_min_trips)
+        return b.op("or", is_short, b.op("ge", width, b.sub(last, first)))
 
-    def fill(self, rewriter: Rewriter, row: Row) -> dict[Op, Callable[[], Values]]:
-        b, memo, sort = rewriter.builder, row.memo, self.sort
+    def fill(self, rewriter: Rewriter, row: Row) -> Replacements:
+        b, follows, sort = rewriter.builder, row.follows(), self.sort
         assert sort
 
         def unmarked() -> Values:
             _Unmarked(rewriter, self.op).visit(self.op)
-            return [memo.read(LENGTH)]
+            return [row.memo[Memo.LENGTH]]
 
         def sum_up() -> Values:
-            (length,) = b.if_(row.follows, unmarked, lambda: rewriter.copy(self.op).results)
-            memo.write(NEXT_ROW, b.add(row.number, 1))
-            memo.write(LENGTH, length)
+            (length,) = b.if_(follows, unmarked, lambda: rewriter.copy(self.op).results)
+            row.remember(length)
             return [length]
 
+        def replay() -> None:
+            _copy_out(rewriter, sort, rewriter.new(self.op.result), row.shifts[row.number])
+
         def copy_out() -> Values:
-            replay = partial(_copy_out, rewriter, sort, rewriter.new(self.op.result), row.shift)
-            return b.if_(row.follows, replay, lambda: rewriter.copy(sort).results)
+            return b.if_(follows, replay, lambda: rewriter.copy(sort).results)
 
         return {self.op: sum_up, sort: copy_out}
 
@@ -166,4 +169,8 @@ class _Unmarked(Rewriter):
         self.needs_marks = any(op.name == "select" for op in loop.walk())
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        return [] if is_mark(op) and not self.needs_marks else super().rewrite(op)
+        if op.name != "for":
+            return [] if is_mark(op) and not self.needs_marks else super().rewrite(op)
+        plain = self.copy(op)
+        del plain.attrs["dense"]  # regular rows gain nothing from prefetching or unrolling
+        return plain.results

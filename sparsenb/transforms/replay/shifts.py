@@ -1,27 +1,30 @@
-"""Tests whether a row is an earlier one *shifted*, with one number added to each coordinate.
+"""The inspector: it finds each row of a matrix that is the row before it, *shifted*.
 
     row 7    2  6  7  8  12
     row 8    3  7  8  9  13         shifted by 1, as in a stencil or a band
     row 9    3  7  8  9  13         shifted by 0, as where a mesh's node has several unknowns
 
-The coordinates are compared a whole register at a time, so rows at an array's very end never count.
+One comparison on vector lanes runs on through all the rows that have the same length and shift.
+It gives up early on a block of irregular rows, so those cost next to nothing.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 from sparsenb.ir.builder import Builder, Values
-from sparsenb.ir.core import Op, Value
+from sparsenb.ir.core import Value
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import position_read, uncast
-from sparsenb.ir.types import I32, I64, INDEX
+from sparsenb.ir.types import I32, I64, INDEX, U8, U64
 from sparsenb.support.hardware import Hardware
-from sparsenb.transforms.vector.lane_moves import bits_of, load_whole, low_bits
+from sparsenb.support.records import record
+from sparsenb.transforms.vector.lane_moves import bits_of, load_whole
 from sparsenb.transforms.vector.widen import broadcast
 
-SHIFT_BITS = 7  # so that a shift and a flag fit in one byte
+MAX_LENGTH = 256  # a longer row never counts as shifted, and nor does an empty one
+_BLOCK, _PATIENCE = 512, 16  # a block of so many rows is left after so many in turn have no shift
+_PADDING = 8  # rows with no shift after the last, to look ahead into
 
 
 class Matrix(NamedTuple):
@@ -29,6 +32,12 @@ class Matrix(NamedTuple):
 
     positions: Value
     coordinates: Value
+
+    def position(self, b: Builder, row: Value) -> Value:
+        return b.cast(b.load(self.positions, row), INDEX)
+
+    def coordinate(self, b: Builder, position: Value) -> Value:
+        return b.cast(b.load(self.coordinates, position), INDEX)
 
 
 def matrix_of(coordinates: Value, ends: Values, row: Value) -> Matrix | None:
@@ -41,124 +50,111 @@ def matrix_of(coordinates: Value, ends: Values, row: Value) -> Matrix | None:
     return Matrix(start.operands[0], coordinates) if is_next else None
 
 
-@dataclass(frozen=True)
-class RowPair:
-    """A row of a matrix and an earlier one, as ranges of its coordinates."""
+class Shifts:
+    """An array with each row's shift, which is below `LIMIT`, or -1 if it has none."""
 
+    LIMIT = 255  # a byte holds the shift plus 1, so a new array has none
+
+    def __init__(self, builder: Builder, rows: Value) -> None:
+        self.builder = builder
+        self.array = builder.alloc(U8, [builder.add(rows, _PADDING)], "shifts", zeroed=True)
+
+    def __getitem__(self, row: Value) -> Value:
+        b = self.builder
+        return b.sub(b.cast(b.load(self.array, row), INDEX), 1)
+
+    def __setitem__(self, row: Value, shift: Value) -> None:
+        b = self.builder
+        b.store(b.cast(b.add(shift, 1), U8), self.array, row)
+
+
+def inspect(
+    rewriter: Rewriter, matrices: Iterable[Matrix], hardware: Hardware
+) -> dict[Matrix, Shifts]:
+    """Builds a parallel loop that finds the shifts of some of the old function's matrices."""
+    b, inspectors = rewriter.builder, {}
+    for old in dict.fromkeys(matrices):
+        matrix = Matrix(*rewriter.all_new(old))
+        rows = b.sub(b.dim(matrix.positions), 1)
+        inspectors[old] = _Inspector(b, matrix, rows, Shifts(b, rows), hardware)
+
+    def block(number: Value) -> None:
+        for inspector in inspectors.values():
+            inspector.block(b.mul(number, _BLOCK))
+
+    rows = b.combine("max", [inspector.rows for inspector in inspectors.values()])
+    b.parallel(b.add(b.op("div", rows, _BLOCK), 1), block, "block")
+    b.block.ops[-1].attrs["work"] = 4 * _BLOCK
+    return {old: inspector.shifts for old, inspector in inspectors.items()}
+
+
+@record
+class _Inspector:
     builder: Builder
-    coordinates: Value
-    first: Value
-    last: Value
-    old_first: Value
-    old_last: Value
+    matrix: Matrix
+    rows: Value
+    shifts: Shifts
+    hardware: Hardware
 
-    @staticmethod
-    def of(rewriter: Rewriter, matrix: Matrix, row: Value, old: Value | None = None) -> RowPair:
-        """Without an `old` row, it is the one before, which for row 0 is empty."""
-        b, (positions, coordinates) = rewriter.builder, rewriter.all_new(matrix)
-        before = (old, b.add(old, 1)) if old else (b.op("max", b.sub(row, 1), 0), row)
-        ends = (b.cast(b.load(positions, at), INDEX) for at in (row, b.add(row, 1), *before))
-        return RowPair(b, coordinates, *ends)
-
-    @property
-    def length(self) -> Value:
-        return self.builder.sub(self.last, self.first)
-
-    @property
-    def growth(self) -> Value:
-        """How much longer the row is than the old one."""
-        return self.builder.sub(self.length, self.builder.sub(self.old_last, self.old_first))
-
-    def at(self, position: Value) -> Value:
-        return self.builder.cast(self.builder.load(self.coordinates, position), INDEX)
-
-    def last_shift(self) -> Value:
-        """How far apart the rows' last coordinates are. It is arbitrary if they have none."""
+    def block(self, first: Value) -> None:
         b = self.builder
-        new, old = (self.at(b.op("max", b.sub(end, 1), 0)) for end in (self.last, self.old_last))
-        return b.sub(new, old)
+        end = b.op("min", b.add(first, _BLOCK), self.rows)
 
-    def mismatches(self, shift: Value, hardware: Hardware) -> Value:
-        """Zero if the row is the old one shifted by this much."""
-        b, length, dtype = self.builder, self.length, self.coordinates.type.element.dtype
-        type = I32 if dtype == I32.dtype or dtype.itemsize < 4 else I64  # holds any difference
-        lanes = hardware.vector_bits // (8 * type.dtype.itemsize)
-        wanted = broadcast(b, b.cast(shift, type), lanes)
-
-        def compare(done: Value, found: Value) -> Values:
-            new, old = (
-                b.cast(load_whole(b, self.coordinates, b.add(first, done), lanes), type)
-                for first in (self.first, self.old_first)
+        def step(row: Value, stop: Value) -> Values:
+            after = self.run(row, end)
+            later = b.select(
+                b.op("gt", after, row), b.op("min", b.add(after, _PATIENCE), end), stop
             )
-            inside = low_bits(b, b.op("min", b.sub(length, done), lanes))
-            differing = b.op("and", bits_of(b, b.op("ne", b.sub(new, old), wanted)), inside)
-            return [b.op("or", found, b.cast(differing, INDEX))]
+            return [b.op("max", after, b.add(row, 1)), later]
 
-        reach = b.add(b.op("max", self.last, self.old_last), lanes)
-        overruns = b.op("shr", b.sub(b.dim(self.coordinates), reach), 63)
-        refused = b.op("or", self.growth, overruns)
-        count = b.select(b.op("eq", refused, 0), length, 0)
-        return b.for_(0, count, compare, [refused], lanes, "done", brief=True)[0]
+        initial = [b.op("max", first, 1), b.op("min", b.add(first, _PATIENCE), end)]
+        b.while_(initial, partial(b.op, "lt"), step, brief=True)
 
+    def run(self, row: Value, end: Value) -> Value:
+        """Notes the rows from this one on that have one shift, and returns the next row."""
+        b, matrix = self.builder, self.matrix
+        before, first, last = (matrix.position(b, b.add(row, n)) for n in (-1, 0, 1))
+        length = b.sub(last, first)
 
-def shift_if(b: Builder, shift: Value, hints: Values, mismatches: Callable[[], Value]) -> Value:
-    """The shift if it is small, and if the `hints` and then the `mismatches` are zero. Else -1.
+        def noted() -> Values:
+            shift = b.sub(matrix.coordinate(b, first), matrix.coordinate(b, before))
+            limit = b.select(b.op("below", shift, Shifts.LIMIT), matrix.position(b, end), first)
+            matched = self.matching_end(first, limit, length, shift)
 
-    The hints are cheap, and make one branch, which irregular rows all take alike.
-    """
-    doubts = b.combine("or", [b.op("shr", shift, SHIFT_BITS), *hints])
+            def matches(row: Value, last: Value) -> Value:
+                is_next = b.op("eq", matrix.position(b, b.op("min", b.add(row, 1), end)), last)
+                return b.op("and", is_next, b.op("le", last, matched))
 
-    def compared() -> Values:
-        return [b.select(b.op("eq", mismatches(), 0), shift, -1)]
+            def note(row: Value, last: Value) -> Values:
+                self.shifts[row] = shift
+                return [b.add(row, 1), b.add(last, length)]
 
-    return b.if_(b.op("eq", doubts, 0), compared, lambda: [b.constant(-1)])[0]
+            return b.while_([row, last], matches, note, brief=True)[:1]
 
+        is_alike = b.op("eq", length, b.sub(first, before))
+        fits = b.op("below", b.sub(length, 1), MAX_LENGTH)
+        return b.if_(b.op("and", is_alike, fits), noted, lambda: [row])[0]
 
-class Memo:
-    """A worker's notes on the last row that it did, in its own part of an array."""
+    def matching_end(self, first: Value, limit: Value, back: Value, shift: Value) -> Value:
+        """The first position whose coordinate is not `shift` more than the one so far `back`.
 
-    HEAD = 16  # elements, so that workers share no cache line
+        It stops near the `limit`, and short of the last register in the array.
+        """
+        b, coordinates = self.builder, self.matrix.coordinates
+        dtype = coordinates.type.element.dtype
+        type = I32 if dtype == I32.dtype or dtype.itemsize < 4 else I64  # holds any difference
+        lanes = self.hardware.vector_bits // (8 * type.dtype.itemsize)
+        wanted = broadcast(b, b.cast(shift, type), lanes)
+        limit = b.op("min", limit, b.sub(b.dim(coordinates), lanes))
 
-    def __init__(self, builder: Builder, array: Value, size: int) -> None:
-        self.builder, self.array = builder, array
-        self.start = builder.mul(builder.worker(), size)
+        def goes_on(position: Value, differing: Value) -> Value:
+            return b.op("and", b.op("lt", position, limit), b.op("eq", differing, 0))
 
-    def read(self, place: Value | int) -> Value:
-        b = self.builder
-        return b.cast(b.load(self.array, b.add(self.start, place)), INDEX)
+        def compare(position: Value, _: Value) -> Values:
+            places = position, b.sub(position, back)
+            new, old = (b.cast(load_whole(b, coordinates, at, lanes), type) for at in places)
+            return [b.add(position, lanes), bits_of(b, b.op("ne", b.sub(new, old), wanted))]
 
-    def write(self, place: Value | int, value: Value) -> None:
-        b = self.builder
-        b.store(b.cast(value, I64), self.array, b.add(self.start, place))
-
-
-NEXT_ROW, LENGTH, DISTANCE = range(3)  # places in a memo
-
-
-class Row(NamedTuple):
-    """The row at hand. It `follows` if it has a shift, and the memo is of the row before it."""
-
-    number: Value
-    memo: Memo
-    shift: Value
-    follows: Value
-    shifts_ahead: Callable[[int], Value]  # whether so many rows after it all have one
-
-
-class RowPattern(ABC):
-    """The loop `op` finds the coordinates of a result's row, from some rows of `matrices`.
-
-    Its one result is a count of entries. Shifting all those rows alike would shift its row.
-    """
-
-    op: Op
-    matrices: Sequence[Matrix]
-    memo_size = Memo.HEAD
-
-    @abstractmethod
-    def shift(self, rewriter: Rewriter, row: Value, hardware: Hardware) -> Value:
-        """Builds the shift from the row before, or -1 if this one does not repeat it."""
-
-    @abstractmethod
-    def fill(self, rewriter: Rewriter, row: Row) -> dict[Op, Callable[[], Values]]:
-        """What to build in place of each operation that fills the row."""
+        end, differing = b.while_([first, b.constant(0, U64)], goes_on, compare, brief=True)
+        matched = b.cast(b.op("trailing_zeros", b.op("or", differing, 1 << lanes)), INDEX)
+        return b.add(b.sub(end, lanes), matched)
