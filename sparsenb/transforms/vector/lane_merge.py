@@ -18,11 +18,11 @@ from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import INDEX, Vector
 from sparsenb.support.hardware import Hardware
 from sparsenb.transforms.vector import lane_moves as moves
-from sparsenb.transforms.vector import merge_steps as steps
+from sparsenb.transforms.vector import matching_steps as matching
 from sparsenb.transforms.vector.merge_body import MergeWidener, WideBody, as_wide_body
-from sparsenb.transforms.vector.merge_steps import LaneGroup, MergeStep, Remainder
+from sparsenb.transforms.vector.merge_steps import LaneGroup, MergeStep, Remainder, body_lanes, take
 from sparsenb.transforms.vector.overrun import safe_limits
-from sparsenb.transforms.vector.rank_steps import intersect_in_place, unite_by_ranks
+from sparsenb.transforms.vector.sorting_steps import unite, unite_least
 from sparsenb.transforms.vector.widen import broadcast, horizontal
 
 
@@ -64,22 +64,24 @@ class LaneMerge:
         self.function = function
         # With masks it can go up to an array's end, unless it must make sure that there is room.
         self.finishes = hardware.has_packing and not (self.wide and self.wide.checks)
-        self.body_lanes = steps.body_lanes(hardware)
+        self.body_lanes = body_lanes(hardware)
         self.kind_of_step = self.choose_step()
-        if self.kind_of_step is steps.take:
+        if self.kind_of_step is take:
             self.lanes = self.body_lanes
         # Whether it is quicker even than branches that are never mispredicted
-        self.beats_branches = self.lanes > 4 and self.kind_of_step is not steps.unite
+        sorts_many = self.kind_of_step is unite or (
+            self.kind_of_step is unite_least and len(self.lasts) > 2
+        )
+        self.beats_branches = self.lanes > 4 and not sorts_many
 
     def choose_step(self) -> Callable[[MergeStep, Values], Values]:
         if len(self.lasts) == 1:
-            return steps.take
+            return take
         if self.only_counts():
-            return steps.intersect_to_count if self.is_intersection else steps.unite_to_count
-        if self.is_intersection:
-            return steps.intersect if self.hardware.has_packing else intersect_in_place
-        is_pair = len(self.lasts) == 2
-        return unite_by_ranks if is_pair and not self.hardware.has_packing else steps.unite
+            return matching.intersect_to_count if self.is_intersection else matching.unite_to_count
+        if self.hardware.has_packing:
+            return matching.intersect if self.is_intersection else unite
+        return matching.intersect_in_place if self.is_intersection else unite_least
 
     def only_counts(self) -> bool:
         """Does the body need neither its coordinates in order, nor to know whose they are?"""
@@ -91,9 +93,9 @@ class LaneMerge:
         return not asks and (self.is_exact or self.is_intersection)
 
     def reason(self) -> str:
-        if self.kind_of_step is steps.take:
+        if self.kind_of_step is take:
             return f"It appends up to {self.lanes} entries at a time, on vector lanes."
-        how = "sorts" if self.kind_of_step in (steps.unite, unite_by_ranks) else "matches"
+        how = "sorts" if self.kind_of_step in (unite, unite_least) else "matches"
         unless = ", unless their lengths are so unequal that skipping ahead is quicker"
         return (
             f"It {how} {self.lanes} coordinates of each operand at a time on vector lanes"
@@ -108,7 +110,7 @@ class LaneMerge:
         """
         b, count = self.builder, len(self.lasts)
         # `unite` goes through a register for each operand, and any other step through one.
-        reach = self.lanes * (count if self.kind_of_step is steps.unite else 1)
+        reach = self.lanes * (count if self.kind_of_step is unite else 1)
         limits = {}
         if self.wide and not self.finishes:
             limits = safe_limits(self.rewriter, self.function, self.merge, self.wide, reach)
