@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from sparsenb.api.results import named_results, public
-from sparsenb.api.tensor import Tensor
+from sparsenb.api.tensor import unwrapped
 from sparsenb.backend.records import MAX_THREADS
 from sparsenb.compiler.kernels import KEPT_KERNELS, Compiler
 from sparsenb.execution.binding import Variables, bind
@@ -73,4 +73,4 @@ def checked_threads(threads: int | None) -> int | None:
 
 def stored_inputs(inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The inputs, with each `Tensor` replaced by its level arrays."""
-    return {name: v.stored if isinstance(v, Tensor) else v for name, v in inputs.items()}
+    return {name: unwrapped(value) for name, value in inputs.items()}

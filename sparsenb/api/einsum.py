@@ -13,7 +13,7 @@ from scipy import sparse
 from sparsenb.api.calls import Dispatcher, dispatcher_for
 from sparsenb.api.kernel import Kernel
 from sparsenb.api.results import check_out, fill_out
-from sparsenb.api.tensor import Tensor
+from sparsenb.api.tensor import Tensor, unwrapped
 from sparsenb.backend.processors import default_threads
 from sparsenb.backend.records import MAX_THREADS
 from sparsenb.execution.operands.taking import about
@@ -75,7 +75,7 @@ def matmul(left: Any, right: Any) -> Any:
 
 
 def _is_dense(operand: Any) -> bool:
-    stored = operand.stored if isinstance(operand, Tensor) else operand
+    stored = unwrapped(operand)
     return isinstance(stored, np.ndarray) or (
         isinstance(stored, Stored) and not stored.format.is_sparse
     )

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sparsenb.analysis.affine.intervals import SMALL
 from sparsenb.api.calls import checked_threads
 from sparsenb.api.compilation import Compilation
 from sparsenb.api.loops import checked_loop_options
 from sparsenb.api.results import public
-from sparsenb.api.tensor import Tensor
+from sparsenb.api.tensor import unwrapped
 from sparsenb.backend.processors import default_threads
 from sparsenb.compiler import compilation
 from sparsenb.compiler.loop_nests import compile_function
@@ -20,6 +19,8 @@ from sparsenb.compiler.pipeline import Settings
 from sparsenb.execution.operands.loop_arguments import (
     call_on_copies,
     fingerprint,
+    is_large,
+    memref_type,
     needs_copy,
     overlapping,
 )
@@ -27,7 +28,6 @@ from sparsenb.execution.operands.mlir_arguments import pieces_of, taken
 from sparsenb.importer.loops.translate import Piece, declared_pieces, translate
 from sparsenb.importer.loops.translator import own_name
 from sparsenb.importer.tree import MlirFunction, MlirType, ShapedType
-from sparsenb.ir.types import MemRef, scalar_type
 from sparsenb.planning.options import read_options
 from sparsenb.pyloops.errors import CallError
 from sparsenb.storage.stored import Stored
@@ -129,7 +129,7 @@ class MlirLoops:
         if len(arguments) != len(names):
             called = f"`{self.__name__}({', '.join(names)})`"
             raise CallError(f"{called} takes {len(names)} arguments, not {len(arguments)}.")
-        values = (value.stored if isinstance(value, Tensor) else value for value in arguments)
+        values = map(unwrapped, arguments)
         return [
             taken(name, value, type, position in self._written, threads)
             for position, (name, value, type) in enumerate(zip(names, values, types))
@@ -139,7 +139,7 @@ class MlirLoops:
         shared = sorted(overlapping(values, self._written_pieces))
         if any(needs_copy(values[number]) for number in shared):
             raise SparseError("Arrays that overlap must be aligned and in native byte order.")
-        large = [number for number, value in enumerate(values) if _is_large(value)]
+        large = [number for number, value in enumerate(values) if is_large(value)]
         return self._compile(tuple(map(_typed, self._pieces, values)), (*large,), (*shared,))
 
     def _compiled(
@@ -166,23 +166,19 @@ class MlirLoops:
         with IMPORTING:
             from sparsenb.explorer.opening import explore_loops  # views load only when wanted
 
-        return explore_loops(self, _for_session(arguments) or None)
+        return explore_loops(self, list(map(unwrapped, arguments)) or None)
 
     def timeline(self, /, *arguments: Any) -> Figure:
         """Runs a few times on copies of the arguments, and draws what each thread did."""
         with IMPORTING:
             from sparsenb.explorer.opening import loops_timeline
 
-        return loops_timeline(self, _for_session(arguments))
+        return loops_timeline(self, list(map(unwrapped, arguments)))
 
     def replace(self, **changes: Any) -> MlirLoops:
         """The same function with some options changed."""
         options: dict[str, Any] = {"threads": self.threads, "vectorize": self.vectorize}
         return MlirLoops(self.function, self.functions, **(vars(self.options) | options | changes))
-
-
-def _for_session(arguments: Sequence[Any]) -> list[Any]:
-    return [value.stored if isinstance(value, Tensor) else value for value in arguments]
 
 
 def _kind(type: MlirType) -> str:
@@ -202,16 +198,7 @@ def _is_passed_as_it_is(argument: Any, piece: Any) -> bool:
 
 def _typed(piece: Piece, value: Any) -> Piece:
     """The piece with an array's own layout, and a level array's own type of index."""
-    if not isinstance(value, np.ndarray):
-        return piece
-    is_strided = not (value.flags.c_contiguous or needs_copy(value))
-    return piece._replace(type=MemRef(scalar_type(value.dtype), value.ndim, is_strided))
-
-
-def _is_large(value: Any) -> bool:
-    if isinstance(value, np.ndarray):
-        return max(value.shape) >= SMALL
-    return isinstance(value, int | np.integer) and not -SMALL < value < SMALL
+    return piece._replace(type=memref_type(value)) if isinstance(value, np.ndarray) else piece
 
 
 def _kept(argument: Any, type: MlirType) -> Any:

@@ -15,7 +15,6 @@ from scipy.sparse import issparse
 
 from sparsenb.backend.processors import default_threads
 from sparsenb.execution.operands.converting import to_scipy
-from sparsenb.execution.operands.plain_text import count_plain_lines
 from sparsenb.execution.operands.taking import about, canonical, take, take_spelled
 from sparsenb.storage.borrowing import listed
 from sparsenb.storage.faults import check_canonical
@@ -68,7 +67,7 @@ class Tensor:
 
     @explaining_memory_errors
     def __init__(self, data: Any, format: str | None = None) -> None:
-        source = data.stored if isinstance(data, Tensor) else take("data", data)
+        source = take("data", unwrapped(data))
         changeable = [] if isinstance(data, Tensor) else source.arrays
         self._stored = take_spelled("data", source, format).frozen(changeable)
 
@@ -233,6 +232,11 @@ class Tensor:
         return _unpickled, (self.format, self.shape, self._stored.arrays)
 
 
+def unwrapped(value: Any) -> Any:
+    """A `Tensor`'s level arrays, or any other operand as it is."""
+    return value.stored if isinstance(value, Tensor) else value
+
+
 def _matmul(left: Any, right: Any) -> Any:
     with IMPORTING:
         from sparsenb.api.einsum import matmul  # which needs this module first
@@ -289,6 +293,7 @@ def read(path: PathOrFile, format: str | None = None, *, base: int | None = None
     other is as in `Tensor.from_coordinates`. `base` says whether coordinates count from 0 or 1.
     """
     with IMPORTING:
+        from sparsenb.execution.operands.plain_text import count_plain_lines
         from sparsenb.storage.files.disk import name_of, read_file
 
     if base not in (None, 0, 1):
@@ -311,8 +316,7 @@ def write(path: PathOrFile, tensor: Any, *, kind: str | None = None) -> None:
     if kind not in (None, *WRITERS):
         raise SparseError(f'`kind` is "mtx", "ttx" or "tns", not {kind!r}.')
     file = _checked_file(path, "write")
-    data = tensor.stored if isinstance(tensor, Tensor) else take("tensor", tensor)
-    write_file(file, take_spelled("tensor", data, None), kind)
+    write_file(file, take_spelled("tensor", take("tensor", unwrapped(tensor)), None), kind)
 
 
 def _checked_file(path: Any, method: str) -> File:

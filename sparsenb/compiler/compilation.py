@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from sparsenb.compiler.pipeline import Stages
 from sparsenb.ir.core import Block, Function, LoopLabel, Op
-from sparsenb.ir.listing import Line, Listing
 from sparsenb.lowering.merges import as_scf
 from sparsenb.notation.subscript import Index
 from sparsenb.planning.lattice import LatticePoint, lattice_of
@@ -21,6 +20,7 @@ from sparsenb.support.process import IMPORTING
 from sparsenb.support.records import record
 
 if TYPE_CHECKING:
+    from sparsenb.ir.listing import Listing
     from sparsenb.planning.iterations import Estimate
 
 
@@ -71,9 +71,9 @@ class Part:
 class Compilation:
     """The plans, loops, decisions and code of one kernel or loop nest.
 
-    `first_stages` print its source language's stages.
-
-    `mlir_notes` works out where MLIR would treat the loops differently.
+    `first_stages` print the stages of its source language, and `extents` follow the `parts`.
+    Three functions run only on demand: `mlir_notes` says where MLIR would treat the loops
+    differently, `estimate` counts their iterations, and `c_file` prints them as C.
     """
 
     source: str
@@ -167,8 +167,12 @@ class Compilation:
 
     def _printers(self) -> dict[str, Callable[[], Listing]]:
         with IMPORTING:  # a call needs no printers
+            from sparsenb.ir.listing import Line, Listing
             from sparsenb.ir.mlir.printer import print_mlir
             from sparsenb.ir.pseudocode.printer import print_pseudocode
+
+        def plain(texts: list[str]) -> Listing:
+            return Listing(tuple(Line(line) for text in texts for line in text.splitlines()))
 
         stages = [part.stages for part in self.parts]
         return {
@@ -178,8 +182,8 @@ class Compilation:
             "lowered": lambda: print_mlir([as_scf(f) for s in stages for f in s.lowered]),
             "vectorized": lambda: print_mlir([f for s in stages for f in s.vectorized]),
             "cfg": lambda: print_mlir([f for s in stages for f in s.cfg]),
-            "llvm": lambda: _plain([s.machine.llvm for s in stages]),
-            "assembly": lambda: _plain([s.machine.assembly() for s in stages]),
+            "llvm": lambda: plain([s.machine.llvm for s in stages]),
+            "assembly": lambda: plain([s.machine.assembly() for s in stages]),
             **({"c": self.c_file} if self.c_file else {}),
         }
 
@@ -205,7 +209,3 @@ def _skeleton(loops: Sequence[Loop]) -> str:
     return " ".join(
         f"{loop.kind}({_skeleton(loop.children)})" if loop.children else loop.kind for loop in loops
     )
-
-
-def _plain(texts: list[str]) -> Listing:
-    return Listing(tuple(Line(line) for text in texts for line in text.splitlines()))

@@ -157,8 +157,9 @@ def _stand_in_for(
     if isinstance(step, Validate):
         return replace(tensors[step.name], canonical=True)
     if isinstance(step, Compute):
-        shape = tuple(index.extent(extents) if extents else 0 for index in step.target_indices())
-        return _stand_in(step.nest.target.format, step.nest.target.dtype, shape)
+        target = step.nest.target
+        shape = tuple(s.spanned.extent(extents) if extents else 0 for s in target.subscripts)
+        return _stand_in(target.format, target.dtype, shape)
     assert isinstance(step, Convert | Finish)
     source = tensors[step.reads[0]]
     format = step.format if isinstance(step, Convert) else step.result.format

@@ -54,7 +54,6 @@ FastEntry = Callable[[Mapping[str, Any]], Any]
 Bind = Callable[[Mapping[str, Any]], Variables]
 
 _MOST_SEEN = 1024  # sizes that one entry remembers
-
 _KEPT_SCALARS = 16
 
 

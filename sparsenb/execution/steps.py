@@ -31,7 +31,7 @@ from sparsenb.notation.tree import Access
 from sparsenb.planning.plan import Assign, Conversion, Nest, Step
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.storage.formats import Format, dense_format
-from sparsenb.storage.memory import memory_limit
+from sparsenb.storage.memory import memory_limit, unbacked_zeros
 from sparsenb.storage.packing import from_coordinates
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import ProductOutOfRange
@@ -85,6 +85,10 @@ class PythonWriter:
         if index.is_within:
             return str(index.block_size)
         return f"{whole} // {index.block_size}" if index.block_size else whole
+
+    def shape(self, access: Access) -> list[str]:
+        """Spells the sizes of a tensor that a step makes."""
+        return [self.extent(subscript.spanned) for subscript in access.subscripts]
 
     def constant(self, value: Any) -> str:
         name = f"c{len(self.constants)}"
@@ -192,10 +196,6 @@ class Compute(RunStep):
             self.statement, self.nest, layouts, compiler.widths(self.nest, extents)
         )
 
-    def target_indices(self) -> list[Index]:
-        """The index whose extent is the target's size, for each dimension."""
-        return [subscript.spanned for subscript in self.nest.target.subscripts]
-
     def write(self, code: PythonWriter) -> TensorCode:
         compiled, function = code.nests[self]
         arrays = {name: _padded_arrays(code, code.tensors[name]) for name in self.reads}
@@ -216,8 +216,7 @@ class Compute(RunStep):
 
     @staticmethod
     def _assemble(code: PythonWriter, nest: Nest, outputs: str) -> TensorCode:
-        format, like = nest.target.format, nest.pattern
-        shape = [code.extent(subscript.spanned) for subscript in nest.target.subscripts]
+        format, like, shape = nest.target.format, nest.pattern, code.shape(nest.target)
         sizes = f"({''.join(f'{size}, ' for size in shape)})"
         pattern = code.tensors[like].stored if like else "None"
         stored = code.call(assembler(nest), outputs, sizes, pattern, "threads")
@@ -238,10 +237,7 @@ class Blank(RunStep):
     access: Access
 
     def write(self, code: PythonWriter) -> TensorCode:
-        if self.reads:
-            shape = code.tensors[self.reads[0]].shape
-        else:
-            shape = [code.extent(subscript.spanned) for subscript in self.access.subscripts]
+        shape = code.tensors[self.reads[0]].shape if self.reads else code.shape(self.access)
         made = code.call(_blank, code.constant(self.access), *shape)
         return TensorCode.of_stored(code.assign(made), self.access.format, shape)
 
@@ -306,12 +302,14 @@ def _blank_step(number: int, planned: Step, steps: Sequence[Step]) -> list[Blank
 
 @lru_cache(maxsize=16)
 def _blank(access: Access, *shape: int) -> Stored:
+    """A tensor with no data. It is cached, since a call may cost less than clearing its arrays."""
     format = access.format
     if format.is_sparse or format.is_blocked:
         nowhere = [np.empty(0, np.intp)] * len(shape)
-        return from_coordinates(nowhere, np.empty(0, access.dtype), shape, format)
-    sizes = [shape[dimension] for dimension in format.dimension_order]
-    return Stored.dense(format, shape, np.zeros(sizes, access.dtype))
+        arrays = from_coordinates(nowhere, np.empty(0, access.dtype), shape, format).arrays
+    else:
+        arrays = [np.empty([shape[axis] for axis in format.dimension_order], access.dtype)]
+    return Stored.from_arrays(format, shape, map(unbacked_zeros, arrays))
 
 
 def _check_modest(values: Any) -> None:

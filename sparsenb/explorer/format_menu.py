@@ -8,7 +8,8 @@ import numpy as np
 
 from sparsenb.execution.operands.taking import canonical
 from sparsenb.storage.spelling import format_name
-from sparsenb.storage.stored import Stored, walk, whole_coordinates
+from sparsenb.storage.stored import Stored
+from sparsenb.storage.walking import walk, whole_coordinates
 from sparsenb.support.errors import SparseError
 
 _LARGEST_DENSE = 2**26  # elements; a menu offers nothing that could fill the memory

@@ -27,7 +27,8 @@ from sparsenb.notation.subscript import Index
 from sparsenb.samples.index_arrays import Ranges, Root, fit_subscripts, folded, followed, selections
 from sparsenb.samples.shapes import Shapes, ShapeSolver
 from sparsenb.samples.slicing import Labels, colliding_rows, meetings, part_of
-from sparsenb.storage.stored import Stored, path_to, run_of, walk, whole_coordinates
+from sparsenb.storage.stored import Stored
+from sparsenb.storage.walking import path_to, run_of, walk, whole_coordinates
 from sparsenb.support.decisions import in_words
 
 _MOST_WHOLE = {0: 1, 1: 24, 2: 12, 3: 6}  # by rank, the longest side that needs no window

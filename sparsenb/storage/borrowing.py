@@ -17,7 +17,7 @@ from sparsenb.storage.memory import check_fits
 from sparsenb.storage.neighbours import Translated, translator
 from sparsenb.storage.scipy_arrays import SciPyArray, shape_of
 from sparsenb.storage.stored import Stored
-from sparsenb.storage.values import VALUE_TYPES, laid_out, value_type
+from sparsenb.storage.values import laid_out, value_type
 from sparsenb.support.errors import SparseError
 from sparsenb.support.source import MAX_RANK
 
@@ -55,7 +55,7 @@ def listed(axes: Any, values: Any, shape: tuple[int, ...]) -> Stored:
     rank, count = len(shape), len(values)
     check_rank(rank)
     if not isinstance(axes, tuple | list) or len(axes) != rank:
-        raise _corrupt(f"coords does not hold {rank} arrays, one for each dimension")
+        raise malformed(f"coords does not hold {rank} arrays, one for each dimension")
     coordinates = tuple([_indices(axes[at], f"coords[{at}]", count) for at in range(rank)])
     positions = np.array((0, count), index_type(count)), *(None,) * (rank - 1)
     return Stored(formats.coo_format(rank), shape, positions, coordinates, values, False)
@@ -78,17 +78,16 @@ def check_rank(rank: int) -> None:
 
 
 def _dense(array: np.ndarray) -> Stored:
-    shape, rank, flags, dtype = array.shape, array.ndim, array.flags, array.dtype
+    shape, rank, flags = array.shape, array.ndim, array.flags
     check_rank(rank)
     if flags.f_contiguous and not flags.c_contiguous:
         format, array = formats.fortran_format(rank), array.T
     else:
         format = formats.dense_format(rank)
-    values = laid_out(array, dtype if dtype in VALUE_TYPES else value_type(dtype))
-    return Stored.dense(format, shape, values)
+    return Stored.dense(format, shape, laid_out(array, value_type(array.dtype)))
 
 
-def _corrupt(problem: str) -> SparseError:
+def malformed(problem: str) -> SparseError:
     return SparseError(f"It is malformed: {problem}.")
 
 
@@ -97,26 +96,25 @@ def _part(array: Any, name: str, rank: int) -> np.ndarray:
     if type(array) is not np.ndarray:
         array = as_array(array)
     if array.ndim != rank:
-        raise _corrupt(f"{name} has {array.ndim} dimensions, not {rank}")
+        raise malformed(f"{name} has {array.ndim} dimensions, not {rank}")
     return array
 
 
 def _indices(array: Any, name: str, length: int) -> np.ndarray:
     array = _part(array, name, 1)
     if len(array) != length:
-        raise _corrupt(f"{name} has {len(array)} entries, not {length}")
+        raise malformed(f"{name} has {len(array)} entries, not {length}")
     dtype = array.dtype
     if dtype not in _INDEX_TYPES:
         if dtype.kind not in "iu" and length:
-            raise _corrupt(f"{name} holds {dtype}, not integers")
+            raise malformed(f"{name} holds {dtype}, not integers")
         dtype = INT64
     return laid_out(array, dtype)
 
 
 def _data(array: Any, rank: int = 1) -> np.ndarray:
     array = _part(array, "data", rank)
-    dtype = array.dtype
-    return laid_out(array, dtype if dtype in VALUE_TYPES else value_type(dtype))
+    return laid_out(array, value_type(array.dtype))
 
 
 def _compressed(matrix: SciPyArray, format: Format, major: int) -> Stored:
@@ -141,7 +139,7 @@ def _bsr(matrix: SciPyArray) -> Stored:
     shape, blocks = shape_of(matrix), _data(matrix.data, rank=3)
     count, rows, columns = blocks.shape
     if rows == 0 or columns == 0 or shape[0] % rows or shape[1] % columns:
-        raise _corrupt(f"blocks of {rows}x{columns} do not divide the shape {shape[0]}x{shape[1]}")
+        raise malformed(f"blocks of {rows}x{columns} do not divide the shape {shape[0]}x{shape[1]}")
     positions = None, _indices(matrix.indptr, "indptr", shape[0] // rows + 1), None, None
     coordinates = None, _indices(matrix.indices, "indices", count), None, None
     format = formats.bsr_format(rows, columns)
@@ -167,11 +165,11 @@ def _lil(matrix: SciPyArray) -> Stored:
     for name in ("rows", "data"):
         lists = _part(getattr(matrix, name), name, 1)
         if len(lists) != shape_of(matrix)[0] or not set(map(type, lists)) <= {list}:
-            raise _corrupt(f"{name} does not hold a list for each row")
+            raise malformed(f"{name} does not hold a list for each row")
         lengths.append(list(map(len, lists)))
     if lengths[0] != lengths[1]:
         row = int(np.not_equal(lengths[0], lengths[1]).argmax())
-        raise _corrupt(f"row {row} has {lengths[0][row]} columns but {lengths[1][row]} values")
+        raise malformed(f"row {row} has {lengths[0][row]} columns but {lengths[1][row]} values")
     return _csr(_by_scipy(matrix.tocsr))
 
 
@@ -183,7 +181,7 @@ def _by_scipy(conversion: Callable[[], SciPyArray]) -> SciPyArray:
     try:
         return conversion()
     except (ValueError, TypeError, OverflowError, IndexError) as error:
-        raise _corrupt(str(error).rstrip(".")) from None
+        raise malformed(str(error).rstrip(".")) from None
 
 
 _BORROWERS = {

@@ -30,14 +30,14 @@ def first_fault(stored: Stored) -> str | None:
         name = f"coords[{level.dimension}]" if is_list else "indices"
         if len(data.coordinates) < count:
             return f"{name} has {len(data.coordinates)} entries, not {count}"
-        if fault := coordinate_fault(name, data.coordinates[:count], data.size):
+        if fault := _coordinate_fault(name, data.coordinates[:count], data.size):
             return fault
     if stored.values.size < count:
         return f"data has {stored.values.size} values, not {count}"
     return None
 
 
-def coordinate_fault(name: str, coordinates: np.ndarray, size: int) -> str | None:
+def _coordinate_fault(name: str, coordinates: np.ndarray, size: int) -> str | None:
     if len(coordinates) == 0 or (coordinates.min() >= 0 and coordinates.max() < size):
         return None
     at = int(((coordinates < 0) | (coordinates >= size)).argmax())

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import mmap
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -18,16 +19,16 @@ from sparsenb.support.process import control_groups
 if sys.platform != "win32":
     import resource
 
-ALLOWANCE = ContextVar("allowance", default=sys.maxsize)  # in bytes
+_ALLOWANCE = ContextVar("allowance", default=sys.maxsize)  # in bytes
 _UNITS = ("bytes", "kB", "MB", "GB", "TB", "PB", "EB")
 
 
 def memory_limit() -> int:
     """The most bytes that an array may take. The system may grant more, and then thrash or kill."""
     if sys.platform == "win32":
-        return min(_installed(), ALLOWANCE.get())
+        return min(_installed(), _ALLOWANCE.get())
     address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
-    return min(address_space if address_space >= 0 else sys.maxsize, _installed(), ALLOWANCE.get())
+    return min(address_space if address_space >= 0 else sys.maxsize, _installed(), _ALLOWANCE.get())
 
 
 @cache
@@ -85,7 +86,8 @@ def explaining_memory_errors[**P, R](function: Callable[P, R]) -> Callable[P, R]
 
 
 def size_text(size: int) -> str:
-    power = min((len(str(size)) - 1) // 3, len(_UNITS) - 1)
+    rounded = round(size, 3 - len(str(size)))  # 999,999 bytes are 1 MB
+    power = min((len(str(rounded)) - 1) // 3, len(_UNITS) - 1)
     return f"{size / 1000**power:.3g} {_UNITS[power]}"
 
 
@@ -103,6 +105,12 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype, rank: int, fill: complex =
         raise _tensor_too_large(math.prod(filter(None, shape)) * dtype.itemsize, rank) from None
 
 
+def unbacked_zeros(like: np.ndarray) -> np.ndarray:
+    """Zeros in a mapping of their own, which takes no memory as long as nothing writes to it."""
+    pages = mmap.mmap(-1, like.nbytes + 1, access=mmap.ACCESS_COPY)  # none may be empty
+    return np.ndarray(like.shape, like.dtype, pages)
+
+
 def fill_value(fill: complex, dtype: np.dtype) -> np.generic:
     """The fill in a type that holds it."""
     return dtype.type(fill if dtype.kind == "c" else fill.real)
@@ -111,8 +119,8 @@ def fill_value(fill: complex, dtype: np.dtype) -> np.generic:
 @contextmanager
 def memory_allowance(size: int) -> Iterator[None]:
     """Lowers this thread's `memory_limit` to `size` bytes, and leaves other threads' as it is."""
-    token = ALLOWANCE.set(size)
+    token = _ALLOWANCE.set(size)
     try:
         yield
     finally:
-        ALLOWANCE.reset(token)
+        _ALLOWANCE.reset(token)

@@ -115,7 +115,10 @@ def _frame(frame: Any) -> Translated:
     """A frame with any sparse column is a `csc` matrix, with the fill that most of them have."""
     fills = [_fill_of(dtype) for dtype in frame.dtypes if hasattr(dtype, "fill_value")]
     if not fills:
-        return Translated(np.asarray(frame))
+        array = np.asarray(frame)
+        if array.dtype == object and array.size:  # as for columns of numbers beside ones of bools
+            array = np.column_stack([_values(np.asarray(column)) for _, column in frame.items()])
+        return Translated(array)
     ((fill, _),) = Counter(fills).most_common(1)
     rows, values = zip(*(_entries(column.array, fill) for _, column in frame.items()))
     starts = np.cumsum([0, *map(len, rows)])

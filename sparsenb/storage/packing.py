@@ -39,7 +39,7 @@ def from_coordinates(
     if not shape:
         total = combine.accumulate(values, dtype=values.dtype)[-1] if len(values) else format.fill
         return Stored(format, (), (), (), np.array(total, values.dtype))
-    keys = level_keys(coordinates, format)
+    keys = _level_keys(coordinates, format)
     if not increases(keys):
         sizes = [level.size(shape) for level in format.levels]
         keys, values = sorted_entries(keys, sizes, values, combine)
@@ -128,7 +128,7 @@ def _entries_other_than(stored: Stored, fill: Fill) -> tuple[Keys, np.ndarray]:
     return [key.astype(dtype) for key in keys], values.take(offsets)
 
 
-def level_keys(coordinates: Sequence[np.ndarray], format: Format) -> Keys:
+def _level_keys(coordinates: Sequence[np.ndarray], format: Format) -> Keys:
     """Turns the entries' coordinates in each dimension into their keys in each level."""
 
     def key(level: Level, whole: np.ndarray) -> np.ndarray:

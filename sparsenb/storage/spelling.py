@@ -67,7 +67,7 @@ def _parse(text: str, rank: int | None) -> Format:
     body = body.strip(" ,")
     if rank is not None and rank > MAX_RANK:
         raise SparseError(f"A tensor may have {MAX_RANK} dimensions at most, not {rank}.")
-    format = Format(parse_level_map(body)) if body.startswith("(") else _named(body, rank)
+    format = Format(_parse_level_map(body)) if body.startswith("(") else _named(body, rank)
     if rank is not None and format.rank != rank:
         fitting = "`dense`" if rank == 0 else "`compressed`" if rank == 1 else "`csf` or `coo`"
         raise SparseError(
@@ -120,7 +120,7 @@ def _named(name: str, rank: int | None) -> Format:
             raise SparseError(f"A scalar cannot have the format `{name}`.", hint="Try `dense`.")
         return _ANY_RANK[name](rank)
     if block := re.fullmatch(r"bsr ?\( ?(\w+) ?, ?(\w+) ?\)", name):
-        return formats.bsr_format(*map(block_size, block.groups()))
+        return formats.bsr_format(*map(_block_size, block.groups()))
     if name.startswith("bsr"):
         raise SparseError("`bsr` needs its block's rows and columns.", hint="Write `bsr(2,2)`.")
     hint = did_you_mean(name[:40], FORMAT_NAMES) or _EXAMPLES
@@ -186,7 +186,7 @@ def _levels_name(format: Format) -> str:
     return next(matches, None) or level_map_text(format)
 
 
-def parse_level_map(text: str) -> tuple[Level, ...]:
+def _parse_level_map(text: str) -> tuple[Level, ...]:
     """Parses a level map whose words are parted by single spaces."""
     match = re.fullmatch(r"\(([^()]*)\) ?-> ?\((.*)\)", text)
     if not match:
@@ -202,7 +202,7 @@ def parse_level_map(text: str) -> tuple[Level, ...]:
     return _with_lists_checked([level for level, _ in parsed])
 
 
-def block_size(text: str) -> int:
+def _block_size(text: str) -> int:
     if not re.fullmatch("[0-9]{1,18}", text) or int(text) == 0:
         raise SparseError(f"`{text[:40]}` is not a block size.", hint="Use a positive integer.")
     return int(text)
@@ -228,7 +228,7 @@ def _level(text: str, names: list[str]) -> tuple[Level, str | None]:
     level = KINDS[kind](names.index(name), unique="nonunique" not in properties)
     if operator:
         _require_among(operator, ["floordiv", "mod"], "an operator of a level map")
-        block = block_size(size)
+        block = _block_size(size)
         level = (
             replace(level, modulus=block) if operator == "mod" else replace(level, divisor=block)
         )

@@ -7,11 +7,13 @@ from sparsenb.storage.memory import allocate
 from sparsenb.support.errors import SparseError
 from sparsenb.support.promotion import DTYPES, dtype_name
 
-VALUE_TYPES = frozenset(DTYPES.values())
+_VALUE_TYPES = frozenset(DTYPES.values())
 
 
 def value_type(dtype: np.dtype) -> np.dtype:
     """The supported type, in native byte order, for values of this type."""
+    if dtype in _VALUE_TYPES:
+        return dtype
     if dtype.kind in "biufc":
         name = "f32" if dtype.char == "e" else dtype_name(dtype)
         if name in DTYPES:

@@ -30,7 +30,7 @@ class SubscriptError(SparseError, IndexError):
 
 
 class StraySubscript(SubscriptError):
-    """Compiled code computed a subscript outside its array. The driver then says where.
+    """Compiled code computed a subscript outside its array. The executor then says where.
 
     `found` is that subscript's node, its value, and the values of its first indices.
     """
@@ -43,17 +43,17 @@ class TooLargeError(SparseError, MemoryError):
 
 
 class CorruptOperand(Exception):
-    """Compiled code met a bad position or coordinate. The driver then finds out which."""
+    """Compiled code met a bad position or coordinate. The executor then finds out which."""
 
 
 class ProductOutOfRange(Exception):
-    """A regrouped product overflowed or underflowed. The driver then computes it as written."""
+    """A regrouped product overflowed or underflowed. The executor then computes it as written."""
 
 
 class NotFormed(Exception):
     """A nest needs the tensor that this names: a temporary, or an operand's sorted copy.
 
-    The driver forms it, and starts again.
+    The executor forms it, and starts again.
     """
 
 

@@ -15,7 +15,8 @@ import numpy as np
 
 from sparsenb.storage.faults import trimmed
 from sparsenb.storage.packing import coordinates_of
-from sparsenb.storage.stored import Stored, path_to, whole_coordinates
+from sparsenb.storage.stored import Stored
+from sparsenb.storage.walking import path_to, whole_coordinates
 from sparsenb.views import links
 from sparsenb.views.canvas import Canvas
 from sparsenb.views.cells import (

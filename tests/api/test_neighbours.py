@@ -135,6 +135,7 @@ def test_pandas_frames_and_columns(pandas):
     frame = pandas.DataFrame(MATRIX)
     zeros = frame.astype(pandas.SparseDtype(float, 0))
     check(frame, MATRIX, "dense")
+    check(frame.assign(flag=True), np.c_[MATRIX, np.ones(4)], "dense")
     check(zeros, MATRIX, "csc")
     check(zeros[0], MATRIX[:, 0], "compressed")
     check(zeros[0].array, MATRIX[:, 0], "compressed")

@@ -33,10 +33,8 @@ def describe(name: str, argument: Any, written: bool) -> ArgumentType:
     """The type and properties of the parameter that takes `usable(argument)`."""
     if isinstance(argument, np.ndarray):
         _check_array(name, argument)
-        dtype, strided = scalar_type(argument.dtype), not argument.flags.c_contiguous
-        memref = MemRef(dtype, argument.ndim, strided and not needs_copy(argument))
-        is_large = max(argument.shape) >= SMALL
-        return ArgumentType(memref, is_large, writable=not written or argument.flags.writeable)
+        writable = not written or argument.flags.writeable
+        return ArgumentType(memref_type(argument), is_large(argument), writable=writable)
     type = type_of(argument)
     if type is None:
         hint = "Convert a sequence with `np.array`, and pass a sparse matrix as its arrays."
@@ -44,7 +42,20 @@ def describe(name: str, argument: Any, written: bool) -> ArgumentType:
         raise SparseError(f"`{name}` must be a NumPy array or a number, not {what}.", hint=hint)
     if type.python is int and not -(2**63) <= argument < 2**63:
         raise RangeError(f"`{name}` does not fit in 64 bits.", hint="Pass it as a float.")
-    return ArgumentType(type, type.kind in "iu" and not -SMALL < argument < SMALL)
+    return ArgumentType(type, is_large(argument))
+
+
+def memref_type(array: np.ndarray) -> MemRef:
+    """The type of `usable(array)` in the IR."""
+    is_strided = not (array.flags.c_contiguous or needs_copy(array))
+    return MemRef(scalar_type(array.dtype), array.ndim, is_strided)
+
+
+def is_large(argument: Any) -> bool:
+    """Whether this is an integer, or an array with a size, that index arithmetic could overflow."""
+    if isinstance(argument, np.ndarray):
+        return max(argument.shape) >= SMALL
+    return isinstance(argument, _INTEGERS) and not -SMALL < argument < SMALL
 
 
 def _check_array(name: str, array: np.ndarray) -> None:

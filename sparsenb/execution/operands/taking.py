@@ -9,7 +9,7 @@ from sparsenb.backend.processors import default_threads
 from sparsenb.execution.operands.converting import convert
 from sparsenb.execution.operands.validation import Validity, validate
 from sparsenb.notation.program import UNDECLARED, Declaration
-from sparsenb.storage.borrowing import borrow
+from sparsenb.storage.borrowing import borrow, malformed
 from sparsenb.storage.faults import first_fault, trimmed
 from sparsenb.storage.formats import Format
 from sparsenb.storage.spelling import fill_option, format_name, parse_format
@@ -50,10 +50,8 @@ def take_spelled(
 ) -> Stored:
     """The operand, canonical, in a format that is given as text. Large ones use every processor."""
     format = default if spelling is None else parse_format(spelling, len(stored.shape))
-    declared, threads = (
-        Declaration(format, names_fill=bool(fill_option(spelling or ""))),
-        default_threads(),
-    )
+    declared = Declaration(format, names_fill=bool(fill_option(spelling or "")))
+    threads = default_threads()
     return canonical(name, take(name, stored, declared, threads), threads)
 
 
@@ -69,8 +67,7 @@ def about(name: str, error: SparseError) -> SparseError:
 
 
 def _corruption(stored: Stored) -> SparseError:
-    fault = first_fault(stored) or "its arrays changed while they were being read"
-    return SparseError(f"It is malformed: {fault}.")
+    return malformed(first_fault(stored) or "its arrays changed while they were being read")
 
 
 def _validated(stored: Stored, format: Format, threads: int) -> Stored:
