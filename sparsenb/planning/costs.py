@@ -246,7 +246,7 @@ class Costs:
             stride = self._stride(assign.target, loops)
             writes *= (stride if stride == 1 else SCATTERED * stride) / (LANES if lane else 1)
             passes = 1 if self._is_in_order(assign.target, loops) else 2
-            return work + writes + passes * size + self._sweeps(assign, loops, runs)
+            return work + writes + passes * size + self._window_updates(assign, loops, runs)
         entries = self.distinct(assign.target, loops, runs)
         if is_temporary:  # each loop order gives a bound, and the least is the best
             name = assign.target.name
@@ -263,13 +263,11 @@ class Costs:
             writes += WRITE["append"] * runs[-1]  # each entry lists its row, to be counted later
         return work + writes
 
-    def _sweeps(self, assign: Assign, loops: Path, runs: list[float]) -> float:
-        """The extra cost of summing dense terms in a few passes, where registers would do."""
-        summed = [depth for depth, index in enumerate(loops) if index not in assign.target.indices]
-        if not summed or self.is_nominal or any(a.is_sparse for a in assign.value.accesses):
-            return 0.0
-        is_window = self.size(tuple(loops[depth] for depth in summed)) <= SHORT
-        return runs[-1] if is_window else 0.0
+    def _window_updates(self, assign: Assign, loops: Path, runs: list[float]) -> float:
+        """The extra cost of summing a few dense terms in memory, where registers would do."""
+        summed = tuple(index for index in loops if index not in assign.target.indices)
+        is_window = summed and not self.is_nominal and self.size(summed) <= SHORT
+        return runs[-1] if is_window and not any(a.is_sparse for a in assign.value.accesses) else 0
 
     def _is_in_order(self, target: Access, loops: Path) -> bool:
         """Whether the loops visit a dense target's rows as they lie in memory, in one pass."""

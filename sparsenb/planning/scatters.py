@@ -21,7 +21,7 @@ from sparsenb.planning.bounds import confined
 from sparsenb.planning.copies import Copies
 from sparsenb.planning.goals import Goal
 from sparsenb.planning.graph import depth_of
-from sparsenb.planning.plan import Assign, Path
+from sparsenb.planning.plan import Assign, Path, Sizes
 from sparsenb.planning.rewrites.group_sizes import COUNT, pooled_fill, with_absent_terms_counted
 from sparsenb.planning.rewrites.padding import pad_reductions
 from sparsenb.planning.rewrites.selections import without_unchosen
@@ -30,13 +30,13 @@ from sparsenb.storage.formats import Fill, Format, dense_format, sparse_format
 _FIRST = "Scatter first", "The terms are combined in a temporary, from which the result is made."
 
 
-def as_operand(value: Expr, declared: Declaration) -> Expr:
+def as_operand(value: Expr, declared: Declaration, sizes: Sizes) -> Expr:
     """The value with a tensor in place of its scatter, from which a result's format follows."""
     if not (scatter := _scatter_in(value)):
         return value
     rank = len(scatter.indices)
     format = dense_format(rank)
-    pooled = pooled_fill(scatter)
+    pooled = pooled_fill(scatter, sizes)
     is_sparse = _is_sparse(scatter, pooled is not None or skips_absent_terms(scatter))
     if is_sparse or (declared.format and declared.format.is_sparse):
         fill = _identity(scatter) if pooled is None else pooled

@@ -28,14 +28,13 @@ from sparsenb.planning.plan import (
     Forall,
     Nest,
     Plan,
-    PlanLine,
     Where,
-    plan_lines,
     steps_of,
     tree_of,
     value_of,
     walk,
 )
+from sparsenb.planning.printing import PlanLine, plan_lines
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.support.decisions import in_words
 from sparsenb.views.equations import equation, keeping_to_entries, shortened

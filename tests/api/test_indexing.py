@@ -265,6 +265,11 @@ def test_blocks_with_no_entry_hold_the_fill_like_those_with_no_term():
     assert np.array_equal(M.toarray(), expected) and M.nnz < 0.85 * expected.size
 
 
+def test_a_few_labels_in_a_vast_range_leave_the_identity_as_the_fill():
+    M = snb.kernel("M: dcsr\nM(p(i), p(j)) max= A(i,j)")(A=sparse.eye_array(2), p=[5, 2**40])
+    assert M.to_coordinates()[1].tolist() == [1, 0, 0, 1]
+
+
 def test_an_assembly_keeps_the_zeros_that_cancel():
     K = call("K(head(e), tail(e)) = w(e)", head=[1, 1, 0], tail=[2, 2, 0], w=[3.0, -3, 0])
     assert K.nnz == 2 and not K.data.any()

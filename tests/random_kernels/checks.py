@@ -12,7 +12,7 @@ from scipy import sparse
 import sparsenb as snb
 from sparsenb.analysis import work
 from sparsenb.compiler.kernels import compiler_for
-from sparsenb.planning import statement as planner
+from sparsenb.planning import forms
 from tests.kernels import assert_canonical, dense, stored_mask
 from tests.random_kernels import oracle
 from tests.random_kernels.generator import draw_options
@@ -52,7 +52,7 @@ def sharing_every_loop():
 def rewriting(always):
     """With `always`, kernels compiled in here take every regrouped form, whatever it costs."""
     compiler_for.cache_clear()
-    with mock.patch.object(planner, "_WORTH_REGROUPING", 0) if always else nullcontext():
+    with mock.patch.object(forms, "_WORTH_REGROUPING", 0) if always else nullcontext():
         yield
     compiler_for.cache_clear()
 

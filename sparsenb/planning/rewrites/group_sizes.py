@@ -34,6 +34,7 @@ from sparsenb.notation.types import (
 from sparsenb.planning.absence import absence, absent_value, same, skips_absent
 from sparsenb.planning.copies import Copies
 from sparsenb.planning.goals import Goal
+from sparsenb.planning.plan import Sizes
 from sparsenb.planning.rewrites.padding import (
     any_missing,
     any_present,
@@ -82,12 +83,11 @@ def with_absent_terms_counted(
     value = apply("select", apply("lt", count, size), alike(operator, stored, rest), stored)
 
     # If absent terms alone give what no term does, the result follows the stored terms.
-    is_steady = is_idempotent(operator, fill.value)
-    is_idle = is_steady and same(fill.value, untouched)
+    is_idle = same(fill.value, untouched) and is_idempotent(operator, fill.value)
     if not is_neutral:
         is_untouched = apply("eq", count if is_idle else size, integer(0))
         value = apply("select", is_untouched, literal(untouched, dtype), value)
-    if is_idle or not (is_steady and goal.target.is_sparse):
+    if is_idle or not goal.target.is_sparse or pooled_fill(scatter, goal.sizes) is None:
         return Counted(value)
     # Otherwise it differs from `fill` in the groups that have no members too, so those are listed.
     empty = tuple(_empty_groups(size, copies) for size in sizes)
@@ -95,9 +95,13 @@ def with_absent_terms_counted(
     return Counted(only_where(is_listed, value, fill.value), empty)
 
 
-def pooled_fill(scatter: Scatter) -> Fill | None:
-    """An operand's fill, if absent terms matter and give that fill however many land together."""
-    if not _has_countable_terms(scatter):
+def pooled_fill(scatter: Scatter, sizes: Sizes) -> Fill | None:
+    """An operand's fill, if absent terms matter and give that fill however many land together.
+
+    A vast dimension has none, since nearly all of its groups are empty.
+    """
+    is_vast = any(place.index in sizes.vast for place in scatter.target.own_computed)
+    if is_vast or not _has_countable_terms(scatter):
         return None
     fill = absence(pad_reductions(scatter.body)).fill
     is_kept = any(same(fill, a.format.fill) for a in scatter.body.accesses if a.is_sparse)
