@@ -38,6 +38,7 @@ from sparsenb.transforms.parallel.runs import cut_between_runs
 from sparsenb.transforms.parallel.strategies import apply_strategy
 from sparsenb.transforms.parallel.wide_totals import widen_totals
 from sparsenb.transforms.vector.appends import appends_to_merges
+from sparsenb.transforms.vector.invariant_loads import hoist_vector_loads
 from sparsenb.transforms.vector.vectorize import vectorize
 
 Explained = tuple[Function | list[Function], list[Decision]]
@@ -194,6 +195,7 @@ PIPELINE: list[Pass | Stage] = [
     Pass("simplify-transformed", _simplify, when=_transformed),
     Pass("vectorize", lambda f, s: vectorize(f, s.vectorize, s.target)),
     Pass("simplify-vectorized", _simplify, when=_has_widths),
+    Pass("hoist-vector-loads", lambda f, s: hoist_vector_loads(f), when=_has_widths),
     Pass("unroll", lambda f, s: unroll(f, s.target.tuning), when=_auto),
     Pass("lower-merges", lambda f, s: lower_merges(f)),  # those that did not go on lanes
     Pass("lower-places", lambda f, s: lower_places(f), when=_notation),

@@ -117,6 +117,7 @@ EXAMPLES = {
     "simplify-transformed": [(SDDMM, "fewer load")],
     "vectorize": [(SPMV, "more assemble"), (NEST, "more masked_store"), (SUM, "more compress")],
     "simplify-vectorized": [(SDDMM, "fewer broadcast")],
+    "hoist-vector-loads": [(SDDMM, "more if")],
     "unroll": [(SCATTER, "more store")],
     "lower-merges": [(PRODUCT, "fewer merge")],
     "lower-places": [(ARGMAX, "fewer argmax")],
