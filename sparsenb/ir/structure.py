@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from sparsenb.ir.core import Block, Op, Value
+from sparsenb.support.operators import OPERATORS
 
 
 class Range(NamedTuple):
@@ -74,6 +75,11 @@ def captured_values(launch: Op) -> list[Value]:
 def uncast(value: Value) -> Op | None:
     """The operation that makes a value, looking through a cast."""
     return value.op.operands[0].op if value.op and value.op.name == "cast" else value.op
+
+
+def is_identity(value: Value, kind: str) -> bool:
+    """Whether it is the constant that a reduction by the operator `kind` starts from."""
+    return bool(value.constant == OPERATORS[kind].identity(value.type.element.dtype))
 
 
 def keeps_every_bit(op: Op) -> bool:

@@ -15,10 +15,9 @@ from sparsenb.ir.builder import Values
 from sparsenb.ir.core import Function, Op, Value, defined_inside, users
 from sparsenb.ir.opcodes import POLYNOMIAL_MATH, PURE
 from sparsenb.ir.rewriter import DecidingRewriter
-from sparsenb.ir.structure import position_read
+from sparsenb.ir.structure import is_identity, position_read
 from sparsenb.ir.types import INDEX
 from sparsenb.support.decisions import Decision
-from sparsenb.support.operators import OPERATORS
 
 
 def coalesce_loops(function: Function) -> tuple[Function, list[Decision]]:
@@ -105,9 +104,8 @@ def _continued_totals(loop: Op, row: Op) -> list[Reduction]:
 
     def continues(total: Reduction, inner: Reduction) -> bool:
         start, result = row.operands[3 + inner.position], row.results[inner.position]
-        is_fresh = start.constant == OPERATORS[inner.kind].identity(result.type.element.dtype)
         is_alike = [step.name for step in total.steps] == [inner.kind] and not inner.needs_order
-        return is_alike and bool(is_fresh) and uses.get(result) == list(total.steps)
+        return is_alike and is_identity(start, inner.kind) and uses.get(result) == list(total.steps)
 
     outer, inner = ([v for v in recognize(op) if isinstance(v, Reduction)] for op in (loop, row))
     return [total for own in inner for total in outer if continues(total, own)]

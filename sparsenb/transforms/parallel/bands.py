@@ -14,9 +14,8 @@ from itertools import chain
 from sparsenb.ir.core import Function, LoopLabel, Op, Value, block_like, defined_inside
 from sparsenb.ir.opcodes import PURE
 from sparsenb.ir.rewriter import DecidingRewriter, Rewriter
-from sparsenb.ir.structure import initial_values, loop_ranges
+from sparsenb.ir.structure import initial_values, is_identity, loop_ranges
 from sparsenb.support.decisions import Decision
-from sparsenb.support.operators import OPERATORS
 
 
 def build_band(rewriter: Rewriter, loops: Sequence[Op]) -> tuple[LoopLabel, list[Value]]:
@@ -88,8 +87,6 @@ def _only_child(loop: Op, inside_band: set[Value]) -> Op | None:
     kinds = reduce.attrs["kinds"]
     if reduce.operands != inner.results or inner.blocks[0].terminator.attrs["kinds"] != kinds:
         return None
-    for kind, start in zip(kinds, initial_values(inner)):
-        identity = OPERATORS[kind].identity(start.type.element.dtype)
-        if start.constant is None or start.constant != identity:
-            return None
+    if not all(map(is_identity, initial_values(inner), kinds)):
+        return None
     return None if inside_band.intersection(inner.operands) else inner

@@ -17,7 +17,7 @@ from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Block, Op, Value, block_like
 from sparsenb.ir.places import step_operands
 from sparsenb.ir.rewriter import Rewriter
-from sparsenb.support.operators import OPERATORS
+from sparsenb.ir.structure import is_identity
 
 
 def to_parallel(
@@ -59,8 +59,8 @@ def to_parallel(
 
 def _starts_neutral(loop: Op, reduction: Reduction, start: Value) -> bool:
     """Whether `start` is the neutral value that replaced an outer loop's accumulator."""
-    identity = OPERATORS[reduction.kind].identity(start.type.element.dtype)
-    return loop.operands[3 + reduction.position].constant is None and start.constant == identity
+    was_carried = loop.operands[3 + reduction.position].constant is None
+    return was_carried and is_identity(start, reduction.kind)
 
 
 def _body(rewriter: Rewriter, loop: Op, reductions: list[Reduction], carried: list[Value]) -> Block:
