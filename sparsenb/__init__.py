@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sparsenb.api.compilation import Compilation
+from sparsenb.api.compilation import DrawableCompilation as Compilation
 from sparsenb.api.einsum import einsum
 from sparsenb.api.kernel import Kernel, kernel
 from sparsenb.api.tensor import Tensor, read, write

@@ -3,18 +3,18 @@
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
-from sparsenb.compiler import compilation
+from sparsenb.compiler.compilation import Compilation
 from sparsenb.support.process import IMPORTING
 
 if TYPE_CHECKING:
     from sparsenb.views.figure import Figure
 
 
-class Compilation(compilation.Compilation):
-    """Everything that the compiler made and decided for one kernel or loop nest."""
+class DrawableCompilation(Compilation):
+    """A `Compilation` that draws itself. Users know it as `sparsenb.Compilation`."""
 
     @classmethod
-    def of(cls, record: compilation.Compilation) -> Compilation:
+    def of(cls, record: Compilation) -> DrawableCompilation:
         return cls(**{field.name: getattr(record, field.name) for field in fields(record)})
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sparsenb.api.calls import checked_threads, dispatcher_for, stored_inputs
-from sparsenb.api.compilation import Compilation
+from sparsenb.api.compilation import DrawableCompilation
 from sparsenb.api.results import check_out, fill_out
 from sparsenb.backend.processors import default_threads
 from sparsenb.compiler.kernels import compiler_for
@@ -73,12 +73,12 @@ class Kernel:
         check_out(self.program, out, inputs)
         return fill_out(out, self(**inputs))
 
-    def explain(self, /, **inputs: Any) -> Compilation:
+    def explain(self, /, **inputs: Any) -> DrawableCompilation:
         """What the compiler makes of these inputs, or of the declared formats. Nothing runs."""
         with IMPORTING:
             from sparsenb.execution.explaining import explain  # a call needs no printers
 
-        return Compilation.of(explain(self.given(inputs).compiler, stored_inputs(inputs)))
+        return DrawableCompilation.of(explain(self.given(inputs).compiler, stored_inputs(inputs)))
 
     def explore(self, /, **inputs: Any) -> Any:
         """The explorer widget, on these inputs or else on sample data."""

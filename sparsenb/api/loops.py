@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from sparsenb.api.calls import checked_threads
-from sparsenb.api.compilation import Compilation
+from sparsenb.api.compilation import DrawableCompilation
 from sparsenb.backend.processors import default_threads
 from sparsenb.compiler.loop_nests import CallSignature, compile_loops
 from sparsenb.execution.operands.loop_arguments import (
@@ -137,7 +137,7 @@ class Loops:
         """The arguments as the IR takes them."""
         return list(map(usable, arguments))
 
-    def explain(self, /, *arguments: Any, **keywords: Any) -> Compilation:
+    def explain(self, /, *arguments: Any, **keywords: Any) -> DrawableCompilation:
         """What the compiler makes of these arguments, or of f64 arrays and integer sizes."""
         self._check_free_variables()
         if arguments or keywords:
@@ -145,7 +145,7 @@ class Loops:
             signature = self._signature(bound, overlapping(bound, self._written))
         else:
             signature = CallSignature(tuple(guess_parameters(self._scope)))
-        return Compilation.of(self._compile(signature)[0])
+        return DrawableCompilation.of(self._compile(signature)[0])
 
     def explore(self, /, *arguments: Any, **keywords: Any) -> Any:
         """The explorer widget. It runs on copies of the arguments, if there are any."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from sparsenb.api.calls import checked_threads
-from sparsenb.api.compilation import Compilation
+from sparsenb.api.compilation import DrawableCompilation
 from sparsenb.api.mlir_loops import MlirLoops
 from sparsenb.api.mlir_tensors import MlirKernel
 from sparsenb.importer.loops.translate import has_loops
@@ -89,7 +89,7 @@ class CompiledFunction:
             raise SparseError(f"`@{self.__name__}` takes its arguments by position, not by name.")
         return self.compiled(*arguments)
 
-    def explain(self, /, *arguments: Any) -> Compilation:
+    def explain(self, /, *arguments: Any) -> DrawableCompilation:
         """What the compiler makes of these arguments, or of the declared types. Nothing runs."""
         return self.compiled.explain(*arguments)
 

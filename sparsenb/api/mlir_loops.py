@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from sparsenb.api.calls import checked_threads
-from sparsenb.api.compilation import Compilation
+from sparsenb.api.compilation import DrawableCompilation
 from sparsenb.api.loops import checked_loop_options
 from sparsenb.api.results import public
 from sparsenb.api.tensor import unwrapped
 from sparsenb.backend.processors import default_threads
-from sparsenb.compiler import compilation
+from sparsenb.compiler.compilation import Compilation
 from sparsenb.compiler.loop_nests import compile_function
 from sparsenb.compiler.pipeline import Settings
 from sparsenb.execution.operands.loop_arguments import (
@@ -135,7 +135,7 @@ class MlirLoops:
             for position, (name, value, type) in enumerate(zip(names, values, types))
         ]
 
-    def _compile_for(self, values: Sequence[Any]) -> compilation.Compilation:
+    def _compile_for(self, values: Sequence[Any]) -> Compilation:
         shared = sorted(overlapping(values, self._written_pieces))
         if any(needs_copy(values[number]) for number in shared):
             raise SparseError("Arrays that overlap must be aligned and in native byte order.")
@@ -144,7 +144,7 @@ class MlirLoops:
 
     def _compiled(
         self, pieces: Sequence[Piece], large: Sequence[int], shared: Sequence[int]
-    ) -> compilation.Compilation:
+    ) -> Compilation:
         function = translate(self.function, self.functions, pieces).function
         settings = Settings(
             "mlir",
@@ -155,11 +155,11 @@ class MlirLoops:
         )
         return compile_function(self.source, function, settings)
 
-    def explain(self, /, *arguments: Any) -> Compilation:
+    def explain(self, /, *arguments: Any) -> DrawableCompilation:
         """What the compiler makes of these arguments, or of the declared types."""
         if arguments:
-            return Compilation.of(self._compile_for(self.ir_arguments(arguments)))
-        return Compilation.of(self._compile(tuple(self._pieces), (), ()))
+            return DrawableCompilation.of(self._compile_for(self.ir_arguments(arguments)))
+        return DrawableCompilation.of(self._compile(tuple(self._pieces), (), ()))
 
     def explore(self, /, *arguments: Any) -> Any:
         """The explorer widget. It runs on copies of the arguments, if there are any."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsenb.api.calls import stored_inputs
-from sparsenb.api.compilation import Compilation
+from sparsenb.api.compilation import DrawableCompilation
 from sparsenb.api.kernel import Kernel
 from sparsenb.api.tensor import Tensor
 from sparsenb.execution.explaining import explain
@@ -85,11 +85,11 @@ class MlirKernel:
                 raise SparseError(f"`%{tensor.hint}` {actual}, but is `{type}`.", value.span)
         return self._constants | self.text.integers(shapes, dict(zip(self._sizing, scalars)))
 
-    def explain(self, /, *arguments: Any) -> Compilation:
+    def explain(self, /, *arguments: Any) -> DrawableCompilation:
         if arguments:
             return self._hand_over(self.kernel.explain, arguments)
         starts = [name for name in self.kernel.program.updated if name in self._passed]
-        return Compilation.of(explain(self.kernel.compiler, {}, starts))
+        return DrawableCompilation.of(explain(self.kernel.compiler, {}, starts))
 
     def explore(self, /, *arguments: Any) -> Any:
         with IMPORTING:  # views load only when wanted

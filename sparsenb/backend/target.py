@@ -1,7 +1,6 @@
 """The processors that code is generated for, each with its features and tuning figures."""
 
 import os
-from dataclasses import dataclass
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -9,12 +8,13 @@ import llvmlite.binding as llvm
 from sparsenb.support.errors import SparseError
 from sparsenb.support.hardware import DEFAULT_TUNING, Hardware, Tuning
 from sparsenb.support.process import USING_LLVM
+from sparsenb.support.records import record
 
 _X86, _ARM = "x86_64", "aarch64"
 _SHUFFLES = {128: "sse4.2", 256: "avx2", 512: "avx512vl"}  # the feature that each width needs
 
 
-@dataclass(frozen=True)
+@record
 class Target(Hardware):
     """A processor as LLVM names it, with the facts about it that guide the passes."""
 

@@ -1,9 +1,9 @@
 """What the passes know of a processor: its vector instructions, and the figures tuned for it."""
 
-from dataclasses import dataclass
+from sparsenb.support.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Tuning:
     """Figures that were chosen by measurement. They change a kernel's speed, not its meaning."""
 
@@ -62,7 +62,7 @@ class Tuning:
 DEFAULT_TUNING = Tuning()
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Hardware:
     """The defaults describe the least processor that sparsenb runs on."""
 
