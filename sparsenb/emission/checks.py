@@ -27,7 +27,8 @@ def check_lengths(b: Builder, parameters: Parameters, access: Access) -> None:
         facts = [b.op("eq", b.dim(arrays.coordinates(other)), below) for other in depths]
         for other, (level, subscript) in enumerate(access.levels):
             if not level.is_sparse:
-                size = parameters.extent(subscript.spanning or subscript.indices[0])
+                whole = subscript.spanning
+                size = parameters.extent(whole) if whole else parameters.level_size(access, other)
                 if other < depth:
                     above = b.mul(above, size)
                 else:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access, Apply, Expr, Reduce
 from sparsenb.planning.absence import absence, same
-from sparsenb.planning.costs import Costs
+from sparsenb.planning.costs import ROW, Costs
 from sparsenb.planning.graph import depth_of
 from sparsenb.planning.plan import Assign, Path, Sizes
 from sparsenb.storage.levels import Compressed, Dense
@@ -55,10 +55,11 @@ def barely_read(body: Expr, order: Path, runs: Sequence[float], costs: Costs) ->
         if kinds != [Dense, Compressed] or names.count(access.name) > 1:
             continue
         row, column = (subscript for _, subscript in access.levels)
-        if not row.spanning or not set(order).issuperset(row.indices) or costs.is_nominal:
+        if not set(order).issuperset(row.indices) or costs.is_nominal:
             continue
         if column.plain in order[depth_of(row.indices, order) :]:
-            opened, rows = runs[order.index(column.spanned)], costs.extent(row.spanning)
+            opened = runs[order.index(column.spanned)]
+            rows = costs.extent(row.spanning) if row.spanning else costs.stored(access) / ROW
             if _FEW_ROWS * (opened + _LEAST_ROWS) < min(rows, costs.stored(access)):
                 found.add(access.name)
     return frozenset(found)

@@ -193,7 +193,13 @@ def test_a_few_picked_rows_are_the_only_ones_checked():
     for rows in [[3, 9]] * 3 + [[0, 9]]:
         assert_canonical(Z := kernel(A=A, rows=np.array(rows)))
         assert np.array_equal(Z.toarray(), A[rows].toarray())
+    for row in (0, 3):
+        alone = snb.kernel(f"z(j) = A({row}, j)")
+        assert alone.explain(A=A).parts[0].nest.checked_by_row == {"A"}
+        assert np.array_equal(alone(A=A), A[row].toarray())
     A.indices[6] = -1
+    with pytest.raises(snb.SparseError, match="malformed"):
+        alone(A=A)
     with pytest.raises(snb.SparseError, match="malformed"):
         kernel(A=A, rows=np.array([3, 9]))
 

@@ -57,3 +57,12 @@ def test_a_million_rows_are_not_scanned(expression, format):
     result = run(expression, format, a, x)
     np.testing.assert_array_equal(result[:9, :20].toarray(), corner)
     assert n // 2 <= result.nnz <= 2 * n
+
+
+def test_the_diagonal_of_square_blocks_is_read_in_place():
+    a = np.arange(36.0).reshape(6, 6) * (np.arange(6) != 2)[:, None] * (np.arange(6) > 1)
+    kernel = snb.kernel("z(i) = A(i,i)")
+    for blocks in [(2, 2), (2, 3)]:
+        A = sparse.bsr_array(a, blocksize=blocks)
+        assert np.array_equal(kernel(A=A), a.diagonal())
+        assert ("as csr" in str(kernel.explain(A=A).plan)) == (blocks == (2, 3))

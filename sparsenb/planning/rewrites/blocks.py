@@ -54,8 +54,7 @@ def _keeps_blocks(target: Access, value: Expr) -> bool:
 
 
 def _has_own_indices(access: Access, sizes: Sizes) -> bool:
-    plain = {subscript.plain for subscript in access.subscripts} - {None} - sizes.partial
-    return len(plain) == len(access.subscripts)
+    return all(s.plain and s.plain not in sizes.partial for s in access.subscripts)
 
 
 def split_indices(node: Expr, splits: Mapping[Index, int]) -> Expr:

@@ -75,8 +75,8 @@ class ScalarGatherWidener(Widener):
         return self.builder.emit("assemble", lanes, [self.type_of(op.result)]).results
 
     def vector_assert(self, op: Op) -> Sequence[Value]:
-        """Tests each lane as a scalar. The gather needs those scalars anyway."""
-        if not self.has_scalars(*op.operands):
+        """Tests each lane of a subscript as a scalar. The gather needs those scalars anyway."""
+        if not self.has_scalars(*op.operands) or _tests_floats(op.operands[0]):
             return super().vector_assert(op)
         for lane in range(self.width):
             self.builder.emit("assert", [self.in_lane(v, lane) for v in op.operands], **op.attrs)
@@ -135,6 +135,11 @@ def may_overlap_rows(lanes: Uniformity, read_only: set[Value]) -> bool:
         return op.name != "load" or all(map(is_safe, subscripts_of(op)))
 
     return all(not op.blocks and is_harmless(op) for op in lanes.ops)
+
+
+def _tests_floats(truth: Value) -> bool:
+    operands = truth.op.operands if truth.op and truth.type.element.kind == "b" else []
+    return any(value.type.element.kind == "f" or _tests_floats(value) for value in operands)
 
 
 def have_even_lengths(b: Builder, positions: Value) -> Value:
