@@ -176,7 +176,7 @@ class Compilation:
 
         stages = [part.stages for part in self.parts]
         return {
-            "pseudocode": lambda: print_pseudocode([p.listed for p in self.parts], brief=True),
+            "pseudocode": lambda: print_pseudocode([p.listed for p in self.parts]),
             **self.first_stages,
             "parallel": lambda: print_mlir([as_scf(s.parallel) for s in stages]),
             "lowered": lambda: print_mlir([as_scf(f) for s in stages for f in s.lowered]),

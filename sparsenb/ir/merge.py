@@ -19,7 +19,7 @@ from sparsenb.support.records import record
 
 # ("and", parts), ("or", parts), or a leaf's number. The iterators come first, each holding where
 # it has an entry, and then the merge's conditions.
-Presence = int | tuple[str, tuple["Presence", ...]]
+type Presence = int | tuple[str, tuple[Presence, ...]]
 
 
 def fold_presence[T](

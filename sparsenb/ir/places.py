@@ -24,6 +24,14 @@ def step_operands[T](
     return [pairs[n] + (pairs[n - 1] if kind in PLACES else []) for n, kind in enumerate(kinds)]
 
 
+def grouped[T](reduce: Op, items: Sequence[T]) -> list[list[T]]:
+    """Items that go with a reduce's operands, with each place's beside its extreme's."""
+    groups: list[list[T]] = []
+    for kind, item in zip(reduce.attrs.get("kinds", ()), items):
+        groups += [[*groups.pop(), item] if kind in PLACES else [item]]
+    return groups
+
+
 def has_places(scope: Op | Function) -> bool:
     return any(op.name in PLACES for op in scope.walk())
 

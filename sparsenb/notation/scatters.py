@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import reduce
 
 from sparsenb.notation.program import Statement
-from sparsenb.notation.subscript import Index, Subscript, fresh_name
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import (
     Access,
     Apply,
@@ -26,6 +26,7 @@ from sparsenb.notation.tree import (
     Scatter,
     Top,
 )
+from sparsenb.support.names import fresh_name
 from sparsenb.support.source import Span
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Mapping
 from dataclasses import field, replace
-from itertools import chain, count
+from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 from sparsenb.support.caching import cached_property
@@ -58,13 +58,6 @@ class Index(NamedTuple):
     def __str__(self) -> str:
         part = f"{'%' if self.is_within else '/'}{self.block_size}"
         return self.name + "'" * self.twin + (part if self.block_size else "")
-
-
-def fresh_name(wish: str, taken: set[str]) -> str:
-    """The name `wish`, with a number if that is `taken`. It is then taken too."""
-    choices = chain([wish], (f"{wish}{number}" for number in count(2)))
-    taken.add(name := next(name for name in choices if name not in taken))
-    return name
 
 
 def unused_twin(index: Index, taken: Container[Index]) -> Index:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 
-from sparsenb.notation.subscript import Index, Subscript, fresh_name
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import Access, Expr, Guard, Present, Reduce, Top
 from sparsenb.notation.types import true_where
 from sparsenb.planning.absence import absence, absent_value, leaves, structure
@@ -15,6 +15,7 @@ from sparsenb.planning.plan import Conversion, Sizes
 from sparsenb.planning.results import covered_first, in_dense_levels, sparse_depth
 from sparsenb.storage.formats import Format, dense_format, sparse_format, with_dense_levels
 from sparsenb.storage.spelling import format_name
+from sparsenb.support.names import fresh_name
 from sparsenb.support.promotion import DTYPES
 
 

@@ -14,7 +14,7 @@ from dataclasses import field, replace
 from math import inf
 
 from sparsenb.notation.program import Program
-from sparsenb.notation.subscript import Index, Subscript, fresh_name
+from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import (
     Access,
     Computed,
@@ -32,6 +32,7 @@ from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Nest, Sizes, Step
 from sparsenb.planning.results import selects_by_coordinates
 from sparsenb.planning.statement import IndexSource, StatementPlan, plan_value, with_loops_fused
+from sparsenb.support.names import fresh_name
 from sparsenb.support.records import record
 
 _MOST_ROWS = 8  # kept by one nest

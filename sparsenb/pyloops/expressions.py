@@ -40,7 +40,7 @@ class ArrayView:
         return len(self.shape) - len(self.subscripts)
 
 
-PythonValue = Number | ArrayView | tuple["PythonValue", ...]
+type PythonValue = Number | ArrayView | tuple[PythonValue, ...]
 
 
 class ExpressionTranslator:

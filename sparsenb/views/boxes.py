@@ -8,7 +8,8 @@ from markupsafe import Markup
 from sparsenb.compiler.compilation import Loop, Part
 from sparsenb.ir.core import Op
 from sparsenb.ir.listing import Line
-from sparsenb.ir.pseudocode.printer import Fold, outline
+from sparsenb.ir.pseudocode.folding import Fold
+from sparsenb.ir.pseudocode.printer import outline
 from sparsenb.views import links
 from sparsenb.views.markup import render
 from sparsenb.views.scene import PointKey, Scene, point_name

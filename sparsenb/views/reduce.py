@@ -17,7 +17,7 @@ from sparsenb.ir.interpreter.running import FAILURES, OutOfFuel
 from sparsenb.ir.listing import Listing
 from sparsenb.ir.mlir.printer import MlirPrinter
 from sparsenb.ir.mlir.syntax import only_changes_sign
-from sparsenb.ir.pseudocode.printer import without_checks
+from sparsenb.ir.pseudocode.folding import without_checks
 from sparsenb.lowering.control_flow import parallel_to_for, to_blocks
 from sparsenb.support.errors import NotFormed, ProductOutOfRange
 from sparsenb.views.code import flow_figure, is_combining, listing

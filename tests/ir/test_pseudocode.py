@@ -7,14 +7,19 @@ import pytest
 import sparsenb as snb
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.interpreter.running import interpret
-from sparsenb.ir.pseudocode.printer import print_pseudocode
-from sparsenb.ir.types import BOOL, F64, I32, INDEX, MemRef, Vector
+from sparsenb.ir.listing import Listing
+from sparsenb.ir.pseudocode.printer import PseudocodePrinter, print_pseudocode
+from sparsenb.ir.types import F64, I32, INDEX, MemRef
 from sparsenb.transforms.cleanup.simplify import simplify
 from tests.ir.programs import parallel, random_arguments, random_program
 
 
-def body_of(function, **options):
-    return textwrap.dedent(print_pseudocode([function], **options).text.split("\n", 1)[1])
+def in_full(function):
+    return Listing(tuple(PseudocodePrinter(function).lines))
+
+
+def body_of(function):
+    return textwrap.dedent(print_pseudocode([function]).text.split("\n", 1)[1])
 
 
 def lines(text):
@@ -40,7 +45,7 @@ def test_python_computes_the_same_from_the_pseudocode(seeds):
     for seed in seeds:
         program = random_program(seed)
         for function in (program, simplify(program)):
-            text, scope = print_pseudocode([function]).text, {}
+            text, scope = in_full(function).text, {}
             exec(as_python(text), scope)
             ours, theirs = random_arguments(seed), random_arguments(seed)
             actual, expected = scope["program"](*ours), interpret([function], *theirs)
@@ -74,7 +79,7 @@ def matvec(reduce):
 
 
 def test_matvec():
-    assert print_pseudocode([matvec(reduce=False)]).text == lines("""
+    assert in_full(matvec(reduce=False)).text == lines("""
         def matvec(n, A.pos1, A.crd1, A.values, x):
             y = empty(n, f64)
             for k in 0 .. n:
@@ -90,7 +95,7 @@ def test_matvec():
 
 
 def test_a_reduce_block_and_brief_housekeeping():
-    assert body_of(matvec(reduce=True), brief=True) == lines("""
+    assert body_of(matvec(reduce=True)) == lines("""
         y = empty(n, f64)
         # fill: sets y
         parallel for i in 0 .. n:
@@ -104,7 +109,7 @@ def test_a_reduce_block_and_brief_housekeeping():
 
 
 def test_lines_carry_what_views_need():
-    shown = print_pseudocode([matvec(reduce=False)]).lines
+    shown = in_full(matvec(reduce=False)).lines
     loops = [(line.depth, line.op.name) for line in shown if line.op and line.op.blocks]
     assert loops == [(1, "for"), (1, "parallel"), (2, "for")]
     assert [line.code for line in shown if line.chore == "fill"] == [
@@ -165,16 +170,6 @@ def test_only_needed_parentheses():
     ]
     expected = "x - y - y * z, (x + y) * (y / z), (-x) ** -y, -x ** 2.0, (x < y) == (not y < z)"
     assert body_of(b.finish(*results)) == f"return {expected}\n"
-
-
-def test_lanes_are_slices():
-    b = Builder("f")
-    x, i, mask = b.argument(MemRef(F64), "x"), b.argument(INDEX, "i"), Vector(BOOL, 4)
-    columns, data = b.argument(Vector(I32, 4), "j"), Vector(F64, 4)
-    run = b.emit("masked_load", [x, b.constant(True, mask), i], [data]).result
-    picked = b.emit("gather", [x, b.argument(mask, "m"), columns, b.constant(0)], [data]).result
-    total = b.emit("horizontal", [b.mul(run, picked)], [F64], kind="add").result
-    assert body_of(b.finish(total)) == "return sum_of_lanes(x[i : i + 4] * x[j where m])\n"
 
 
 def test_a_factor_of_one_is_left_out():

@@ -5,14 +5,15 @@ from the top down, as `storage/packing.py` does.
 """
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import numpy as np
 
 from sparsenb.execution.c_program.tensors import CTensor, StructNames, StructType
+from sparsenb.execution.c_program.writer import CWriter
 from sparsenb.ir.c.expressions import apply
 from sparsenb.ir.c.syntax import number, type_name
-from sparsenb.ir.listing import ListingWriter
+from sparsenb.ir.numerics.arithmetic import ON_TRUTHS
 from sparsenb.ir.pseudocode.expressions import Text
 from sparsenb.ir.types import BOOL, Scalar
 from sparsenb.storage.formats import Format
@@ -37,30 +38,7 @@ static int compare_LEVELS(const void *first, const void *second)
         if (a->key[level] != b->key[level]) return a->key[level] < b->key[level] ? -1 : 1;
     return (a->from > b->from) - (a->from < b->from);
 }"""
-_ON_TRUTHS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 _EACH_ENTRY = "for (int64_t n = 0; n < count; n++)"
-
-
-class CWriter(ListingWriter):
-    indent = "    "
-
-    def __init__(self, structs: StructNames) -> None:
-        super().__init__()
-        self.structs, self.prelude = structs, structs.prelude
-
-    @contextmanager
-    def block(self, header: str) -> Iterator[None]:
-        self.line(f"{header} {{".lstrip())
-        with self.indented():
-            yield
-        self.line("}")
-
-    def require(self, condition: str, message: str) -> None:
-        self.line(f'{self.prelude.use("REQUIRE")}({condition}, "{message}", done);')
-
-    def allocate(self, array: str, count: str) -> None:
-        self.line(f"{array} = {self.prelude.use('zeros')}({count}, sizeof *{array});")
-        self.require(array, "a tensor fits in memory")
 
 
 class ConversionWriter(CWriter):
@@ -161,7 +139,7 @@ class ConversionWriter(CWriter):
         padded = new if new.is_sparse else old
         if padded.fill != 0:
             self.line(f"for (int64_t n = 0; n < length; n++) to.values[n] = {self.fill(padded)};")
-        kind = _ON_TRUTHS.get(self.combine, self.combine) if element == BOOL else self.combine
+        kind = ON_TRUTHS.get(self.combine, self.combine) if element == BOOL else self.combine
         combined = apply(self.prelude, kind, element, [Text("*slot"), Text("value")], wraps=True)
         with self.block(_EACH_ENTRY):
             self.line(f"{type_name(element)} *slot = &to.values[entries[n].place];")

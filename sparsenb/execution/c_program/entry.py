@@ -11,7 +11,6 @@ For `C(i,j) = A(i,j) + B(j,i)` on csr matrices, it is roughly:
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 
 import numpy as np
 
@@ -22,9 +21,10 @@ from sparsenb.emission.checks import IN_RANGE, MODEST
 from sparsenb.emission.parameters import Parameter
 from sparsenb.execution.assembling import assembled_format
 from sparsenb.execution.c_program.compiled import CompiledProgram
-from sparsenb.execution.c_program.conversions import ConversionWriter, CWriter
+from sparsenb.execution.c_program.conversions import ConversionWriter
 from sparsenb.execution.c_program.extents import Extents
 from sparsenb.execution.c_program.tensors import CTensor, StructNames, StructType
+from sparsenb.execution.c_program.writer import CWriter
 from sparsenb.execution.steps import Compute, Convert, Finish, RunStep
 from sparsenb.ir.c.flatten import FlatFunction, Slot
 from sparsenb.ir.c.printer import CPrinter
@@ -34,6 +34,7 @@ from sparsenb.ir.types import I64, Scalar
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
 from sparsenb.storage.stored import Stored
+from sparsenb.support.names import fresh_name
 
 _NARROW = """\
 /* Moves indices to an array of another type. It gives NULL if they do not fit. */
@@ -66,9 +67,7 @@ class Functions:
 
     def fresh(self, stem: str, spell: Callable[[str], str] = identifier) -> str:
         """A name that nothing else in the file has, outside the functions that entries call."""
-        names = (spell(f"{stem}_{n}" if n > 1 else stem) for n in count(1))
-        self.taken.add(name := next(name for name in names if name not in self.taken))
-        return name
+        return fresh_name(stem, self.taken, "_", spell)
 
     def given_extent(self, statement: int, index: Index) -> str:
         if (statement, index) not in self.given:

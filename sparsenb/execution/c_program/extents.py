@@ -7,8 +7,8 @@ caller, and checked too.
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from sparsenb.compiler.kernels import Compiler
-from sparsenb.execution.c_program.conversions import CWriter
 from sparsenb.execution.c_program.tensors import CTensor
+from sparsenb.execution.c_program.writer import CWriter
 from sparsenb.ir.c.syntax import identifier
 from sparsenb.notation.boundaries import dimension_of
 from sparsenb.notation.sizes import Sizer, Use

@@ -74,9 +74,8 @@ def _body(entry: EntryWriter, outputs: Mapping[str, CTensor]) -> Iterator[str]:
     yield from (f"    free({array});" for array in entry.scratch)
     for tensor in (tensor for tensor in entry.owned if tensor.shape):
         frees = " ".join(f"free({array});" for array in tensor.arrays)
-        yield (
-            f"    if (error) {{ {frees} }}" if tensor in entry.results.values() else f"    {frees}"
-        )
+        is_result = tensor in entry.results.values()
+        yield f"    if (error) {{ {frees} }}" if is_result else f"    {frees}"
     yield "    return error;"
 
 

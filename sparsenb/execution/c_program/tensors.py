@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from itertools import count
 
 from sparsenb.ir.c.prelude import Prelude
 from sparsenb.ir.c.syntax import type_name
@@ -12,6 +11,7 @@ from sparsenb.storage.levels import Compressed, Dense, Singleton
 from sparsenb.storage.spelling import format_name
 from sparsenb.storage.stored import Stored
 from sparsenb.support.errors import SparseError
+from sparsenb.support.names import fresh_name
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,8 @@ class StructType:
         rank = self.format.rank
         if self.format == dense_format(rank):
             return "dense" + ", row-major" * (rank > 1) if rank else "a number"
-        return (
-            "dense, column-major"
-            if self.format == fortran_format(rank)
-            else format_name(self.format)
-        )
+        is_fortran = self.format == fortran_format(rank)
+        return "dense, column-major" if is_fortran else format_name(self.format)
 
 
 @dataclass(frozen=True)
@@ -95,9 +92,9 @@ class StructNames:
         if not type.format.rank:
             return type_name(type.elements[-1])
         if type not in self._names:
-            stems = (f"{_stem(type.format)}{f'_{n}' * (n > 1)}" for n in count(1))
-            names = (f"{stem}_{type.elements[-1].name}" for stem in stems)
-            name = self._names[type] = next(n for n in names if n not in self._names.values())
+            taken, ending = set(self._names.values()), type.elements[-1].name
+            name = fresh_name(_stem(type.format), taken, "_", lambda stem: f"{stem}_{ending}")
+            self._names[type] = name
             self.prelude.define(name, _definition(type, name))
         return self._names[type]
 

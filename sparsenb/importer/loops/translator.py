@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import count
 
 import numpy as np
 
@@ -33,6 +32,7 @@ from sparsenb.ir.types import BOOL, I64, INDEX, Scalar, scalar_type
 from sparsenb.pyloops.builder import NestBuilder
 from sparsenb.pyloops.errors import DivisionError
 from sparsenb.support.errors import SparseError
+from sparsenb.support.names import fresh_name
 from sparsenb.support.source import MAX_NESTING, Span
 from sparsenb.support.stack import recursive
 
@@ -84,9 +84,7 @@ class Translator:
 
     def unique(self, name: str) -> str:
         """A name for an argument or an array. The analyses tell those apart by name."""
-        names = (f"{name}_{number}" if number > 1 else name for number in count(1))
-        self._names.add(name := next(name for name in names if name not in self._names))
-        return name
+        return fresh_name(name, self._names, "_")
 
     # Operands
 

@@ -27,6 +27,7 @@ from sparsenb.importer.tensors.formulas import (
 )
 from sparsenb.notation.parser import SOFT_CALLS, UPDATES, WORDS
 from sparsenb.storage.spelling import format_name
+from sparsenb.support.names import fresh_name
 from sparsenb.support.operators import ATOM, COMPARISON, OPERATORS, POWER, SUM, UNARY
 from sparsenb.support.promotion import dtype_name
 from sparsenb.support.source import Span
@@ -126,9 +127,7 @@ class _SourceWriter:
         """A name that nothing else has. `stem` goes before a hint that is only a number."""
         if owner not in self.names:
             base = re.sub(r"^(?=[\d_]|$)", stem, re.sub(r"\W", "_", hint[:40]))
-            candidates = (f"{base}_{n}" if n else base for n in range(len(self.taken) + 1))
-            self.names[owner] = next(name for name in candidates if name not in self.taken)
-            self.taken.add(self.names[owner])
+            self.names[owner] = fresh_name(base, self.taken, "_")
         return self.names[owner]
 
     def tensor(self, tensor: NamedTensor) -> str:

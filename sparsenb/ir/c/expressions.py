@@ -35,15 +35,15 @@ class Binding(IntEnum):
 # Each operator's spelling, its binding, and the binding that its operands need. Operands of the
 # logical and bitwise ones get the parentheses that gcc asks for.
 _INFIX = {
-    **{name: (sign, Binding.SUM, Binding.SUM) for name, sign in (("add", "+"), ("sub", "-"))},
-    **{
-        name: (sign, Binding.PRODUCT, Binding.PRODUCT)
-        for name, sign in (("mul", "*"), ("div", "/"), ("rem", "%"))
-    },
-    **{
-        name: (sign, Binding.BITS, Binding.UNARY)
-        for name, sign in (("and", "&"), ("or", "|"), ("xor", "^"), ("shr", ">>"))
-    },
+    "add": ("+", Binding.SUM, Binding.SUM),
+    "sub": ("-", Binding.SUM, Binding.SUM),
+    "mul": ("*", Binding.PRODUCT, Binding.PRODUCT),
+    "div": ("/", Binding.PRODUCT, Binding.PRODUCT),
+    "rem": ("%", Binding.PRODUCT, Binding.PRODUCT),
+    "and": ("&", Binding.BITS, Binding.UNARY),
+    "or": ("|", Binding.BITS, Binding.UNARY),
+    "xor": ("^", Binding.BITS, Binding.UNARY),
+    "shr": (">>", Binding.BITS, Binding.UNARY),
     **{
         name: (OPERATORS[name].spelling, Binding.COMPARISON, Binding.SUM)
         for name in COMPARISONS - {"below"}

@@ -104,10 +104,8 @@ class _Flattener(Rewriter):
             case "alloc", sizes:
                 return [self.allocate(op.result, sizes)]
             case "select", [condition, one, other] if one in self.sizes:
-                chosen, pairs = (
-                    b.select(condition, one, other),
-                    zip(self.sizes[one], self.sizes[other]),
-                )
+                chosen = b.select(condition, one, other)
+                pairs = zip(self.sizes[one], self.sizes[other])
                 self.sizes[chosen] = [b.select(condition, *pair) for pair in pairs]
                 return [chosen]
             case "add", [left, right] if self.is_subtraction(op):

@@ -8,7 +8,7 @@ from string import Template
 
 import numpy as np
 
-from sparsenb.ir.c.syntax import number, suffix, type_name
+from sparsenb.ir.c.syntax import number, string, suffix, type_name
 from sparsenb.ir.types import I32, I64, Scalar
 from sparsenb.support.operators import OPERATORS
 
@@ -97,6 +97,10 @@ class Prelude:
 
     def use(self, name: str) -> str:
         return self.define(name, _FIXED[name])
+
+    def check(self, condition: str, message: str, label: str) -> str:
+        """The statement that notes the message and goes to the label, unless a condition holds."""
+        return f"{self.use('REQUIRE')}({condition}, {string(message)}, {label});"
 
     def helper(self, name: str, type: Scalar) -> str:
         """The name of the function that does the operation `name` on a type."""

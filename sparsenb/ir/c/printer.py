@@ -20,26 +20,28 @@ from typing import NamedTuple
 from sparsenb.ir.c.expressions import Binding, CExpressionPrinter, CInlining, needs_helper
 from sparsenb.ir.c.flatten import FlatFunction, fits_in_memory
 from sparsenb.ir.c.prelude import Prelude
-from sparsenb.ir.c.syntax import declaration, identifier, string, wrapped
+from sparsenb.ir.c.syntax import declaration, identifier, wrapped
 from sparsenb.ir.core import Block, Op, Value, defined_inside, users
 from sparsenb.ir.opcodes import LOOPS
+from sparsenb.ir.places import grouped
 from sparsenb.ir.pseudocode.inlining import Move
 from sparsenb.ir.pseudocode.statements import StatementPrinter
 from sparsenb.ir.pseudocode.variables import name_variables
 from sparsenb.ir.structure import Range, loop_ranges, share_count
 from sparsenb.ir.types import BOOL, MemRef
-from sparsenb.support.operators import PLACES
+from sparsenb.support.names import fresh_name
 
 _REDUCTIONS = {"add": "+", "mul": "*", "and": "&", "or": "|", "xor": "^"}
 _LOGICAL_REDUCTIONS = {"and": "&&", "or": "||", "xor": "^"}
 
 
 class _Pair(NamedTuple):
-    """The struct that holds a `span` of a loop's totals, and the function that combines two."""
+    """The struct that holds an extreme and its place, and the function that combines two."""
 
     name: str
     function: str
-    span: slice
+    totals: Sequence[Value]
+    terms: Sequence[Value]
 
 
 class CPrinter(StatementPrinter):
@@ -85,12 +87,11 @@ class CPrinter(StatementPrinter):
     def results(self) -> dict[str, Value]:
         """Each result, by the name of the parameter that receives it."""
         results: dict[str, Value] = {}
-        stem = ""
+        stem, stems = "", set[str]()
         for slot, value in zip(self.flat.results, self.flat.function.entry.terminator.operands):
             if slot.role == "value":
                 own = self.names.get(self.inlining.source(value), "result")
-                stems = (f"{own}_{number}" if number > 1 else own for number in count(1))
-                stem = next(stem for stem in stems if f"{stem}_out" not in results)
+                stem = fresh_name(own, stems, "_")
             results[f"{stem}{f'_size{slot.axis}' * (slot.role == 'size')}_out"] = value
         return results
 
@@ -170,7 +171,7 @@ class CPrinter(StatementPrinter):
         return self.declared(op.result, show.definition(self.names[op.result], op))
 
     def check(self, condition: str, message: str) -> str:
-        return f"{self.prelude.use('REQUIRE')}({condition}, {string(message)}, {self.exit});"
+        return self.prelude.check(condition, message, self.exit)
 
     # Control flow
 
@@ -279,9 +280,7 @@ class CPrinter(StatementPrinter):
         return " ".join(["#pragma omp parallel for", *clauses])
 
     def lane_pragma(self, loop: Op) -> str:
-        in_order = {*LOOPS, "assert", "worker"}.intersection(
-            op.name for op in loop.blocks[0].walk()
-        )
+        in_order = any(op.name in {*LOOPS, "assert", "worker"} for op in loop.blocks[0].walk())
         if in_order or not loop.attrs.get("independent", True):
             return "/* This loop is parallel too, but it stays on one thread. */"
         return " ".join(["#pragma omp simd", *self.clauses(loop)])
@@ -303,34 +302,32 @@ class CPrinter(StatementPrinter):
         for kind, total, term in _single_totals(loop):
             step = Op(kind, [total, term], [total])
             self.statement(f"{self.show.definition(self.names[total], step)};", reduce, [term])
-        for name, function, span in self.pairs[loop]:
-            pair = f"({function}_pair){{{self.show.listed(reduce.operands[span])}}}"
-            self.statement(f"{name} = {function}({name}, {pair});", reduce, reduce.operands[span])
+        for name, function, _, terms in self.pairs[loop]:
+            pair = f"({function}_pair){{{self.show.listed(terms)}}}"
+            self.statement(f"{name} = {function}({name}, {pair});", reduce, terms)
 
     def pack_pairs(self, loop: Op) -> None:
         """Puts each extreme and its place in a struct, since OpenMP reduces one variable."""
         self.pairs[loop] = []
-        for n, kind in enumerate(loop.blocks[0].terminator.attrs["kinds"]):
-            if kind in PLACES:
-                function = self.prelude.place_reduction(kind, loop.results[n - 1].type.element)
-                pair = _Pair(next(self.pair_names), function, slice(n - 1, n + 1))
-                self.pairs[loop].append(pair)
-                start = self.show.listed(loop.results[pair.span])
-                self.line(f"{function}_pair {pair.name} = {{{start}}};")
+        for kinds, totals, terms in (zip(*group) for group in _reductions(loop) if group[1:]):
+            function = self.prelude.place_reduction(kinds[1], totals[0].type.element)
+            self.pairs[loop].append(pair := _Pair(next(self.pair_names), function, totals, terms))
+            self.line(f"{function}_pair {pair.name} = {{{self.show.listed(totals)}}};")
 
     def unpack_pairs(self, loop: Op) -> None:
-        for name, _, span in self.pairs[loop]:
-            for total, field in zip(loop.results[span], ("value", "place")):
-                self.line(f"{self.names[total]} = {name}.{field};")
+        for pair in self.pairs[loop]:
+            for total, field in zip(pair.totals, ("value", "place")):
+                self.line(f"{self.names[total]} = {pair.name}.{field};")
 
 
-def _single_totals(loop: Op) -> Iterator[tuple[str, Value, Value]]:
-    """The kind, total and term of each reduction that is not half of a pair."""
+def _reductions(loop: Op) -> list[list[tuple[str, Value, Value]]]:
+    """The kind, total and term of each reduction, with each place's beside its extreme's."""
     reduce = loop.blocks[0].terminator
-    kinds = reduce.attrs["kinds"]
-    for n, reduction in enumerate(zip(kinds, loop.results, reduce.operands)):
-        if PLACES.keys().isdisjoint(kinds[n : n + 2]):
-            yield reduction
+    return grouped(reduce, list(zip(reduce.attrs["kinds"], loop.results, reduce.operands)))
+
+
+def _single_totals(loop: Op) -> list[tuple[str, Value, Value]]:
+    return [first for first, *place in _reductions(loop) if not place]
 
 
 def _kind(value: Value) -> Hashable:

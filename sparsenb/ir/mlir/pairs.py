@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sparsenb.ir.core import Op, Value
+from sparsenb.ir.core import Value
 from sparsenb.ir.mlir.syntax import MlirWriter, types_text
-from sparsenb.support.operators import PLACES
 
 
 class PackedPair(NamedTuple):
@@ -13,14 +12,6 @@ class PackedPair(NamedTuple):
 
     name: str
     type: str
-
-
-def grouped[T](reduce: Op, items: Sequence[T]) -> list[list[T]]:
-    """Items that go with a reduce's operands, with each place's beside its extreme's."""
-    groups: list[list[T]] = []
-    for kind, item in zip(reduce.attrs.get("kinds", ()), items):
-        groups += [[*groups.pop(), item] if kind in PLACES else [item]]
-    return groups
 
 
 def declared(printer: MlirWriter, group: Sequence[Value], hint: str = "pair") -> PackedPair:

@@ -7,7 +7,7 @@ from sparsenb.ir.builder import Builder
 from sparsenb.ir.core import Block, Function, Op
 from sparsenb.ir.listing import Line, Listing
 from sparsenb.ir.mlir.operations import elementwise_text, lanes_text, memory_text
-from sparsenb.ir.mlir.pairs import declared, grouped, listed, packed, unpack
+from sparsenb.ir.mlir.pairs import declared, listed, packed, unpack
 from sparsenb.ir.mlir.syntax import (
     MlirWriter,
     Names,
@@ -21,7 +21,7 @@ from sparsenb.ir.mlir.syntax import (
     types_text,
 )
 from sparsenb.ir.opcodes import ELEMENTWISE, LANE_OPS
-from sparsenb.ir.places import best_place
+from sparsenb.ir.places import best_place, grouped
 from sparsenb.ir.structure import (
     captured_values,
     initial_values,

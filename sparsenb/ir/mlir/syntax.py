@@ -154,8 +154,8 @@ class MlirWriter(ListingWriter):
         self.line(f"{name} = {text}", op)
         return name
 
-    def open_loop(self, op: Op, header: str, note: str = "") -> None:
-        self.define(op, loop_header(op, header, note))
+    def open_loop(self, op: Op, header: str) -> None:
+        self.define(op, loop_header(op, header))
 
 
 def loop_header(op: Op, header: str, note: str = "") -> str:

@@ -29,6 +29,8 @@ def apply(builder: Builder, operator_name: str, arguments: Sequence[Value]) -> V
     first, *others = (Term(builder, value) for value in arguments)
     if others and others[0].dtype != first.dtype:
         return _compare_across_signs(operator_name, first, others[0]).value
+    if first.dtype.kind == "b":
+        operator_name = ON_TRUTHS.get(operator_name, operator_name)
     rule = _RULES[first.dtype.kind].get(operator_name)
     return (rule(first, *others) if rule else first.op(operator_name, *others)).value
 
@@ -143,11 +145,8 @@ _WHOLE: Rules = _REAL | {
     "not": lambda x: ~x,
     "run": lambda run, number: where(number.equals(run + 1), number, run),
 }
+ON_TRUTHS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 _BOOL: Rules = _WHOLE | {
-    "add": lambda a, b: a | b,
-    "max": lambda a, b: a | b,
-    "mul": lambda a, b: a & b,
-    "min": lambda a, b: a & b,
     "lt": lambda a, b: ~a & b,
     "le": lambda a, b: ~a | b,
     "gt": lambda a, b: a & ~b,
@@ -156,9 +155,8 @@ _BOOL: Rules = _WHOLE | {
 }
 _UNSIGNED: Rules = _WHOLE | {
     "floordiv": _unsigned_floordiv,
-    "mod": lambda a, b: a.op("rem", b.op("max", 1)),
+    **dict.fromkeys(("mod", "rem"), lambda a, b: a.op("rem", b.op("max", 1))),
     "pow": whole_power,
-    "rem": lambda a, b: a.op("rem", b.op("max", 1)),
     "abs": _same,
     "sign": lambda x: x.op("min", 1),
 }

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sparsenb.ir.core import Op, Value
-from sparsenb.ir.listing import one_line
-from sparsenb.ir.opcodes import READS
 from sparsenb.ir.pseudocode.inlining import Inlining, is_hidden_cast
-from sparsenb.ir.types import BOOL, INDEX, MemRef, Vector
+from sparsenb.ir.types import BOOL, INDEX
 from sparsenb.support.operators import AND, ATOM, COMPARISON, OPERATORS, POWER, SUM, UNARY
 
 # The binding strengths of Python that the notation has no use for.
@@ -74,7 +72,7 @@ class ExpressionPrinter:
     def computation(self, op: Op) -> Text:
         if op.name == "constant":
             return _number(op)
-        if op.name in READS:
+        if op.name == "load":
             return Text(self.place(op))
         operands = list(map(self.text, op.operands))
         if is_hidden_cast(op):
@@ -100,8 +98,6 @@ class ExpressionPrinter:
                 return Text(f"{z.within(ATOM)}.{op.name}")
             case "dim", [array]:
                 return Text(f"{array.within(ATOM)}.shape[{op.attrs['axis']}]")
-            case "extract", [vector]:
-                return Text(f"{vector.within(ATOM)}[{op.attrs['lane']}]")
             case _, [a, b] if infix := _infix(op):
                 return _binary(a, b, *infix)
         return Text(_call(op, [operand.code for operand in operands]))
@@ -111,21 +107,9 @@ class ExpressionPrinter:
         return value in self.inlining.inlined and value.op is not None and value.op.name == opcode
 
     def place(self, op: Op) -> str:
-        """The element or the lanes that a memory operation touches, such as `x[i : i + 4]`."""
-        operands = op.operands if op.name in READS | {"prefetch"} else op.operands[1:]
-        array = operands[0].type
-        assert isinstance(array, MemRef)
-        split = len(operands) - array.rank
-        lanes, subscripts = operands[1:split], [self.text(value) for value in operands[split:]]
-        codes = [subscript.code for subscript in subscripts]
-        if lanes:
-            mask, *offsets = lanes
-            assert isinstance(mask.type, Vector)
-            reach = self.text(offsets[0]) if offsets else Text(str(mask.type.lanes))
-            end = reach.code if codes[-1] == "0" else _binary(subscripts[-1], reach, "+", SUM).code
-            codes[-1] = end if offsets else f"{codes[-1]} : {end}"
-            codes[-1] += "" if mask.constant else f" where {self.code(mask)}"
-        return f"{self.text(operands[0]).within(ATOM)}[{', '.join(codes) or '()'}]"
+        """The element that a load or a store touches."""
+        array, *subscripts = op.operands[op.name == "store" :]
+        return f"{self.text(array).within(ATOM)}[{self.listed(subscripts) or '()'}]"
 
 
 def _number(constant: Op) -> Text:
@@ -168,12 +152,4 @@ def _call(op: Op, arguments: list[str]) -> str:
         case "alloc":
             name = "zeros" if op.attrs.get("zeroed") else "empty"
             arguments = [*arguments, op.result.type.element.name]
-        case "iota" if isinstance(op.result.type, Vector):
-            name, arguments = "arange", [str(op.result.type.lanes)]
-        case "horizontal":
-            name = f"{OPERATORS[op.attrs['kind']].reduction or op.attrs['kind']}_of_lanes"
-        case "shuffle":
-            arguments = [*arguments, str([int(lane) for lane in op.attrs["lanes"]])]
-        case "launch":
-            arguments = [one_line(op.attrs["body"]), *arguments]
     return f"{name}({', '.join(arguments)})"

@@ -32,7 +32,7 @@ class Inlining:
         self._ends: dict[Op, int] = {}  # the position after each operation's blocks
         self._users = users(function)
         self._survey(function.entry, None)
-        self._writes = [op for op in self._positions if op.name in WRITES or op.name == "launch"]
+        self._writes = [op for op in self._positions if op.name in WRITES]
         self._arguments = set(function.arguments)
         uses: dict[Value, list[Op]] = {}
         for op in self._positions:
@@ -140,7 +140,7 @@ class Inlining:
         if op.name == "and" and op.result.type == BOOL:
             is_short = len(self.inlined_ops(op.operands)) < _LARGEST_EXPRESSION // 2
             return is_short and self._trivial.issuperset(self.operands(op))
-        return op.name in ("dim", "threads", "iota") and not self.inlined_ops(op.operands)
+        return op.name in ("dim", "threads") and not self.inlined_ops(op.operands)
 
     def _overwritten(self, expression: list[Op], user: Op) -> bool:
         """May a store change what the expression loads, before `user` runs?"""
@@ -151,7 +151,7 @@ class Inlining:
         end = self._ends[user] if is_reread else position(user)
         last = bisect(self._writes, end - 1, key=position)
         return any(
-            write.name == "launch" or not self._apart(array, self.operands(write)[1])
+            not self._apart(array, self.operands(write)[1])
             for array in arrays
             for write in self._writes[first:last]
         )
@@ -165,7 +165,7 @@ class Inlining:
 def is_hidden_cast(op: Op) -> bool:
     """Whether it is a cast that changes no number, which pseudocode leaves out."""
     if op.name != "cast":
-        return op.name == "broadcast"
+        return False
     ends = op.operands[0].type.element, op.result.type.element
     whole = all(end.kind in "iu" for end in ends)
     return whole and (INDEX in ends or np.can_cast(ends[0].dtype, ends[1].dtype))

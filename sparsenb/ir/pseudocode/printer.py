@@ -1,4 +1,4 @@
-"""Prints structured IR as Python-like pseudocode, for people to read.
+"""Prints the loops that users see as Python-like pseudocode, for people to read.
 
     def kernel(n, A.pos1, A.crd1, A.values, x, y):
         parallel for i in 0 .. n:
@@ -9,53 +9,28 @@
             y[i] = sum
 
 A loop's operation is on its header alone, and its body is the deeper lines that follow.
-A *chore* is housekeeping, such as filling an array, whose lines a view can fold away.
+It is for the stages before loops are outlined or put on vector lanes.
 """
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from sparsenb.ir.builder import Builder
-from sparsenb.ir.core import Block, Function, Op, Value, users
-from sparsenb.ir.listing import Line, Listing, ListingWriter, one_line
-from sparsenb.ir.opcodes import PURE, READS, WRITES
+from sparsenb.ir.core import Block, Function, Op, Value
+from sparsenb.ir.listing import Line, Listing, one_line
 from sparsenb.ir.pseudocode.expressions import EITHER, ExpressionPrinter
+from sparsenb.ir.pseudocode.folding import Fold, folded, without_checks
 from sparsenb.ir.pseudocode.inlining import Inlining, Move
 from sparsenb.ir.pseudocode.statements import StatementPrinter
 from sparsenb.ir.pseudocode.variables import name_variables
-from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import Range, loop_ranges, share_count
 from sparsenb.support.operators import OPERATORS
 
-_ASSIGNED = re.compile(r"([\w.]+)(\[.*\])? \S{0,2}= ")
-_DEFINED = re.compile(r"(?:^|for )([\w.]+) (?:=|in) ", re.MULTILINE)
-_MOST_NAMED = 4
 
-
-@dataclass(frozen=True)
-class Fold:
-    """Consecutive lines of one chore, and a few words to stand for them."""
-
-    summary: str
-    lines: tuple[Line, ...]
-
-    @property
-    def depth(self) -> int:
-        return self.lines[0].depth
-
-
-def print_pseudocode(functions: Sequence[Function], brief: bool = False) -> Listing:
-    """Prints functions. With `brief`, checks are left out and each chore is one line of comment."""
-    writer = ListingWriter()
+def print_pseudocode(functions: Sequence[Function]) -> Listing:
+    """Prints functions without their checks, and with each chore as one line of comment."""
+    lines: list[Line] = []
     for function in functions:
-        if writer.lines:
-            writer.line("")
-        if brief:
-            writer.lines += map(_as_line, outline(function))
-        else:
-            writer.lines += PseudocodePrinter(function).lines
-    return Listing(tuple(writer.lines))
+        lines += [Line("")] * bool(lines) + list(map(_as_line, outline(function)))
+    return Listing(tuple(lines))
 
 
 def outline(function: Function) -> list[Line | Fold]:
@@ -72,8 +47,6 @@ def _as_line(item: Line | Fold) -> Line:
 
 class PseudocodePrinter(StatementPrinter):
     def __init__(self, function: Function) -> None:
-        if len(function.blocks) > 1:
-            raise ValueError("Pseudocode is for structured IR, not for a control-flow graph.")
         inlining = Inlining(function)
         super().__init__(ExpressionPrinter(inlining, name_variables(function, inlining)))
         self.line(f"def {one_line(function.name)}({self.show.listed(function.arguments)}):")
@@ -96,15 +69,11 @@ class PseudocodePrinter(StatementPrinter):
         show = self.show
         if op.name == "copy":
             return f"{show.code(op.operands[1])}[...] = {show.code(op.operands[0])}"
-        if op.name in WRITES:
+        if op.name == "store":
             return show.assignment(show.place(op), op.operands[0])
-        if op.name == "prefetch":
-            return f"prefetch({show.place(op)})"
         if op.name == "assert":
             return f"assert {show.code(op.operands[0])}, {op.attrs['message']!r}"
-        if op.results:
-            return show.definition(show.listed(op.results), op)
-        return show.computation(op).code
+        return show.definition(show.listed(op.results), op)
 
     def move_code(self, target: Value, source: Value) -> str:
         return self.show.assignment(self.names[target], source)
@@ -156,53 +125,3 @@ class PseudocodePrinter(StatementPrinter):
             spelling = OPERATORS[kind].spelling
             code = f"reduce({spelling}) {self.names[total]} ← {self.show.code(value)}"
             self.statement(code, reduce, [value])
-
-
-def without_checks(function: Function) -> Function:
-    """A copy for reading, with no assertion and nothing that only assertions need."""
-    used_by, dropped = users(function), set[Op]()
-    for op in reversed(list(function.walk())):
-        if op.name in PURE or op.name in READS:
-            is_unneeded = dropped.issuperset(used_by.get(op.result, ()))
-        elif op.name == "if" and not op.results:
-            is_unneeded = all(dropped.issuperset(block.ops[:-1]) for block in op.blocks)
-        else:
-            is_unneeded = op.name == "assert"
-        if is_unneeded:
-            dropped.add(op)
-    return _OpRemover(function, dropped).run(function)
-
-
-class _OpRemover(Rewriter):
-    def __init__(self, function: Function, dropped: set[Op]) -> None:
-        super().__init__(Builder(function.name))
-        self.dropped = dropped
-
-    def visit(self, op: Op) -> None:
-        if op not in self.dropped:
-            super().visit(op)
-
-
-def folded(lines: Sequence[Line]) -> Iterator[Line | Fold]:
-    start = 0
-    while start < len(lines):
-        first, end = lines[start], start + 1
-        while first.chore and end < len(lines) and _continues(first, lines[end]):
-            end += 1
-        run = tuple(lines[start:end])
-        yield Fold(_summary(run, [*lines[:start], *lines[end:]]), run) if run[1:] else first
-        start = end
-
-
-def _continues(first: Line, line: Line) -> bool:
-    return line.depth > first.depth or (line.depth == first.depth and line.chore == first.chore)
-
-
-def _summary(run: Sequence[Line], others: Sequence[Line]) -> str:
-    """A few words for a folded chore, with the variables it sets that the other lines use."""
-    shown = "\n".join(line.code for line in others if not line.chore)
-    mentioned, own = set(re.findall(r"[\w.]+", shown)), set(_DEFINED.findall(shown))
-    assigned = {match[1]: match[2] for line in run if (match := _ASSIGNED.match(line.code))}
-    names = [n for n, element in assigned.items() if n in mentioned and (element or n not in own)]
-    listed = ", ".join(names[:_MOST_NAMED] + ["…"] * (len(names) > _MOST_NAMED))
-    return one_line(run[0].chore) + (f": sets {listed}" if names else "")

@@ -14,6 +14,7 @@ from sparsenb.ir.core import Block, Function, Op, Value, defined_inside
 from sparsenb.ir.listing import one_line
 from sparsenb.ir.pseudocode.inlining import Inlining, is_hidden_cast
 from sparsenb.ir.structure import loop_ranges
+from sparsenb.support.names import numbered
 
 _LONGEST_SUBSCRIPTS = 8  # characters, for a name that spells them out
 
@@ -35,8 +36,7 @@ def name_variables(
     kinds: dict[str, Hashable] = {}
     for value in variables:
         taken, own = {names.get(other) for other in liveness.clashes[value]}, kind(value)
-        numbered = (f"{hints[value]}_{number}" for number in itertools.count(2))
-        free = (n for n in map(spell, itertools.chain([hints[value]], numbered)) if n not in taken)
+        free = (name for name in map(spell, numbered(hints[value], "_")) if name not in taken)
         names[value] = next(name for name in free if kinds.setdefault(name, own) == own)
     return names
 

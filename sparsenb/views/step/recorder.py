@@ -15,7 +15,8 @@ from sparsenb.ir.core import Block, Function, Op, Value
 from sparsenb.ir.interpreter.running import Environment
 from sparsenb.ir.listing import Line
 from sparsenb.ir.opcodes import LOOPS
-from sparsenb.ir.pseudocode.printer import Fold, PseudocodePrinter, folded, without_checks
+from sparsenb.ir.pseudocode.folding import Fold, folded, without_checks
+from sparsenb.ir.pseudocode.printer import PseudocodePrinter
 from sparsenb.support.caching import cached_property
 from sparsenb.views.numerals import Place
 from sparsenb.views.running import BoundedObserver

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsenb.ir.listing import Line
-from sparsenb.ir.pseudocode.printer import Fold
+from sparsenb.ir.pseudocode.folding import Fold
 from sparsenb.support.decisions import in_words
 from sparsenb.views.numerals import Place, element_name, exact
 from sparsenb.views.scene import PointKey

@@ -14,7 +14,7 @@ from sparsenb.compiler.kernels import CompiledNest, Compiler
 from sparsenb.execution.executor import Execution, Executor, natively
 from sparsenb.execution.steps import Compute, Convert, RunStep
 from sparsenb.ir.interpreter.running import interpret
-from sparsenb.ir.pseudocode.printer import Fold
+from sparsenb.ir.pseudocode.folding import Fold
 from sparsenb.notation.printing import show
 from sparsenb.planning.lattice import lattice_of
 from sparsenb.planning.plan import Nest
