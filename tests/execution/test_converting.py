@@ -10,6 +10,7 @@ from scipy import sparse
 
 import sparsenb as snb
 from sparsenb.backend.allocation import using_allocator
+from sparsenb.execution.operands import ordering
 from sparsenb.execution.operands.converting import convert
 from sparsenb.execution.operands.counting_sort import (
     MIN_SHARE,
@@ -134,6 +135,24 @@ def test_rows_of_any_length_are_sorted_with_their_duplicates_in_order(shape, at_
         stored = snb.Tensor(matrix).stored
     assert_same(stored, from_coordinates([rows, columns], values, shape, parse_format("csr")))
     assert matrix.indptr[-1] == 40_000
+
+
+@pytest.mark.parametrize("rest", ["mirror image", "copy", "reversal"])
+def test_a_list_that_starts_in_order_may_go_on_in_any(rest, monkeypatch):
+    monkeypatch.setattr(ordering, "_LONG_LIST", 0)
+    monkeypatch.setattr(ordering, "_GLANCE", 10)
+    lower = sparse.tril(sparse.random_array((300, 300), density=0.1, rng=0).tocsr(), -1)
+    first = [*lower.coords, lower.data]
+    second = {
+        "mirror image": [lower.col, lower.row, lower.data],
+        "copy": first,
+        "reversal": [array[::-1] for array in first],
+    }[rest]
+    *coordinates, values = map(np.append, first, second)
+    for short_row, text in [(128, "csr"), (0, "csc")]:
+        monkeypatch.setattr(ordering, "_SHORT_ROW", short_row)
+        stored = snb.Tensor.from_coordinates(coordinates, values, lower.shape, text).stored
+        assert_same(stored, from_coordinates(coordinates, values, lower.shape, parse_format(text)))
 
 
 @pytest.mark.parametrize("text", ["bsr(2,3)", "csr", "csc"])

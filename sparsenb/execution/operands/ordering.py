@@ -1,8 +1,9 @@
 """Puts a tensor's entries in order, with the compiled sorts of `counting_sort`.
 
 A stable sort by column, then one by row, leaves each row sorted and its duplicates in their given
-order. Entries that come by column already, as those of csc do, need only the second. Short rows
-that are together already are each sorted in the cache instead.
+order. Entries that come by column already, as those of csc do, need only the second, and so does
+a triangle followed by its mirror image. Short rows that are together already are each sorted in
+the cache instead.
 """
 
 import math
@@ -15,6 +16,7 @@ import numpy as np
 
 from sparsenb.compiler.pipeline import compile_routine
 from sparsenb.execution.operands.counting_sort import counting_sort, duplicate_adder, rank_sort
+from sparsenb.execution.operands.validation import Validity, validate
 from sparsenb.ir.core import Function
 from sparsenb.storage.formats import CSC, CSR, Format, coo_format, coordinate_format
 from sparsenb.storage.levels import index_type
@@ -23,24 +25,30 @@ from sparsenb.storage.sorting import never_falls
 from sparsenb.storage.stored import Stored, with_index_types
 
 _SHORT_ROW = 128  # entries. At twice this, ranking takes as long as two passes of counting.
+_LONG_LIST = 2**17  # entries, from which it pays to check whether one pass was enough
+_GLANCE = 1000  # entries
 
 
 def sort_matrix(stored: Stored, format: Format, threads: int) -> Stored:
     """Sorts a matrix into csr or csc, whichever has the order of `format`, and adds duplicates."""
-    shape, major, values = stored.shape, format.dimension_order[0], stored.values
-    dtype = index_type(*shape, len(values))
-    compressed, has_ties = CSC if major else CSR, not stored.canonical
-    if stored.format.levels == compressed.levels and _has_short_rows(stored.positions[1]):
-        starts, keys = (array.astype(dtype, copy=False) for array in stored.arrays[:2])
-        ranked = _compiled(rank_sort, dtype, values.dtype)(threads, starts, keys, values)
-        starts, (keys, values, has_ties) = starts.copy(), ranked
+    major, has_ties = format.dimension_order[0], not stored.canonical
+    compressed, is_sorted = CSC if major else CSR, _comes_by(stored, 1 - major)
+    if is_sorted or _starts_in_order(stored):
+        stored = _grouped(stored, major, threads)
+        if has_ties and len(stored.values) > _LONG_LIST:
+            has_ties = validate(stored, threads) is not Validity.CANONICAL
+            is_sorted |= not has_ties
+    if is_sorted:
+        starts, keys, values = stored.arrays
+    elif stored.format.levels == compressed.levels and _has_short_rows(stored.positions[1]):
+        starts, keys, values, has_ties = _ranked(stored, threads)
     else:
-        starts, keys, values = _counted(stored, major, dtype, threads)
+        starts, keys, values = _grouped(_grouped(stored, 1 - major, threads), major, threads).arrays
     if has_ties:
-        count = int(_compiled(duplicate_adder, dtype, values.dtype)(1, starts, keys, values))
+        count = int(_compiled(duplicate_adder, keys.dtype, values.dtype)(1, starts, keys, values))
         keys, values = _truncated(count, keys), _truncated(count, values)
     format = format if format.levels == compressed.levels else compressed
-    return with_index_types(Stored(format, shape, (None, starts), (None, keys), values))
+    return with_index_types(Stored(format, stored.shape, (None, starts), (None, keys), values))
 
 
 def sort_blocks(stored: Stored, threads: int) -> Stored:
@@ -78,24 +86,46 @@ def _has_short_rows(positions: Any) -> bool:
     return np.square(lengths).sum() <= _SHORT_ROW * lengths.sum()
 
 
-def _counted(stored: Stored, major: int, dtype: np.dtype, threads: int) -> tuple[Any, Any, Any]:
-    """A matrix's positions, coordinates and values, after one or two passes of counting sort."""
-    sort = _compiled(counting_sort, dtype, stored.values.dtype)
-    by, others, keys, is_compressed = _first_pass(stored, major)
+def _comes_by(stored: Stored, dimension: int) -> bool:
+    """Whether a matrix's entries are known to be in the order of this coordinate."""
+    source = stored.format
+    if source.is_blocked:
+        return False
+    if stored.canonical or source.levels in (CSR.levels, CSC.levels):
+        return source.dimension_order[0] == dimension
+    return never_falls(_coordinates(stored)[dimension])
+
+
+def _starts_in_order(stored: Stored) -> bool:
+    """Whether a long list starts sorted, as a triangle followed by its mirror image does."""
+    is_long = stored.format is coo_format(2) and len(stored.values) > _LONG_LIST
+    return is_long and any(never_falls(axis[:_GLANCE]) for axis in _coordinates(stored))
+
+
+def _coordinates(stored: Stored) -> Any:
+    return stored.coordinates if stored.format is coo_format(2) else coordinates_of(stored)[0]
+
+
+def _grouped(stored: Stored, by: int, threads: int) -> Stored:
+    """One pass of counting sort: csr or csc, in whose rows the entries keep their order."""
+    shape, values, format = stored.shape, stored.values, CSC if by else CSR
+    dtype = index_type(*shape, len(values))
+    if is_compressed := stored.format.levels == (CSR if by else CSC).levels:
+        others, keys, _ = stored.arrays
+    else:
+        keys, others = operator.itemgetter(by, 1 - by)(_coordinates(stored))
     others, keys = others.astype(dtype, copy=False), keys.astype(dtype, copy=False)
-    arrays = sort(threads, others, keys, stored.values, stored.shape[by], is_compressed)
-    return arrays if by == major else sort(threads, *arrays, stored.shape[major], True)
+    sort = _compiled(counting_sort, dtype, values.dtype)
+    starts, keys, values = sort(threads, others, keys, values, shape[by], is_compressed)
+    return Stored(format, shape, (None, starts), (None, keys), values, canonical=False)
 
 
-def _first_pass(stored: Stored, major: int) -> tuple[int, Any, Any, bool]:
-    """The dimension to sort by first, then `others`, `keys` and `compressed` for that sort."""
-    source, minor = stored.format, 1 - major
-    if source.levels in (CSR.levels, CSC.levels):
-        return source.dimension_order[1], stored.positions[1], stored.coordinates[1], True
-    coordinates: Any = stored.coordinates if source is coo_format(2) else coordinates_of(stored)[0]
-    is_by_minor = stored.canonical and not source.is_blocked
-    by = major if is_by_minor or never_falls(coordinates[minor]) else minor
-    return by, coordinates[1 - by], coordinates[by], False
+def _ranked(stored: Stored, threads: int) -> tuple[Any, Any, Any, bool]:
+    """The arrays of csr or csc with each row sorted by ranks, and whether any key is repeated."""
+    dtype, values = index_type(*stored.shape, len(stored.values)), stored.values
+    starts, keys = stored.arrays[0].astype(dtype), stored.arrays[1].astype(dtype, copy=False)
+    keys, values, ties = _compiled(rank_sort, dtype, values.dtype)(threads, starts, keys, values)
+    return starts, keys, values, bool(ties)
 
 
 def _truncated(count: int, array: np.ndarray) -> np.ndarray:
