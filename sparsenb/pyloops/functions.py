@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsenb.ir.numerics import arithmetic
+from sparsenb.ir.numerics.complex_arithmetic import join
 from sparsenb.ir.numerics.formula import Term
-from sparsenb.ir.types import F64, INDEX, scalar_type
+from sparsenb.ir.types import BOOL, F64, INDEX, scalar_type
 from sparsenb.pyloops.builder import NestBuilder
 from sparsenb.pyloops.errors import RangeError
 from sparsenb.pyloops.numbers import (
+    COMPLEX,
     FLOAT,
     INT,
     PYTHON_TYPES,
@@ -72,6 +74,14 @@ def _construct(type: NumberType, builder: NestBuilder, number: Number) -> Number
     return by_cases(builder, rule, number)
 
 
+def _complex(builder: NestBuilder, *numbers: Number) -> Number:
+    if numbers[2:]:
+        raise builder.refuse("`complex` takes one number, or its two parts.")
+    if not numbers[1:]:
+        return _construct(COMPLEX, builder, *numbers)
+    return single(builder, COMPLEX, join(*_floats(builder, *numbers)).value)
+
+
 def _floats(builder: NestBuilder, *numbers: Number) -> list[Term]:
     return [Term(builder, convert_number(builder, number, F64)) for number in numbers]
 
@@ -101,8 +111,10 @@ def _math_power(builder: NestBuilder, base: Number, exponent: Number) -> Number:
 
 
 def _round(name: str, builder: NestBuilder, number: Number) -> Number:
+    """`math.floor`, `math.ceil` or `round`. Only the last takes NumPy's integers as they are."""
+
     def rule(case: Case) -> Number:
-        if case.type != INT:
+        if case.type != INT and not (name == "round" and case.type.kind in "iu"):
             rounded = builder.op(name, convert_case(builder, case, F64))
             case = Case(FLOAT, case.holds, rounded, rounded)
         return single(builder, INT, convert_case(builder, case, INDEX))
@@ -143,6 +155,8 @@ def _table() -> dict[Any, KnownFunction]:
         table[getattr(np, name)] = KnownFunction(partial(part, name))
     for type in (*PYTHON_TYPES.values(), *(NumberType(scalar_type(d)) for d in DTYPES.values())):
         table[type.python or type.scalar.dtype.type] = KnownFunction(partial(_construct, type))
+    table[complex] = KnownFunction(_complex, variadic=True)
+    table[round] = KnownFunction(partial(_round, "round"))
 
     for name in (*_DOMAINS, "exp", "expm1", "sinh", "cosh", "tanh"):
         table[getattr(math, name)] = KnownFunction(partial(_math, name))
@@ -155,7 +169,7 @@ def _table() -> dict[Any, KnownFunction]:
     tests = {"isnan": Term.is_nan, "isinf": Term.is_infinite, "isfinite": Term.is_finite}
     for name, test in tests.items():
         table[getattr(math, name)] = KnownFunction(partial(_classify, test, TRUTH))
-        table[getattr(np, name)] = KnownFunction(partial(_classify, test, NumberType(TRUTH.scalar)))
+    table[np.isfinite] = KnownFunction(partial(_classify, Term.is_finite, NumberType(BOOL)))
     return table
 
 

@@ -13,7 +13,7 @@ from tests.pyloops.random_functions import RandomFunction
         ("if a[i]: break", "break", "`break`"),
         ("return i", "return i", "before the end"),
         ("print(i)", "print(i)", "assigns nothing"),
-        ("a[i] = round(a[i])", "round", "cannot call `round`"),
+        ("a[i] = hash(a[i])", "hash", "cannot call `hash`"),
         ("a[i] = a.sum()", "a.sum", "cannot call `a.sum`"),
         ("a[i] = np.sqr(2)", "np.sqr", "`sqrt`"),
         ("a[i] = max(a)", "max(a)", "at least 2"),

@@ -179,8 +179,14 @@ def test_random_functions(seed):
 
 
 def test_the_functions_of_index_notation_are_known():
-    calls = "relu(x), relu(-x), sigmoid(x), math.log2(x), math.log10(x)"
+    calls = "relu(x), relu(-x), sigmoid(x), math.log2(x), math.log10(x), complex(x, 2)"
     found = snb.loops(f"def f(x):\n return {calls}")(8.0)
-    assert found == pytest.approx([8, 0, 1 / (1 + np.exp(-8)), 3, np.log10(8)])
+    assert found == pytest.approx([8, 0, 1 / (1 + np.exp(-8)), 3, np.log10(8), 8 + 2j])
     with pytest.raises(snb.SparseError, match="cannot call `np.mean`"):
         snb.loops("def f(x):\n return np.mean(x)")
+
+
+@pytest.mark.parametrize("x", [2.5, -3.5, np.float32(0.5), np.int64(2**60 + 1)])
+def test_round_is_pythons(x):
+    found = snb.loops("def f(x):\n return round(x)")(x)
+    assert (found, type(found)) == (round(x), int)
