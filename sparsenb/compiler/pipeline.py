@@ -21,6 +21,7 @@ from sparsenb.transforms.cleanup.dead_code import remove_dead_arithmetic
 from sparsenb.transforms.cleanup.simplify import simplify
 from sparsenb.transforms.loops.backgrounds import write_backgrounds
 from sparsenb.transforms.loops.coalesce import coalesce_loops
+from sparsenb.transforms.loops.collapse import collapse_loops
 from sparsenb.transforms.loops.dense_nests import jam_dense_nests
 from sparsenb.transforms.loops.extremes import search_by_blocks
 from sparsenb.transforms.loops.interior import split_off_interiors
@@ -179,6 +180,7 @@ PIPELINE: list[Pass | Stage] = [
     Pass("parallel-to-for", lambda f, s: parallel_to_for(f)),
     Pass("simplify-lowered", _simplify),
     Stage("lowered"),
+    Pass("collapse-loops", lambda f, s: collapse_loops(f), when=_auto),
     Pass("write-backgrounds", lambda f, s: write_backgrounds(f), when=_auto),
     Pass("speculate", lambda f, s: speculate(f, s.target.tuning), when=_auto),
     Pass("cut-at-wraps", lambda f, s: cut_at_wraps(f), when=_auto),

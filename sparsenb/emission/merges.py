@@ -61,6 +61,12 @@ class Merge:
         """Can there be a value where no iterator has an entry?"""
         return may_be_present(self.expression, self.scope.absent.union(self.iterators))
 
+    @property
+    def is_whole(self) -> bool:
+        """Does the range end where each dimension that the index alone subscripts does?"""
+        partial = {index.written for index in self.levels.nest.sizes.partial}
+        return self.index not in self.scope.ranges and self.index.written not in partial
+
     def point(self, present: list[Access]) -> tuple[str, tuple[str, ...]]:
         return self.name, tuple(map(show, present))
 
@@ -94,7 +100,7 @@ class Merge:
 
         _, upper = self.levels.bounds(self.index, self.scope)
         with self.builder.at(point=self.point([])):
-            attributes = self.attributes([])
+            attributes = self.attributes([]) | {"whole": self.is_whole}
             return self.builder.for_(lower, upper, body, carried, name=self.name, **attributes)
 
     def walk(self, iterator: Iterator, first: Value, carried: Values) -> Values:

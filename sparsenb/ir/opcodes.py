@@ -29,7 +29,7 @@ LANE_OPS = frozenset(
     {"broadcast", "iota", "extract", "shuffle", "horizontal", "assemble"}
     | {"mask_bits", "bits_mask", "compress", "expand", "permute", "among"}
 )
-PURE = ELEMENTWISE | LANE_OPS | {"constant", "dim", "threads"}
+PURE = ELEMENTWISE | LANE_OPS | {"constant", "dim", "collapse", "threads"}
 REDUCTION_KINDS = ("add", "mul", "min", "max", "and", "or", "xor")
 READS = frozenset({"load", "masked_load", "gather"})
 WRITES = frozenset({"store", "masked_store", "scatter", "copy"})
@@ -117,6 +117,7 @@ declare(
     error=Attribute(Callable, "Makes the exception from the bytes, if they do not fit."),
 )
 declare("dim", "memref", "An array's size along an axis.", axis=required(int, "The axis."))
+declare("collapse", "memref", "A view of a contiguous array, with its last two axes as one.")
 declare(
     "load",
     "memref, subscripts...",
@@ -191,6 +192,7 @@ _LOOP = {
     "index": Attribute(Hashable, "The index that it runs over, to be found in stores' `indices`."),
     "dense": Attribute(bool, "False if a sparse level drives it. The default is true."),
     "independent": Attribute(bool, "Its iterations may run side by side on vector lanes."),
+    "whole": Attribute(bool, "It ends at the size of each dimension that it alone subscripts."),
     "width": Attribute(Width, "It counts from 0 up to a number in this class."),
     "registers": Attribute(int, "On lanes, it fills at most so many at a time for each value."),
     "work": Attribute(int, "Each iteration does at least this much, whatever its loops suggest."),

@@ -182,6 +182,9 @@ def _memory_signature(op: Op) -> Signature:
         case "dim":
             expect(op.attrs["axis"] in range(memref.rank), "its axis is out of range")
             return [memref], [INDEX]
+        case "collapse":
+            expect(memref.rank > 1, "it needs an array of at least two dimensions")
+            return [MemRef(memref.element, memref.rank)], [MemRef(memref.element, memref.rank - 1)]
         case "copy":
             return [MemRef(memref.element, memref.rank)] * 2, []
         case "prefetch":

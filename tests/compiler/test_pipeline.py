@@ -50,10 +50,12 @@ RING = "x: pad=wrap\ny(i) = x(i-2) - x(i+3)"
 PADDED, SHIFTED = "x: pad=0\ny(i) = x(i-2)", "S(i,j) = A(i,j) + D(i,j)"
 REFLECTED = "y(i) = sum[j](((i == j) - 2 * x(i) * x(j)) * x(j))"
 GEMM = "Y(i,k) = D(i,j) * X(j,k)"
-BAND, HEADS = "S(i,j) = D(i,j) * (abs(i - j) <= 1)", "Y(i,h,k) = A(i,j) * T(j,h,k)"
+BAND, BLOCKS = "S(i,j) = D(i,j) * (abs(i - j) <= 1)", "Y(i,h,k) = A(i,j) * T(j,h,k)"
+HEADS = "Y(i,h,k) = h + sum[j](A(i,j) * T(j,h,k))"
 EXPECTED = {
     BAND: np.triu(np.tril(DENSE["D"], 1), -1),
-    HEADS: np.tensordot(A, DENSE["T"], 1),
+    BLOCKS: np.tensordot(A, DENSE["T"], 1),
+    HEADS: np.tensordot(A, DENSE["T"], 1) + np.arange(2)[:, None],
     LISTED: A @ DENSE["X"],
     LOWER: np.tril(A, -1),
     RING: np.roll(DENSE["x"], 2) - np.roll(DENSE["x"], -3),
@@ -101,6 +103,7 @@ EXAMPLES = {
     "outline": [(SPMV, "more launch"), (NEST, "more launch")],
     "parallel-to-for": [(SPMV, "fewer parallel"), (NEST, "fewer parallel")],
     "simplify-lowered": [(SPMV, "fewer shr")],
+    "collapse-loops": [(BLOCKS, "fewer for")],
     "write-backgrounds": [(SHIFTED, "more for")],
     "speculate": [(REFLECTED, "more store")],
     "cut-at-wraps": [(RING, "more while")],

@@ -90,6 +90,9 @@ class Operations:
                 return array_parts(writer, array, type)
             case "dim", [memref]:
                 return [self.buffer(memref).sizes[op.attrs["axis"]]]
+            case "collapse", [memref]:
+                *kept, rows, columns = self.parts[memref]
+                return [*kept, writer.binary("mul", rows, columns)]
             case "load", [memref, *subscripts]:
                 return load_scalar(writer, type.element, self.element(op, memref, subscripts))
             case "masked_load", [memref, mask, *subscripts] if op.attrs.get("packed"):

@@ -189,6 +189,7 @@ def evaluator(op: Op) -> Callable[..., Any]:
         "constant": lambda: np.full(lanes, attrs["value"]) if lanes else attrs["value"],
         "cast": lambda a: a.astype(dtype),
         "dim": lambda array: np.int64(array.shape[attrs["axis"]]),
+        "collapse": lambda a: a.reshape(*a.shape[:-2], a.shape[-2] * a.shape[-1], copy=False),
         "broadcast": lambda a: np.full(lanes, a),
         "bits_mask": lambda bits: bits >> np.arange(lanes, dtype=np.uint64) & 1 == 1,
         "iota": lambda: np.arange(lanes, dtype=dtype),

@@ -119,6 +119,12 @@ def memory_text(printer: MlirWriter, op: Op) -> str:
         case "dim", [memref]:
             axis = printer.constant(op.attrs["axis"], INDEX)
             return f"memref.dim {name(memref)}, {axis} : {type_text(memref.type)}"
+        case "collapse", [memref] if isinstance(type := memref.type, MemRef):
+            *kept, outer, inner = range(type.rank)
+            groups = [*([axis] for axis in kept), [outer, inner]]
+            return (
+                f"memref.collapse_shape {name(memref)} {groups} : {type_text(type)} into {result}"
+            )
         case "load", [memref, *at]:
             return f"memref.load {element(memref, at)} : {type_text(memref.type)}"
         case "store", [value, memref, *at]:

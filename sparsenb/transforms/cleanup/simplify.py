@@ -107,6 +107,8 @@ def written_arrays(function: Function, overlapping: Sequence[Value] = ()) -> set
     """The memrefs whose elements may change."""
     ops = list(function.walk())
     written = {op.operands[1] for op in ops if op.name in WRITES}
+    for view in reversed([op for op in ops if op.name == "collapse"]):
+        written.update(view.operands if view.result in written else ())
     # Arrays that are selected, carried or captured go by several names.
     aliased = set(overlapping)
     for op in ops:
@@ -116,7 +118,10 @@ def written_arrays(function: Function, overlapping: Sequence[Value] = ()) -> set
             arrays = [v for v in operands + op.results + arguments if isinstance(v.type, MemRef)]
             aliased.update(arrays)
             written.update(arrays if op.name == "launch" else ())
-    return written | aliased if written & aliased else written
+    written |= aliased if written & aliased else set()
+    for view in (op for op in ops if op.name == "collapse"):
+        written.update(view.results if view.operands[0] in written else ())
+    return written
 
 
 class _CopyPropagation:

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import sparsenb as snb
+from tests.kernels import interpreted
 from tests.loop_nests import python_function
 
 rng = np.random.default_rng(0)
@@ -89,3 +90,26 @@ def test_a_block_runs_again_for_an_element_that_cancels():
     u[[0, 700, 1499]] = -1e15
     np.testing.assert_allclose(kernel(u=u, v=v, x=x), (u[:, None] + v) @ x, rtol=1e-12)
     assert "skipped" in outcomes(kernel, u=u, v=v, x=x)
+
+
+T, V = rng.integers(1, 9, (2, 5, 4, 3)) * 1.0
+
+
+@pytest.mark.parametrize(
+    ("source", "expected", "joins"),
+    [
+        ("Z(i,h,f) = T(i,h,f) - V(i,h,f)", T - V, 2),
+        ("s = T(i,h,f) * V(i,h,f)", (T * V).sum(), 2),
+        ("s(i) = max[h,f](T(i,h,f) - V(i,0,0))", (T - V[:, :1, :1]).max(axis=(1, 2)), 1),
+        ("Z(i,h,f) = T(i,h,f) - V(i,h,0)", T - V[..., :1], 0),
+        ("s = sum[i,h](max[f](T(i,h,f) * V(i,h,f)))", (T * V).max(axis=2).sum(), 0),
+        ("Z(i,h,f) = T(i,h,f) + 0 * V(0,0,f + 1)", T[..., :2], 0),
+    ],
+)
+def test_whole_rows_collapse(source, expected, joins, mlir_opt):
+    kernel = snb.kernel(source)
+    assert_array_equal(kernel(T=T, V=V), expected)
+    assert_array_equal(interpreted(kernel, "vectorized", {"T": T, "V": V}), expected)
+    compilation = kernel.explain(T=T, V=V)
+    assert sum(decision.outcome == "joined" for decision in compilation.decisions) == joins
+    mlir_opt(compilation.text("vectorized"))
