@@ -79,17 +79,24 @@ class Compiler:
         return tuple([(index, width_class(extents[index])) for index in self._dense_indices(nest)])
 
     def _compile(
-        self, number: int, nest: Nest, layouts: tuple[Layout, ...], widths: Widths
+        self, number: int, nest: Nest, layouts: tuple[Layout, ...], widths: Widths, is_regular: bool
     ) -> CompiledNest:
         """Compiles a nest of statement `number`. `layouts` follow `nest.operands`.
 
         Other sizes often lead to the same loops, and then share their code.
         """
-        shared = self._emit_once(number, _NestKey(signature(nest), nest), layouts, widths)
+        shared = self._emit_once(
+            number, _NestKey(signature(nest), nest), layouts, widths, is_regular
+        )
         return replace(shared, nest=nest, part=replace(shared.part, nest=nest))
 
     def _emit(
-        self, number: int, key: _NestKey, layouts: tuple[Layout, ...], widths: Widths
+        self,
+        number: int,
+        key: _NestKey,
+        layouts: tuple[Layout, ...],
+        widths: Widths,
+        is_regular: bool,
     ) -> CompiledNest:
         nest = key.nest
         name = f"compute_{nest.name}" + (f"_{number + 1}" if self.program.statements[1:] else "")
@@ -100,7 +107,7 @@ class Compiler:
             self.options.vectorize,
             strategy=self.options.strategy,
             sparse_result=nest.target.is_sparse,
-            may_replay=nest.may_replay,
+            may_replay=is_regular,
             widths={n: known[each] for n, each in enumerate(emitted.parameters) if each in known},
         )
         stages = Stages(emitted.function, settings)

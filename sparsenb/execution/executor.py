@@ -13,6 +13,7 @@ import numpy as np
 
 from sparsenb.compiler.kernels import CompiledNest, Compiler
 from sparsenb.execution.binding import Variables
+from sparsenb.execution.operands.regularity import are_regular
 from sparsenb.execution.operands.taking import diagnose
 from sparsenb.execution.steps import Compute, Finish, PythonWriter, RunStep, TensorCode, list_steps
 from sparsenb.execution.subscripts import Subscripts, check_subscripts
@@ -84,6 +85,7 @@ class Executor:
         key: tuple[Any, ...] = (step,)
         if isinstance(step, Compute):
             key += self.compiler.widths(step.nest, extents)
+            key += (are_regular(step.nest, self.compiler.program, tensors),)
         for name in step.reads:
             if (stored := tensors[name]).format.is_sparse:
                 key += stored.canonical, *[array.dtype for array in stored.arrays]

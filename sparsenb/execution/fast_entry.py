@@ -14,6 +14,7 @@ Machine code checks each array's type and layout itself. A call that is unusual 
 `NotImplemented`, and goes on to the general entry.
 """
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -25,6 +26,7 @@ from scipy import sparse
 from sparsenb.backend.allocation import recycling
 from sparsenb.execution.binding import Variables
 from sparsenb.execution.executor import Execution
+from sparsenb.execution.operands.regularity import are_regular
 from sparsenb.execution.operands.taking import take
 from sparsenb.execution.operands.validation import compiled_validator
 from sparsenb.execution.steps import Compute, Convert, PythonWriter, TensorCode
@@ -211,6 +213,9 @@ class _KnownSizes:
         self.types = execution.inputs.types()  # a call with other types fails a later guard
         self.bind = bind
         self.signatures = [signature(each.plan.tree) for each in execution.plans]
+        self.large = [each.nest for each in execution.nests.values() if each.nest.may_replay]
+        self.regularity = self._regularity(execution.inputs)
+        self.refused = deque[tuple[int, ...]](maxlen=16)
         self.answers: dict[tuple[float, ...], bool] = {}
         self.seen: set[tuple[int, ...]] = set()
 
@@ -220,12 +225,23 @@ class _KnownSizes:
             measured = self.bind(inputs).sizes()
             plans = plan_program(self.planner.program, self.planner, self.types, measured, {})
             self.answers[classes] = [signature(each.plan.tree) for each in plans] == self.signatures
+        if self.large and self.answers[classes] and not self._is_as_regular(inputs, sizes):
+            return False
         if len(self.seen) >= _MOST_SEEN:
             self.seen.clear()
         # Whether a longer index is vast depends on all of the data, so it is asked every time.
         if self.answers[classes] and max(sizes) <= NEVER_VAST:
             self.seen.add(sizes)
         return self.answers[classes]
+
+    def _is_as_regular(self, inputs: Mapping[str, Any], sizes: tuple[int, ...]) -> bool:
+        """Sampling is slow and decides only speed, so inputs of sizes seen before are spared it."""
+        if sizes not in self.refused and self._regularity(self.bind(inputs)) != self.regularity:
+            self.refused.append(sizes)
+        return sizes not in self.refused
+
+    def _regularity(self, inputs: Variables) -> list[bool]:
+        return [are_regular(nest, self.planner.program, inputs.stored) for nest in self.large]
 
 
 def _guard_shapes(

@@ -25,6 +25,7 @@ from sparsenb.emission.checks import MODEST
 from sparsenb.emission.parameters import Layout, Parameter
 from sparsenb.execution.assembling import assembler, store_result
 from sparsenb.execution.operands.converting import convert
+from sparsenb.execution.operands.regularity import are_regular
 from sparsenb.execution.operands.taking import canonical
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Access
@@ -192,8 +193,9 @@ class Compute(RunStep):
             Layout(tuple(array.dtype for array in stored.arrays[:-1]), not stored.canonical)
             for stored in (tensors[name] for name in self.reads)
         )
+        is_regular = are_regular(self.nest, compiler.program, tensors)
         return compiler.compile(
-            self.statement, self.nest, layouts, compiler.widths(self.nest, extents)
+            self.statement, self.nest, layouts, compiler.widths(self.nest, extents), is_regular
         )
 
     def write(self, code: PythonWriter) -> TensorCode:

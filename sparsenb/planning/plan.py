@@ -28,7 +28,7 @@ from sparsenb.support.records import record
 from sparsenb.support.stack import recursive
 
 PARTITIONED_ENTRIES = 8192  # fewer are merged before a thread has woken
-REPLAYED_ENTRIES = 2**18  # with fewer, replaying rows would seldom repay its time to compile
+REPLAYED_ENTRIES = 2**16  # with fewer, asking whether rows are regular would show in a call's time
 
 Path = tuple[Index, ...]  # the indices of nested loops, outermost first
 

@@ -55,6 +55,7 @@ class Tuning:
     speculated_trips: int = 512  # iterations that run again if one of them takes a rare branch
     gather_lanes: int = 4  # filling the upper half of a wider register is slow
     fibre_entries: int = 8  # in each step along a fibre, so that most take just one
+    replay_max_length: int = 256  # a longer row is never replayed, so that its trace stays cached
     merge_max_skew: int = 16  # past this ratio of lengths, skipping ahead beats reading everything
     merge_max_case_ops: int = 400  # in all the copies of a merge's body, one for each case
 

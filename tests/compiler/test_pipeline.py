@@ -130,7 +130,8 @@ EXAMPLES = {
 
 def run_passes(part, passes, target):
     units = [Unit(part.stages.source)]
-    settings = replace(part.stages.settings, target=target, may_replay=True)
+    may_replay = any(step.name == "replay-rows" for step in passes[-1:])  # it hides later passes
+    settings = replace(part.stages.settings, target=target, may_replay=may_replay)
     for step in passes:
         units = pipeline.run_pass(step, units, settings)
     return units

@@ -41,11 +41,15 @@ def sharing_every_loop():
     with (
         mock.patch.object(work, "_cost", return_value=2**20),
         mock.patch("sparsenb.planning.plan.PARTITIONED_ENTRIES", 0),
-        mock.patch("sparsenb.planning.plan.REPLAYED_ENTRIES", 0),
         mock.patch("sparsenb.emission.partitions.ENTRIES_PER_PART", 3),
     ):
         yield
     compiler_for.cache_clear()
+
+
+def replaying():
+    """Kernels called in here are compiled for regular rows, whatever their operands are."""
+    return mock.patch("sparsenb.execution.steps.are_regular", return_value=True)
 
 
 @contextmanager
@@ -59,7 +63,11 @@ def rewriting(always):
 
 def check(case, call=call):
     before = _snapshot(case.inputs)
-    with sharing_every_loop() if case.seed % 2 else nullcontext(), rewriting(case.seed % 3 == 0):
+    with (
+        sharing_every_loop() if case.seed % 2 else nullcontext(),
+        rewriting(case.seed % 3 == 0),
+        replaying() if case.seed % 5 == 0 else nullcontext(),
+    ):
         _check_statements(case, call)
     assert _snapshot(case.inputs) == before, "an input was changed"
 

@@ -12,7 +12,7 @@ import sparsenb as snb
 from sparsenb.backend.target import TARGETS
 from sparsenb.compiler.pipeline import Stages
 from tests.kernels import dense, interpreted
-from tests.random_kernels.checks import sharing_every_loop
+from tests.random_kernels.checks import replaying, sharing_every_loop
 
 ROUNDS = int(os.environ.get("SPARSENB_KERNELS", "0")) or 4
 SIZE = 70
@@ -68,7 +68,7 @@ def test_replayed_rows_match_numpy(source):
             assert "replay" in {decision.topic for decision in kernel.explain(**inputs).decisions}
         return kernel(**inputs)
 
-    with sharing_every_loop():
+    with sharing_every_loop(), replaying():
         kernel = snb.kernel(source, threads=3)
         for seed in range(5 * ROUNDS):
             check(kernel, call, seed)
@@ -88,3 +88,26 @@ def test_any_processor_stays_inside_the_arrays(source, target, format):
     kernel = snb.kernel(source)
     call = partial(interpreted, kernel, functions)
     check(kernel, call, 1, lambda array: snb.Tensor(array, format))
+
+
+def test_only_large_regular_inputs_are_compiled_for_replay():
+    def is_replayed(source, A):
+        decisions = snb.kernel(source).explain(A=A, B=A).decisions
+        return any(decision.topic == "replay" for decision in decisions)
+
+    stencil = sparse.diags_array([1.0] * 4, offsets=[-99, 0, 1, 99], shape=(20_000,) * 2).tocsr()
+    band = sparse.diags_array([1.0] * 20, offsets=range(20), shape=(5_000,) * 2).tocsr()
+    scattered = sparse.random_array(stencil.shape, density=2e-4, format="csr", rng=0)
+    assert is_replayed(SUM, stencil) and is_replayed(SUM, band) and is_replayed(PRODUCT, stencil)
+    assert not is_replayed(SUM, scattered) and not is_replayed(SUM, stencil[:500])
+    assert not is_replayed(PRODUCT, band)  # its rows are added as dense ones
+
+
+@pytest.mark.parametrize("spoiled", [-5, 2**31 - 1])
+def test_sampling_leaves_a_malformed_input_to_be_refused(spoiled):
+    kernel, A = snb.kernel(SUM), sparse.eye_array(100_000, format="csr")
+    for _ in range(3):  # the last call takes the fast entry
+        np.testing.assert_array_equal(kernel(A=A, B=A).data, 2)
+    A.indptr[1:-1] = spoiled
+    with pytest.raises(snb.SparseError, match="`A`.*malformed"):
+        kernel(A=A, B=A)

@@ -15,8 +15,9 @@ from sparsenb.ir.merge import MergeOp, Segment, SegmentIterator, emit_merge, fol
 from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import INDEX
+from sparsenb.support.hardware import Tuning
 from sparsenb.transforms.replay.patterns import Memo, Replacements, Row, RowPattern
-from sparsenb.transforms.replay.shifts import MAX_LENGTH, Matrix, Shifts, matrix_of
+from sparsenb.transforms.replay.shifts import Matrix, Shifts, matrix_of
 
 _STAGGER = 24  # elements between a trace's columns, so that they fall in different cache sets
 _WORTH_RECORDING = 3  # rows that will follow
@@ -25,16 +26,17 @@ _WORTH_RECORDING = 3  # rows that will follow
 class MergedRow(RowPattern):
     """A merge of whole rows that appends an entry at each of its coordinates, or counts them."""
 
-    def __init__(self, merge: MergeOp, matrices: Sequence[Matrix]) -> None:
+    def __init__(self, merge: MergeOp, matrices: Sequence[Matrix], tuning: Tuning) -> None:
         self.op, self.merge, self.inspected = merge.op, merge, matrices
+        self.column_size = tuning.replay_max_length * len(matrices) + _STAGGER
         self.memo_size = self.column(1 + 2 * len(matrices))
 
     def column(self, number: int) -> int:
         """Where a column of the trace starts: coordinates, then each operand's places and hits."""
-        return Memo.HEAD + number * (MAX_LENGTH * len(self.inspected) + _STAGGER)
+        return Memo.HEAD + number * self.column_size
 
     @staticmethod
-    def match(op: Op, row: Value) -> MergedRow | None:
+    def match(op: Op, row: Value, tuning: Tuning) -> MergedRow | None:
         if op.name != "merge" or len(op.results) != 1:
             return None
         merge, matrices = MergeOp(op), []
@@ -52,7 +54,7 @@ class MergedRow(RowPattern):
         is_fixed = all(condition.constant is not None for condition in merge.conditions)
         is_flat = not any(op.name in LOOPS for op in ops)
         is_sparse = is_fixed and not merge.may_hold([])
-        return MergedRow(merge, matrices) if appends and is_flat and is_sparse else None
+        return MergedRow(merge, matrices, tuning) if appends and is_flat and is_sparse else None
 
     def shift(self, rewriter: Rewriter, row: Value, shifts: Mapping[Matrix, Shifts]) -> Value:
         b, (first, *others) = rewriter.builder, (shifts[each][row] for each in self.inspected)
@@ -80,7 +82,7 @@ class MergedRow(RowPattern):
             return [b.op("ge", b.combine("or", ahead), 0)]
 
         (pays,) = b.if_(follows, lambda: [follows], starts_run)
-        return {self.op: lambda: b.if_(pays, replayed, lambda: rewriter.copy(self.op).results)}
+        return {self.op: lambda: b.if_(pays, replayed, lambda: self.plain_copy(rewriter))}
 
     def record(self, rewriter: Rewriter, memo: Memo) -> Value:
         """Writes the row's trace, and returns its length. It visits every operand's entries."""

@@ -60,6 +60,15 @@ class RowPattern(ABC):
     inspected: Sequence[Matrix]
     memo_size = Memo.HEAD
 
+    def plain_copy(self, rewriter: Rewriter) -> Values:
+        """A copy of the loop that later passes leave alone, so that it is quick to compile."""
+        copy = rewriter.copy(self.op)
+        for op in copy.walk():
+            if op.name == "merge":
+                op.attrs["brief"] = True
+            op.attrs.pop("dense", None)
+        return copy.results
+
     @abstractmethod
     def shift(self, rewriter: Rewriter, row: Value, shifts: Mapping[Matrix, Shifts]) -> Value:
         """Builds the shift of the result's row, or -1 if it may have none."""

@@ -15,7 +15,6 @@ from sparsenb.ir.core import Block, Op, Value
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import is_sparse_loop, leading_coordinate
 from sparsenb.ir.types import INDEX
-from sparsenb.support.hardware import Tuning
 from sparsenb.transforms.loops.stretches import is_mark, scatter_in
 from sparsenb.transforms.replay.patterns import Memo, Replacements, Row, RowPattern
 from sparsenb.transforms.replay.shifts import Matrix, Shifts, matrix_of
@@ -29,14 +28,11 @@ class ProductRow(RowPattern):
     When they fill, `sort` is the operation that copies the workspace out.
     """
 
-    def __init__(
-        self, op: Op, left: Matrix, right: Matrix, sort: Op | None, tuning: Tuning
-    ) -> None:
+    def __init__(self, op: Op, left: Matrix, right: Matrix, sort: Op | None) -> None:
         self.op, self.left, self.inspected, self.sort = op, left, [right], sort
-        self.tuning = tuning
 
     @staticmethod
-    def match(op: Op, row: Value, around: Block, tuning: Tuning) -> ProductRow | None:
+    def match(op: Op, row: Value, around: Block) -> ProductRow | None:
         scatter = scatter_in(op) if is_sparse_loop(op) else None
         read = leading_coordinate(op) if scatter else None
         if not scatter or not read or op.blocks[0].ops[-2] is not scatter.loop:
@@ -50,7 +46,7 @@ class ProductRow(RowPattern):
         is_whole = not others and bool(sort) != (op.origin.housekeeping == "count")
         if not (left and right and is_whole) or picked is row or len(op.results) != 1:
             return None
-        return ProductRow(op, left, right, sort, tuning)
+        return ProductRow(op, left, right, sort)
 
     def shift(self, rewriter: Rewriter, row: Value, shifts: Mapping[Matrix, Shifts]) -> Value:
         """Each picked row must have one shift, from the row that was picked in its place."""
@@ -76,7 +72,7 @@ class ProductRow(RowPattern):
         def compared() -> Values:
             least, most = b.for_(first, last, compare, [none, b.constant(0)], name="p")
             is_one = b.op("and", b.op("eq", least, most), b.op("lt", most, none))
-            return [b.select(b.op("and", is_one, self.has_gaps(rewriter, picked)), most, -1)]
+            return [b.select(is_one, most, -1)]
 
         picked = left.coordinate(b, b.op("max", b.sub(last, 1), 0))
         before = b.sub(first, left.position(b, b.op("max", b.sub(row, 1), 0)))
@@ -84,24 +80,16 @@ class ProductRow(RowPattern):
         doubts = b.op("or", b.op("xor", length, before), b.op("shr", own[picked], 63))
         return b.if_(b.op("eq", doubts, 0), compared, lambda: [b.constant(-1)])[0]
 
-    def has_gaps(self, rewriter: Rewriter, picked: Value) -> Value:
-        """False for a long row with no gaps. Adding such *stretches* on lanes gains more."""
-        b, right = rewriter.builder, Matrix(*rewriter.all_new(self.inspected[0]))
-        first, last = right.position(b, picked), right.position(b, b.add(picked, 1))
-        width = b.sub(right.coordinate(b, b.sub(last, 1)), right.coordinate(b, first))
-        is_short = b.op("lt", b.sub(last, first), self.tuning.stretch_min_trips)
-        return b.op("or", is_short, b.op("ge", width, b.sub(last, first)))
-
     def fill(self, rewriter: Rewriter, row: Row) -> Replacements:
         b, follows, sort = rewriter.builder, row.follows(), self.sort
         assert sort
 
         def unmarked() -> Values:
-            _Unmarked(rewriter, self.op).visit(self.op)
+            self.plain_copy(_Unmarked(rewriter, self.op))
             return [row.memo[Memo.LENGTH]]
 
         def sum_up() -> Values:
-            (length,) = b.if_(follows, unmarked, lambda: rewriter.copy(self.op).results)
+            (length,) = b.if_(follows, unmarked, lambda: self.plain_copy(rewriter))
             row.remember(length)
             return [length]
 
@@ -169,8 +157,4 @@ class _Unmarked(Rewriter):
         self.needs_marks = any(op.name == "select" for op in loop.walk())
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        if op.name != "for":
-            return [] if is_mark(op) and not self.needs_marks else super().rewrite(op)
-        plain = self.copy(op)
-        del plain.attrs["dense"]  # regular rows gain nothing from prefetching or unrolling
-        return plain.results
+        return [] if is_mark(op) and not self.needs_marks else super().rewrite(op)

@@ -48,7 +48,7 @@ def _pattern_in(loop: Op, tuning: Tuning) -> RowPattern | None:
         return None
     (body,), (row,) = loop.blocks, loop.blocks[0].arguments
     for op in body.ops:
-        if pattern := MergedRow.match(op, row) or ProductRow.match(op, row, body, tuning):
+        if pattern := MergedRow.match(op, row, tuning) or ProductRow.match(op, row, body):
             return pattern
     return None
 
@@ -86,7 +86,7 @@ class _Replayer(DecidingRewriter):
         (end,) = b.if_(
             row.follows(),
             lambda: [b.add(start, row.memo[Memo.LENGTH])],
-            lambda: self.copy(pattern.op).results,
+            lambda: pattern.plain_copy(self),
         )
         row.remember(b.sub(end, start))
         return [end]

@@ -6,6 +6,7 @@
 
 One comparison on vector lanes runs on through all the rows that have the same length and shift.
 It gives up early on a block of irregular rows, so those cost next to nothing.
+An empty row never has a shift, and nor does a very long one.
 """
 
 from collections.abc import Iterable
@@ -22,7 +23,6 @@ from sparsenb.support.records import record
 from sparsenb.transforms.vector.lane_moves import bits_of, load_whole
 from sparsenb.transforms.vector.widen import broadcast
 
-MAX_LENGTH = 256  # a longer row never counts as shifted, and nor does an empty one
 _BLOCK, _PATIENCE = 512, 16  # a block of so many rows is left after so many in turn have no shift
 _PADDING = 8  # rows with no shift after the last, to look ahead into
 
@@ -132,7 +132,7 @@ class _Inspector:
             return b.while_([row, last], matches, note, brief=True)[:1]
 
         is_alike = b.op("eq", length, b.sub(first, before))
-        fits = b.op("below", b.sub(length, 1), MAX_LENGTH)
+        fits = b.op("below", b.sub(length, 1), self.hardware.tuning.replay_max_length)
         return b.if_(b.op("and", is_alike, fits), noted, lambda: [row])[0]
 
     def matching_end(self, first: Value, limit: Value, back: Value, shift: Value) -> Value:

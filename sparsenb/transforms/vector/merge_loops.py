@@ -29,7 +29,7 @@ def is_plain(merge: MergeOp) -> bool:
     iterators = merge.iterators
     if len(iterators) > _MAX_ITERATORS or not all(it.is_plain for it in iterators):
         return False
-    if merge.op.attrs.get("brief"):  # it is not worth the time to compile several loops
+    if merge.op.attrs.get("brief"):  # it runs too little to repay compiling several loops
         return False
     if merge.may_hold([]) or any(op.name in ("while", "merge") for op in merge.body.walk()):
         return False
