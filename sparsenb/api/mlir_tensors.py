@@ -36,7 +36,7 @@ class MlirKernel:
         self.function = function
         self.text = text = translate(function, functions)
         self.source = text.source
-        self.kernel = Kernel(text.source, **options)
+        self.kernel = self._citing_mlir(Kernel, text.source, **options)
         inputs = text.inputs.items()
         self._passed = {name: each for name, each in inputs if each.position is not None}
         self._constants = {name: each.data for name, each in inputs if each.data is not None}
@@ -45,19 +45,18 @@ class MlirKernel:
         self._sizes = lru_cache(_KEPT_SHAPES)(self._checked_sizes)
 
     def __call__(self, /, *arguments: Any) -> Any:
-        returned = self._hand_over(self.kernel, arguments)
+        returned = self._citing_mlir(self.kernel, **self.inputs(arguments))
         if len(self.kernel.program.results) == 1:
             return returned
         results = tuple(returned[number] for number in self._order)
         return results if results[1:] else results[0]
 
-    def _hand_over[T](self, method: Callable[..., T], arguments: Sequence[Any]) -> T:
-        """Calls one of the kernel's methods. An error cites the MLIR, which the user wrote."""
-        inputs = self.inputs(arguments)
+    def _citing_mlir[T](self, call: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
+        """Makes a call of the kernel's. An error cites the MLIR, and not the generated source."""
         try:
-            return method(**inputs)
+            return call(*arguments, **keywords)
         except SparseError as error:
-            if not error.span:
+            if not error.span or error.span.source != self.source:
                 raise
             origin = self.text.origin(error.span) or self.function.span
             raise type(error)(error.message, origin, error.hint) from None
@@ -87,7 +86,7 @@ class MlirKernel:
 
     def explain(self, /, *arguments: Any) -> DrawableCompilation:
         if arguments:
-            return self._hand_over(self.kernel.explain, arguments)
+            return self._citing_mlir(self.kernel.explain, **self.inputs(arguments))
         starts = [name for name in self.kernel.program.updated if name in self._passed]
         return DrawableCompilation.of(explain(self.kernel.compiler, {}, starts))
 
@@ -104,7 +103,7 @@ class MlirKernel:
         return explorer_for(kernel_session(self.kernel, inputs, (f"{remark}.",)))
 
     def timeline(self, /, *arguments: Any) -> Any:
-        return self._hand_over(self.kernel.timeline, arguments)
+        return self._citing_mlir(self.kernel.timeline, **self.inputs(arguments))
 
 
 def _signless(declared: NamedTensor, value: Any) -> Any:

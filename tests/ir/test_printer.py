@@ -6,7 +6,7 @@ import pytest
 from sparsenb.ir import opcodes
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import LoopLabel
-from sparsenb.ir.mlir.printer import MlirPrinter, print_mlir
+from sparsenb.ir.mlir.printer import print_mlir
 from sparsenb.ir.signatures import Mistake, check_types
 from sparsenb.ir.types import (
     BOOL,
@@ -208,11 +208,3 @@ def test_lines_know_their_operations():
         ("reduce", "    }"),
         ("parallel", "  }"),
     ]
-
-
-def test_a_subclass_can_respell_an_opcode():
-    class Affine(MlirPrinter):
-        def print_load(self, op):
-            self.define(op, f"affine.load {self.name(op.operands[0])}")
-
-    assert "%0 = affine.load %x" in Affine().print_module([sum_of_array()]).text

@@ -225,6 +225,13 @@ def test_a_number_replaces_a_start_that_is_nan(name, ufunc):
     np.testing.assert_array_equal(function(rows[:, 1:], rows[:, 0]), ufunc.reduce(rows, axis=1))
 
 
+def test_a_function_too_long_for_a_kernel_is_refused_by_name():
+    steps = "".join(f"%{'v' * 35}{n + 1} = math.exp %{'v' * 35}{n} : !t\n" for n in range(600))
+    head = f"!t = tensor<?xf32>\nfunc.func @f(%{'v' * 35}0: !t) -> !t"
+    with pytest.raises(snb.SparseError, match="(?s)In index notation.*64 KiB.*line 2"):
+        snb.mlir(f"{head} {{ {steps} return %{'v' * 35}600 : !t }}").f([1])
+
+
 def test_a_module_is_a_mapping():
     module = snb.mlir(TEXT, strategy="none")
     assert list(module) == ["blank", *CALLS] and module.pool is module["pool"]

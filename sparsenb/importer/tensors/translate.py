@@ -35,7 +35,7 @@ from sparsenb.storage.packing import from_coordinates
 from sparsenb.storage.spelling import parse_format
 from sparsenb.storage.values import check_fill
 from sparsenb.support.errors import SparseError
-from sparsenb.support.source import MAX_RANK
+from sparsenb.support.source import MAX_RANK, MAX_SOURCE_BYTES
 from sparsenb.support.stack import recursive
 
 type Symbol = Formula | NamedTensor
@@ -59,7 +59,13 @@ def translate(function: MlirFunction, functions: Mapping[str, MlirFunction]) -> 
     results = _call(Bindings(draft, CallStack(functions)), function, symbols)
     if not results:
         raise UnsupportedError(f"`@{function.name}` has no result to compute.", function.span)
-    return write_source(draft, arguments, _as_results(draft, results))
+    text = write_source(draft, arguments, _as_results(draft, results))
+    if len(text.source) > MAX_SOURCE_BYTES:
+        message = (
+            f"In index notation, it passes a kernel's limit of {MAX_SOURCE_BYTES // 1024} KiB."
+        )
+        raise UnsupportedError(message, function.span, "Split it into several functions.")
+    return text
 
 
 def _as_results(draft: Draft, symbols: Sequence[Symbol]) -> list[NamedTensor]:
