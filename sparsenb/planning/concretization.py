@@ -7,15 +7,7 @@ from collections import Counter
 from dataclasses import replace
 
 from sparsenb.notation.subscript import Index, Subscript
-from sparsenb.notation.tree import (
-    Access,
-    Apply,
-    Computed,
-    Expr,
-    Present,
-    Reduce,
-    remembered,
-)
+from sparsenb.notation.tree import Access, Apply, Computed, Expr, Present, Reduce, remembered
 from sparsenb.notation.types import (
     alike,
     apply,

@@ -25,16 +25,7 @@ from sparsenb.planning.goals import Candidate, Goal, Shortlist, Steps
 from sparsenb.planning.iterations import Workload, estimate
 from sparsenb.planning.laziness import put_off, usual
 from sparsenb.planning.options import Options
-from sparsenb.planning.plan import (
-    Assign,
-    Conversion,
-    Forall,
-    Nest,
-    Step,
-    Where,
-    value_of,
-    walk,
-)
+from sparsenb.planning.plan import Assign, Conversion, Forall, Nest, Step, Where, value_of, walk
 from sparsenb.planning.rewrites.dense_layouts import TRANSPOSE
 from sparsenb.planning.rewrites.regrouping import FACTOR
 from sparsenb.planning.scatters import scattering

@@ -14,9 +14,7 @@ from sparsenb.notation.types import apply, cast
 from sparsenb.planning.absence import absence, same
 from sparsenb.planning.copies import Copies
 from sparsenb.planning.goals import Goal, Steps
-from sparsenb.planning.results import (
-    keeping_what_differs,
-)
+from sparsenb.planning.results import keeping_what_differs
 from sparsenb.planning.rewrites.dense_layouts import transposed
 from sparsenb.planning.rewrites.frontiers import following_sums
 from sparsenb.planning.rewrites.joins import GROUPS

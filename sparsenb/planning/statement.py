@@ -24,11 +24,7 @@ from sparsenb.planning.laziness import put_off
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Conversion, Nest, Plan, Sizes, Step, tree_of
 from sparsenb.planning.refusals import check_empty_reductions, check_order, check_tiles
-from sparsenb.planning.results import (
-    result_format,
-    settle_annihilation,
-    with_declared_type,
-)
+from sparsenb.planning.results import result_format, settle_annihilation, with_declared_type
 from sparsenb.planning.rewrites.bands import bands_in_unions
 from sparsenb.planning.rewrites.blocks import converts_blocks, find_splits, split_indices
 from sparsenb.planning.rewrites.padding import without_empty_reductions

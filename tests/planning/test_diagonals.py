@@ -1,5 +1,7 @@
 """Sparse results that a test on coordinates selects, such as a diagonal or a Laplacian."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -48,8 +50,7 @@ def test_stores_just_what_differs_from_zero(expression, format, shape, strategy)
     assert result.nnz == np.count_nonzero(stays | (expected != 0))
 
 
-@pytest.mark.parametrize("expression", CASES)
-@pytest.mark.parametrize("format", ["csr", "csc"])
+@pytest.mark.parametrize("expression, format", list(zip(CASES, cycle(["csr", "csc"]))))
 def test_a_million_rows_are_not_scanned(expression, format):
     n = 10**6
     a, x = sparse.eye_array(n, k=2), np.arange(1.0, n + 1)

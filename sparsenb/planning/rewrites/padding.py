@@ -15,16 +15,7 @@ from typing import Any
 import numpy as np
 
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import (
-    Apply,
-    Expr,
-    Guard,
-    Literal,
-    Present,
-    Reduce,
-    Top,
-    remembered,
-)
+from sparsenb.notation.tree import Apply, Expr, Guard, Literal, Present, Reduce, Top, remembered
 from sparsenb.notation.types import (
     I64,
     apply,
