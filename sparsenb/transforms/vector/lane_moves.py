@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Value
-from sparsenb.ir.types import BOOL, INDEX, U64, Vector
+from sparsenb.ir.types import BOOL, I32, INDEX, U64, Vector
 
 
 def width_of(vector: Value) -> int:
@@ -13,16 +13,23 @@ def width_of(vector: Value) -> int:
 
 
 def permute(b: Builder, table: Value, places: Value) -> Value:
-    type = Vector(table.type.element, width_of(places))
-    return b.emit("permute", [table, places], [type]).result
+    return _moved(b, "permute", table, places)
 
 
 def compress(b: Builder, vector: Value, mask: Value) -> Value:
-    return b.emit("compress", [vector, mask], [vector.type]).result
+    return _moved(b, "compress", vector, mask)
 
 
 def expand(b: Builder, vector: Value, mask: Value) -> Value:
-    return b.emit("expand", [vector, mask], [vector.type]).result
+    return _moved(b, "expand", vector, mask)
+
+
+def _moved(b: Builder, name: str, vector: Value, guide: Value) -> Value:
+    """Builds a move of lanes. Processors move 32 bits or more, so narrower ones are widened."""
+    element = vector.type.element
+    wide = b.cast(vector, I32) if element.dtype.itemsize < 4 else vector
+    type = Vector(wide.type.element, width_of(guide))
+    return b.cast(b.emit(name, [wide, guide], [type]).result, element)
 
 
 def load_whole(b: Builder, array: Value, position: Value, width: int) -> Value:

@@ -110,9 +110,7 @@ def _counter_checks(merge: MergeOp) -> set[Op]:
 
 def _reads_values(use: Op, positions: dict[Value, MergeIterator]) -> bool:
     """Does this use of a position only load a value, or make another position?"""
-    if use.name == "load":
-        return _can_pack(use.result)
-    return not positions.keys().isdisjoint(use.results)
+    return use.name == "load" or not positions.keys().isdisjoint(use.results)
 
 
 def _as_counter(carried: Value, loop: Op, uses: dict[Value, list[Op]]) -> set[Value]:
@@ -128,7 +126,7 @@ def _as_counter(carried: Value, loop: Op, uses: dict[Value, list[Op]]) -> set[Va
                 following = [use.result]
             elif use.name == "yield" and parents[use] is not loop:
                 following = [parents[use].results[use.operands.index(value)]]
-            elif use.name == "yield" or (appends and _can_pack(use.operands[0])):
+            elif use.name == "yield" or appends:
                 following = []
             else:
                 return set()
@@ -140,11 +138,6 @@ def _as_counter(carried: Value, loop: Op, uses: dict[Value, list[Op]]) -> set[Va
 def _is_zero_or_one(value: Value) -> bool:
     is_flag = value.op and value.op.name == "cast" and value.op.operands[0].type.element.kind == "b"
     return value.constant == 1 or bool(is_flag)
-
-
-def _can_pack(value: Value) -> bool:
-    """Can processors compress and expand lanes of its type? They need 32 bits or more."""
-    return value.type.element.dtype.itemsize >= 4
 
 
 class MergeWidener(Widener):
@@ -227,7 +220,8 @@ class MergeWidener(Widener):
     def register_lanes(self, array: Value) -> int:
         """How many of an array's elements fit a register. Complex ones take one for each part."""
         element = array.type.element
-        return self.hardware.vector_bits // (8 * element.dtype.itemsize >> (element.kind == "c"))
+        bits = 8 * element.dtype.itemsize >> (element.kind == "c")
+        return self.hardware.vector_bits // max(bits, 32)  # narrow ones are widened to be moved
 
     def in_registers(
         self, array: Value, mask: Value, position: Value

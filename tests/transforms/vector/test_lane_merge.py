@@ -236,3 +236,27 @@ def test_selected_entries_are_appended_on_lanes(monkeypatch, source, expected, l
     result, wanted = interpreted(kernel, "vectorized", inputs), eval(expected, {"np": np, **arrays})
     np.testing.assert_array_equal(result.toarray(), wanted)
     assert_canonical(result)
+
+
+@pytest.mark.parametrize("cpu", ["host", "x86-64-v4", "aarch64"])
+@pytest.mark.parametrize(
+    ("source", "dtype", "expected"),
+    [
+        ("Z(i,j) = A(i,j) > 1", "f8", "A > 1"),
+        ("Z(i,j) = A(i,j) - B(i,j)", "u1", "A - B"),
+        ("Z(i,j) = A(i,j) * B(i,j)", "?", "A * B"),
+    ],
+)
+def test_narrow_values_go_on_lanes(monkeypatch, source, dtype, expected, cpu):
+    monkeypatch.setenv("SPARSENB_CPU", cpu)
+    arrays = {name: array[:12].astype(dtype) for name, array in operands("i8").items()}
+    kernel = snb.kernel(f"{source}  # of {dtype} for {cpu}")
+    inputs = {name: sparse.csr_array(arrays[name]) for name in kernel.program.inputs}
+    compilation = kernel.explain(**inputs)
+    reasons = [d.reason for d in compilation.decisions if d.outcome == "lanes"]
+    assert reasons and not any("one by one" in reason for reason in reasons)
+    assert compilation.text("assembly")  # LLVM has instructions for all of it
+    runs = can_run(current_target())
+    result = kernel(**inputs) if runs else interpreted(kernel, "vectorized", inputs)
+    np.testing.assert_array_equal(result.toarray(), eval(expected, arrays))
+    assert_canonical(result)
