@@ -2,7 +2,7 @@
 
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.opcodes import ELEMENTWISE, LIBRARY_MATH, POLYNOMIAL_MATH
-from sparsenb.ir.structure import carried_arguments, first_initial, initial_values
+from sparsenb.ir.structure import carried_arguments, first_initial, handovers
 from sparsenb.ir.types import I64, INDEX, MemRef, Scalar
 
 _HANDLED = ELEMENTWISE | {"load", "store", "assert", "dim", "worker", "threads", "prefetch"}
@@ -66,10 +66,9 @@ class Uniformity:
         """Marks what depends on a varying value, once. Returns whether it marked anything new."""
         before = len(self.varying)
         for op in self.ops:
-            for targets, *sources in _flows(op):
-                for target, *origins in zip(targets, *sources):
-                    if self.varies(*origins):
-                        self.varying.add(target)
+            for user, index, receiver in handovers(op):
+                if user.operands[index] in self.varying:
+                    self.varying.add(receiver)
             decides = op.operands[:1] if op.name == "if" else () if op.blocks else op.operands
             if self.varies(*decides):
                 self.varying.update(op.results)
@@ -104,17 +103,3 @@ class Uniformity:
 
 def subscripts_of(op: Op) -> list[Value]:
     return op.operands[2:] if op.name == "store" else op.operands[1:]
-
-
-def _flows(op: Op) -> list[list[list[Value]]]:
-    """Groups of values that control flow hands on: the receivers, then their sources."""
-    ends = [block.terminator.operands for block in op.blocks]
-    match op.name:
-        case "for" | "merge":
-            return [[to, initial_values(op), ends[0]] for to in (carried_arguments(op), op.results)]
-        case "while":
-            passed = [[to, ends[0][1:]] for to in (op.blocks[1].arguments, op.results)]
-            return [[op.blocks[0].arguments, op.operands, ends[1]], *passed]
-        case "if":
-            return [[op.results, *ends]]
-    return []

@@ -15,7 +15,7 @@ exception is the `argmax` that is carried just after a `max`: it may look at tha
 
 from sparsenb.ir.core import Op, Value
 from sparsenb.ir.opcodes import COMPARISONS, REDUCTION_KINDS, WRITES
-from sparsenb.ir.structure import carried_arguments, first_initial
+from sparsenb.ir.structure import carried_arguments, handovers
 from sparsenb.support.operators import OPERATORS, PLACES
 from sparsenb.support.records import record
 
@@ -84,33 +84,10 @@ class _DataFlow:
         for op in self.body.walk():
             for index, operand in enumerate(op.operands):
                 self.uses.setdefault(operand, []).append((op, index))
-            self._connect(op)
-
-    def _connect(self, op: Op) -> None:
-        ends = [block.terminator for block in op.blocks]
-        match op.name:
-            case "select":
-                self._pass(op, 1, op.results)
-                self._pass(op, 2, op.results)
-            case "if":
-                self._pass(ends[0], 0, op.results)
-                self._pass(ends[1], 0, op.results)
-            case "for" | "merge":
-                for targets in (carried_arguments(op), op.results):
-                    self._pass(op, first_initial(op), targets)
-                    self._pass(ends[0], 0, targets)
-            case "while":
-                self._pass(op, 0, op.blocks[0].arguments)
-                self._pass(ends[1], 0, op.blocks[0].arguments)
-                self._pass(ends[0], 1, op.blocks[1].arguments)
-                self._pass(ends[0], 1, op.results)
-            case "parallel":
-                self._pass(op, 3 * len(op.blocks[0].arguments), op.results)
-
-    def _pass(self, op: Op, first: int, targets: list[Value]) -> None:
-        for index, target in enumerate(targets, first):
-            self.passes.setdefault((op, index), []).append(target)
-            self.sources.setdefault(target, []).append((op, index))
+            sides = [(op, 1, op.result), (op, 2, op.result)] if op.name == "select" else []
+            for user, index, receiver in (*sides, *handovers(op)):
+                self.passes.setdefault((user, index), []).append(receiver)
+                self.sources.setdefault(receiver, []).append((user, index))
 
     def dependents(self, source: Value) -> set[Value]:
         """Every value that depends on `source`, through data or through control flow."""

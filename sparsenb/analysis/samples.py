@@ -16,7 +16,8 @@ import numpy as np
 
 from sparsenb.analysis.affine.intervals import SMALL, is_integer
 from sparsenb.analysis.affine.nests import array_sizes, parameter_name
-from sparsenb.analysis.tracer import LoopTrace, Slicer, Tracer, steering
+from sparsenb.analysis.slices import Slicer, steering
+from sparsenb.analysis.tracer import LoopTrace, Tracer
 from sparsenb.ir.core import Function, LoopLabel, Op, Value
 from sparsenb.ir.interpreter.running import FAILURES, BadSubscript, Element
 from sparsenb.ir.types import MemRef

@@ -1,20 +1,19 @@
-"""Traces the dependences of a loop nest by running it; and slices it, to find what steers it."""
+"""Traces the dependences of a loop nest by running it."""
 
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsenb.analysis.affine.nests import loop_variable
+from sparsenb.analysis.slices import Slicer, steering
 from sparsenb.ir.core import Function, LoopLabel, Op, Value
 from sparsenb.ir.interpreter.evaluation import evaluator
 from sparsenb.ir.interpreter.running import BoundedInterpreter, Element, OutOfFuel
 from sparsenb.ir.opcodes import MATH, TERMINATORS
-from sparsenb.ir.structure import initial_values, loop_ranges
 from sparsenb.ir.types import MemRef
 
 
@@ -230,57 +229,3 @@ def _carrier(source: Point, target: Point) -> LoopLabel | None:
         if earlier != later:
             return loop
     return None
-
-
-class Slicer:
-    """Computes backward slices of structured IR. An array is one value, made by all its stores."""
-
-    def __init__(self, function: Function) -> None:
-        self.inputs: dict[Value, list[Value]] = defaultdict(list)
-        for op in function.walk():
-            for value, inputs in _definitions(op):
-                self.inputs[value] += inputs
-
-    def slice(self, values: Iterable[Value]) -> set[Value]:
-        """The values, and all that they are computed from."""
-        pending = list(values)
-        found = set(pending)
-        while pending:
-            new = set(self.inputs[pending.pop()]) - found
-            found |= new
-            pending += new
-        return found
-
-
-def _definitions(op: Op) -> Iterator[tuple[Value, list[Value]]]:
-    """Each value that the operation defines, with those that it takes directly."""
-    ends = [block.terminator.operands for block in op.blocks]
-    match op.name:
-        case "store":
-            yield op.operands[1], op.operands
-        case "dim":  # a size owes nothing to the elements
-            pass
-        case "if":
-            yield from ((r, [*op.operands, *sides]) for r, *sides in zip(op.results, *ends))
-        case "for" | "parallel":
-            bounds = [bound for axis in loop_ranges(op) for bound in axis[1:]]
-            yield from ((axis.iv, bounds) for axis in loop_ranges(op))
-            for values in (op.results, op.blocks[0].arguments[1:] if op.name == "for" else ()):
-                for value, first, last in zip(values, initial_values(op), ends[0]):
-                    yield value, [first, last, *bounds]
-        case _:
-            inputs = [*op.operands, *(value for end in ends for value in end)]
-            arguments = (argument for block in op.blocks for argument in block.arguments)
-            yield from ((value, inputs) for value in (*op.results, *arguments))
-
-
-def steering(ops: Iterable[Op]) -> Iterator[Value]:
-    """The bounds, conditions and subscripts, which decide what runs and what it touches."""
-    for op in ops:
-        match op.name:
-            case "for":
-                yield from op.operands[:3]
-            case "if" | "assert" | "condition":
-                yield op.operands[0]
-            case "load" | "store":
-                yield from op.operands[1 + (op.name == "store") :]

@@ -25,6 +25,7 @@ from sparsenb.transforms.loops.collapse import collapse_loops
 from sparsenb.transforms.loops.dense_nests import jam_dense_nests
 from sparsenb.transforms.loops.extremes import search_by_blocks
 from sparsenb.transforms.loops.interior import split_off_interiors
+from sparsenb.transforms.loops.jammed_sums import unroll_and_jam
 from sparsenb.transforms.loops.lookup import look_up_rows
 from sparsenb.transforms.loops.narrow_bands import write_out_bands
 from sparsenb.transforms.loops.narrow_rows import jam_narrow_rows
@@ -33,7 +34,7 @@ from sparsenb.transforms.loops.prefetch import prefetch
 from sparsenb.transforms.loops.specialize import specialize_widths
 from sparsenb.transforms.loops.speculation import speculate
 from sparsenb.transforms.loops.stretches import find_stretches
-from sparsenb.transforms.loops.unroll import unroll, unroll_and_jam
+from sparsenb.transforms.loops.unroll import unroll
 from sparsenb.transforms.parallel.bands import fuse_bands
 from sparsenb.transforms.parallel.runs import cut_between_runs
 from sparsenb.transforms.parallel.strategies import apply_strategy

@@ -1,5 +1,6 @@
 """Names for the operands of the operations that have several groups of them."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from sparsenb.ir.core import Block, Op, Value
@@ -38,6 +39,30 @@ def carried_arguments(loop: Op) -> list[Value]:
     return arguments[len(arguments) - len(loop.results) :]
 
 
+def handovers(op: Op) -> Iterator[tuple[Op, int, Value]]:
+    """Each operand that control flow hands on unchanged: its user, its place, and who gets it."""
+    ends = [block.terminator for block in op.blocks]
+    groups: list[tuple[Op, int, list[Value]]] = []
+    match op.name:
+        case "if":
+            groups = [(end, 0, op.results) for end in ends]
+        case "for" | "merge":
+            for receivers in (carried_arguments(op), op.results):
+                groups += [(op, first_initial(op), receivers), (ends[0], 0, receivers)]
+        case "while":
+            before, after = (block.arguments for block in op.blocks)
+            groups = [(op, 0, before), (ends[1], 0, before)]
+            groups += [(ends[0], 1, after), (ends[0], 1, op.results)]
+        case "parallel":
+            groups = [(op, first_initial(op), op.results)]
+    for user, first, receivers in groups:
+        yield from ((user, place, value) for place, value in enumerate(receivers, first))
+
+
+def is_unit_for(op: Op) -> bool:
+    return op.name == "for" and op.operands[2].constant == 1
+
+
 def is_sparse_loop(op: Op) -> bool:
     """Whether this is a `for` over the stored entries of a sparse level."""
     return op.name == "for" and not op.attrs.get("dense", True)
@@ -45,12 +70,17 @@ def is_sparse_loop(op: Op) -> bool:
 
 def is_dense_loop(op: Op) -> bool:
     """Whether this is a `for` that counts through every value of a range."""
-    return op.name == "for" and not is_sparse_loop(op) and op.operands[2].constant == 1
+    return is_unit_for(op) and not is_sparse_loop(op)
 
 
 def label_and_brief(loop: Op) -> dict[str, Any]:
     """The attributes of a loop that still matter once no pass will transform it."""
     return {name: loop.attrs[name] for name in ("label", "brief") if name in loop.attrs}
+
+
+def for_a_part(loop: Op) -> dict[str, Any]:
+    """The attributes of a loop that also hold for a part of its range."""
+    return {name: value for name, value in loop.attrs.items() if name not in ("width", "whole")}
 
 
 def successors(op: Op) -> list[tuple[Block, list[Value]]]:

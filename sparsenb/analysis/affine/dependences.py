@@ -18,7 +18,8 @@ from sparsenb.analysis.affine.constraints import Conflict
 from sparsenb.analysis.affine.intervals import is_integer
 from sparsenb.analysis.affine.nests import ArrayAccess, Nests, parameter_name, varying_in
 from sparsenb.analysis.samples import Guess, Sampler
-from sparsenb.analysis.tracer import Arrow, Point, Slicer
+from sparsenb.analysis.slices import Slicer
+from sparsenb.analysis.tracer import Arrow, Point
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.structure import keeps_every_bit
 from sparsenb.support.decisions import in_words

@@ -1,1 +1,1 @@
-"""Loop transformations that speed up one thread: coalescing, prefetching and unrolling."""
+"""Loop transformations that speed up one thread: they split, join, unroll and prefetch."""

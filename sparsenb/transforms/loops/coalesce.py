@@ -15,7 +15,7 @@ from sparsenb.ir.builder import Values
 from sparsenb.ir.core import Function, Op, Value, defined_inside, users
 from sparsenb.ir.opcodes import POLYNOMIAL_MATH, PURE
 from sparsenb.ir.rewriter import DecidingRewriter
-from sparsenb.ir.structure import is_identity, position_read
+from sparsenb.ir.structure import is_identity, is_unit_for, position_read
 from sparsenb.ir.types import INDEX
 from sparsenb.support.decisions import Decision
 
@@ -71,11 +71,11 @@ class _Coalescer(DecidingRewriter):
 
 def _row_loop(loop: Op) -> tuple[Op, Value] | None:
     """The inner loop and its positions array, if `loop` can be coalesced with it."""
-    if not _is_unit_for(loop):
+    if not is_unit_for(loop):
         return None
     (body,) = loop.blocks
     rows = [op for op in body.ops[:-1] if not _may_run_early(op)]
-    if len(rows) != 1 or not _is_unit_for(rows[0]):
+    if len(rows) != 1 or not is_unit_for(rows[0]):
         return None
     (row,), iv = rows, body.arguments[0]
     first, last = map(position_read, row.operands[:2])
@@ -116,10 +116,6 @@ def _stays_independent(row: Op) -> bool:
     stores = (op for op in row.walk() if op.name == "store")
     is_apart = all(store.operands[2:] == row.blocks[0].arguments[:1] for store in stores)
     return is_apart and row.attrs.get("independent", False)
-
-
-def _is_unit_for(loop: Op) -> bool:
-    return loop.name == "for" and loop.operands[2].constant == 1
 
 
 def _is_successor(value: Value, iv: Value) -> bool:

@@ -25,7 +25,7 @@ def collapse_loops(function: Function) -> tuple[Function, list[Decision]]:
     """Collapses pairs of loops, from the innermost out."""
     decisions: list[Decision] = []
     while any(map(_row_loop, function.walk())):
-        function, made = _Collapser(Builder(function.name)).decided(function)
+        function, made = _Collapser.apply(function)
         function, decisions = simplify(function), decisions + made
     return function, decisions
 

@@ -14,6 +14,7 @@ from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Op, Value, defined_inside
 from sparsenb.ir.numerics import arithmetic
 from sparsenb.ir.rewriter import DecidingRewriter
+from sparsenb.ir.structure import for_a_part, is_unit_for
 from sparsenb.ir.types import INDEX
 from sparsenb.support.decisions import Decision
 
@@ -23,8 +24,7 @@ _WHY = "The iterations that stay inside every padded array have a loop of their 
 def split_off_interiors(function: Function) -> tuple[Function, list[Decision]]:
     if not any(map(_is_test, function.walk())):
         return function, []
-    splitter = _Splitter(function)
-    return splitter.run(function), splitter.decisions
+    return _Splitter(function).decided(function)
 
 
 def _is_test(op: Op) -> bool:
@@ -64,10 +64,7 @@ class _Splitter(DecidingRewriter):
         self.decide("boundary", op, "split", _WHY)
         before = self.part(op, lower, first, carried)
         self.passing = {value for value in _used(op) if set(tests).issuperset(_conjuncts(value))}
-        attrs = {
-            name: value for name, value in op.attrs.items() if name != "width"
-        }  # it is shorter
-        inside = self.part(op, first, end, before, **attrs)
+        inside = self.part(op, first, end, before, **for_a_part(op))
         self.passing = set()
         return self.part(op, end, upper, inside)
 
@@ -84,8 +81,7 @@ class _Splitter(DecidingRewriter):
         return loop.name == "while" or self.is_split(loop)
 
     def is_split(self, loop: Op) -> bool:
-        is_counted = loop.name == "for" and loop.operands[2].constant == 1
-        return is_counted and any(self.owner(test) is loop for test in self.tests_of(loop))
+        return is_unit_for(loop) and any(self.owner(test) is loop for test in self.tests_of(loop))
 
     def tests_of(self, loop: Op) -> list[Op]:
         """The tests that splitting this loop would settle, those made before it included."""

@@ -38,8 +38,7 @@ def look_up_rows(function: Function, tuning: Tuning) -> tuple[Function, list[Dec
     found = list(_repeated(function)) if has_merge else []
     if not found:
         return function, []
-    tabulator = _Tabulator(Builder(function.name), found, tuning)
-    return tabulator.run(function), tabulator.decisions
+    return _Tabulator(Builder(function.name), found, tuning).decided(function)
 
 
 def _repeated(function: Function) -> Iterator[Repeated]:

@@ -15,6 +15,7 @@ from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.opcodes import LIBRARY_MATH, LOOPS
 from sparsenb.ir.rewriter import DecidingRewriter
+from sparsenb.ir.structure import is_dense_loop
 from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Tuning
 
@@ -33,16 +34,13 @@ def write_out_bands(function: Function, tuning: Tuning) -> tuple[Function, list[
     # The forms only suggest a band. The test that is built holds whatever may wrap.
     forms = Forms(function, lambda _: True)
     bands = {loop: band for loop in loops if (band := _whole_band(loop, forms, tuning))}
-    writer = _BandWriter(Builder(function.name), bands)
-    return writer.run(function), writer.decisions
+    return _BandWriter(Builder(function.name), bands).decided(function)
 
 
 def _is_clamped(loop: Op) -> bool:
     """Whether this is an innermost dense loop with a cheap body, whose start an edge may move."""
-    if loop.name != "for" or "index" not in loop.attrs or not loop.attrs.get("dense"):
-        return False
-    lower, _, step = loop.operands[:3]
-    if step.constant != 1 or not lower.op or lower.op.name not in ("min", "max"):
+    start = loop.operands[0].op if is_dense_loop(loop) and "index" in loop.attrs else None
+    if not start or start.name not in ("min", "max"):
         return False
     return not any(op.name in LOOPS | LIBRARY_MATH for op in loop.blocks[0].walk())
 

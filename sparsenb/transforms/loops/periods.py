@@ -16,7 +16,7 @@ from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import Block, Function, Op, Value, defined_inside
 from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.rewriter import DecidingRewriter
-from sparsenb.ir.structure import is_dense_loop
+from sparsenb.ir.structure import for_a_part, is_dense_loop
 from sparsenb.ir.types import I64, INDEX
 from sparsenb.support.decisions import Decision
 
@@ -112,8 +112,8 @@ class _Cutter(DecidingRewriter):
                 self.counted[wrap.op] = b.op("add" if steps[wrap] > 0 else "sub", start, moved)
             return self.inline(body, [iv, *carried])
 
-        attrs = {name: value for name, value in loop.attrs.items() if name != "width"}
-        results = b.for_(first, end, iteration, carried, name=body.arguments[0].name, **attrs)
+        name = body.arguments[0].name
+        results = b.for_(first, end, iteration, carried, name=name, **for_a_part(loop))
         self.counted.clear()
         return [end, *results]
 

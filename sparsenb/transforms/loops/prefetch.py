@@ -26,8 +26,7 @@ from sparsenb.support.hardware import Tuning
 def prefetch(function: Function, tuning: Tuning) -> tuple[Function, list[Decision]]:
     if not any(is_sparse_loop(op) or _picking_reads(op) for op in function.walk()):
         return function, []
-    prefetcher = _Prefetcher(Builder(function.name), tuning)
-    return prefetcher.run(function), prefetcher.decisions
+    return _Prefetcher(Builder(function.name), tuning).decided(function)
 
 
 def prefetch_stream(b: Builder, tuning: Tuning, array: Value, at: Value, count: int = 1) -> None:

@@ -20,8 +20,7 @@ def specialize_widths(
 ) -> tuple[Function, list[Decision]]:
     """`widths` has the classes of some of the function's arguments, by their positions."""
     known = {function.arguments[position]: width for position, width in widths.items()}
-    specializer = _Specializer(Builder(function.name), known)
-    return specializer.run(function), specializer.decisions
+    return _Specializer(Builder(function.name), known).decided(function)
 
 
 class _Specializer(DecidingRewriter):

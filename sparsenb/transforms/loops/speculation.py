@@ -13,7 +13,7 @@ from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.opcodes import PURE
 from sparsenb.ir.rewriter import DecidingRewriter
-from sparsenb.ir.structure import is_dense_loop
+from sparsenb.ir.structure import for_a_part, is_dense_loop
 from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Tuning
 
@@ -72,7 +72,7 @@ class _Speculator(DecidingRewriter):
 
         def block(first: Value, *carried: Value) -> Values:
             last, state = b.op("min", b.add(first, self.length), upper), [b.truth(False), *carried]
-            again, *results = b.for_(first, last, hopefully, state, name=name, **op.attrs)
+            again, *results = b.for_(first, last, hopefully, state, name=name, **for_a_part(op))
 
             def as_before() -> Values:
                 return b.for_(first, last, lambda *v: self.inline(body, v), carried, name=name)

@@ -29,8 +29,7 @@ _HARMLESS = PURE | {"load", "prefetch"}  # these may run once more, to find the 
 def find_stretches(function: Function, tuning: Tuning) -> tuple[Function, list[Decision]]:
     if not any(map(is_mark, function.walk())):
         return function, []
-    finder = _StretchFinder(Builder(function.name), tuning)
-    return finder.run(function), finder.decisions
+    return _StretchFinder(Builder(function.name), tuning).decided(function)
 
 
 class _Scatter(NamedTuple):
