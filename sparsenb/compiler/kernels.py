@@ -6,6 +6,7 @@ Plans and compiled nests are kept, by the formats and types that they were made 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import field, replace
 from functools import lru_cache
+from math import prod
 from typing import Any
 
 from sparsenb.compiler.compilation import Part
@@ -25,6 +26,7 @@ from sparsenb.support.records import record
 from sparsenb.support.widths import Width, width_class
 
 KEPT_KERNELS = 128
+_LARGE_NEST, _SHORT_ROW = 2**14, 32  # iterations, by the plan's rough extents
 
 Widths = tuple[tuple[Index, Width | None], ...]  # the classes that a nest is compiled for
 
@@ -128,11 +130,18 @@ class Compiler:
 
 
 def dense_indices(nest: Nest) -> list[Index]:
-    """The loops' indices that subscript no sparse operand, in a nest that has such an operand."""
+    """The loops' indices whose widths are worth compiling for.
+
+    Beside sparse operands, those are all that they lack. Else they are a large nest's short ones.
+    """
     accesses = [access for value in nest.values for access in value.accesses if access.is_sparse]
     sparse = {index.written for access in accesses for index in access.indices}
-    looped = (node.index.written for node in walk(nest.body) if isinstance(node, Forall))
-    return [index for index in dict.fromkeys(looped) if sparse and index not in sparse]
+    looped = dict.fromkeys(n.index.written for n in walk(nest.body) if isinstance(n, Forall))
+    if sparse:
+        return [index for index in looped if index not in sparse]
+    extents = {index: extent for index, extent in nest.sizes.extents if index in looped}
+    is_large = prod(extents.values()) >= _LARGE_NEST
+    return [index for index, extent in extents.items() if is_large and extent <= _SHORT_ROW]
 
 
 def explain_nest(nest: Nest) -> Iterator[Decision]:

@@ -24,6 +24,7 @@ import numpy as np
 from scipy import sparse
 
 from sparsenb.backend.allocation import recycling
+from sparsenb.compiler.kernels import dense_indices
 from sparsenb.execution.binding import Variables
 from sparsenb.execution.executor import Execution
 from sparsenb.execution.operands.regularity import are_regular
@@ -35,7 +36,7 @@ from sparsenb.notation.program import Declaration
 from sparsenb.notation.subscript import Index
 from sparsenb.notation.tree import Computed, Literal
 from sparsenb.planning.backgrounds import Background
-from sparsenb.planning.plan import signature
+from sparsenb.planning.plan import Nest, Plan, signature, steps_of
 from sparsenb.planning.program import (
     NEVER_VAST,
     SLACK,
@@ -205,6 +206,12 @@ def _guard_classes(
     code.guard(f"{sizes} in {code.constant(known.seen)} or {same_facts} and {is_alike}")
 
 
+def _code_key(plan: Plan) -> object:
+    """What two plans have in common if they get the same code, given widths in the same classes."""
+    nests = (step for step in steps_of(plan) if isinstance(step, Nest))
+    return signature(plan), list(map(dense_indices, nests))
+
+
 class _KnownSizes:
     """Learns which sizes get the same plans as one call. It plans once for each set of classes."""
 
@@ -212,7 +219,7 @@ class _KnownSizes:
         self.planner = execution.executor.compiler.planner
         self.types = execution.inputs.types()  # a call with other types fails a later guard
         self.bind = bind
-        self.signatures = [signature(each.plan.tree) for each in execution.plans]
+        self.signatures = [_code_key(each.plan.tree) for each in execution.plans]
         self.large = [each.nest for each in execution.nests.values() if each.nest.may_replay]
         self.regularity = self._regularity(execution.inputs)
         self.refused = deque[tuple[int, ...]](maxlen=16)
@@ -224,7 +231,7 @@ class _KnownSizes:
         if classes not in self.answers:
             measured = self.bind(inputs).sizes()
             plans = plan_program(self.planner.program, self.planner, self.types, measured, {})
-            self.answers[classes] = [signature(each.plan.tree) for each in plans] == self.signatures
+            self.answers[classes] = [_code_key(each.plan.tree) for each in plans] == self.signatures
         if self.large and self.answers[classes] and not self._is_as_regular(inputs, sizes):
             return False
         if len(self.seen) >= _MOST_SEEN:

@@ -81,3 +81,12 @@ def test_an_infinity_in_a_repeated_lane_is_added_once():
     X[:, 3] = np.inf
     S = snb.kernel("S(i,j) = A(i,j) * U(i,k) * X(j,k)")(A=sparse.csr_array(A * 1.0), U=U, X=X)
     assert np.isposinf(S.data).all()
+
+
+def test_a_large_dense_nest_follows_its_short_rows():
+    kernel = snb.kernel("y(i) = X(i,j) * x(j)")
+    for shape in [(9, 3)] * 3 + [(9000, 3)] * 3 + [(9000, 2), (9, 2), (9000, 70)]:
+        X, x = np.arange(np.prod(shape) * 1.0).reshape(shape), np.arange(shape[1]) + 1.0
+        np.testing.assert_array_equal(kernel(X=X, x=x), X @ x)
+        reasons = "".join(decision.reason for decision in kernel.explain(X=X, x=x).decisions)
+        assert (f"a width of {shape[1]}" in reasons) == (shape in [(9000, 3), (9000, 2)])
