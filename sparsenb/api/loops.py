@@ -63,6 +63,7 @@ class Loops:
     ) -> None:
         self.options = checked_loop_options(parallel_reductions, max_nested)
         self.threads = checked_threads(threads)
+        self._thread_limit = self.threads or default_threads()
 
         given = function_or_source
         given = given.definition if isinstance(given, Loops) else given
@@ -99,16 +100,13 @@ class Loops:
         self._check_free_variables()
         shared = overlapping(arguments, self._written)
         key = (*map(fingerprint, arguments), *shared)
-        threads = self.threads or default_threads()
         if entry := self._fast_entries.get(key):
-            results = entry.call(threads, *arguments)
+            results = entry.call(self._thread_limit, *arguments)
             if results is not NotImplemented:
                 return entry.read(results)
-        return self._call_general(arguments, shared, key, threads)
+        return self._call_general(arguments, shared, key)
 
-    def _call_general(
-        self, arguments: Sequence[Any], shared: set[int], key: Hashable, threads: int
-    ) -> Any:
+    def _call_general(self, arguments: Sequence[Any], shared: set[int], key: Hashable) -> Any:
         """Checks the arguments, compiles for them if need be, and caches that under `key`."""
         signature = self._signature(arguments, shared)
         if any(needs_copy(arguments[position]) for position in shared):
@@ -122,7 +120,8 @@ class Loops:
             if len(self._fast_entries) >= _KEPT_VARIANTS:
                 self._fast_entries.clear()
             self._fast_entries[key] = entry
-        results = call_on_copies(functools.partial(entry.call, threads), arguments, self._written)
+        call = functools.partial(entry.call, self._thread_limit)
+        results = call_on_copies(call, arguments, self._written)
         assert results is not NotImplemented
         return entry.read(results)
 
