@@ -10,7 +10,7 @@ import numpy as np
 from sparsenb.api.calls import stored_inputs
 from sparsenb.api.compilation import DrawableCompilation
 from sparsenb.api.kernel import Kernel
-from sparsenb.api.tensor import Tensor
+from sparsenb.api.tensor import unwrapped
 from sparsenb.execution.explaining import explain
 from sparsenb.execution.operands.taking import canonical, take
 from sparsenb.importer.tensors.draft import NamedTensor
@@ -115,7 +115,7 @@ def _signless(declared: NamedTensor, value: Any) -> Any:
         return value - 2**bits
     if type(value) is int or getattr(value, "dtype", None) is declared.dtype:
         return value
-    stored = take(declared.hint, _stored(value))
+    stored = take(declared.hint, unwrapped(value))
     if stored.values.dtype.kind not in "iu" or np.can_cast(stored.values.dtype, declared.dtype):
         return value
     stored = canonical(declared.hint, stored)
@@ -126,10 +126,6 @@ def _signless(declared: NamedTensor, value: Any) -> Any:
     return replace(stored, format=format, values=values.astype(declared.dtype))
 
 
-def _stored(value: Any) -> Any:
-    return value.stored if isinstance(value, Tensor) else value
-
-
 def _shape(declared: NamedTensor, value: Any) -> tuple[int, ...]:
     shape = () if type(value) in (int, float) else getattr(value, "shape", None)
     return shape if isinstance(shape, tuple) else take(declared.hint, value).shape
@@ -137,5 +133,5 @@ def _shape(declared: NamedTensor, value: Any) -> tuple[int, ...]:
 
 def _scalar(declared: NamedTensor, value: Any) -> Hashable:
     """A scalar argument's number, or None if it is not a scalar."""
-    stored = take(declared.hint, _stored(value), Declaration(dtype=declared.dtype))
+    stored = take(declared.hint, unwrapped(value), Declaration(dtype=declared.dtype))
     return None if stored.shape else stored.values.item()

@@ -1,7 +1,7 @@
 """The passes, in order, from a front end's sequential loops to blocks that LLVM can take."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, NamedTuple
 
 from sparsenb.backend.jit import Machine
@@ -16,6 +16,7 @@ from sparsenb.planning.options import LoopOptions
 from sparsenb.support.caching import cached_property
 from sparsenb.support.decisions import Decision
 from sparsenb.support.process import IMPORTING
+from sparsenb.support.records import record
 from sparsenb.support.widths import Width
 from sparsenb.transforms.cleanup.dead_code import remove_dead_arithmetic
 from sparsenb.transforms.cleanup.simplify import simplify
@@ -46,7 +47,7 @@ from sparsenb.transforms.vector.vectorize import vectorize
 Explained = tuple[Function | list[Function], list[Decision]]
 
 
-@dataclass(frozen=True)
+@record
 class Settings:
     """All that the passes know besides the IR. A "routine" is IR that was written by hand."""
 

@@ -22,8 +22,8 @@ from sparsenb.planning.fusion import fused_neighbours
 from sparsenb.planning.options import Options
 from sparsenb.planning.plan import Nest, Sizes
 from sparsenb.planning.statement import StatementPlan, plan_statement, typed_values
-from sparsenb.planning.temporaries import place_temporaries
 from sparsenb.storage.formats import Format
+from sparsenb.support.process import IMPORTING
 
 NEVER_VAST = 2**16  # a dense array this long costs next to nothing
 SLACK = 4  # and so does one that is a few times the size of the program's data
@@ -82,6 +82,9 @@ class Planner:
         """The plans once work has moved between statements, each of which has these facts."""
         plans = alone = [self.plan(number, *own) for number, own in enumerate(facts)]
         if self.program.temporaries:
+            with IMPORTING:  # many kernels have no `let`
+                from sparsenb.planning.temporaries import place_temporaries
+
             plans = place_temporaries(self.program, plans, [s for _, s in facts], self.options)
         return [replace(plan, alone=own) for plan, own in zip(_with_shared_loops(plans), alone)]
 

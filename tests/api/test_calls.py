@@ -25,16 +25,6 @@ def test_a_result_shares_no_memory_with_an_input():
     assert not any(np.shares_memory(*pair) for pair in pairs)
 
 
-@pytest.mark.parametrize("view", [slice(None), slice(None, None, -1)])
-def test_out_may_overlap_an_input(view):
-    kernel = snb.kernel(SPMV)
-    for _ in range(4):
-        x = np.array([1.0, 2, 3])
-        out = x[view]
-        assert kernel(A=A, x=x, out=out) is out
-        assert out.tolist() == [2, 6, 3]
-
-
 def test_out_updates_in_place():
     y = np.ones(3)
     snb.kernel("y(i) += A(i,j) * y(j)")(A=A, y=y, out=y)

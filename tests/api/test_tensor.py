@@ -116,5 +116,5 @@ def test_only_to_numpy_makes_a_large_tensor_dense():
 
 
 def test_scipy_cannot_take_another_fill():
-    with pytest.raises(SparseError, match="inf"):
+    with pytest.raises(SparseError, match="this tensor's are inf"):
         Tensor(DENSE, "csr fill=inf").to_scipy()

@@ -160,8 +160,3 @@ def test_blocks_must_divide_the_shape():
 def test_converting_to_the_same_format_does_nothing():
     stored = build([[1], [1]], [1.0], (2, 2), "csr fill=nan")
     assert convert(stored, parse_format("csr  fill=nan")) is stored
-
-
-def test_scipy_cannot_take_another_fill():
-    with pytest.raises(SparseError, match="this tensor's are inf"):
-        to_scipy(build([[1], [1]], [1.0], (2, 2), "csr fill=inf"))
