@@ -12,16 +12,19 @@ often quicker even than learned branches, and then take the regular rows too.
 from functools import partial
 
 from sparsenb.ir.builder import Values
-from sparsenb.ir.core import Value, users
+from sparsenb.ir.core import Function, Value, users
 from sparsenb.ir.merge import MergeOp, Segment, fold_presence
-from sparsenb.ir.opcodes import LIBRARY_MATH, LOOPS
+from sparsenb.ir.opcodes import LIBRARY_MATH, LOOPS, PURE
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import INDEX
 from sparsenb.support.hardware import Hardware
 from sparsenb.transforms.vector.lane_merge import LaneMerge, goes_on
+from sparsenb.transforms.vector.merge_body import as_wide_body
+from sparsenb.transforms.vector.overrun import safe_limits
 
 _END = 2**63 - 1  # the head of an iterator that has no entry left
 _MAX_ITERATORS = 4  # on lanes, a sorted key has two bits to say whose coordinate it is
+_HARMLESS = PURE - LIBRARY_MATH - {"div", "rem"} | {"load", "store", "yield"}  # to run in vain
 
 
 def is_plain(merge: MergeOp) -> bool:
@@ -46,8 +49,11 @@ def is_plain(merge: MergeOp) -> bool:
 class MergeLoops:
     """Builds the loops for a plain merge. A *state* is each position, then each carried value."""
 
-    def __init__(self, rewriter: Rewriter, merge: MergeOp, hardware: Hardware) -> None:
+    def __init__(
+        self, rewriter: Rewriter, function: Function, merge: MergeOp, hardware: Hardware
+    ) -> None:
         self.rewriter = rewriter
+        self.function = function
         self.builder = b = rewriter.builder
         self.merge = merge
         self.hardware = hardware
@@ -124,10 +130,11 @@ class MergeLoops:
 
     def branchless(self, state: Values) -> Values:
         """Steps by arithmetic on comparisons, until some iterator ends. Returns the next state."""
-        b = self.builder
+        b, room = self.builder, self.room_to_speculate()
 
         def all_remain(*state: Value) -> Value:
-            return b.combine("and", [b.op("lt", p, s.last) for s, p in zip(self.segments, state)])
+            remain = [b.op("lt", p, s.last) for s, p in zip(self.segments, state)]
+            return b.combine("and", remain + [b.op("le", state[-1], last) for last in room])
 
         def step(*state: Value) -> Values:
             heads = [segment.at(position) for segment, position in zip(self.segments, state)]
@@ -135,9 +142,20 @@ class MergeLoops:
                 b.op("le", head, b.combine("min", heads[:n] + heads[n + 1 :]))
                 for n, head in enumerate(heads)
             ]
-            return self.visit(b.combine("min", heads), hits, state)
+            return self.visit(b.combine("min", heads), hits, state, speculates=bool(room))
 
         return b.while_(state, all_remain, step, label=self.merge.op.label)
+
+    def room_to_speculate(self) -> Values:
+        """The last place to which the body may append before a match is known, if it may at all."""
+        merge, names = self.merge, {op.name for op in self.merge.body.walk()}
+        is_product = self.needed and merge.must_hold(merge.iterators)
+        if not (is_product and "store" in names and names <= _HARMLESS):
+            return []
+        wide = as_wide_body(merge, self.hardware)
+        if not (wide and wide.reductions == [None] and wide.needs_no_masks()):
+            return []
+        return [safe_limits(self.rewriter, self.function, merge, wide, 1)[self.count]]
 
     def by_cases(self, state: Values) -> Values:
         """Branches on who has the least head, into a copy of the body for each case."""
@@ -170,8 +188,13 @@ class MergeLoops:
         b, inside = self.builder, self.builder.op("lt", position, segment.last)
         return b.if_(inside, lambda: [segment.at(position)], lambda: [b.constant(_END)])[0]
 
-    def visit(self, coordinate: Value, hits: Values, state: Values) -> Values:
-        """Runs the body if the presence formula holds, and returns the next state."""
+    def visit(
+        self, coordinate: Value, hits: Values, state: Values, speculates: bool = False
+    ) -> Values:
+        """Runs the body if the presence formula holds, and returns the next state.
+
+        If it `speculates`, it runs the body anyway, and the next entry overwrites a wrong one.
+        """
         b, merge, carried = self.builder, self.merge, state[self.count :]
         ends = [b.add(position, b.cast(hit, INDEX)) for position, hit in zip(state, hits)]
         places = [
@@ -184,4 +207,6 @@ class MergeLoops:
             leaves = [*hits, *self.rewriter.all_new(merge.conditions)]
             holds = fold_presence(merge.presence, leaves, b.combine)
         body = partial(self.rewriter.inline, merge.body, [coordinate, *places, *carried])
+        if speculates:
+            return [*ends, b.select(holds, *body(), *carried)]
         return [*ends, *b.if_(holds, body, lambda: carried)]

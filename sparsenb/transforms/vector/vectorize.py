@@ -63,7 +63,7 @@ class _Vectorizer(DecidingRewriter):
         if self.strategy == "auto" and suits_lanes(merge, self.hardware):
             on_lanes = LaneMerge(self, self.function, merge, self.hardware)
             self.decide("vector", op, "lanes", on_lanes.reason())
-        return MergeLoops(self, merge, self.hardware).build(on_lanes)
+        return MergeLoops(self, self.function, merge, self.hardware).build(on_lanes)
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.name == "merge":
