@@ -57,6 +57,11 @@ def transposed(program: Program, name: str, shapes: Shapes, extents: list[Extent
         body = substitute(body, {old: Subscript.of(new) for old, new in renamed.items()})
         for read, factor in _reads(body, weight, active, own):
             weights.setdefault(read.name, []).append(part := next(fresh))
+            # Tensors of ones give sizes to the indices whose ranges came from other reads.
+            for index in _unsized(body, read, factor):
+                ones = Access(next(fresh), (Subscript.of(index),))
+                lines += [*_declaration(ones.name, (own[index],)), f"let {show(ones)} = i8(1)"]
+                factor = Apply("mul", (factor, ones))
             lines += _write(part, read, factor, shapes[read.name], own)
     subscripts = tuple(Subscript.of(Index(next(fresh))) for _ in shapes[name])
     total = Access(next(fresh), subscripts)
@@ -130,16 +135,18 @@ def _reads(
             raise SparseError("This is not a sum of the input's elements with factors.", node.span)
 
 
+def _unsized(body: Expr, read: Access, weight: Expr) -> list[Index]:
+    """The indices of a term to which its weight may not give the sizes that they have in `body`."""
+    is_exact = all(s.spanning for access in body.accesses for s in access.subscripts)
+    sized = {s.plain for access in weight.accesses for s in access.subscripts if is_exact}
+    return [index for index in dict.fromkeys(read.indices + weight.indices) if index not in sized]
+
+
 def _write(
     name: str, read: Access, weight: Expr, shape: tuple[int, ...], extents: Extents
 ) -> Iterator[str]:
     """The lines that add the weight to the place of a read, in a new tensor of this shape."""
     places, term = [], show(weight)
-    # A temporary is inlined only if its right side gives each index a size, as these ones do.
-    for index in (index for index in read.indices if index not in weight.indices):
-        yield from _declaration(ones := f"{name}_{index}", (extents[index],))
-        yield f"let {ones}({index}) = i8(1)"
-        term = f"({term}) * {ones}({index})"
     for subscript, size in zip(read.subscripts, shape):
         place = show_subscript(subscript)
         clamped = f"min(max({place}, 0), {size - 1})"

@@ -116,6 +116,7 @@ def test_an_operators_shape_and_type():
         "x: pad=0\ny(i) = x(i - 1) - 3 * x(i + 2)",
         "x: pad=wrap\nlet t(i) = x(i - 2)\ny(i) = t(i + 1) - t(i)",
         "y(r(e)) = x(c(e)) * e",
+        "y = sum[k]((x(0) + x(k + 2)) * d(k + 1))",
     ],
 )
 def test_an_operators_adjoint_is_its_conjugate_transpose(source):
