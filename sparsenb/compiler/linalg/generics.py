@@ -149,6 +149,7 @@ class _Cutter:
         return replace(target, format=format)
 
     def reformatted(self, node: Expr) -> Expr:
+        """The expression, reading the temporaries that were made sparse in their new formats."""
         if isinstance(node, Access) and node.name in self.made_sparse:
             return replace(node, format=self.made_sparse[node.name])
         return node.map(self.reformatted)
@@ -181,7 +182,7 @@ class _Cutter:
             case Apply("neg", (term,)) if self.is_subtraction and combine == "add":
                 value, combine = term, "sub"
         body, runs_dense = self.flat(value), target.name in self.made_sparse
-        self.steps.append(Generic(target, body, summed, combine, start, None, runs_dense))
+        self.steps.append(Generic(target, body, summed, combine, start, runs_dense=runs_dense))
 
     def flat(self, node: Expr) -> Expr:
         """The expression with each reduction read from a tensor, and each guard as a choice."""
@@ -224,12 +225,8 @@ class _Cutter:
         def as_stored(leaf: Support) -> Support:
             if not isinstance(leaf, Reduce):
                 return leaf
-            tensor = self.temporary(leaf)
-            return (
-                tensor
-                if _deciding_depth(leaf, leaf.indices) <= tensor.format.sparse_depth
-                else leaf
-            )
+            tensor, depth = self.temporary(leaf), _deciding_depth(leaf, leaf.indices)
+            return tensor if depth <= tensor.format.sparse_depth else leaf  # dense levels forget
 
         flat = absence(self.flat(node))
         is_alike = flat.support == evaluate(absence(node).support, as_stored, join)
