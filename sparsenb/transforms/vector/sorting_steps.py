@@ -8,7 +8,7 @@ from functools import partial
 
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Value
-from sparsenb.ir.types import I32, U64
+from sparsenb.ir.types import I32, INDEX, U64
 from sparsenb.transforms.vector.lane_moves import (
     bits_of,
     compress,
@@ -99,27 +99,31 @@ def _least_keys(b: Builder, blocks: Sequence[CoordinateBlock]) -> Values:
     inside = low_bits(b, b.op("min", b.combine("add", [each.length for each in blocks]), lanes))
     following = shuffle(b, coordinates, [*range(1, lanes), lanes - 1])
     repeated = b.op("and", bits_of(b, b.op("eq", coordinates, following)), b.op("shr", inside, 1))
-    active, lengths, hits = b.op("xor", inside, repeated), _lengths(b, blocks, coordinates), []
-    for number, length in enumerate(lengths):
-        own = b.op("and", bits_of(b, b.op("eq", tags, number)), inside)
-        hit = b.op("and", b.add(own, repeated), active)  # a carry moves a bit past its repeats
-        if number:  # its key for the last coordinate may not have fitted
-            missing = b.sub(b.cast(length, U64), b.op("popcount", own))
-            hit = b.op("or", hit, b.op("shl", missing, lanes - 1))
-        hits.append(hit)
+    owns = [b.op("and", bits_of(b, b.op("eq", tags, n)), inside) for n in range(len(others))]
+    owns.append(b.combine("xor", [inside, *owns]))
+    counts = [b.cast(b.op("popcount", own), INDEX) for own in owns]
+    if len(blocks) == 2:
+        lengths = _merge_path(b, *blocks)
+    else:  # a key has shed its top bits, so padding is above even the last lane
+        last = shuffle(b, coordinates, [lanes - 1] * lanes)
+        lengths = [counts[0], *(_count_up_to(b, each.coordinates, last) for each in blocks[1:])]
+    active = b.op("xor", inside, repeated)
+    hits = [b.op("and", b.add(own, repeated), active) for own in owns]  # carried past the repeats
+    for n in range(1, len(blocks)):  # its key for the last coordinate may not have fitted
+        missing = b.cast(b.sub(lengths[n], counts[n]), U64)
+        hits[n] = b.op("or", hits[n], b.op("shl", missing, lanes - 1))
     return [coordinates, active, *hits, *lengths]
 
 
-def _lengths(b: Builder, blocks: Sequence[CoordinateBlock], least: Value) -> Values:
-    """How many coordinates each block has, up to the last of the `least`."""
-    if len(blocks) == 2:  # as in a merge path, so that the next step need not wait for the sort
-        rising, falling = blocks[0].coordinates, _reversed(b, blocks[1].coordinates)
-        pairs = [(rising, falling), (falling, rising)]
-    else:
-        last = shuffle(b, least, [width_of(least) - 1] * width_of(least))
-        pairs = [(block.coordinates, last) for block in blocks]
-    taken = (b.op("le", b.cast(own, I32), b.cast(bound, I32)) for own, bound in pairs)
-    return [b.op("min", count_lanes(b, own), block.length) for own, block in zip(taken, blocks)]
+def _merge_path(b: Builder, first: CoordinateBlock, second: CoordinateBlock) -> Values:
+    """How many coordinates a step takes from each of two blocks. It need not wait for the sort."""
+    rising, falling = first.coordinates, _reversed(b, second.coordinates)
+    counts = _count_up_to(b, rising, falling), _count_up_to(b, falling, rising)
+    return [b.op("min", count, block.length) for count, block in zip(counts, (first, second))]
+
+
+def _count_up_to(b: Builder, coordinates: Value, bounds: Value) -> Value:
+    return count_lanes(b, b.op("le", b.cast(coordinates, I32), b.cast(bounds, I32)))
 
 
 def _keys(b: Builder, blocks: Sequence[CoordinateBlock]) -> Values:
