@@ -14,6 +14,7 @@ from sparsenb.notation.tree import (
     Access,
     Apply,
     Expr,
+    Extent,
     Literal,
     Reduce,
     is_apply,
@@ -392,7 +393,7 @@ def _is_slow_and_dense(node: Expr) -> bool:
     parts = list(node.walk())
     calls = (part for part in parts if is_apply(part, *SLOW) and part.indices)
     is_plain = all(
-        isinstance(part, Literal)
+        isinstance(part, Literal | Extent)
         or (isinstance(part, Access) and not part.is_sparse)
         or (isinstance(part, Apply) and part.dtype.kind == "f")
         for part in parts

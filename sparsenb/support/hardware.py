@@ -27,6 +27,7 @@ class Tuning:
     sparse_row_distance: int = 4  # entries ahead, for the sparse row that an entry picks
     picked_row_distance: int = 12  # elements ahead, for the sparse row that an index array picks
     outer_row_distance: int = 16  # rows ahead, for a dense row that a whole sparse row uses
+    column_distance: int = 12  # rows ahead, in a dense matrix that is read down its columns
     stream_distance: int = 400  # elements ahead, in an array that is read in order
     prefetches_whole_arrays: bool = False  # most processors follow one long loop better alone
 
@@ -53,6 +54,7 @@ class Tuning:
     stretch_min_trips: int = 16  # for a sparse row with no gaps to be added as a dense one
     search_block: int = 128  # elements of a long row, among which `argmax` tracks places
     speculated_trips: int = 512  # iterations that run again if one of them takes a rare branch
+    period_min_trips: int = 16  # for a loop to be cut wherever its subscript wraps round
     gather_lanes: int = 4  # filling the upper half of a wider register is slow
     fibre_entries: int = 8  # in each step along a fibre, so that most take just one
     replay_max_length: int = 256  # a longer row is never replayed, so that its trace stays cached

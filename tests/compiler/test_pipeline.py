@@ -46,7 +46,7 @@ COLUMN = "Y(i,k) = A(i,j) * V(j,k)"
 LOWER = "S(i,j) = where(i > j, A(i,j), 0)"
 LISTED = "A: coo\nY(i,k) = A(i,j) * X(j,k)"
 ARGMAX = "y(i) = argmax[j](D(i,j))"
-RING = "x: pad=wrap\ny(i) = x(i-2) - x(i+3)"
+RING = "x: pad=wrap\ny(i) = x(i-2) - x(i+23)"
 PADDED, SHIFTED = "x: pad=0\ny(i) = x(i-2)", "S(i,j) = A(i,j) + D(i,j)"
 REFLECTED = "y(i) = sum[j](((i == j) - 2 * x(i) * x(j)) * x(j))"
 GEMM = "Y(i,k) = D(i,j) * X(j,k)"
@@ -58,7 +58,7 @@ EXPECTED = {
     HEADS: np.tensordot(A, DENSE["T"], 1) + np.arange(2)[:, None],
     LISTED: A @ DENSE["X"],
     LOWER: np.tril(A, -1),
-    RING: np.roll(DENSE["x"], 2) - np.roll(DENSE["x"], -3),
+    RING: np.roll(DENSE["x"], 2) - np.roll(DENSE["x"], -23),
     PADDED: np.pad(DENSE["x"], 2)[:36],
     SHIFTED: A + DENSE["D"],
     REFLECTED: DENSE["x"] * (1 - 2 * DENSE["x"] @ DENSE["x"]),

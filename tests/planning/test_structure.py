@@ -122,6 +122,10 @@ def test_a_slow_function_of_dense_operands_is_computed_once():
     kernel = snb.kernel("L(i,c) = A(i,j) * log(1 - P(c,j))")
     assert re.search(r"table\d*\(...\) = log", str(kernel.explain(**inputs).plan))
     assert_allclose(kernel(**inputs), inputs["A"] @ np.log(1 - inputs["P"]).T)
+    weighted = snb.kernel("let n(j) = stored(A(i,j))\nZ(i,j) = A(i,j) * log(len(i) / n(j))")
+    assert "table(j) = log" in str(weighted.explain(A=inputs["A"]).plan)
+    A = inputs["A"].toarray()
+    assert_allclose(weighted(A=inputs["A"]).toarray(), A * np.log(3000 / (A != 0).sum(0)))
 
 
 N = 10**6

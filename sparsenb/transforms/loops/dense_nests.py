@@ -153,3 +153,20 @@ class _RowJammer(_NestJammer):
         times, registers = (self.tuning.jammed_rows, 2) if shared[0].results else (2, 1)
         self.decide("interleave", op, "jammed", f"It runs {times} rows at a time, sharing loads.")
         return self.unrolled(op, times, registers)
+
+    def group(self, loop: Op, times: int, first: Value) -> None:
+        super().group(loop, times, first)
+        for row in (op for op in self.builder.block.ops if op.name == "for"):
+            for total in (op for op in row.blocks[0].ops if op.results and op.name == "for"):
+                self.prefetch_columns(row, total.blocks[0])
+
+    def prefetch_columns(self, row: Op, body: Block) -> None:
+        """Prefetches further down the columns that a sum walks, since each step is a long one."""
+        b, place = self.builder, [body.arguments[0], row.blocks[0].arguments[0]]
+        reads = (op for op in body.ops if op.name == "load" and op.operands[1:] == place)
+        matrices = [] if "width" in row.attrs else dict.fromkeys(op.operands[0] for op in reads)
+        end = body.ops.pop()
+        with b.inside(body), b.at(housekeeping="prefetch"):
+            for matrix in matrices:
+                b.emit("prefetch", [matrix, b.add(place[0], self.tuning.column_distance), place[1]])
+        body.ops.append(end)

@@ -54,7 +54,7 @@ class _Splitter(DecidingRewriter):
         return self.builder.truth(True) if old in self.passing else super().new(old)
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        if not self.is_split(op) or any(map(self.is_cut, op.blocks[0].walk())):
+        if not self.is_split(op) or any(map(self.is_split, op.blocks[0].walk())):
             return super().rewrite(op)
         b, (lower, upper, _, *carried) = self.builder, self.all_new(op.operands)
         tests = self.tests_of(op)
@@ -75,10 +75,6 @@ class _Splitter(DecidingRewriter):
             inner.attrs.pop("label", None)
         operands = [lower, upper, self.builder.constant(1), *carried]
         return self.builder.emit("for", operands, types, [block], **attrs).results
-
-    def is_cut(self, loop: Op) -> bool:
-        """Whether this pass splits a loop, or `periods` has cut it into a `while` of runs."""
-        return loop.name == "while" or self.is_split(loop)
 
     def is_split(self, loop: Op) -> bool:
         return is_unit_for(loop) and any(self.owner(test) is loop for test in self.tests_of(loop))

@@ -4,7 +4,8 @@
       v[i] = u[(i + s) % n]      =>       w = (first + s) % n
                                           for i in the run: v[i] = u[w + i - first]
 
-A run needs no division, and reads neighbouring elements, so it can go on vector lanes.
+A run needs no division, and reads neighbouring elements, so it can go on vector lanes. Short
+periods keep the loop as it was.
 """
 
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.ir.structure import for_a_part, is_dense_loop
 from sparsenb.ir.types import I64, INDEX
 from sparsenb.support.decisions import Decision
+from sparsenb.support.hardware import Tuning
 
 _WHY = "It is cut wherever a subscript wraps round, and between the cuts it needs no division."
 _FAR = 2**61  # numbers nearer to 0 than this cannot overflow within one run
@@ -33,10 +35,10 @@ class _Wrap(NamedTuple):
     divisor: Value
 
 
-def cut_at_wraps(function: Function) -> tuple[Function, list[Decision]]:
+def cut_at_wraps(function: Function, tuning: Tuning) -> tuple[Function, list[Decision]]:
     if not any(op.name == "rem" for op in function.walk()):
         return function, []
-    return _Cutter(function).decided(function)
+    return _Cutter(function, tuning.period_min_trips).decided(function)
 
 
 def _as_wrap(op: Op) -> _Wrap | None:
@@ -65,23 +67,35 @@ def _is_sign_test(test: Op, rest: Value) -> bool:
 
 
 class _Cutter(DecidingRewriter):
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, least: int) -> None:
         super().__init__(Builder(function.name))
+        self.least = least
         self.forms = Forms(function, lambda value: value.type in (INDEX, I64))
         self.counted: dict[Op, Value] = {}  # what replaces each wrap, in the loop being built
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op in self.counted:
             return [self.counted[op]]
-        if not (steps := self.wraps_in(op)):
+        steps = self.wraps_in(op)
+        if all(map(self.is_at_an_edge, steps)):
             return super().rewrite(op)
         b, (lower, upper, _, *initial) = self.builder, self.all_new(op.operands)
-        self.decide("boundary", op, "runs", _WHY)
 
         def remains(first: Value, *_: Value) -> Value:
             return b.op("lt", named(first, "first"), upper)
 
-        return b.while_([lower, *initial], remains, partial(self.one_run, op, steps))[1:]
+        def in_runs() -> Values:
+            self.decide("boundary", op, "runs", _WHY)
+            return b.while_([lower, *initial], remains, partial(self.one_run, op, steps))[1:]
+
+        are_long = [b.op("ge", b.cast(self.new(wrap.period), INDEX), self.least) for wrap in steps]
+        return b.if_(b.combine("and", are_long), in_runs, lambda: self.copy(op).results)
+
+    def is_at_an_edge(self, wrap: _Wrap) -> bool:
+        """Whether it is a pad that only a few iterations reach. `interior` splits those off."""
+        form = self.forms[wrap.dividend]
+        is_near = list(form.terms.values()) == [1] and abs(form.constant) < self.least
+        return wrap.op.name == "if" and is_near
 
     def wraps_in(self, loop: Op) -> dict[_Wrap, int]:
         """The wraps in an innermost loop whose dividends move by 1 or -1, each with its step."""

@@ -30,11 +30,11 @@ def test_the_first_of_equals_wins_among_blocks(name):
 
 
 def test_a_subscript_wraps_any_number_of_times():
-    kernel = snb.kernel("v(i) = x(i) * u((i + s) % m) + u((s - i) % 7)")
+    kernel = snb.kernel("v(i) = x(i) * u((i + s) % m) + u((s - i) % 17)")
     x, u, i = rng.random(100), rng.random(40), np.arange(100)
-    for s, m in [(0, 40), (33, 40), (-1000, 9), (5, 1), (5, 0), (2**63 - 50, 37), (-(2**63), 40)]:
+    for s, m in [(0, 40), (33, 40), (-1000, 19), (5, 1), (5, 0), (2**63 - 50, 37), (-(2**63), 40)]:
         with np.errstate(divide="ignore"):
-            assert_array_equal(kernel(x=x, u=u, s=s, m=m), x * u[(i + s) % m] + u[(s - i) % 7])
+            assert_array_equal(kernel(x=x, u=u, s=s, m=m), x * u[(i + s) % m] + u[(s - i) % 17])
     with pytest.raises(IndexError, match="40"):
         kernel(x=x, u=u, s=0, m=41)
     assert "runs" in outcomes(kernel, x=x, u=u, s=0, m=40)
