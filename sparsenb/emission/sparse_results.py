@@ -9,8 +9,9 @@ is zero. So the count *reserves* the whole band, and any gaps are closed after t
 
 from functools import partial
 
-from sparsenb.emission.entries import Entries, MemoryBudget, may_outgrow_operands
+from sparsenb.emission.entries import Entries
 from sparsenb.emission.loops import LoopEmitter
+from sparsenb.emission.memory_budget import MemoryBudget, may_outgrow_operands
 from sparsenb.emission.partitions import in_parts, part_count
 from sparsenb.emission.refusals import refusal
 from sparsenb.emission.scope import Scope

@@ -4,21 +4,20 @@ Each worker has its own. Only the elements that a row touches are read or cleare
 its own terms however long the workspace is. An element is `seen` if it holds the row's own stamp.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from sparsenb.emission.entries import coordinate_type
 from sparsenb.emission.loops import LoopEmitter
+from sparsenb.emission.row_sorting import RowSorter
 from sparsenb.emission.scope import Scope
 from sparsenb.emission.values import combined, total_type
-from sparsenb.ir.builder import Builder, Values, named
+from sparsenb.ir.builder import Values, named
 from sparsenb.ir.core import Value
 from sparsenb.ir.numerics import arithmetic
-from sparsenb.ir.types import I32, I64, INDEX, U64, Scalar, scalar_type
+from sparsenb.ir.types import I64, INDEX, Scalar, scalar_type
 from sparsenb.planning.plan import Assembly, Plan, Where, assignment_of, spine, value_of
 from sparsenb.support.operators import OPERATORS
-from sparsenb.support.widths import Width
 
 GAP = 128  # elements between two workers' parts, so that they share no cache line
 
@@ -52,7 +51,7 @@ class Workspace:
             self.values = self._allocate(totals, "values", zeroed=True)
             self.seen = self._allocate(stamps, "seen", zeroed=True)
             self.added = self._allocate(coordinate_type(nest), "added", zeroed=False)
-            self.sorter = _RowSorter(b, self.added, extent, self.workers, self.own)
+            self.sorter = RowSorter(b, self.added, extent, self.workers, self.own)
 
     @staticmethod
     def of(loops: LoopEmitter, plan: Plan, assembly: Assembly) -> Workspace | None:
@@ -158,114 +157,3 @@ class Workspace:
     def _allocate(self, element: Scalar, name: str, zeroed: bool) -> Value:
         size = self.builder.mul(self.workers, self.stride)
         return self.builder.alloc(element, [size], f"{self.temporary.name}.{name}", zeroed=zeroed)
-
-
-SHORT_ROW, _GROUP = 128, 32
-Ranked = Callable[[Value, Value], None]  # gets a coordinate's rank, and the coordinate
-
-
-class _RowSorter:
-    """Puts the coordinates that a row touched in order, without comparison branches.
-
-    In a short row, each coordinate's rank is the number of smaller ones, counted on vector lanes.
-    A long row sets bits in a bitmap, with a summary bit for each word, and reads them back.
-    """
-
-    def __init__(
-        self, b: Builder, added: Value, extent: Value, workers: Value, own: tuple[Hashable, ...]
-    ) -> None:
-        self.builder = b
-        self.added = added
-        self.own = own
-        # A summary word stands for 64 words of 64 bits. The last 16 words keep workers apart.
-        self.summaries = b.add(b.op("shr", extent, 12), 1)
-        self.words_each = b.add(b.mul(self.summaries, 65), 16)
-        self.ranks = b.alloc(I32, [b.mul(workers, 2 * SHORT_ROW)], "workspace.ranks")
-        self.bits = b.alloc(U64, [b.mul(workers, self.words_each)], "workspace.bits", zeroed=True)
-
-    def each(self, worker: Value, base: Value, count: Value, visit: Ranked) -> None:
-        """Visits, with its rank, each of the `count` coordinates that are listed from `base` on."""
-        b = self.builder
-
-        def listed(number: Value) -> Value:
-            return b.load(self.added, b.add(base, number))
-
-        b.if_(
-            b.op("le", count, SHORT_ROW),
-            lambda: self._by_rank(b.mul(worker, 2 * SHORT_ROW), listed, count, visit),
-            lambda: self._by_bitmap(b.mul(worker, self.words_each), listed, count, visit),
-        )
-
-    def _by_rank(
-        self, base: Value, listed: Callable[[Value], Value], count: Value, visit: Ranked
-    ) -> None:
-        b = self.builder
-
-        def rank(number: Value) -> None:
-            coordinate = listed(number)
-
-            def tally(other: Value, smaller: Value) -> Values:
-                return [b.add(smaller, b.cast(b.op("lt", listed(other), coordinate), I32))]
-
-            (smaller,) = b.for_(0, count, tally, [b.constant(0, I32)], name="other")
-            b.store(smaller, self.ranks, b.add(base, number), indices=(*self.own, "listed"))
-
-        def place(number: Value) -> None:
-            smaller = b.cast(b.load(self.ranks, b.add(base, number)), INDEX)
-            visit(smaller, b.cast(listed(number), INDEX))
-
-        def rank_group(first: Value) -> None:
-            """Ranks a whole group, which needs no mask. What lies past the list is never used."""
-            attrs: dict[str, Any] = {
-                "index": "listed",
-                "dense": True,
-                "width": Width(_GROUP, _GROUP),
-            }
-            b.for_(0, _GROUP, lambda n: rank(b.add(first, n)), name="n", **attrs)
-
-        b.for_(0, count, rank_group, step=_GROUP, name="group", brief=True)
-        b.for_(0, count, place, name="n")
-
-    def _by_bitmap(
-        self, base: Value, listed: Callable[[Value], Value], count: Value, visit: Ranked
-    ) -> None:
-        b = self.builder
-        words = b.add(base, self.summaries)
-
-        def mark(number: Value) -> None:
-            coordinate = b.cast(listed(number), INDEX)
-            self._set_bit(words, coordinate)
-            self._set_bit(base, b.op("shr", coordinate, 6))
-
-        def coordinate_found(coordinate: Value, rank: Value) -> Value:
-            visit(rank, coordinate)
-            return b.add(rank, 1)
-
-        def word_found(word: Value, rank: Value) -> Value:
-            return self._drain(words, word, rank, coordinate_found)
-
-        def read_summary(summary: Value, rank: Value) -> Values:
-            return [self._drain(base, summary, rank, word_found)]
-
-        b.for_(0, count, mark, name="n")
-        b.for_(0, self.summaries, read_summary, [b.constant(0)], name="n")
-
-    def _set_bit(self, base: Value, number: Value) -> None:
-        b = self.builder
-        word = b.add(base, b.op("shr", number, 6))
-        bit = b.op("shl", 1, b.cast(b.op("and", number, 63), U64))
-        b.store(b.op("or", b.load(self.bits, word), bit), self.bits, word, indices=self.own)
-
-    def _drain(
-        self, base: Value, word: Value, rank: Value, found: Callable[[Value, Value], Value]
-    ) -> Value:
-        """Clears a word, and hands on the number of each bit that was set, lowest first."""
-        b = self.builder
-        bits = b.load(self.bits, b.add(base, word))
-        b.store(0, self.bits, b.add(base, word), indices=self.own)
-
-        def lowest(bits: Value, rank: Value) -> Values:
-            number = b.add(b.mul(word, 64), b.cast(b.op("trailing_zeros", bits), INDEX))
-            return [b.op("and", bits, b.sub(bits, 1)), found(number, rank)]
-
-        return b.while_([bits, rank], lambda bits, _: b.op("ne", bits, 0), lowest)[1]

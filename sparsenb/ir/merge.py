@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import Op, Value
+from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import carried_arguments, initial_values
 from sparsenb.ir.types import BOOL, INDEX
 from sparsenb.support.records import record
@@ -230,6 +231,11 @@ class MergeIterator(NamedTuple):
         """Whether each stored coordinate is the merge's own, and comes once."""
         return self.stride == 1 and self.offset.constant == 0 and not self.has_runs
 
+    def segment(self, rewriter: Rewriter) -> Segment:
+        """Its segment, in the function that a pass is building."""
+        arrays = rewriter.all_new([self.coordinates, self.first, self.last])
+        return Segment(rewriter.builder, self.tensor, *arrays)
+
 
 class MergeOp:
     """Gives names to the parts of a `merge` operation, and answers questions on its formula."""
@@ -253,6 +259,11 @@ class MergeOp:
         operands[3 : 2 + 4 * len(self.iterators) : 4] = firsts
         operands[len(operands) - len(initial) :] = initial
 
+    def holds(self, rewriter: Rewriter, hits: Values) -> Value:
+        """Builds the formula on each iterator's hit, in the function that a pass is building."""
+        leaves = [*hits, *rewriter.all_new(self.conditions)]
+        return fold_presence(self.presence, leaves, rewriter.builder.combine)
+
     def may_hold(self, present: Collection[MergeIterator]) -> bool:
         """Can the formula hold where only these iterators have entries?"""
         conditions = [condition.constant != 0 for condition in self.conditions]
@@ -270,3 +281,13 @@ class MergeOp:
     def is_enough(self, iterator: MergeIterator) -> bool:
         """Is its entry alone sure to satisfy the formula, as for a term of a sum?"""
         return self.must_hold([iterator])
+
+    @property
+    def needed(self) -> list[int]:
+        """The numbers of the iterators that are needed."""
+        return [number for number, it in enumerate(self.iterators) if self.is_needed(it)]
+
+    @property
+    def is_union(self) -> bool:
+        """Does the formula hold wherever any iterator has an entry?"""
+        return all(map(self.is_enough, self.iterators))

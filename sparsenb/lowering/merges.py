@@ -118,10 +118,7 @@ class _ScalarLoop:
             if isinstance(segment := iterator.segment, ReversedSegment):
                 position, end = segment.mirrored(end), segment.mirrored(position)
             places += [position, hit, end]
-        leaves = [*places[1::3], *self.conditions]
-        holds = b.truth(True)
-        if not all(self.leads):
-            holds = fold_presence(self.merge.presence, leaves, b.combine)
+        holds = b.truth(True) if all(self.leads) else self.merge.holds(self.rewriter, places[1::3])
         body = partial(self.rewriter.inline, self.merge.body, [coordinate, *places, *carried])
         results = b.if_(holds, body, lambda: carried)
         return [b.add(coordinate, 1), *following, *results]

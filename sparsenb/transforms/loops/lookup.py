@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import Block, Function, Op, Value, defined_inside
-from sparsenb.ir.merge import MergeIterator, MergeOp, Segment
+from sparsenb.ir.merge import MergeIterator, MergeOp
 from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.rewriter import DecidingRewriter
 from sparsenb.ir.types import I32, INDEX
@@ -80,9 +80,8 @@ def _is_plain_intersection(merge: MergeOp) -> bool:
     pair = merge.iterators
     if len(pair) != 2 or merge.lower.constant != 0 or not merge.must_hold(pair):
         return False
-    is_plain = all(it.stride == 1 and it.offset.constant == 0 and not it.has_runs for it in pair)
     is_innermost = not any(op.name in LOOPS for op in merge.body.walk())
-    return is_plain and is_innermost and all(map(merge.is_needed, pair))
+    return is_innermost and all(it.is_plain and merge.is_needed(it) for it in pair)
 
 
 class _Tabulator(DecidingRewriter):
@@ -118,7 +117,7 @@ class _Tabulator(DecidingRewriter):
         """Enters the fixed row in the table, unless the loop is too short to repay that."""
         for op in each.hoisted:
             self.visit(op)
-        b, (table, share), row = self.builder, self.tables[each.loop], self.segment(each.fixed)
+        b, (table, share), row = self.builder, self.tables[each.loop], each.fixed.segment(self)
         lower, upper = self.all_new(each.loop.operands[:2])
 
         def enter(position: Value) -> None:
@@ -132,7 +131,7 @@ class _Tabulator(DecidingRewriter):
 
     def intersect(self, each: Repeated) -> Values:
         b, merge = self.builder, each.merge
-        fixed, moving = self.segment(each.fixed), self.segment(each.moving)
+        fixed, moving = each.fixed.segment(self), each.moving.segment(self)
         reason = f"It meets one row of `{fixed.tensor}` many times, so it looks that up in a table."
         self.decide("merge", merge.op, "table", reason)
 
@@ -160,7 +159,3 @@ class _Tabulator(DecidingRewriter):
         """A coordinate's place in the table. All those past the index's end share a spare one."""
         b = self.builder
         return b.add(self.filled[each.loop][1], b.op("min", coordinate, self.new(each.merge.upper)))
-
-    def segment(self, iterator: MergeIterator) -> Segment:
-        arrays = self.all_new([iterator.coordinates, iterator.first, iterator.last])
-        return Segment(self.builder, iterator.tensor, *arrays)

@@ -11,12 +11,12 @@ from collections.abc import Mapping, Sequence
 
 from sparsenb.ir.builder import Values
 from sparsenb.ir.core import Op, Value
-from sparsenb.ir.merge import MergeOp, Segment, SegmentIterator, emit_merge, fold_presence
+from sparsenb.ir.merge import MergeOp, SegmentIterator, emit_merge
 from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.types import INDEX
 from sparsenb.support.hardware import Tuning
-from sparsenb.transforms.replay.patterns import Memo, Replacements, Row, RowPattern
+from sparsenb.transforms.replay.patterns import Memo, Replacements, ResultRow, RowPattern
 from sparsenb.transforms.replay.shifts import Matrix, Shifts, matrix_of
 
 _STAGGER = 24  # elements between a trace's columns, so that they fall in different cache sets
@@ -62,7 +62,7 @@ class MergedRow(RowPattern):
             first = b.select(b.op("eq", first, other), first, -1)
         return first
 
-    def fill(self, rewriter: Rewriter, row: Row) -> Replacements:
+    def fill(self, rewriter: Rewriter, row: ResultRow) -> Replacements:
         b, memo, follows = rewriter.builder, row.memo, row.follows()
 
         def resumed() -> Values:
@@ -87,10 +87,7 @@ class MergedRow(RowPattern):
     def record(self, rewriter: Rewriter, memo: Memo) -> Value:
         """Writes the row's trace, and returns its length. It visits every operand's entries."""
         b, merge = rewriter.builder, self.merge
-        segments = [
-            Segment(b, it.tensor, *rewriter.all_new([it.coordinates, it.first, it.last]))
-            for it in merge.iterators
-        ]
+        segments = [it.segment(rewriter) for it in merge.iterators]
 
         def note(coordinate: Value, places: list[Values], carried: Values) -> Values:
             (step,), notes, hits = carried, [coordinate], [hit for _, hit, _ in places]
@@ -98,8 +95,7 @@ class MergedRow(RowPattern):
                 notes += [b.select(hit, b.sub(position, segment.first), 0), b.cast(hit, INDEX)]
             for number, value in enumerate(notes):
                 memo[b.add(step, self.column(number))] = value
-            leaves = [*hits, *rewriter.all_new(merge.conditions)]
-            return [b.add(step, b.cast(fold_presence(merge.presence, leaves, b.combine), INDEX))]
+            return [b.add(step, b.cast(merge.holds(rewriter, hits), INDEX))]
 
         zero, bounds = b.constant(0), rewriter.all_new([merge.lower, merge.upper])
         iterators = [SegmentIterator(segment, zero, 1, False) for segment in segments]

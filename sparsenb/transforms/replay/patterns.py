@@ -32,7 +32,7 @@ class Memo:
         b.store(b.cast(value, I64), self.array, b.add(self.start, place))
 
 
-class Row(NamedTuple):
+class ResultRow(NamedTuple):
     """The result's row at hand, with the shifts of all its rows."""
 
     number: Value
@@ -74,5 +74,5 @@ class RowPattern(ABC):
         """Builds the shift of the result's row, or -1 if it may have none."""
 
     @abstractmethod
-    def fill(self, rewriter: Rewriter, row: Row) -> Replacements:
+    def fill(self, rewriter: Rewriter, row: ResultRow) -> Replacements:
         """Builds nothing but tests, and says how to fill the row."""

@@ -16,7 +16,7 @@ from sparsenb.ir.rewriter import Rewriter
 from sparsenb.ir.structure import is_sparse_loop, leading_coordinate
 from sparsenb.ir.types import INDEX
 from sparsenb.transforms.loops.stretches import is_mark, scatter_in
-from sparsenb.transforms.replay.patterns import Memo, Replacements, Row, RowPattern
+from sparsenb.transforms.replay.patterns import Memo, Replacements, ResultRow, RowPattern
 from sparsenb.transforms.replay.shifts import Matrix, Shifts, matrix_of
 
 _MAX_GAP = 8  # between a row that is picked, and the one that the last row picked in its place
@@ -49,24 +49,28 @@ class ProductRow(RowPattern):
         return ProductRow(op, left, right, sort)
 
     def shift(self, rewriter: Rewriter, row: Value, shifts: Mapping[Matrix, Shifts]) -> Value:
-        """Each picked row must have one shift, from the row that was picked in its place."""
-        b, left, own = (
-            rewriter.builder,
-            Matrix(*rewriter.all_new(self.left)),
-            shifts[self.inspected[0]],
-        )
+        """The shift of each picked row, from the one that the last row picked in its place."""
+        b, own = rewriter.builder, shifts[self.inspected[0]]
+        left = Matrix(*rewriter.all_new(self.left))
         first, last = rewriter.all_new(self.op.operands[:2])
-        length, none = b.sub(last, first), b.constant(Shifts.LIMIT)
+        length, none = b.sub(last, first), b.constant(Shifts.LIMIT)  # no sum with it is a shift
 
-        def add_shift(picked: Value, total: Value) -> Values:
-            shift = own[b.add(picked, 1)]
-            return [b.add(total, b.select(b.op("lt", shift, 0), none, shift))]
+        def shift_of(picked: Value) -> Value:
+            shift = own[picked]
+            return b.select(b.op("lt", shift, 0), none, shift)
+
+        def summed(new: Value, old: Value) -> Values:
+            def add(before: Value, total: Value) -> Values:
+                return [b.add(total, shift_of(b.add(before, 1)))]
+
+            is_near = b.op("below", b.sub(new, old), _MAX_GAP)
+            end, start = b.select(is_near, new, old), b.select(is_near, 0, none)
+            return b.for_(old, end, add, [start], name="picked", brief=True)
 
         def compare(position: Value, least: Value, most: Value) -> Values:
             new, old = (left.coordinate(b, at) for at in (position, b.sub(position, length)))
-            is_near = b.op("below", b.sub(new, old), _MAX_GAP)
-            end, start = b.select(is_near, new, old), b.select(is_near, 0, none)
-            (shift,) = b.for_(old, end, add_shift, [start], name="picked", brief=True)
+            is_next = b.op("eq", b.sub(new, old), 1)
+            (shift,) = b.if_(is_next, lambda: [shift_of(new)], lambda: summed(new, old))
             return [b.op("min", least, shift), b.op("max", most, shift)]
 
         def compared() -> Values:
@@ -76,11 +80,10 @@ class ProductRow(RowPattern):
 
         picked = left.coordinate(b, b.op("max", b.sub(last, 1), 0))
         before = b.sub(first, left.position(b, b.op("max", b.sub(row, 1), 0)))
-        # One branch, which irregular rows all take alike
-        doubts = b.op("or", b.op("xor", length, before), b.op("shr", own[picked], 63))
-        return b.if_(b.op("eq", doubts, 0), compared, lambda: [b.constant(-1)])[0]
+        may_repeat = b.op("and", b.op("eq", length, before), b.op("ge", own[picked], 0))
+        return b.if_(may_repeat, compared, lambda: [b.constant(-1)])[0]
 
-    def fill(self, rewriter: Rewriter, row: Row) -> Replacements:
+    def fill(self, rewriter: Rewriter, row: ResultRow) -> Replacements:
         b, follows, sort = rewriter.builder, row.follows(), self.sort
         assert sort
 

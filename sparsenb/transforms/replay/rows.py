@@ -20,7 +20,7 @@ from sparsenb.ir.types import I64
 from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Hardware, Tuning
 from sparsenb.transforms.replay.merges import MergedRow
-from sparsenb.transforms.replay.patterns import Memo, Replacements, Row, RowPattern
+from sparsenb.transforms.replay.patterns import Memo, Replacements, ResultRow, RowPattern
 from sparsenb.transforms.replay.products import ProductRow
 from sparsenb.transforms.replay.shifts import Shifts, inspect
 
@@ -76,11 +76,11 @@ class _Replayer(DecidingRewriter):
         memos = b.alloc(I64, [b.mul(b.threads(), size)], "memos", zeroed=True)
 
         def replacement() -> Values:
-            return build(pattern, Row(self.new(number), self.shifts, Memo(b, memos, size)))
+            return build(pattern, ResultRow(self.new(number), self.shifts, Memo(b, memos, size)))
 
         self.replacements[pattern.op] = replacement
 
-    def count(self, pattern: RowPattern, row: Row) -> Values:
+    def count(self, pattern: RowPattern, row: ResultRow) -> Values:
         b, start = self.builder, self.new(initial_values(pattern.op)[0])
         row.shifts[row.number] = pattern.shift(self, row.number, self.inspected)
         (end,) = b.if_(
@@ -91,6 +91,6 @@ class _Replayer(DecidingRewriter):
         row.remember(b.sub(end, start))
         return [end]
 
-    def fill(self, pattern: RowPattern, row: Row) -> Values:
+    def fill(self, pattern: RowPattern, row: ResultRow) -> Values:
         self.replacements |= pattern.fill(self, row)
         return self.replacements.pop(pattern.op)()

@@ -37,7 +37,7 @@ def suits_lanes(merge: MergeOp, hardware: Hardware) -> bool:
 def goes_on(b: Builder, merge: MergeOp, lasts: Values, positions: Values) -> Value:
     """Are coordinates left? It makes one test, so that there is one branch to mispredict."""
     left = [b.sub(last, position) for position, last in zip(positions, lasts)]
-    needed = [own for own, iterator in zip(left, merge.iterators) if merge.is_needed(iterator)]
+    needed = [left[number] for number in merge.needed]
     return b.op("gt", b.combine("min", needed) if needed else b.combine("or", left), 0)
 
 
@@ -53,13 +53,9 @@ class LaneMerge:
         self.hardware = hardware
         self.lanes = hardware.vector_bits // 32
         self.lasts = [rewriter.new(it.last) for it in merge.iterators]
-        self.needed = [n for n, it in enumerate(merge.iterators) if merge.is_needed(it)]
-        self.is_intersection = len(self.needed) == len(merge.iterators)
+        self.is_intersection = len(merge.needed) == len(merge.iterators)
         # A step finds an intersection or a union. Any other formula is then tested on its lanes.
-        if self.is_intersection:
-            self.is_exact = merge.must_hold(merge.iterators)
-        else:
-            self.is_exact = all(map(merge.is_enough, merge.iterators))
+        self.is_exact = merge.must_hold(merge.iterators) if self.is_intersection else merge.is_union
         self.wide = as_wide_body(merge, hardware)
         self.function = function
         # With masks it can go up to an array's end, unless it must make sure that there is room.
@@ -99,7 +95,7 @@ class LaneMerge:
         unless = ", unless their lengths are so unequal that skipping ahead is quicker"
         return (
             f"It {how} {self.lanes} coordinates of each operand at a time on vector lanes"
-            f"{unless if self.needed else ''}."
+            f"{unless if self.merge.needed else ''}."
             f"{'' if self.wide else ' Its body then takes them one by one.'}"
         )
 
@@ -159,10 +155,7 @@ class LaneMerge:
                 hit = b.op("ne", b.op("and", bits, b.add(before, 1)), 0)
                 end = b.add(position, b.cast(hit, INDEX)) if iterator.end in uses else position
                 arguments += [position, hit, end]
-            holds = b.truth(True)
-            if not self.is_exact:
-                leaves = [*arguments[1::3], *self.rewriter.all_new(merge.conditions)]
-                holds = fold_presence(merge.presence, leaves, b.combine)
+            holds = b.truth(True) if self.is_exact else merge.holds(self.rewriter, arguments[1::3])
             body = partial(self.rewriter.inline, merge.body, [coordinate, *arguments, *carried])
             results = b.if_(holds, body, lambda: carried)
             rotation = [*range(1, self.body_lanes), 0]

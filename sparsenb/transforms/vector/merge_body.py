@@ -54,7 +54,7 @@ class WideBody:
         """
         merge = MergeOp(self.lanes.loop)
         is_pick = access.name == "load" and access.operands[1:] == [merge.coordinate]
-        return is_pick and access in merge.body.ops and any(map(merge.is_needed, merge.iterators))
+        return is_pick and access in merge.body.ops and bool(merge.needed)
 
     def needs_no_masks(self) -> bool:
         """Whether each access that differs between lanes is of one of those kinds."""

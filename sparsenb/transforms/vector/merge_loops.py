@@ -43,7 +43,7 @@ def is_plain(merge: MergeOp) -> bool:
     used = users(merge.body).keys()
     if any(it not in in_formula and used.isdisjoint([it.position, it.hit]) for it in iterators):
         return False
-    return any(map(merge.is_needed, iterators)) or all(map(merge.is_enough, iterators))
+    return bool(merge.needed) or merge.is_union
 
 
 class MergeLoops:
@@ -54,16 +54,13 @@ class MergeLoops:
     ) -> None:
         self.rewriter = rewriter
         self.function = function
-        self.builder = b = rewriter.builder
+        self.builder = rewriter.builder
         self.merge = merge
         self.hardware = hardware
-        self.segments = [
-            Segment(b, it.tensor, *rewriter.all_new([it.coordinates, it.first, it.last]))
-            for it in merge.iterators
-        ]
+        self.segments = [it.segment(rewriter) for it in merge.iterators]
         self.lasts = [segment.last for segment in self.segments]
         self.count = len(self.segments)
-        self.needed = [n for n, it in enumerate(merge.iterators) if merge.is_needed(it)]
+        self.needed = merge.needed
 
     def build(self, on_lanes: LaneMerge | None) -> Values:
         """The merge's results."""
@@ -202,10 +199,7 @@ class MergeLoops:
             for number, (position, hit, end) in enumerate(zip(state, hits, ends))
             for value in (position, b.truth(True) if number in self.needed else hit, end)
         ]
-        holds = b.truth(True)
-        if not all(map(merge.is_enough, merge.iterators)):
-            leaves = [*hits, *self.rewriter.all_new(merge.conditions)]
-            holds = fold_presence(merge.presence, leaves, b.combine)
+        holds = b.truth(True) if merge.is_union else merge.holds(self.rewriter, hits)
         body = partial(self.rewriter.inline, merge.body, [coordinate, *places, *carried])
         if speculates:
             return [*ends, b.select(holds, *body(), *carried)]
