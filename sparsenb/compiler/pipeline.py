@@ -120,6 +120,10 @@ def _has_widths(unit: Unit, settings: Settings) -> bool:
     return bool(settings.widths)
 
 
+def _has_own_arrays(unit: Unit, settings: Settings) -> bool:
+    return _users_loops(unit, settings) and _auto(unit, settings) and not settings.overlapping
+
+
 def _transformed(unit: Unit, settings: Settings) -> bool:
     return bool(unit.decisions)
 
@@ -161,6 +165,13 @@ def _check_subscripts(function: Function, s: Settings) -> Function:
     return check_subscripts(function, s.large)
 
 
+def _carry_recurrences(function: Function, s: Settings) -> Explained:
+    with IMPORTING:
+        from sparsenb.transforms.loops.recurrences import carry_recurrences
+
+    return carry_recurrences(function)
+
+
 PIPELINE: list[Pass | Stage] = [
     Pass("simplify-emitted", _simplify, when=_notation),
     Pass("remove-dead-arithmetic", lambda f, s: remove_dead_arithmetic(f), when=_users_loops),
@@ -182,6 +193,7 @@ PIPELINE: list[Pass | Stage] = [
     Pass("parallel-to-for", lambda f, s: parallel_to_for(f)),
     Pass("simplify-lowered", _simplify),
     Stage("lowered"),
+    Pass("carry-recurrences", _carry_recurrences, when=_has_own_arrays),
     Pass("collapse-loops", lambda f, s: collapse_loops(f), when=_auto),
     Pass("write-backgrounds", lambda f, s: write_backgrounds(f), when=_auto),
     Pass("speculate", lambda f, s: speculate(f, s.target.tuning), when=_auto),

@@ -138,3 +138,13 @@ def leading_coordinate(loop: Op) -> Op | None:
     (body,) = loop.blocks
     reads = (op for op in body.ops if op.attrs.get("role") == "coordinates")
     return next((read for read in reads if read.operands[1] is body.arguments[0]), None)
+
+
+def leading_to(ends: list[Op], body: Block) -> list[Op]:
+    """These operations, and those of the block that they are computed from, in order."""
+    found, needed = [], {end.result for end in ends}
+    for op in reversed(body.ops):
+        if not needed.isdisjoint(op.results):
+            found.append(op)
+            needed.update(value for inner in op.walk() for value in inner.operands)
+    return found[::-1]

@@ -83,6 +83,7 @@ def f(a, b, k):
             unused = a[i, j] / 3
             b[i, j] = a[i + 1, j] + k * k * k
 """
+PREFIX = "def f(a, b, k):\n  for j in range(1, 7):\n    b[k, j] = b[k, j - 1] + a[k, j]"
 TOTAL = "def f(a, s):\n  for i in range(len(a)):\n    s += a[i]\n  return s"
 
 # For each pass, its examples: a source, and an opcode that the pass makes more or less common.
@@ -103,6 +104,7 @@ EXAMPLES = {
     "outline": [(SPMV, "more launch"), (NEST, "more launch")],
     "parallel-to-for": [(SPMV, "fewer parallel"), (NEST, "fewer parallel")],
     "simplify-lowered": [(SPMV, "fewer shr")],
+    "carry-recurrences": [(PREFIX, "more if")],
     "collapse-loops": [(BLOCKS, "fewer for")],
     "write-backgrounds": [(SHIFTED, "more for")],
     "speculate": [(REFLECTED, "more store")],
@@ -139,7 +141,7 @@ def run_passes(part, passes, target):
 
 def check(source, passes, target=WIDEST):
     """Compares the IR after these passes with NumPy or Python, and returns it."""
-    if source == NEST:
+    if source in (NEST, PREFIX):
         ours = [DENSE["U"], np.zeros((5, 7)), 3]
         (part,) = snb.loops(source).explain(*ours).parts
         theirs, units = copy.deepcopy(ours), run_passes(part, passes, target)

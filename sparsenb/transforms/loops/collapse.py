@@ -19,6 +19,7 @@ from sparsenb.support.decisions import Decision
 from sparsenb.transforms.cleanup.simplify import simplify
 
 _WHY = "It runs as one with the loop inside it, since their elements lie one after another."
+_NARROW = 12  # a wider row fills its registers alone, and gains from being compiled for its width
 
 
 def collapse_loops(function: Function) -> tuple[Function, list[Decision]]:
@@ -38,6 +39,9 @@ def _row_loop(loop: Op) -> Op | None:
     if row.name != "for" or row.operands[0].constant != 0:
         return None
     if not (is_dense_loop(row) and row.attrs.get("independent") and row.attrs.get("whole")):
+        return None
+    known = row.attrs.get("width")
+    if known and known.least > _NARROW:
         return None
     pair = [loop.blocks[0].arguments[0], row.blocks[0].arguments[0]]
     uses = [op for op in loop.walk() if not set(pair).isdisjoint(op.operands)]

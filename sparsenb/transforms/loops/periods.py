@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from sparsenb.analysis.affine.linear import Forms
 from sparsenb.ir.builder import Builder, Values, named
-from sparsenb.ir.core import Block, Function, Op, Value, defined_inside
+from sparsenb.ir.core import Function, Op, Value, defined_inside
 from sparsenb.ir.opcodes import LOOPS
 from sparsenb.ir.rewriter import DecidingRewriter
-from sparsenb.ir.structure import for_a_part, is_dense_loop
+from sparsenb.ir.structure import for_a_part, is_dense_loop, leading_to
 from sparsenb.ir.types import I64, INDEX
 from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Tuning
@@ -114,7 +114,7 @@ class _Cutter(DecidingRewriter):
         """Builds the iterations from `first` up to the next wrap. Returns their end and results."""
         b, (body,) = self.builder, loop.blocks
         self.mapping[body.arguments[0]] = first
-        for op in _leading_to([wrap.op for wrap in steps], body):
+        for op in leading_to([wrap.op for wrap in steps], body):
             self.visit(op)
         starts = {wrap: self.new(wrap.op.result) for wrap in steps}
         lengths = [self.run_length(wrap, step) for wrap, step in steps.items()]
@@ -139,13 +139,3 @@ class _Cutter(DecidingRewriter):
         is_usual = b.op("and", b.op("eq", period, divisor), b.op("below", period, _FAR))
         length = b.sub(period, start) if step > 0 else b.add(start, 1)
         return b.select(b.op("and", is_near, is_usual), b.op("max", length, 1), 1)
-
-
-def _leading_to(ends: list[Op], body: Block) -> list[Op]:
-    """These operations, and those of the block that they are computed from, in order."""
-    found, needed = [], {end.result for end in ends}
-    for op in reversed(body.ops):
-        if not needed.isdisjoint(op.results):
-            found.append(op)
-            needed.update(value for inner in op.walk() for value in inner.operands)
-    return found[::-1]

@@ -113,3 +113,23 @@ def test_whole_rows_collapse(source, expected, joins, mlir_opt):
     compilation = kernel.explain(T=T, V=V)
     assert sum(decision.outcome == "joined" for decision in compilation.decisions) == joins
     mlir_opt(compilation.text("vectorized"))
+
+
+@pytest.mark.parametrize(
+    ("loop", "statement", "is_carried"),
+    [
+        ("range(1, n)", "a[i, j] = a[i, j - 1] / 3 + a[i - 1, j] + a[i, j]", True),
+        ("range(n - 2, -1, -1)", "a[i, j] -= a[i, j + 1] / 3", True),
+        ("range(2, n)", "a[i, j] = a[i, j - 2] / 3", False),
+        ("range(1, n)", "a[i, j] = a[i, j - 1] / 3; a[0, j] += 1", False),
+    ],
+)
+def test_a_recurrence_keeps_its_bits(loop, statement, is_carried):
+    source = f"def f(a, n):\n for i in range(1, len(a)):\n  for j in {loop}:\n   {statement}"
+    compiled = snb.loops(source)
+    for n in (0, 1, 9):
+        theirs = (ours := rng.random((4, n))).copy()
+        compiled(ours, n)
+        python_function(source)(theirs, n)
+        assert_array_equal(ours, theirs)
+    assert ("carried" in outcomes(compiled, ours, n)) == is_carried
