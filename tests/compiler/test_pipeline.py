@@ -83,7 +83,7 @@ def f(a, b, k):
             unused = a[i, j] / 3
             b[i, j] = a[i + 1, j] + k * k * k
 """
-PREFIX = "def f(a, b, k):\n  for j in range(1, 7):\n    b[k, j] = b[k, j - 1] + a[k, j]"
+PREFIX = "def f(a, b, k):\n  for j in range(k, 7):\n    b[k, j] = b[k, j - 1] + a[k, j]"
 TOTAL = "def f(a, s):\n  for i in range(len(a)):\n    s += a[i]\n  return s"
 
 # For each pass, its examples: a source, and an opcode that the pass makes more or less common.
