@@ -10,6 +10,7 @@ import numpy as np
 from sparsenb.compiler.compilation import Compilation, Part
 from sparsenb.compiler.kernels import Compiler
 from sparsenb.compiler.linalg.differences import sparsifier_notes
+from sparsenb.compiler.linalg.generics import may_meet_nan
 from sparsenb.compiler.linalg.printer import print_linalg
 from sparsenb.execution.binding import Variables, bind
 from sparsenb.execution.c_program.compiled import CompiledProgram, CompiledStep
@@ -52,8 +53,10 @@ def explain(
         for plan, own in zip(plans, by_statement)
         for note in sparsifier_notes(plan, own, compiler.options)
     ]
+    alone = [plan.alone or plan for plan in plans]
+    meets_nan = may_meet_nan(alone, variables.stored.values())
     first_stages = {
-        "linalg": lambda: print_linalg(program, [plan.alone or plan for plan in plans]),
+        "linalg": lambda: print_linalg(program, alone, meets_nan),
         "scf": lambda: print_mlir([part.sequential for part in parts]),
     }
     options = compiler.options

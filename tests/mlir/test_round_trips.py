@@ -55,6 +55,12 @@ def test_an_empty_sum_still_beats_nan_once_it_is_regrouped(product):
     assert read_back(kernel, inputs).tolist() == kernel(**inputs).tolist() == [4, 8]
 
 
+def test_a_regrouped_sum_of_finite_numbers_prints_dense_as_it_runs():
+    kernel, matrix = snb.kernel("y(i) = A(i,j) * A(j,k) * x(k)"), sparse.eye_array(9, format="csr")
+    text = kernel.explain(A=matrix, x=np.ones(9)).text("linalg")
+    assert text.count("linalg.generic") == 2 and text.count("#sparse_tensor.encoding") == 1
+
+
 def test_a_false_condition_beats_nan_by_a_select():
     assert "arith.select" in snb.kernel("y(i) = (i == j) * x(j) * z(i)").explain().text("linalg")
 

@@ -11,16 +11,19 @@ its terms, of which each element takes those whose subscripts equal its own.
 
 An absent 0 times NaN is 0, but MLIR knows that only of a sparse tensor's entries. So where a false
 condition or a sum with no terms is what is absent, the body tests for it. A sum that a factor has
-left is printed as a sparse tensor instead. The loops keep that one dense, and start again if they
-meet a NaN, which a generic cannot do.
+left is dense, and the loops start again if it meets a NaN. A generic cannot do that, so where it
+may happen the sum is printed as a sparse tensor.
 
 Blocks and the tests that only decide which entries are stored belong to formats, and are left out.
 """
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
+import numpy as np
+
+from sparsenb.ir.opcodes import COMPARISONS
 from sparsenb.notation.printing import show
 from sparsenb.notation.subscript import Index, Subscript
 from sparsenb.notation.tree import (
@@ -52,9 +55,12 @@ from sparsenb.planning.plan import Conversion, Nest
 from sparsenb.planning.results import natural_format
 from sparsenb.planning.statement import StatementPlan
 from sparsenb.storage.formats import Format, dense_format, sparse_format, with_dense_levels
+from sparsenb.storage.stored import Stored
 from sparsenb.support.caching import cached_property
 from sparsenb.support.operators import OPERATORS, PLACES
 from sparsenb.support.promotion import DTYPES
+
+_KEEP_FINITE = {"add", "sub", "mul", "neg", "abs", "min", "max", "cast", "select", *COMPARISONS}
 
 
 @dataclass(frozen=True)
@@ -78,13 +84,27 @@ class Generic:
         return f"{show(self.target)} {spelling}= {show(self.body)}"
 
 
-def generics_of(plan: StatementPlan) -> list[Conversion | Generic]:
-    """The plan's conversions and generics, in order. The last one makes the result."""
+def may_meet_nan(plans: Sequence[StatementPlan], inputs: Iterable[Stored]) -> bool:
+    """Whether a regrouped product may meet a factor that is not finite, short of overflow."""
+    if not any(map(_regrouped_factors, plans)):
+        return False
+    parts = [part for plan in plans for part in plan.value.walk()]
+    numbers = [part.value for part in parts if isinstance(part, Literal)]
+    numbers += [number for stored in inputs for number in (stored.values, stored.format.fill)]
+    operators = {part.operator for part in parts if isinstance(part, Apply)}
+    return not (operators <= _KEEP_FINITE and all(np.isfinite(each).all() for each in numbers))
+
+
+def _regrouped_factors(plan: StatementPlan) -> set[str]:
     values = (step.assignment.value for step in plan.steps if isinstance(step, Nest))
     parts = (part for value in values for part in value.walk())
     checked = (part for part in parts if isinstance(part, Apply) and part.regrouped)
-    factors = {access.name for product in checked for access in product.accesses}
-    cutter = _Cutter(plan.statement.update == "sub", factors)
+    return {access.name for product in checked for access in product.accesses}
+
+
+def generics_of(plan: StatementPlan, meets_nan: bool = False) -> list[Conversion | Generic]:
+    """The plan's conversions and generics, in order. The last one makes the result."""
+    cutter = _Cutter(plan.statement.update == "sub", _regrouped_factors(plan) if meets_nan else ())
     for step in plan.steps:
         if isinstance(step, Nest):
             for whole in filter(None, (row.whole for row in step.rows)):

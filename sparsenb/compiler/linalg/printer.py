@@ -129,17 +129,19 @@ class OperandPrinter(MlirPrinter):
         return f"tensor.dim {tensor.name}, {self.constant(axis, INDEX)} : {tensor.type}"
 
 
-def print_linalg(program: Program, plans: Sequence[StatementPlan]) -> Listing:
-    return _Printer(program).print_program(plans)
+def print_linalg(
+    program: Program, plans: Sequence[StatementPlan], meets_nan: bool = False
+) -> Listing:
+    return _Printer(program).print_program(plans, meets_nan)
 
 
 class _Printer(OperandPrinter):
-    def print_program(self, plans: Sequence[StatementPlan]) -> Listing:
+    def print_program(self, plans: Sequence[StatementPlan], meets_nan: bool) -> Listing:
         """Prints the function's body first, since that decides its arguments and constants."""
         with self.indented():
             for plan in plans:
                 self.start_statement(plan)
-                for step in generics_of(plan):
+                for step in generics_of(plan, meets_nan):
                     if isinstance(step, Conversion):
                         source = self.tensors[step.source]
                         self.tensors[step.name] = self.converted(source, step.name, step.format)
