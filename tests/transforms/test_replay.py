@@ -13,6 +13,7 @@ from sparsenb.backend.target import TARGETS
 from sparsenb.compiler.pipeline import Stages
 from tests.kernels import dense, interpreted
 from tests.random_kernels.checks import replaying, sharing_every_loop
+from tests.random_kernels.guard_pages import Guards
 
 ROUNDS = int(os.environ.get("SPARSENB_KERNELS", "0")) or 4
 SIZE = 70
@@ -66,7 +67,7 @@ def test_replayed_rows_match_numpy(source):
     def call(inputs):
         if seed == 0:
             assert "replay" in {decision.topic for decision in kernel.explain(**inputs).decisions}
-        return kernel(**inputs)
+        return Guards(at_start=seed % 2).call(kernel, inputs) if seed % 3 else kernel(**inputs)
 
     with sharing_every_loop(), replaying():
         kernel = snb.kernel(source, threads=3)
