@@ -69,7 +69,7 @@ class TopAssembler(Assembler):
     def _reservoir(self, entries: Entries) -> Reservoir:
         """Allocates the lists. One that follows a workspace has room for a whole row of ties."""
         b = self.builder
-        most = b.op("min", self.most, entries.count)
+        most = named(b.op("min", self.most, entries.count), "wanted")
         room = b.add(self.length, 1)
         if not self.workspace:
             room = b.op("min", room, b.add(b.mul(most, _ROOM), _SPARE))
@@ -82,6 +82,8 @@ class TopAssembler(Assembler):
         b = self.builder
         if not entries:
             return b.add(start, b.op("min", self._count(plan, scope), self.most))
+
+        start = named(start, "start")
 
         def write(number: Value) -> None:
             coordinate, value = self.reservoir.at(number)
