@@ -256,13 +256,16 @@ def _guard_shapes(
 ) -> dict[Index, str]:
     """Guards that one statement's operands agree on each index's extent. Gives the extents.
 
-    Extents that affine sums or a declaration decide are constants, so sizes must stay as they were.
+    Extents that affine sums, boundaries or a declaration decide are constants, so sizes must stay
+    as they were.
     """
     sizer, sized = execution.executor.compiler.planner.sizers[number], execution.plans[number]
     target, extents = sizer.statement.target.name, dict[Index, str]()
-    is_fixed = sizer.affine or sizer.cyclic or execution.program.declaration(target).has_shape
+    padded = [use for use in sizer.padded if not use.subscript.computed]
+    is_declared = execution.program.declaration(target).has_shape
+    is_fixed = sizer.affine or sizer.cyclic or padded or is_declared
     continues = sizer.statement.update and target in shapes
-    for use in (*sizer.uses, *sizer.gathers, *(sizer.left if continues else ())):
+    for use in (*sizer.uses, *padded, *sizer.gathers, *(sizer.left if continues else ())):
         size, index = shapes[use.access.name][use.axis], use.subscript.spanning
         if index is None or is_fixed:
             code.guard(f"{size} == {use.size(sized.shapes)}")

@@ -193,6 +193,16 @@ def test_unsorted_rows_get_a_fast_entry_too():
     np.testing.assert_array_equal(kernel(A=A).toarray(), [[8, 32], [0, 0]])
 
 
+@pytest.mark.parametrize(("pad", "mode"), [("0", "constant"), ("wrap", "wrap")])
+def test_a_padded_operand_may_change_its_size(pad, mode):
+    shifted = warmed(f"u: pad={pad}\nv(i) = u(i-1)", u=np.ones(9))
+    weighted = warmed(f"u: pad={pad}\nv(i) = u(i-1) * w(i)", u=np.ones(9), w=np.ones(9))
+    for u in (np.arange(1.0, 6), np.arange(1.0, 13)):
+        padded = np.pad(u, (1, 9), mode)
+        np.testing.assert_array_equal(shifted(u=u), padded[: len(u)])
+        np.testing.assert_array_equal(weighted(u=u, w=np.ones(9)), padded[:9])
+
+
 def test_vast_and_empty_extents_get_fast_entries_of_their_own():
     def vector(size):
         return snb.Tensor.from_coordinates([[1, size - 1][:size]], [3.0, 4][:size], (size,))
