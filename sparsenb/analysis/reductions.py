@@ -13,9 +13,9 @@ Any other use would see a total that depends on the order of the iterations. The
 exception is the `argmax` that is carried just after a `max`: it may look at that running value.
 """
 
-from sparsenb.ir.core import Op, Value
+from sparsenb.ir.core import Op, Value, users
 from sparsenb.ir.opcodes import COMPARISONS, REDUCTION_KINDS, WRITES
-from sparsenb.ir.structure import carried_arguments, handovers
+from sparsenb.ir.structure import carried_arguments, handovers, is_identity
 from sparsenb.support.operators import OPERATORS, PLACES
 from sparsenb.support.records import record
 
@@ -69,6 +69,19 @@ def recognize(loop: Op, *, nan_free: bool = False) -> list[Reduction | NotAReduc
         return []
     flow = _DataFlow(loop)
     return [_ReductionProof(flow, n, nan_free).verdict() for n in range(len(loop.results))]
+
+
+def continued_totals(loop: Op, row: Op) -> list[Reduction]:
+    """The loop's totals that an inner loop's go into, if those start afresh and only do that."""
+    uses = users(loop.blocks[0])
+
+    def continues(total: Reduction, inner: Reduction) -> bool:
+        start, result = row.operands[3 + inner.position], row.results[inner.position]
+        is_alike = [step.name for step in total.steps] == [inner.kind] and not inner.needs_order
+        return is_alike and is_identity(start, inner.kind) and uses.get(result) == list(total.steps)
+
+    outer, inner = ([v for v in recognize(op) if isinstance(v, Reduction)] for op in (loop, row))
+    return [total for own in inner for total in outer if continues(total, own)]
 
 
 class _DataFlow:

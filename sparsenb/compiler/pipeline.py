@@ -186,6 +186,7 @@ PIPELINE: list[Pass | Stage] = [
     Pass("widen-totals", lambda f, s: widen_totals(f), when=_may_regroup),
     Pass("cut-between-runs", lambda f, s: cut_between_runs(f), when=_notation),
     Stage("parallel"),
+    # Code is fitted to its inputs, and parallel loops become functions for threads.
     Pass("specialize-widths", lambda f, s: specialize_widths(f, s.widths), when=_has_widths),
     Pass("look-up-rows", lambda f, s: look_up_rows(f, s.target.tuning), when=_has_scalar_merges),
     Pass("replay-rows", _replay_rows, when=_may_replay),
@@ -193,6 +194,7 @@ PIPELINE: list[Pass | Stage] = [
     Pass("parallel-to-for", lambda f, s: parallel_to_for(f)),
     Pass("simplify-lowered", _simplify),
     Stage("lowered"),
+    # Loops are reshaped, so that they suit vector lanes and do less.
     Pass("carry-recurrences", _carry_recurrences, when=_has_own_arrays),
     Pass("collapse-loops", lambda f, s: collapse_loops(f), when=_auto),
     Pass("write-backgrounds", lambda f, s: write_backgrounds(f), when=_auto),
@@ -209,6 +211,7 @@ PIPELINE: list[Pass | Stage] = [
     Pass("find-stretches", lambda f, s: find_stretches(f, s.target.tuning), when=_auto),
     Pass("unroll-and-jam", lambda f, s: unroll_and_jam(f, s.target.tuning), when=_auto),
     Pass("simplify-transformed", _simplify, when=_transformed),
+    # Loops go on lanes, and those that cannot are unrolled.
     Pass("vectorize", lambda f, s: vectorize(f, s.vectorize, s.target)),
     Pass("simplify-vectorized", _simplify, when=_has_widths),
     Pass("hoist-vector-loads", lambda f, s: hoist_vector_loads(f), when=_has_widths),

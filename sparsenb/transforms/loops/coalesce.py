@@ -10,12 +10,12 @@ the rows' totals becomes one total, and what else the rows do moves to a loop of
 
 from collections.abc import Sequence
 
-from sparsenb.analysis.reductions import Reduction, recognize
+from sparsenb.analysis.reductions import Reduction, continued_totals, recognize
 from sparsenb.ir.builder import Values
-from sparsenb.ir.core import Function, Op, Value, defined_inside, users
+from sparsenb.ir.core import Function, Op, Value, defined_inside
 from sparsenb.ir.opcodes import POLYNOMIAL_MATH, PURE
 from sparsenb.ir.rewriter import DecidingRewriter
-from sparsenb.ir.structure import is_identity, is_unit_for, position_read
+from sparsenb.ir.structure import is_unit_for, position_read
 from sparsenb.ir.types import INDEX
 from sparsenb.support.decisions import Decision
 
@@ -32,7 +32,7 @@ class _Coalescer(DecidingRewriter):
         b, (row, positions) = self.builder, found
         self.decide("rows", op, "joined", "Its rows run as one, since nothing depends on the row.")
         lower, upper, _, *initial = self.all_new(op.operands)
-        continued = _continued_totals(op, row)
+        continued = continued_totals(op, row)
 
         def joined() -> Values:
             totals = self.without_row(op, row, continued)
@@ -83,7 +83,7 @@ def _row_loop(loop: Op) -> tuple[Op, Value] | None:
         return None
     if not _is_successor(last.operands[1], iv):
         return None
-    if len(_continued_totals(loop, row)) < len(row.results):
+    if len(continued_totals(loop, row)) < len(row.results):
         return None
     is_long = any(op.name in POLYNOMIAL_MATH for op in row.walk())
     if is_long and row.attrs.get("independent") and not _stays_independent(row):
@@ -96,19 +96,6 @@ def _row_loop(loop: Op) -> tuple[Op, Value] | None:
 def _may_run_early(op: Op) -> bool:
     """Whether it may run before earlier rows. An assertion that reports where it failed may not."""
     return op.name in PURE or op.name == "load" or (op.name == "assert" and len(op.operands) == 1)
-
-
-def _continued_totals(loop: Op, row: Op) -> list[Reduction]:
-    """The loop's totals that the row's go into, if those start afresh and have no other use."""
-    uses = users(loop.blocks[0])
-
-    def continues(total: Reduction, inner: Reduction) -> bool:
-        start, result = row.operands[3 + inner.position], row.results[inner.position]
-        is_alike = [step.name for step in total.steps] == [inner.kind] and not inner.needs_order
-        return is_alike and is_identity(start, inner.kind) and uses.get(result) == list(total.steps)
-
-    outer, inner = ([v for v in recognize(op) if isinstance(v, Reduction)] for op in (loop, row))
-    return [total for own in inner for total in outer if continues(total, own)]
 
 
 def _stays_independent(row: Op) -> bool:

@@ -9,11 +9,11 @@ Each array is viewed with its last two dimensions as one. Narrow rows then fill 
 
 from collections.abc import Sequence
 
-from sparsenb.analysis.reductions import Reduction, recognize
+from sparsenb.analysis.reductions import continued_totals
 from sparsenb.ir.builder import Builder, named
 from sparsenb.ir.core import Function, Op, Value
 from sparsenb.ir.rewriter import DecidingRewriter
-from sparsenb.ir.structure import initial_values, is_dense_loop, is_identity
+from sparsenb.ir.structure import initial_values, is_dense_loop
 from sparsenb.ir.types import MemRef
 from sparsenb.support.decisions import Decision
 from sparsenb.transforms.cleanup.simplify import simplify
@@ -57,16 +57,10 @@ def _row_loop(loop: Op) -> Op | None:
 def _only_sums_rows(loop: Op, row: Op) -> bool:
     """Whether the loop just hands its totals through the row's, or combines the two alike."""
     (body,) = loop.blocks
-    verdicts = [recognize(op) for op in (loop, row)]
-    outer, inner = ([v.kind if isinstance(v, Reduction) else None for v in own] for own in verdicts)
-    if outer != inner or None in outer:
-        return False
-    starts, totals, ends = initial_values(row), body.arguments[1:], body.terminator.operands
     if len(body.ops) == 2:
-        return starts == totals and ends == row.results
-    steps = [(op.name, op.operands) for op in body.ops[1:-1]]
-    combines = steps == [(kind, pair) for kind, *pair in zip(outer, totals, row.results)]
-    return combines and all(kind and is_identity(start, kind) for start, kind in zip(starts, outer))
+        return initial_values(row) == body.arguments[1:] and body.terminator.operands == row.results
+    steps = len(body.ops) - 2
+    return steps == len(continued_totals(loop, row)) == len(row.results) == len(loop.results)
 
 
 class _Collapser(DecidingRewriter):
