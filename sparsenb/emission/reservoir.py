@@ -15,7 +15,9 @@ from sparsenb.emission.workspace import GAP
 from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import Value
 from sparsenb.ir.places import holds_its_own
-from sparsenb.ir.types import INDEX, Scalar
+from sparsenb.ir.types import INDEX, U64, Scalar
+
+_SCRAMBLER = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio, as in Fibonacci hashing
 
 
 class Reservoir:
@@ -132,10 +134,20 @@ class Reservoir:
         return b.while_(initial, lambda *state: b.op("gt", state[2], 0), narrow)[:2]
 
     def _pivot(self, first: Value, size: Value) -> Value:
-        """The median of the three values at the quarters of a part of the scratch."""
+        """The median of three values near the quarters of a part of the scratch.
+
+        A hash of the size moves each by up to an eighth. Otherwise a periodic row could give
+        its least value every time, and take quadratic time.
+        """
         b = self.builder
-        places = (b.add(first, b.op("shr", b.mul(size, quarter), 2)) for quarter in (1, 2, 3))
-        x, y, z = (b.load(self.scratch, place) for place in places)
+        noise = b.mul(b.cast(size, U64), _SCRAMBLER)
+
+        def near(quarter: int) -> Value:
+            jitter = b.cast(b.op("and", b.op("shr", noise, 64 - 14 * quarter), 2**14 - 1), INDEX)
+            share = b.add(jitter, (2 * quarter - 1) * 2**13)  # of 2**16
+            return b.load(self.scratch, b.add(first, b.op("shr", b.mul(size, share), 16)))
+
+        x, y, z = map(near, (1, 2, 3))
         x_wins = self._beats(x, y)
         low, high = b.select(x_wins, y, x), b.select(x_wins, x, y)
         capped = b.select(self._beats(z, high), high, z)

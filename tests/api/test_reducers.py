@@ -1,11 +1,15 @@
 """`argmax`, `argmin`, `mean`, `top` and the newer functions, against NumPy and SciPy."""
 
+from functools import partial
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 
 import sparsenb as snb
+from sparsenb.ir.interpreter.running import interpret
 from sparsenb.planning.plan import Nest, steps_of
 from tests.kernels import assert_canonical, dense, interpreted, stored_mask
 
@@ -113,6 +117,19 @@ def test_top_cuts_long_rows_many_times(term):
         Z = kernel(k=count, **{name: given[name] for name in given if f"{name}(" in term})
         assert_canonical(Z)
         assert_array_equal(Z.toarray(), np.where(largest(X, X != 0, count), X, 0))
+
+
+def test_top_takes_linear_time_on_a_periodic_row():
+    x, loads = np.arange(400.0) % 100, []
+
+    def observe(op, environment):
+        loads.append(op.name == "load")
+
+    kernel = snb.kernel("z(j) = top[j](x(j), 200)")
+    with mock.patch("tests.kernels.interpret", partial(interpret, observer=observe)):
+        z = interpreted(kernel, lambda part: [part.listed], {"x": x})
+    assert_array_equal(dense(z), np.where(x >= 50, x, 0))
+    assert len(x) < sum(loads) < 15 * len(x)
 
 
 @pytest.mark.parametrize("format", ["csr", "coo", "dense"])
