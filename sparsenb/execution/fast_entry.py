@@ -194,14 +194,16 @@ def _guard_classes(
 ) -> None:
     """Guards that sizes are in classes that get the same plans. Sizes seen before are quickest."""
     lengths = dict.fromkeys(extent for own in extents for extent in own.values())
+    known = _KnownSizes(execution, bind)
     counts, per_row = [], []
     for name in execution.inputs.sizes().entries:
         tensor = code.tensors[name]
         rows = " * ".join(tensor.shape[d] for d in dense_dimensions(tensor.format))
         counts.append(f"len({tensor.arrays[-1]})")
         per_row.append(counts[-1] + (f" / ({rows} or 1)" if rows else ""))
+        if known.large:  # one coordinate tells a reordered matrix, which may be less regular
+            counts.append("{0}.size and {0}.item({0}.size // 3)".format(tensor.arrays[-2]))
     sizes = f"({', '.join([*lengths, *counts])},)"
-    known = _KnownSizes(execution, bind)
     is_alike = code.call(known.admit, "inputs", sizes, *lengths, *per_row)
     code.guard(f"{sizes} in {code.constant(known.seen)} or {same_facts} and {is_alike}")
 
@@ -242,7 +244,7 @@ class _KnownSizes:
         return self.answers[classes]
 
     def _is_as_regular(self, inputs: Mapping[str, Any], sizes: tuple[int, ...]) -> bool:
-        """Sampling is slow and decides only speed, so inputs of sizes seen before are spared it."""
+        """Sampling is slow and decides only speed, so inputs that seem known are spared it."""
         if sizes not in self.refused and self._regularity(self.bind(inputs)) != self.regularity:
             self.refused.append(sizes)
         return sizes not in self.refused

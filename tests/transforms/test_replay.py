@@ -92,8 +92,8 @@ def test_any_processor_stays_inside_the_arrays(source, target, format):
 
 
 def test_only_large_regular_inputs_are_compiled_for_replay():
-    def is_replayed(source, A):
-        decisions = snb.kernel(source).explain(A=A, B=A).decisions
+    def is_replayed(source, A, B=None):
+        decisions = snb.kernel(source).explain(A=A, B=A if B is None else B).decisions
         return any(decision.topic == "replay" for decision in decisions)
 
     stencil = sparse.diags_array([1.0] * 4, offsets=[-99, 0, 1, 99], shape=(20_000,) * 2).tocsr()
@@ -102,6 +102,20 @@ def test_only_large_regular_inputs_are_compiled_for_replay():
     assert is_replayed(SUM, stencil) and is_replayed(SUM, band) and is_replayed(PRODUCT, stencil)
     assert not is_replayed(SUM, scattered) and not is_replayed(SUM, stencil[:500])
     assert not is_replayed(PRODUCT, band)  # its rows are added as dense ones
+    rows = np.arange(20_000)
+    assert not is_replayed(SUM, stencil, stencil[2 * rows % 20_000])  # they move by 1 and by 2
+    assert not is_replayed(SUM, stencil[(rows + rows % 3 * 1000) % 20_000])  # three kinds in turn
+
+
+def test_a_reordered_matrix_leaves_the_fast_entry_of_a_regular_one():
+    A = sparse.diags_array([1.0] * 4, offsets=[-99, 0, 1, 99], shape=(20_000,) * 2).tocsr()
+    shuffled = A[np.random.default_rng(0).permutation(np.arange(20_000, dtype=A.indices.dtype))]
+    kernel = snb.kernel(SUM)
+    for _ in range(3):
+        kernel(A=A, B=A)
+    (entry,) = kernel._dispatcher.fast_entries
+    assert (entry({"A": A, "B": A}) != 2 * A).nnz == 0
+    assert entry({"A": shuffled, "B": shuffled}) is NotImplemented
 
 
 @pytest.mark.parametrize("spoiled", [-5, 2**31 - 1])
