@@ -10,6 +10,7 @@ A plain `max` takes a third of the instructions. The first of equal blocks wins,
 from collections.abc import Sequence
 
 from sparsenb.analysis.affine.linear import Forms
+from sparsenb.analysis.lanes import Uniformity
 from sparsenb.ir.builder import Builder, Values, named
 from sparsenb.ir.core import Function, Op, Value, defined_inside
 from sparsenb.ir.opcodes import LOOPS, WRITES
@@ -57,6 +58,8 @@ class _BlockSearcher(DecidingRewriter):
             return None
         if any(op.name in LOOPS | WRITES for op in body.walk()):
             return None
+        if Uniformity(loop).scattered("load"):
+            return None  # down a column, lanes suit the loop around this one
         place, iv = self.forms[step.operands[1]].terms, body.arguments[0]
         rises = place.get(iv, 0) > 0 and defined_inside(loop).intersection(place) == {iv}
         return step.name if rises else None

@@ -29,6 +29,11 @@ def test_the_first_of_equals_wins_among_blocks(name):
     assert "blocks" in outcomes(kernel, X=X)
 
 
+def test_columns_are_searched_side_by_side():
+    found = outcomes(snb.kernel("y(j) = argmax[i](X(i,j))"), X=np.ones((300, 300)))
+    assert "lanes" in found and "blocks" not in found
+
+
 def test_a_subscript_wraps_any_number_of_times():
     kernel = snb.kernel("v(i) = x(i) * u((i + s) % m) + u((s - i) % 17)")
     x, u, i = rng.random(100), rng.random(40), np.arange(100)
