@@ -14,7 +14,6 @@ Machine code checks each array's type and layout itself. A call that is unusual 
 `NotImplemented`, and goes on to the general entry.
 """
 
-from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -224,7 +223,7 @@ class _KnownSizes:
         self.signatures = [_code_key(each.plan.tree) for each in execution.plans]
         self.large = [each.nest for each in execution.nests.values() if each.nest.may_replay]
         self.regularity = self._regularity(execution.inputs)
-        self.refused = deque[tuple[int, ...]](maxlen=16)
+        self.sampled: dict[tuple[int, ...], bool] = {}
         self.answers: dict[tuple[float, ...], bool] = {}
         self.seen: set[tuple[int, ...]] = set()
 
@@ -245,9 +244,11 @@ class _KnownSizes:
 
     def _is_as_regular(self, inputs: Mapping[str, Any], sizes: tuple[int, ...]) -> bool:
         """Sampling is slow and decides only speed, so inputs that seem known are spared it."""
-        if sizes not in self.refused and self._regularity(self.bind(inputs)) != self.regularity:
-            self.refused.append(sizes)
-        return sizes not in self.refused
+        if len(self.sampled) >= _MOST_SEEN:
+            self.sampled = {}
+        if (answer := self.sampled.get(sizes)) is None:
+            answer = self.sampled[sizes] = self._regularity(self.bind(inputs)) == self.regularity
+        return answer
 
     def _regularity(self, inputs: Variables) -> list[bool]:
         return [are_regular(nest, self.planner.program, inputs.stored) for nest in self.large]

@@ -11,6 +11,7 @@ from scipy import sparse
 import sparsenb as snb
 from sparsenb.backend.target import TARGETS
 from sparsenb.compiler.pipeline import Stages
+from sparsenb.execution import fast_entry
 from tests.kernels import dense, interpreted
 from tests.random_kernels.checks import replaying, sharing_every_loop
 from tests.random_kernels.guard_pages import Guards
@@ -107,7 +108,7 @@ def test_only_large_regular_inputs_are_compiled_for_replay():
     assert not is_replayed(SUM, stencil[(rows + rows % 3 * 1000) % 20_000])  # three kinds in turn
 
 
-def test_a_reordered_matrix_leaves_the_fast_entry_of_a_regular_one():
+def test_a_reordered_matrix_leaves_the_fast_entry_of_a_regular_one(monkeypatch):
     A = sparse.diags_array([1.0] * 4, offsets=[-99, 0, 1, 99], shape=(20_000,) * 2).tocsr()
     shuffled = A[np.random.default_rng(0).permutation(np.arange(20_000, dtype=A.indices.dtype))]
     kernel = snb.kernel(SUM)
@@ -116,6 +117,8 @@ def test_a_reordered_matrix_leaves_the_fast_entry_of_a_regular_one():
     (entry,) = kernel._dispatcher.fast_entries
     assert (entry({"A": A, "B": A}) != 2 * A).nnz == 0
     assert entry({"A": shuffled, "B": shuffled}) is NotImplemented
+    monkeypatch.delattr(fast_entry, "are_regular")  # neither is sampled a second time
+    assert entry({"A": A, "B": A}).nnz == A.nnz
 
 
 @pytest.mark.parametrize("spoiled", [-5, 2**31 - 1])
