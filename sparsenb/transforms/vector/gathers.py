@@ -45,13 +45,16 @@ class ScalarGatherWidener(Widener):
         is_wanted = self.lanes_that_are("ge", b.sub(start, first))
         return [b.select(is_wanted, *pair) for pair in zip(self.body(first, carried), carried)]
 
-    def repeating(self, start: Value, end: Value, carried: Values) -> Values:
-        """Builds them in the first lanes, and masks off the others, which repeat the last one."""
+    def repeating(self, start: Value, end: Value, carried: Values, has_masks: bool) -> Values:
+        """Builds them in the first lanes, and masks off the others, which repeat the last one.
+
+        Without `has_masks`, even neighbouring elements are then loaded one by one.
+        """
         b = self.builder
         last = b.sub(b.sub(end, start), 1)
         self.mask = self.unconditional = self.lanes_that_are("le", last)
         self.offsets = [self.offsets[0], *(b.op("min", last, lane) for lane in self.offsets[1:])]
-        self.loads_vectors = False
+        self.loads_vectors = has_masks
         return self.body(start, carried)
 
     def lanes_that_are(self, comparison: str, number: Value) -> Value:

@@ -116,7 +116,9 @@ class StripMiner:
         vectors = block.combined(self.kinds, partials)
         return with_lanes_combined(self.builder, self.kinds, self.totals, vectors)
 
-    def padded_last_step(self, width: int, least: Value, may_overlap: bool) -> Values:
+    def padded_last_step(
+        self, width: int, least: Value, may_overlap: bool, has_masks: bool
+    ) -> Values:
         """Runs whole vectors and then one that may be cut short, given `least` iterations."""
         b = self.builder
         last = b.sub(b.sub(self.upper, self.lower), 1)
@@ -126,8 +128,10 @@ class StripMiner:
             whole = partial(self._vector_loop, end, width, masked=False)
             partials = b.if_(b.op("ge", last, width), whole, lambda: empty)
             step = ScalarGatherWidener(self.rewriter, self.lanes, width)
-            finish = step.overlapping if may_overlap else step.repeating
-            vectors = finish(end, self.upper, partials)
+            if may_overlap:
+                vectors = step.overlapping(end, self.upper, partials)
+            else:
+                vectors = step.repeating(end, self.upper, partials, has_masks)
             return with_lanes_combined(b, self.kinds, self.totals, vectors)
 
         def one_by_one() -> Values:

@@ -168,7 +168,8 @@ class _Vectorizer(DecidingRewriter):
             if _stores(lanes):
                 return strips.whole_vectors(width, self.tuning.gather_min_trips).scalar_remainder()
             least = self.shortest_on_lanes(lanes.loop)
-            return strips.padded_last_step(width, least, may_overlap_rows(lanes, self.read_only))
+            may_overlap = may_overlap_rows(lanes, self.read_only)
+            return strips.padded_last_step(width, least, may_overlap, self.hardware.has_masks)
         if lanes.scattered("load") or lanes.scattered("store"):
             if self.is_all_masked(lanes):
                 return strips.masked(width)
