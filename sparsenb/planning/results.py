@@ -8,7 +8,17 @@ import numpy as np
 
 from sparsenb.notation.program import Declaration
 from sparsenb.notation.subscript import Index
-from sparsenb.notation.tree import Access, Apply, Coordinate, Expr, Present, Reduce, Top, replaced
+from sparsenb.notation.tree import (
+    Access,
+    Apply,
+    Coordinate,
+    Expr,
+    Present,
+    Reduce,
+    Scatter,
+    Top,
+    replaced,
+)
 from sparsenb.notation.types import TensorType, apply, astype, cast, literal
 from sparsenb.planning.absence import absence, as_operand, covered, same
 from sparsenb.planning.bounds import bands, conditions_of, confined
@@ -104,6 +114,11 @@ def settle_annihilation(node: Expr) -> Expr:
 
 def with_declared_type(value: Expr, declared: Declaration, target: Access) -> Expr:
     """Casts the value to the result's declared type, or to one that holds its fill."""
+    match value:
+        case Apply("neg", (Scatter(takes_fill=True) as scatter,)):  # negate the terms, not the fill
+            terms = scatter if declared.dtype else with_declared_type(scatter, declared, target)
+            assert isinstance(terms, Scatter)
+            value = replace(terms, body=apply("neg", terms.body))
     dtype = declared.dtype or value.dtype
     if _BREADTH[dtype.kind] < _BREADTH[value.dtype.kind]:
         raise SparseError(

@@ -143,7 +143,8 @@ def _placed(scatter: Scatter, tensor: Access) -> Access:
 def _unblocked(format: Format) -> Format:
     if not format.is_blocked:
         return format
-    return sparse_format(format.dimension_order, not format.levels[0].is_sparse, format.fill)
+    has_rows = format.rank > 1 and not format.levels[0].is_sparse
+    return sparse_format(format.dimension_order, has_rows, format.fill)
 
 
 def scatter_goal(temporary: Access, operator: str, term: Expr, copies: Copies) -> Goal:

@@ -292,3 +292,20 @@ def test_the_inverse_of_a_large_index_matrix():
 def test_rows_from_an_index_array_are_sorted_though_the_columns_rise(strategy):
     Z = call("Z: coo\nZ(p(i), i+1) = x(i)", {"strategy": strategy})
     assert np.array_equal(Z.coords[0], np.arange(N))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i8", "f8"])
+@pytest.mark.parametrize("fill", [np.inf, 2.5])
+@pytest.mark.parametrize("format", ["dense", "csr", "csc", "bsr(2,2)"])
+def test_subtracting_terms_leaves_the_declared_fill_as_it_is(format, fill, dtype):
+    rows, terms = np.array([2, 0, 2]), np.array([1, 2, 4], dtype)
+    kernel = snb.kernel(f"R: {format} fill={fill} 4x2\nR(rows(e), rows(e) // 2) -= terms(e)")
+    expected = np.full((4, 2), fill)
+    expected[0, 0], expected[2, 1] = -2, -5
+    np.testing.assert_array_equal(dense(kernel(rows=rows, terms=terms)), expected)
+
+
+def test_a_blocked_vector_holds_its_fill_where_no_term_lands():
+    format = "(i) -> (i floordiv 2: dense, i mod 2: compressed) fill=inf"
+    result = snb.kernel(f"v: {format} 4\nv(2*i + 1) = x(i)")(x=np.array([1.0, 2]))
+    assert dense(result).tolist() == [np.inf, 1, np.inf, 2]
