@@ -11,7 +11,7 @@ from scipy import sparse
 import sparsenb as snb
 from sparsenb.backend.target import TARGETS
 from sparsenb.compiler.pipeline import Stages
-from sparsenb.execution import fast_entry
+from sparsenb.execution import size_guards
 from tests.kernels import dense, interpreted
 from tests.random_kernels.checks import replaying, sharing_every_loop
 from tests.random_kernels.guard_pages import Guards
@@ -117,7 +117,7 @@ def test_a_reordered_matrix_leaves_the_fast_entry_of_a_regular_one(monkeypatch):
     (entry,) = kernel._dispatcher.fast_entries
     assert (entry({"A": A, "B": A}) != 2 * A).nnz == 0
     assert entry({"A": shuffled, "B": shuffled}) is NotImplemented
-    monkeypatch.delattr(fast_entry, "are_regular")  # neither is sampled a second time
+    monkeypatch.delattr(size_guards, "are_regular")  # neither is sampled a second time
     assert entry({"A": A, "B": A}).nnz == A.nnz
 
 

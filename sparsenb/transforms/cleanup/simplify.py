@@ -7,10 +7,11 @@ replaces carried values that need no loop. What that leaves unused is then remov
 
 from collections.abc import Sequence
 
+from sparsenb.analysis.aliasing import written_arrays
 from sparsenb.ir.core import Block, Function, Op, Value, users
-from sparsenb.ir.opcodes import ELEMENTWISE, LOOPS, READS, WRITES
+from sparsenb.ir.opcodes import ELEMENTWISE, LOOPS, READS
 from sparsenb.ir.structure import carried_arguments, initial_values
-from sparsenb.ir.types import BOOL, MemRef, Scalar
+from sparsenb.ir.types import BOOL, Scalar
 from sparsenb.transforms.cleanup.code_motion import HoistingRewriter, sink_slow_calls
 from sparsenb.transforms.cleanup.dead_code import remove_dead_code
 
@@ -101,27 +102,6 @@ class _Simplifier(HoistingRewriter):
         builder = self.builder
         length = builder.sub(builder.op("max", upper, lower), lower)
         return builder.op("div", builder.add(length, builder.sub(step, 1)), step)
-
-
-def written_arrays(function: Function, overlapping: Sequence[Value] = ()) -> set[Value]:
-    """The memrefs whose elements may change."""
-    ops = list(function.walk())
-    written = {op.operands[1] for op in ops if op.name in WRITES}
-    for view in reversed([op for op in ops if op.name == "collapse"]):
-        written.update(view.operands if view.result in written else ())
-    # Arrays that are selected, carried or captured go by several names.
-    aliased = set(overlapping)
-    for op in ops:
-        if op.blocks or op.name in ("select", "yield", "condition", "launch"):
-            arguments = [argument for block in op.blocks for argument in block.arguments]
-            operands = initial_values(op) if op.name == "merge" else op.operands
-            arrays = [v for v in operands + op.results + arguments if isinstance(v.type, MemRef)]
-            aliased.update(arrays)
-            written.update(arrays if op.name == "launch" else ())
-    written |= aliased if written & aliased else set()
-    for view in (op for op in ops if op.name == "collapse"):
-        written.update(view.results if view.operands[0] in written else ())
-    return written
 
 
 class _CopyPropagation:

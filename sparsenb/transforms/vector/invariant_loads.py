@@ -9,10 +9,10 @@ Unlike arithmetic, a load can fault. So it leaves a loop only under the loop's o
 
 from collections.abc import Sequence
 
+from sparsenb.analysis.aliasing import written_arrays
 from sparsenb.ir.builder import Builder, Values
 from sparsenb.ir.core import Function, Op, Value, defined_inside
 from sparsenb.ir.rewriter import Rewriter
-from sparsenb.transforms.cleanup.simplify import written_arrays
 
 
 def hoist_vector_loads(function: Function) -> Function:

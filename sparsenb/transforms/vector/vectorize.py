@@ -9,6 +9,7 @@ auto                      where it pays; also a loop along dense rows that has l
 
 from collections.abc import Sequence
 
+from sparsenb.analysis.aliasing import written_arrays
 from sparsenb.analysis.lanes import Uniformity
 from sparsenb.analysis.reductions import WHY_ORDER, Reduction, must_keep_order, recognize
 from sparsenb.ir.builder import Builder, Values
@@ -21,7 +22,6 @@ from sparsenb.support.decisions import Decision
 from sparsenb.support.hardware import Hardware
 from sparsenb.support.process import IMPORTING
 from sparsenb.support.widths import Width
-from sparsenb.transforms.cleanup.simplify import written_arrays
 from sparsenb.transforms.loops.prefetch import streamed_arrays
 from sparsenb.transforms.vector.gathers import (
     ScalarGatherWidener,
